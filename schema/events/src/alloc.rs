@@ -1,0 +1,157 @@
+//! Values that describe allocations and their tasks. They are stored in bincode: append variants, change nothing.
+
+use std::{fmt, ops};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Dimension, Signal, Span, TaskName};
+
+/// Sums and differences saturate.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resources {
+    pub cpu_mhz: u64,
+    pub memory_mb: u64,
+    pub disk_mb: u64,
+}
+
+impl Resources {
+    fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            cpu_mhz: with(self.cpu_mhz, other.cpu_mhz),
+            memory_mb: with(self.memory_mb, other.memory_mb),
+            disk_mb: with(self.disk_mb, other.disk_mb),
+        }
+    }
+
+    /// The first dimension in which `wanted` is more than this.
+    pub fn lacks(self, wanted: Self) -> Option<Dimension> {
+        if wanted.cpu_mhz > self.cpu_mhz {
+            Some(Dimension::Cpu)
+        } else if wanted.memory_mb > self.memory_mb {
+            Some(Dimension::Memory)
+        } else {
+            (wanted.disk_mb > self.disk_mb).then_some(Dimension::Disk)
+        }
+    }
+}
+
+impl ops::Add for Resources {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_add)
+    }
+}
+
+impl ops::Sub for Resources {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_sub)
+    }
+}
+
+/// The host port given to one of a group's `port` blocks.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AssignedPort {
+    pub label: String,
+    pub port: u16,
+}
+
+/// Why the scheduler no longer wants an allocation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    JobStopped,
+    JobChanged,
+    /// Its group is gone, or has a lower count.
+    NotNeeded,
+    /// Its node no longer suits a job that runs on every suitable node.
+    NodeUnsuitable,
+    /// It was lost, and another has taken its place.
+    Replaced,
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::JobStopped => "its job was stopped",
+            Self::JobChanged => "its job was changed",
+            Self::NotNeeded => "its job no longer needs it",
+            Self::NodeUnsuitable => "its node no longer suits its job",
+            Self::Replaced => "it was replaced while its node was silent",
+        })
+    }
+}
+
+/// How a task or an allocation ended, as its node saw it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// It finished its work by itself.
+    Succeeded,
+    Failed,
+    /// It was told to stop before it finished.
+    Stopped,
+}
+
+/// How one run of a task's process ended.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    /// The process is gone and left no status, as after a reboot. The text says why.
+    Unknown(String),
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(out, "exit code {code}"),
+            Self::Signal(number) => match Signal::ALL.iter().find(|signal| signal.number() == *number) {
+                Some(signal) => write!(out, "killed by {signal}"),
+                None => write!(out, "killed by signal {number}"),
+            },
+            Self::Unknown(why) => write!(out, "exit status unknown: {why}"),
+        }
+    }
+}
+
+/// Why the agent is stopping a task.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskStopCause {
+    /// The scheduler asked.
+    Requested,
+    SiblingFailed(TaskName),
+    /// The agent is ending, and its tasks with it.
+    AgentStopping,
+}
+
+/// One step in a task's life, as its agent reports it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskChange {
+    Started,
+    StartFailed {
+        error: String,
+    },
+    Exited {
+        exit: Exit,
+    },
+    Restarting {
+        delay: Span,
+    },
+    /// The signal follows after `delay`, and SIGKILL `kill_timeout` after that.
+    Stopping {
+        why: TaskStopCause,
+        delay: Span,
+        kill_timeout: Span,
+    },
+    /// It will not run again.
+    Ended {
+        ending: Ending,
+        reason: String,
+    },
+}

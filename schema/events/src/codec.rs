@@ -1,0 +1,70 @@
+//! The only place that names bincode.
+
+use bincode::config::{self, Config};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::Event;
+
+/// Bounds what a length in damaged input can make a decoder allocate.
+const DECODE_LIMIT_BYTES: usize = 16 << 20;
+
+fn settings() -> impl Config {
+    config::standard().with_little_endian().with_variable_int_encoding().with_limit::<DECODE_LIMIT_BYTES>()
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("event tag {0} is unknown to this build; it was written by a newer one, so upgrade this process")]
+    UnknownTag(u16),
+    #[error("format version {0} is unknown to this build; it was written by a newer one, so upgrade this process")]
+    UnknownVersion(u16),
+    #[error("malformed data: {0}")]
+    Malformed(String),
+}
+
+pub fn put<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) {
+    bincode::serde::encode_into_std_write(value, out, settings())
+        .expect("every type that is sent or stored has a bincode form, and a Vec takes any write");
+}
+
+/// Reads one value from the front of `input`, and moves past it.
+pub fn take<T: DeserializeOwned>(input: &mut &[u8]) -> Result<T, DecodeError> {
+    let (value, length) = bincode::serde::decode_from_slice(input, settings())
+        .map_err(|error| DecodeError::Malformed(error.to_string()))?;
+    *input = &input[length..];
+    Ok(value)
+}
+
+pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
+    let mut out = Vec::with_capacity(128);
+    put(&mut out, value);
+    out
+}
+
+/// Reads a value that fills `input` exactly.
+pub fn decode<T: DeserializeOwned>(mut input: &[u8]) -> Result<T, DecodeError> {
+    let value = take(&mut input)?;
+    if input.is_empty() { Ok(value) } else { Err(DecodeError::Malformed(format!("{} bytes left over", input.len()))) }
+}
+
+pub fn encoded_len<T: Serialize + ?Sized>(value: &T) -> usize {
+    let mut counter = bincode::enc::write::SizeWriter::default();
+    bincode::serde::encode_into_writer(value, &mut counter, settings()).map_or(usize::MAX, |()| counter.bytes_written)
+}
+
+/// Writes the event's tag, its length and its fields.
+pub fn put_event(out: &mut Vec<u8>, event: &Event) {
+    let payload = encode(event);
+    put(out, &(event.tag(), payload.len() as u64));
+    out.extend_from_slice(&payload);
+}
+
+pub fn take_event(input: &mut &[u8]) -> Result<Event, DecodeError> {
+    let (tag, length): (u16, u64) = take(input)?;
+    let (payload, rest) = usize::try_from(length)
+        .ok()
+        .and_then(|length| input.split_at_checked(length))
+        .ok_or_else(|| DecodeError::Malformed("an event runs past the end".to_owned()))?;
+    *input = rest;
+    Event::from_tagged(tag, payload)
+}

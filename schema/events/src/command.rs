@@ -1,0 +1,130 @@
+//! What a process may ask the recorder for. Sent in bincode between builds that may differ: append variants, change
+//! nothing.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AllocId, AssignedPort, Document, Ending, EvalId, GroupName, Index, Job, JobKey, NodeId, NodeProfile, Shortfall,
+    StopReason, TaskChange, TaskName, Timestamp, Trigger, job::Submission,
+};
+
+/// An agent's commands name no node: it is the one whose subject they arrived on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Command {
+    /// Takes the role and epoch that the actor names. The epoch must be the next one.
+    ClaimEpoch,
+    RegisterJob {
+        spec: Document<Job>,
+        submission: Option<Document<Submission>>,
+        eval: EvalId,
+        /// Refuse unless this is the job's present `job_index`, or zero for a job that does not exist.
+        expect: Option<Index>,
+    },
+    StopJob {
+        job: JobKey,
+        eval: EvalId,
+        purge: bool,
+        skip_shutdown_delay: bool,
+    },
+    Plan(Plan),
+    RegisterNode {
+        profile: Document<NodeProfile>,
+    },
+    ReportTask {
+        alloc: AllocId,
+        task: TaskName,
+        at: Timestamp,
+        change: TaskChange,
+    },
+    ReportAllocEnded {
+        alloc: AllocId,
+        at: Timestamp,
+        ending: Ending,
+    },
+    /// `ready_index` is the node's as the heartbeater saw it.
+    MarkNodeDown {
+        node: NodeId,
+        ready_index: Index,
+        reason: String,
+    },
+    MarkNodeUp {
+        node: NodeId,
+    },
+}
+
+/// The scheduler's decisions about one job. All of it is recorded or none.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Plan {
+    pub job: JobKey,
+    /// The version of the job that the plan was made for.
+    pub job_index: Index,
+    /// An open evaluation of the job, or a new one to open for `trigger`.
+    pub eval: EvalId,
+    pub trigger: Trigger,
+    /// The event that made the scheduler look.
+    pub cause: Index,
+    pub steps: Vec<Step>,
+    /// `None` leaves the evaluation open, because more is to follow.
+    pub conclusion: Option<Conclusion>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Step {
+    Place(Placement),
+    Update(AllocId),
+    Stop(AllocId, StopReason),
+    MarkLost(AllocId),
+    MarkFound(AllocId),
+    DelayReschedule(AllocId, Timestamp),
+    DenyReschedule(AllocId),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    pub alloc: AllocId,
+    pub node: NodeId,
+    pub group: GroupName,
+    pub slot: u32,
+    pub ports: Vec<AssignedPort>,
+    pub replaces: Option<AllocId>,
+}
+
+/// Closes every pending evaluation of the job.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Conclusion {
+    Satisfied,
+    Blocked { eval: EvalId, shortfalls: Vec<Shortfall> },
+}
+
+/// The recorder's no. It is stored with the command's origin, so that a resent copy gets the same answer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{reason}")]
+pub struct Refused {
+    pub kind: RefusalKind,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RefusalKind {
+    /// Wrong whatever the state.
+    Invalid,
+    NotFound,
+    /// The state is not what the sender relied on.
+    Conflict,
+    /// Not for this actor to ask.
+    Forbidden,
+    /// Another process holds the sender's role now.
+    Deposed,
+}
+
+impl RefusalKind {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Invalid => "invalid",
+            Self::NotFound => "not_found",
+            Self::Conflict => "conflict",
+            Self::Forbidden => "forbidden",
+            Self::Deposed => "deposed",
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Why the scheduler looked at a job, and what kept work waiting. Stored in bincode: append variants, change nothing.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::GroupName;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trigger {
+    JobRegistered,
+    JobStopped,
+    NodeChanged,
+    AllocChanged,
+    /// Work that did not fit is waiting for room.
+    Waiting,
+    /// A scheduler took over and checked every job.
+    Takeover,
+}
+
+/// Replicas of one group that fit nowhere. Each node is counted once, under the first test that it failed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shortfall {
+    pub group: GroupName,
+    pub missing: u32,
+    /// How many nodes the cluster had.
+    pub nodes: u32,
+    pub excluded: Vec<(Filter, u32)>,
+}
+
+/// A reason for which a node cannot take an allocation.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Filter {
+    NodeDown,
+    Datacenter,
+    NodePool,
+    Driver(String),
+    /// The constraint as its job wrote it.
+    Constraint(String),
+    Exhausted(Dimension),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dimension {
+    Cpu,
+    Memory,
+    Disk,
+    Port(u16),
+    DynamicPorts,
+}
+
+impl fmt::Display for Filter {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NodeDown => out.write_str("node is down"),
+            Self::Datacenter => out.write_str("not in the job's datacenters"),
+            Self::NodePool => out.write_str("not in the job's node pool"),
+            Self::Driver(name) => write!(out, "missing driver {name}"),
+            Self::Constraint(text) => out.write_str(text),
+            Self::Exhausted(dimension) => write!(out, "{dimension} exhausted"),
+        }
+    }
+}
+
+impl fmt::Display for Dimension {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => out.write_str("cpu"),
+            Self::Memory => out.write_str("memory"),
+            Self::Disk => out.write_str("disk"),
+            Self::Port(port) => write!(out, "port {port}"),
+            Self::DynamicPorts => out.write_str("dynamic ports"),
+        }
+    }
+}

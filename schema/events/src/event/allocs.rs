@@ -1,0 +1,87 @@
+use super::Event;
+use crate::{
+    AllocId, AssignedPort, Ending, EvalId, Exit, GroupName, Index, JobId, Namespace, NodeId, Resources, Span,
+    StopReason, TaskChange, TaskName, TaskStopCause, Timestamp,
+};
+
+// `at` is the time on the node's clock. A report may be recorded much later.
+super::fields! {
+    { alloc: AllocId, node: NodeId, namespace: Namespace, job: JobId }
+
+    AllocPlaced {
+        job_index: Index,
+        group: GroupName,
+        /// Which of the group's replicas this is.
+        slot: u32,
+        eval: EvalId,
+        resources: Resources,
+        ports: Vec<AssignedPort>,
+        replaces: Option<AllocId>,
+    }
+
+    /// The allocation carries on under a newer version of its job, which would have started the same thing.
+    AllocUpdated { job_index: Index }
+
+    /// Intent. The allocation holds its resources until it has ended.
+    AllocStopRequested { reason: StopReason, skip_shutdown_delay: bool }
+
+    /// Observation: none of its processes is left.
+    AllocEnded { at: Timestamp, ending: Ending }
+
+    /// A verdict about silence: its node is down, so nobody knows whether it runs.
+    AllocLost { group: GroupName, slot: u32 }
+
+    /// Its node came back before anything had replaced it, so the verdict is withdrawn.
+    AllocFound {}
+
+    /// It failed, and will be replaced at this time.
+    AllocRescheduleDelayed { until: Timestamp }
+
+    /// It failed, and its job allows no further attempt.
+    AllocRescheduleDenied {}
+
+    TaskStarted { task: TaskName, at: Timestamp }
+    TaskStartFailed { task: TaskName, at: Timestamp, error: String }
+    TaskExited { task: TaskName, at: Timestamp, exit: Exit }
+    TaskRestarting { task: TaskName, at: Timestamp, delay: Span }
+    TaskStopping { task: TaskName, at: Timestamp, why: TaskStopCause, delay: Span, kill_timeout: Span }
+    TaskEnded { task: TaskName, at: Timestamp, ending: Ending, reason: String }
+}
+
+/// Each kind of [`TaskChange`] has an event of its own, so that people can subscribe to it by name.
+macro_rules! task_events {
+    ($($event:ident = $change:ident { $($field:ident),* },)*) => {
+        impl Event {
+            pub fn for_task(
+                (alloc, node, namespace, job): (AllocId, NodeId, Namespace, JobId),
+                task: TaskName,
+                at: Timestamp,
+                change: TaskChange,
+            ) -> Self {
+                match change {
+                    $(TaskChange::$change { $($field),* } => {
+                        $event { alloc, node, namespace, job, task, at, $($field),* }.into()
+                    })*
+                }
+            }
+
+            pub fn task_change(&self) -> Option<(&TaskName, Timestamp, TaskChange)> {
+                match self {
+                    $(Self::$event(event) => {
+                        Some((&event.task, event.at, TaskChange::$change { $($field: event.$field.clone()),* }))
+                    })*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+task_events! {
+    TaskStarted = Started {},
+    TaskStartFailed = StartFailed { error },
+    TaskExited = Exited { exit },
+    TaskRestarting = Restarting { delay },
+    TaskStopping = Stopping { why, delay, kill_timeout },
+    TaskEnded = Ended { ending, reason },
+}

@@ -1,0 +1,149 @@
+//! The facts that the log stores.
+//!
+//! bincode does not describe itself, so a released event never changes: a new shape is a new event with a new tag,
+//! at a new format level.
+
+mod allocs;
+mod cluster;
+mod jobs;
+mod nodes;
+
+use serde::Serialize;
+
+pub use self::{allocs::*, cluster::*, jobs::*, nodes::*};
+use crate::{
+    AllocId, JobId, Namespace, NodeId,
+    codec::{self, DecodeError},
+};
+
+/// The highest format level that this build can read and write.
+pub const FORMAT_LEVEL: u32 = 1;
+
+/// The entities that an event is about.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct About<'a> {
+    pub job: Option<(&'a Namespace, &'a JobId)>,
+    pub node: Option<NodeId>,
+    pub alloc: Option<AllocId>,
+}
+
+macro_rules! about {
+    (cluster $event:ident) => {{
+        let _ = $event;
+        About::default()
+    }};
+    (node $event:ident) => {
+        About { node: Some($event.node), ..About::default() }
+    };
+    (job $event:ident) => {
+        About { job: Some((&$event.namespace, &$event.job)), ..About::default() }
+    };
+    (alloc $event:ident) => {
+        About { job: Some((&$event.namespace, &$event.job)), node: Some($event.node), alloc: Some($event.alloc) }
+    };
+}
+
+macro_rules! events {
+    ($(level $level:literal { $($tag:literal $name:ident: $about:ident,)* })*) => {
+        /// Serializes as its fields alone.
+        #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+        #[serde(untagged)]
+        pub enum Event {
+            $($($name($name),)*)*
+        }
+
+        impl Event {
+            pub const NAMES: &[&str] = &[$($(stringify!($name),)*)*];
+
+            pub const fn name(&self) -> &'static str {
+                match self {
+                    $($(Self::$name(_) => stringify!($name),)*)*
+                }
+            }
+
+            /// The format level that a log must have reached to hold this event.
+            pub const fn level(&self) -> u32 {
+                match self {
+                    $($(Self::$name(_) => $level,)*)*
+                }
+            }
+
+            pub fn about(&self) -> About<'_> {
+                match self {
+                    $($(Self::$name(event) => about!($about event),)*)*
+                }
+            }
+
+            pub(crate) const fn tag(&self) -> u16 {
+                match self {
+                    $($(Self::$name(_) => $tag,)*)*
+                }
+            }
+
+            pub(crate) fn from_tagged(tag: u16, payload: &[u8]) -> Result<Self, DecodeError> {
+                match tag {
+                    $($($tag => codec::decode(payload).map(Self::$name),)*)*
+                    _ => Err(DecodeError::UnknownTag(tag)),
+                }
+            }
+        }
+
+        $($(impl From<$name> for Event {
+            fn from(event: $name) -> Self {
+                Self::$name(event)
+            }
+        })*)*
+    };
+}
+
+events! {
+    level 1 {
+        1 FormatLevelRaised: cluster,
+        2 EpochClaimed: cluster,
+
+        100 NodeRegistered: node,
+        101 NodeDown: node,
+        102 NodeUp: node,
+
+        200 JobRegistered: job,
+        201 JobStopped: job,
+
+        300 EvalRequested: job,
+        301 EvalBlocked: job,
+        302 EvalCompleted: job,
+        303 EvalCanceled: job,
+
+        400 AllocPlaced: alloc,
+        401 AllocUpdated: alloc,
+        402 AllocStopRequested: alloc,
+        403 AllocEnded: alloc,
+        404 AllocLost: alloc,
+        405 AllocFound: alloc,
+        406 AllocRescheduleDelayed: alloc,
+        407 AllocRescheduleDenied: alloc,
+
+        500 TaskStarted: alloc,
+        501 TaskStartFailed: alloc,
+        502 TaskExited: alloc,
+        503 TaskRestarting: alloc,
+        504 TaskStopping: alloc,
+        505 TaskEnded: alloc,
+    }
+}
+
+/// Declares events that all begin with the same fields.
+macro_rules! fields {
+    (@one { $($shared:ident: $shared_type:ty),* } $(#[$doc:meta])* $name:ident
+        { $($(#[$field_doc:meta])* $field:ident: $type:ty),* $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        pub struct $name {
+            $(pub $shared: $shared_type,)*
+            $($(#[$field_doc])* pub $field: $type,)*
+        }
+    };
+    ($shared:tt $($(#[$doc:meta])* $name:ident $own:tt)*) => {
+        $($crate::event::fields!(@one $shared $(#[$doc])* $name $own);)*
+    };
+}
+use fields;

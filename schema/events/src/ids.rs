@@ -1,0 +1,251 @@
+//! Identifiers. Each kind is its own type, so one cannot stand in for another.
+
+use std::{borrow::Borrow, fmt, ops::Deref, ops::RangeInclusive, str::FromStr, sync::Arc};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a UUID")]
+pub struct InvalidId(String);
+
+/// The lowest and highest UUID whose text starts with `prefix`.
+fn uuid_bounds(prefix: &str) -> Option<(u128, u128)> {
+    if prefix.len() > 36 {
+        return None;
+    }
+    let (mut value, mut digits) = (0u128, 0);
+    for (position, letter) in prefix.chars().enumerate() {
+        if matches!(position, 8 | 13 | 18 | 23) {
+            (letter == '-').then_some(())?;
+        } else {
+            value = value << 4 | u128::from(letter.to_digit(16)?);
+            digits += 1;
+        }
+    }
+    let low = value.checked_shl(128 - 4 * digits).unwrap_or(0);
+    Some((low, low | u128::MAX.checked_shr(4 * digits).unwrap_or(0)))
+}
+
+macro_rules! uuids {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name([u8; 16]);
+
+        impl $name {
+            pub const MIN: Self = Self([0; 16]);
+            pub const MAX: Self = Self([0xff; 16]);
+
+            pub const fn as_u128(self) -> u128 {
+                u128::from_be_bytes(self.0)
+            }
+
+            /// Every ID whose text starts with `prefix`, or `None` if no UUID could.
+            pub fn starting_with(prefix: &str) -> Option<RangeInclusive<Self>> {
+                uuid_bounds(prefix).map(|(low, high)| Self::from(low)..=Self::from(high))
+            }
+
+            /// The first eight digits, as people see them in tables.
+            pub fn short(self) -> String {
+                format!("{:08x}", self.as_u128() >> 96)
+            }
+        }
+
+        impl From<u128> for $name {
+            fn from(value: u128) -> Self {
+                Self(value.to_be_bytes())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let hex = format!("{:032x}", self.as_u128());
+                write!(out, "{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, out)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = InvalidId;
+
+            fn from_str(text: &str) -> Result<Self, InvalidId> {
+                match uuid_bounds(text) {
+                    Some((low, high)) if low == high => Ok(Self::from(low)),
+                    _ => Err(InvalidId(text.to_owned())),
+                }
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+                if out.is_human_readable() { out.collect_str(self) } else { self.0.serialize(out) }
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                if input.is_human_readable() {
+                    String::deserialize(input)?.parse().map_err(de::Error::custom)
+                } else {
+                    <[u8; 16]>::deserialize(input).map(Self)
+                }
+            }
+        }
+    )*};
+}
+
+uuids! {
+    AllocId;
+    EvalId;
+    NodeId;
+    /// Tells this cluster's records from any other's.
+    ClusterId;
+    /// Changes when a log is restored, because its indexes are then used a second time.
+    Incarnation;
+    /// One run of one process.
+    SessionId;
+}
+
+macro_rules! names {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl From<String> for $name {
+            fn from(text: String) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl Borrow<str> for $name {
+            fn borrow(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(out)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(out)
+            }
+        }
+    )*};
+}
+
+names! {
+    Namespace;
+    /// Unique within a namespace.
+    JobId;
+    /// Unique within a job.
+    GroupName;
+    /// Unique within a group.
+    TaskName;
+}
+
+impl Default for Namespace {
+    fn default() -> Self {
+        Self::from("default")
+    }
+}
+
+/// Names one job in the cluster.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct JobKey {
+    pub namespace: Namespace,
+    pub id: JobId,
+}
+
+impl JobKey {
+    pub fn new(namespace: &Namespace, id: &JobId) -> Self {
+        Self { namespace: namespace.clone(), id: id.clone() }
+    }
+}
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(pub u64);
+
+        impl $name {
+            pub const ZERO: Self = Self(0);
+
+            #[must_use]
+            pub const fn next(self) -> Self {
+                Self(self.0.saturating_add(1))
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(out)
+            }
+        }
+    )*};
+}
+
+counters! {
+    /// An event's place in the log. The first is 1, and there are no gaps.
+    Index;
+    /// Counts the takeovers of one role. Only the newest holder may act.
+    Epoch;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TEXT: &str = "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9";
+
+    #[test]
+    fn an_id_reads_back_from_its_text() {
+        let id: AllocId = TEXT.parse().unwrap();
+        assert_eq!((id.to_string().as_str(), id.short().as_str()), (TEXT, "0a1b2c3d"));
+        for bad in ["", "0a1b2c3d", &TEXT.replace('-', "0"), &format!("{TEXT}0"), &TEXT.replace('a', "é")] {
+            assert!(bad.parse::<AllocId>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn every_prefix_of_an_id_covers_it() {
+        let id: NodeId = TEXT.parse().unwrap();
+        for length in 0..=TEXT.len() {
+            assert!(NodeId::starting_with(&TEXT[..length]).unwrap().contains(&id), "{length}");
+        }
+        assert!(!NodeId::starting_with("0a1c").unwrap().contains(&id));
+        assert_eq!(NodeId::starting_with("web"), None);
+    }
+}

@@ -1,0 +1,284 @@
+//! A validated job with every default filled in.
+//!
+//! It is stored as JSON. A field added later needs a `serde(default)` that means what jobs did before it existed.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{GroupName, JobId, JobKey, Namespace, Resources, Signal, Span, TaskName};
+
+/// The most that a job and its source text may weigh together, so that they fit one record.
+pub const MAX_JOB_BYTES: usize = 768 * 1024;
+
+/// The node pool that stands for every pool.
+pub const ALL_POOLS: &str = "all";
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    pub namespace: Namespace,
+    pub id: JobId,
+    pub name: String,
+    pub region: String,
+    pub kind: JobKind,
+    /// From 1 to 100. Higher goes first.
+    pub priority: u8,
+    /// `*` matches any run of characters.
+    pub datacenters: Vec<String>,
+    pub node_pool: String,
+    pub constraints: Vec<Constraint>,
+    pub meta: BTreeMap<String, String>,
+    pub groups: Vec<Group>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JobKind {
+    Service,
+    Batch,
+    System,
+    Sysbatch,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Group {
+    pub name: GroupName,
+    /// For a job that runs on every node, 1 or 0.
+    pub count: u32,
+    pub constraints: Vec<Constraint>,
+    /// What tasks inherit. Each task's own `restart` is the one in force.
+    pub restart: RestartPolicy,
+    /// `None` for a job that runs on every node.
+    pub reschedule: Option<ReschedulePolicy>,
+    pub disk_mb: u64,
+    pub ports: Vec<Port>,
+    pub shutdown_delay: Span,
+    pub meta: BTreeMap<String, String>,
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Task {
+    pub name: TaskName,
+    pub driver: Driver,
+    pub env: BTreeMap<String, String>,
+    pub meta: BTreeMap<String, String>,
+    pub constraints: Vec<Constraint>,
+    pub cpu_mhz: u64,
+    pub memory_mb: u64,
+    pub restart: RestartPolicy,
+    /// `None` leaves the choice to the driver.
+    pub kill_signal: Option<Signal>,
+    pub kill_timeout: Span,
+    pub shutdown_delay: Span,
+    pub logs: LogPolicy,
+}
+
+/// A task's driver with its options. Their text may hold `${...}`, which the agent fills in.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "name", rename_all = "snake_case")]
+pub enum Driver {
+    RawExec(RawExec),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RawExec {
+    pub command: String,
+    pub args: Vec<String>,
+    /// `None` is the task's directory.
+    pub work_dir: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Port {
+    pub label: String,
+    /// `None` asks for any free port.
+    pub fixed: Option<u16>,
+    /// The port that the task is told to listen on, if not the host's.
+    pub to: Option<u16>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogPolicy {
+    pub max_files: u32,
+    pub max_file_mb: u32,
+    pub disabled: bool,
+}
+
+/// How the agent restarts a task where it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RestartPolicy {
+    pub attempts: u32,
+    pub interval: Span,
+    pub delay: Span,
+    pub mode: RestartMode,
+}
+
+/// What follows when an interval's attempts are used up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RestartMode {
+    Fail,
+    Delay,
+}
+
+/// How the scheduler replaces a failed allocation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReschedulePolicy {
+    pub unlimited: bool,
+    pub attempts: u32,
+    pub interval: Span,
+    pub delay: Span,
+    pub delay_function: DelayFunction,
+    /// Zero sets no ceiling.
+    pub max_delay: Span,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DelayFunction {
+    Constant,
+    Exponential,
+    Fibonacci,
+}
+
+/// Either side is a literal, or one of `${node.*}`, `${attr.*}` and `${meta.*}`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Constraint {
+    pub attribute: String,
+    pub operator: Operator,
+    pub value: String,
+}
+
+macro_rules! operators {
+    ($($variant:ident $name:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum Operator {
+            $(#[serde(rename = $name)] $variant,)*
+        }
+
+        impl Operator {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+    };
+}
+
+operators! {
+    Equal "=",
+    NotEqual "!=",
+    Less "<",
+    LessOrEqual "<=",
+    Greater ">",
+    GreaterOrEqual ">=",
+    Regexp "regexp",
+    SetContains "set_contains",
+    SetContainsAny "set_contains_any",
+    Version "version",
+    Semver "semver",
+    IsSet "is_set",
+    IsNotSet "is_not_set",
+    DistinctHosts "distinct_hosts",
+    DistinctProperty "distinct_property",
+}
+
+impl fmt::Display for Constraint {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(format!("{} {} {}", self.attribute, self.operator.name(), self.value).trim())
+    }
+}
+
+impl Job {
+    pub fn key(&self) -> JobKey {
+        JobKey::new(&self.namespace, &self.id)
+    }
+
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        self.groups.iter().find(|group| *group.name == *name)
+    }
+
+    /// Whether an allocation of `group` started from `other` is just what this job would start.
+    pub fn runs_like(&self, other: &Self, group: &str) -> bool {
+        let (Some(ours), Some(theirs)) = (self.group(group), other.group(group)) else {
+            return false;
+        };
+        // Spelt out, so that a new field has to be sorted into one kind or the other.
+        let Group {
+            disk_mb,
+            ports,
+            meta,
+            tasks,
+            name: _,
+            count: _,
+            constraints: _,
+            restart: _,
+            reschedule: _,
+            shutdown_delay: _,
+        } = ours;
+        let same_task =
+            |(ours, theirs): (&Task, &Task)| *ours == Task { constraints: ours.constraints.clone(), ..theirs.clone() };
+        (&self.name, &self.region, self.kind, &self.meta) == (&other.name, &other.region, other.kind, &other.meta)
+            && (disk_mb, ports, meta) == (&theirs.disk_mb, &theirs.ports, &theirs.meta)
+            && tasks.len() == theirs.tasks.len()
+            && tasks.iter().zip(&theirs.tasks).all(same_task)
+    }
+}
+
+impl JobKind {
+    pub const ALL: &[Self] = &[Self::Service, Self::Batch, Self::System, Self::Sysbatch];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Service => "service",
+            Self::Batch => "batch",
+            Self::System => "system",
+            Self::Sysbatch => "sysbatch",
+        }
+    }
+
+    /// One allocation on every node that suits, not a count of them.
+    pub const fn runs_on_every_node(self) -> bool {
+        matches!(self, Self::System | Self::Sysbatch)
+    }
+
+    /// A task that exits 0 is finished, not restarted.
+    pub const fn runs_to_completion(self) -> bool {
+        matches!(self, Self::Batch | Self::Sysbatch)
+    }
+}
+
+impl Group {
+    pub fn task(&self, name: &str) -> Option<&Task> {
+        self.tasks.iter().find(|task| *task.name == *name)
+    }
+
+    /// What one allocation of this group takes from its node.
+    pub fn resources(&self) -> Resources {
+        let disk = Resources { disk_mb: self.disk_mb, ..Resources::default() };
+        let task = |task: &Task| Resources { cpu_mhz: task.cpu_mhz, memory_mb: task.memory_mb, disk_mb: 0 };
+        self.tasks.iter().map(task).fold(disk, |sum, task| sum + task)
+    }
+}
+
+impl Driver {
+    pub const fn name(&self) -> &'static str {
+        match self {
+            Self::RawExec(_) => "raw_exec",
+        }
+    }
+}
+
+/// The file that a job was read from, kept so that it can be shown and submitted again.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Submission {
+    pub source: String,
+    /// As the client named it, such as `hcl2` or `json`.
+    pub format: String,
+    pub variable_flags: BTreeMap<String, String>,
+    pub variables: String,
+}

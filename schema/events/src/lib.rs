@@ -1,0 +1,35 @@
+//! Drayman's vocabulary: the commands that processes send, the events that the log stores, and their encodings.
+//!
+//! Nothing here does I/O or reads a clock. `docs/formats.md` gives the rules for changing a stored shape.
+
+mod alloc;
+pub mod codec;
+mod command;
+mod document;
+mod eval;
+pub mod event;
+mod ids;
+pub mod job;
+mod logged;
+mod node;
+pub mod record;
+mod signal;
+pub mod subjects;
+mod time;
+pub mod version;
+pub mod wire;
+
+pub use alloc::{AssignedPort, Ending, Exit, Resources, StopReason, TaskChange, TaskStopCause};
+pub use command::{Command, Conclusion, Placement, Plan, RefusalKind, Refused, Step};
+pub use document::Document;
+pub use eval::{Dimension, Filter, Shortfall, Trigger};
+pub use event::Event;
+pub use ids::{
+    AllocId, ClusterId, Epoch, EvalId, GroupName, Incarnation, Index, InvalidId, JobId, JobKey, Namespace, NodeId,
+    SessionId, TaskName,
+};
+pub use job::Job;
+pub use logged::{Actor, Cause, Logged, Origin, Role, Sender};
+pub use node::{DriverHealth, NodeProfile, PortRange};
+pub use signal::{Signal, UnknownSignal};
+pub use time::{InvalidSpan, InvalidTimestamp, Span, Timestamp};

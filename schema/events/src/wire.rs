@@ -1,0 +1,181 @@
+//! Messages between processes, which are never stored. Each starts with a version and goes on in bincode.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    Actor, AllocId, Command, Document, Incarnation, Index, Refused, Sender, SessionId, Span, TaskName, Timestamp,
+    codec::{self, DecodeError},
+};
+
+const VERSION: u16 = 1;
+
+/// The most commands in one request, and so how many answers the recorder keeps for a sender that may ask again.
+pub const MAX_REQUEST_COMMANDS: usize = 256;
+/// A message takes no further part once it is this large.
+pub const TARGET_MESSAGE_BYTES: usize = 64 * 1024;
+
+pub fn encode<T: Serialize>(message: &T) -> Vec<u8> {
+    codec::encode(&(VERSION, message))
+}
+
+pub fn decode<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, DecodeError> {
+    take::<()>(&mut bytes)?;
+    codec::decode(bytes)
+}
+
+/// Reads the version and the first part of a message, and moves past them.
+pub fn take<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T, DecodeError> {
+    match codec::take(bytes)? {
+        VERSION => codec::take(bytes),
+        other => Err(DecodeError::UnknownVersion(other)),
+    }
+}
+
+/// Commands with consecutive numbers. A sender has one request open at a time, and resends it until it is answered.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    pub sender: Sender,
+    pub first_number: u64,
+    pub commands: Vec<(Actor, Command)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reply {
+    /// One for each command, in order.
+    Answers(Vec<Answer>),
+    /// The recorder has too much queued. Send the same request again later.
+    Busy,
+    /// The request as a whole makes no sense, and was not recorded.
+    Rejected(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    /// The log's last event once the command was handled. A projection that has reached it shows the outcome.
+    pub index: Index,
+    pub refused: Option<Refused>,
+}
+
+/// How far a node's slice of the log goes: the last event about that node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SliceHead {
+    pub incarnation: Incarnation,
+    pub index: Index,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Heartbeat {
+    /// This run of the agent.
+    pub session: SessionId,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HeartbeatReply {
+    /// The next heartbeat is due well within this.
+    pub ttl: Span,
+    /// How much longer than `ttl` silence is borne.
+    pub grace: Span,
+    /// `None` if the cluster does not know the node.
+    pub head: Option<SliceHead>,
+}
+
+/// Asks the relay for one chunk of the node's whole slice. The node sets the pace by asking.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SyncRequest {
+    Begin,
+    Continue { head: SliceHead, offset: u64 },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SyncReply {
+    Chunk {
+        head: SliceHead,
+        bytes: Vec<u8>,
+        last: bool,
+    },
+    /// The relay no longer has that transfer. Begin again.
+    Expired,
+}
+
+/// A question for an agent. The answer is a `Result<T, NodeError>`, with the `T` named here.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NodeRequest {
+    /// Gives a [`LogChunk`]. If there is nothing new, the agent waits up to `wait` for it.
+    ReadLog { alloc: AllocId, task: TaskName, stream: LogStream, from: LogCursor, wait: Span },
+    /// Gives a `Document<HostStats>`.
+    HostStats,
+    /// Gives an [`AllocStats`].
+    AllocStats { alloc: AllocId },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum NodeError {
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LogStream {
+    Stdout,
+    Stderr,
+}
+
+impl LogStream {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Stdout => "stdout",
+            Self::Stderr => "stderr",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LogCursor {
+    /// This many bytes into the files that rotation has kept.
+    AfterStart(u64),
+    /// This many bytes before their end.
+    BeforeEnd(u64),
+    /// Within `<task>.<stream>.<file>`, as an earlier chunk gave it.
+    At { file: u64, offset: u64 },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogChunk {
+    pub data: Vec<u8>,
+    /// With `offset`, the place just after `data`.
+    pub file: u64,
+    pub offset: u64,
+    /// Nothing follows for now.
+    pub at_end: bool,
+    /// Nothing will follow: this is the end, and the task will not run again.
+    pub finished: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HostStats {
+    pub at: Timestamp,
+    pub uptime: Span,
+    pub memory_total_bytes: u64,
+    pub memory_available_bytes: u64,
+    pub memory_free_bytes: u64,
+    pub cpu_used_mhz: f64,
+    /// Of the filesystem that holds allocations.
+    pub disk_total_bytes: u64,
+    pub disk_available_bytes: u64,
+}
+
+/// The usage of each running task.
+pub type AllocStats = Document<BTreeMap<TaskName, TaskStats>>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TaskStats {
+    pub at: Timestamp,
+    pub memory_rss_bytes: u64,
+    pub cpu_used_mhz: f64,
+}

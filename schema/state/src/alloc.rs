@@ -1,0 +1,197 @@
+use std::collections::BTreeMap;
+
+use drayman_events::{
+    AllocId, AssignedPort, Ending, EvalId, Event, GroupName, Index, JobKey, Logged, NodeId, Resources, StopReason,
+    TaskChange, TaskName, Timestamp, event::AllocPlaced,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::Stamp;
+
+/// The log has all of a task's changes; a projection keeps the last few.
+const KEPT_TASK_CHANGES: usize = 16;
+const KEPT_RESCHEDULES: usize = 1024;
+
+/// One replica of a group on one node. Intent (`stop`), observation (`phase`) and verdict (`lost`) are kept apart.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alloc {
+    pub id: AllocId,
+    pub node: NodeId,
+    pub job: JobKey,
+    pub job_index: Index,
+    pub group: GroupName,
+    pub slot: u32,
+    pub eval: EvalId,
+    pub resources: Resources,
+    pub ports: Vec<AssignedPort>,
+    pub replaces: Option<AllocId>,
+    pub replaced_by: Option<AllocId>,
+    /// When each failed forerunner under this job version was replaced, oldest first.
+    pub reschedules: Vec<Timestamp>,
+    pub stop: Option<Stop>,
+    pub phase: Phase,
+    pub lost: Option<Stamp>,
+    pub follow_up: Option<FollowUp>,
+    /// A task is here once its agent has reported on it.
+    pub tasks: BTreeMap<TaskName, TaskState>,
+    pub created: Stamp,
+    pub modified: Stamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stop {
+    pub reason: StopReason,
+    pub skip_shutdown_delay: bool,
+    /// The event that asked.
+    pub index: Index,
+}
+
+/// What the node has reported. It only moves forward.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Placed,
+    Running,
+    Ended { ending: Ending, recorded: Stamp },
+}
+
+/// What the scheduler decided about a failed allocation that it did not replace at once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FollowUp {
+    At(Timestamp),
+    Never,
+}
+
+/// Observation and verdict in one word. A report of how it ended outranks `Lost`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AllocStatus {
+    Pending,
+    Running,
+    Ended(Ending),
+    Lost,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskState {
+    pub running: bool,
+    pub ending: Option<Ending>,
+    pub restarts: u32,
+    pub started_at: Option<Timestamp>,
+    pub restarted_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    /// Only in [`crate::Scope::Everything`].
+    pub changes: Vec<(Timestamp, TaskChange)>,
+}
+
+impl Alloc {
+    pub(crate) fn placed(event: &AllocPlaced, at: Stamp, forerunner: Option<&Self>) -> Self {
+        let mut reschedules = Vec::new();
+        if let Some(forerunner) = forerunner.filter(|forerunner| forerunner.job_index == event.job_index) {
+            reschedules.extend(forerunner.reschedules.iter().rev().take(KEPT_RESCHEDULES - 1).rev());
+            reschedules.extend((forerunner.ending() == Some(Ending::Failed)).then_some(at.time));
+        }
+        Self {
+            id: event.alloc,
+            node: event.node,
+            job: JobKey::new(&event.namespace, &event.job),
+            job_index: event.job_index,
+            group: event.group.clone(),
+            slot: event.slot,
+            eval: event.eval,
+            resources: event.resources,
+            ports: event.ports.clone(),
+            replaces: event.replaces,
+            replaced_by: None,
+            reschedules,
+            stop: None,
+            phase: Phase::Placed,
+            lost: None,
+            follow_up: None,
+            tasks: BTreeMap::new(),
+            created: at,
+            modified: at,
+        }
+    }
+
+    /// Applies an event about this allocation.
+    pub(crate) fn evolve(&mut self, logged: &Logged, keep_changes: bool) {
+        let at = Stamp::from(logged);
+        self.modified = at;
+        match &logged.event {
+            Event::AllocUpdated(event) => self.job_index = event.job_index,
+            Event::AllocStopRequested(event) => {
+                self.stop = Some(Stop {
+                    reason: event.reason,
+                    skip_shutdown_delay: event.skip_shutdown_delay,
+                    index: at.index,
+                });
+            }
+            Event::AllocEnded(event) => self.phase = Phase::Ended { ending: event.ending, recorded: at },
+            Event::AllocLost(_) => self.lost = Some(at),
+            Event::AllocFound(_) => self.lost = None,
+            Event::AllocRescheduleDelayed(event) => self.follow_up = Some(FollowUp::At(event.until)),
+            Event::AllocRescheduleDenied(_) => self.follow_up = Some(FollowUp::Never),
+            other => {
+                let Some((task, time, change)) = other.task_change() else { return };
+                if (self.phase, &change) == (Phase::Placed, &TaskChange::Started) {
+                    self.phase = Phase::Running;
+                }
+                self.tasks.entry(task.clone()).or_default().evolve(time, change, keep_changes);
+            }
+        }
+    }
+
+    /// Nomad's form, such as `web.api[2]`.
+    pub fn name(&self) -> String {
+        format!("{}.{}[{}]", self.job.id, self.group, self.slot)
+    }
+
+    pub fn ending(&self) -> Option<Ending> {
+        match self.phase {
+            Phase::Ended { ending, .. } => Some(ending),
+            Phase::Placed | Phase::Running => None,
+        }
+    }
+
+    /// Until then it holds its resources, whatever is wished or feared.
+    pub fn has_ended(&self) -> bool {
+        self.ending().is_some()
+    }
+
+    /// Whether it counts as its slot's replica.
+    pub fn fills_slot(&self) -> bool {
+        !self.has_ended() && self.stop.is_none() && self.lost.is_none()
+    }
+
+    pub fn status(&self) -> AllocStatus {
+        match (self.phase, self.lost) {
+            (Phase::Ended { ending, .. }, _) => AllocStatus::Ended(ending),
+            (_, Some(_)) => AllocStatus::Lost,
+            (Phase::Placed, None) => AllocStatus::Pending,
+            (Phase::Running, None) => AllocStatus::Running,
+        }
+    }
+}
+
+impl TaskState {
+    fn evolve(&mut self, time: Timestamp, change: TaskChange, keep_changes: bool) {
+        match &change {
+            TaskChange::Started => (self.running, self.started_at) = (true, Some(time)),
+            TaskChange::StartFailed { .. } | TaskChange::Exited { .. } => self.running = false,
+            TaskChange::Restarting { .. } => {
+                (self.restarts, self.restarted_at) = (self.restarts.saturating_add(1), Some(time));
+            }
+            TaskChange::Stopping { .. } => {}
+            TaskChange::Ended { ending, .. } => {
+                (self.running, self.ending, self.ended_at) = (false, Some(*ending), Some(time))
+            }
+        }
+        if keep_changes {
+            if self.changes.len() == KEPT_TASK_CHANGES {
+                self.changes.remove(0);
+            }
+            self.changes.push((time, change));
+        }
+    }
+}

@@ -1,0 +1,65 @@
+use drayman_events::{
+    Document, EvalId, Index, Job, JobKey, Trigger,
+    event::{EvalRequested, JobRegistered, JobStopped},
+    job::{MAX_JOB_BYTES, Submission},
+};
+
+use super::{Decision, Refusal, refusal::check_size};
+use crate::State;
+
+pub(super) fn register(
+    state: &State,
+    spec: Document<Job>,
+    submission: Option<Document<Submission>>,
+    eval: EvalId,
+    expect: Option<Index>,
+    out: &mut Decision,
+) -> Result<(), Refusal> {
+    check_size("the job with its source text", &(&spec, &submission), MAX_JOB_BYTES)?;
+    let key = spec.key();
+    let current = state.job(&key).filter(|job| !job.is_purged());
+    let actual = current.map_or(Index::ZERO, |job| job.job_index);
+    if let Some(expected) = expect.filter(|expected| *expected != actual) {
+        return Err(Refusal::JobIndexMismatch { expected, actual });
+    }
+    if let Some(current) = current.filter(|job| job.spec.kind != spec.kind) {
+        return Err(Refusal::KindChanged(key.id, current.spec.kind.name()));
+    }
+    let unchanged = current.is_some_and(|job| job.stopped.is_none() && job.spec == spec.0);
+    let cause = (!unchanged).then(|| {
+        let version = current.map_or(0, |job| job.version + 1);
+        out.record(JobRegistered { namespace: key.namespace.clone(), job: key.id.clone(), version, spec, submission })
+    });
+    request_eval(state, key, eval, Trigger::JobRegistered, cause, out)
+}
+
+pub(super) fn stop(
+    state: &State,
+    key: JobKey,
+    eval: EvalId,
+    purge: bool,
+    skip_shutdown_delay: bool,
+    out: &mut Decision,
+) -> Result<(), Refusal> {
+    let current = state.job(&key).filter(|job| !job.is_purged()).ok_or_else(|| Refusal::NoSuchJob(key.id.clone()))?;
+    let cause = (purge || current.stopped.is_none()).then(|| {
+        let (namespace, job, version) = (key.namespace.clone(), key.id.clone(), current.version + 1);
+        out.record(JobStopped { namespace, job, version, purge, skip_shutdown_delay })
+    });
+    request_eval(state, key, eval, Trigger::JobStopped, cause, out)
+}
+
+pub(super) fn request_eval(
+    state: &State,
+    JobKey { namespace, id: job }: JobKey,
+    eval: EvalId,
+    trigger: Trigger,
+    cause: Option<Index>,
+    out: &mut Decision,
+) -> Result<(), Refusal> {
+    if state.evals.get(eval).is_some() {
+        return Err(Refusal::EvalUnusable(eval));
+    }
+    out.push(cause, EvalRequested { namespace, job, eval, trigger }.into());
+    Ok(())
+}

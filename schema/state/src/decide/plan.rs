@@ -1,0 +1,238 @@
+//! Checks a plan against the present state, which may have moved on since the scheduler read it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drayman_events::{
+    AllocId, Conclusion, Dimension, Ending, EvalId, Filter, GroupName, Index, JobKey, NodeId, Placement, Plan, Step,
+    event::{
+        AllocFound, AllocLost, AllocPlaced, AllocRescheduleDelayed, AllocRescheduleDenied, AllocStopRequested,
+        AllocUpdated, EvalBlocked, EvalCanceled, EvalCompleted,
+    },
+    job::Group,
+};
+
+use super::{Decision, Refusal, jobs::request_eval, nodes};
+use crate::{Alloc, JobVersion, State, Usage};
+
+/// Builds an event about `$alloc` from its own fields.
+macro_rules! about {
+    ($alloc:expr, $event:ident { $($fields:tt)* }) => {
+        $event {
+            alloc: $alloc.id,
+            node: $alloc.node,
+            namespace: $alloc.job.namespace.clone(),
+            job: $alloc.job.id.clone(),
+            $($fields)*
+        }
+    };
+}
+
+pub(super) fn decide(state: &State, plan: Plan, out: &mut Decision) -> Result<(), Refusal> {
+    let job = state.job(&plan.job).ok_or_else(|| Refusal::NoSuchJob(plan.job.id.clone()))?;
+    if job.job_index != plan.job_index {
+        return Err(Refusal::StalePlan);
+    }
+    let (cause, opened) = match state.evals.get(plan.eval) {
+        Some(eval) if eval.job == plan.job && eval.status.is_open() => (plan.cause, None),
+        _ => {
+            request_eval(state, plan.job.clone(), plan.eval, plan.trigger, Some(plan.cause), out)?;
+            (out.last, Some(plan.eval))
+        }
+    };
+    let mut check = Check { state, job, key: &plan.job, eval: plan.eval, cause, out, so_far: SoFar::default() };
+    for step in plan.steps {
+        check.step(step)?;
+    }
+    plan.conclusion.map_or(Ok(()), |conclusion| check.conclude(conclusion, opened))
+}
+
+struct Check<'a> {
+    state: &'a State,
+    job: &'a JobVersion,
+    key: &'a JobKey,
+    eval: EvalId,
+    cause: Index,
+    out: &'a mut Decision,
+    so_far: SoFar,
+}
+
+/// What the plan's earlier steps have done.
+#[derive(Default)]
+struct SoFar {
+    taken: BTreeMap<NodeId, Usage>,
+    filled: BTreeSet<(GroupName, u32, Option<NodeId>)>,
+    /// Stopped or lost, with the event that says so.
+    vacated: BTreeMap<AllocId, Index>,
+    placed: BTreeSet<AllocId>,
+    replaced: BTreeSet<AllocId>,
+}
+
+fn require(holds: bool, alloc: &Alloc, otherwise: &'static str) -> Result<(), Refusal> {
+    if holds { Ok(()) } else { Err(Refusal::AllocState(alloc.id, otherwise)) }
+}
+
+impl<'a> Check<'a> {
+    fn alloc(&self, id: AllocId) -> Result<&'a Alloc, Refusal> {
+        let alloc = self.state.allocs.get(id).ok_or(Refusal::NoSuchAlloc(id))?;
+        if alloc.job == *self.key { Ok(alloc) } else { Err(Refusal::ForeignAlloc(id)) }
+    }
+
+    fn failed_alloc(&self, id: AllocId) -> Result<&'a Alloc, Refusal> {
+        let alloc = self.alloc(id)?;
+        require(alloc.ending() == Some(Ending::Failed) && alloc.replaced_by.is_none(), alloc, "awaits no replacement")?;
+        Ok(alloc)
+    }
+
+    fn step(&mut self, step: Step) -> Result<(), Refusal> {
+        match step {
+            Step::Place(placement) => self.place(placement)?,
+            Step::Update(id) => {
+                let alloc = self.alloc(id)?;
+                let running = self.state.versions.get(alloc.job_index);
+                require(!alloc.has_ended() && alloc.stop.is_none(), alloc, "is no longer wanted")?;
+                require(
+                    running.is_some_and(|old| self.job.spec.runs_like(&old.spec, &alloc.group)),
+                    alloc,
+                    "must be replaced",
+                )?;
+                self.out.because(self.cause, about!(alloc, AllocUpdated { job_index: self.job.job_index }));
+            }
+            Step::Stop(id, reason) => {
+                let alloc = self.alloc(id)?;
+                require(!alloc.has_ended() && alloc.stop.is_none(), alloc, "is already stopping")?;
+                let skip_shutdown_delay = self.job.stopped.is_some_and(|stopped| stopped.skip_shutdown_delay);
+                let index =
+                    self.out.because(self.cause, about!(alloc, AllocStopRequested { reason, skip_shutdown_delay }));
+                self.so_far.vacated.insert(id, index);
+            }
+            Step::MarkLost(id) => {
+                let alloc = self.alloc(id)?;
+                let node = nodes::find(self.state, alloc.node)?;
+                require(!alloc.has_ended() && alloc.lost.is_none() && !node.is_ready(), alloc, "is not newly silent")?;
+                let lost = about!(alloc, AllocLost { group: alloc.group.clone(), slot: alloc.slot });
+                self.so_far.vacated.insert(id, self.out.because(node.liveness_changed.index, lost));
+            }
+            Step::MarkFound(id) => {
+                let alloc = self.alloc(id)?;
+                let node = nodes::find(self.state, alloc.node)?;
+                require(!alloc.has_ended() && alloc.lost.is_some() && node.is_ready(), alloc, "has not come back")?;
+                if alloc.stop.is_none() && !self.so_far.vacated.contains_key(&id) {
+                    self.fill(&alloc.group, alloc.slot, alloc.node)?;
+                }
+                self.out.because(node.liveness_changed.index, about!(alloc, AllocFound {}));
+            }
+            Step::DelayReschedule(id, until) => {
+                let alloc = self.failed_alloc(id)?;
+                self.out.because(self.cause, about!(alloc, AllocRescheduleDelayed { until }));
+            }
+            Step::DenyReschedule(id) => {
+                let alloc = self.failed_alloc(id)?;
+                self.out.because(self.cause, about!(alloc, AllocRescheduleDenied {}));
+            }
+        }
+        Ok(())
+    }
+
+    fn place(&mut self, placement: Placement) -> Result<(), Refusal> {
+        let no_slot = || Refusal::NoSuchSlot(placement.group.clone(), placement.slot);
+        let group = self.job.spec.group(&placement.group);
+        let group =
+            group.filter(|group| self.job.stopped.is_none() && placement.slot < group.count).ok_or_else(no_slot)?;
+        if self.state.allocs.get(placement.alloc).is_some() || !self.so_far.placed.insert(placement.alloc) {
+            return Err(Refusal::AllocState(placement.alloc, "already exists"));
+        }
+        if let Some(id) = placement.replaces {
+            let old = self.alloc(id)?;
+            require(old.replaced_by.is_none() && self.so_far.replaced.insert(id), old, "is already replaced")?;
+            let finished = old.job_index == self.job.job_index && old.ending() == Some(Ending::Succeeded);
+            require(!(finished && self.job.spec.kind.runs_to_completion()), old, "has finished its work")?;
+        }
+        self.fill(&placement.group, placement.slot, placement.node)?;
+        self.take_room(&placement, group)?;
+
+        let Placement { alloc, node, group: name, slot, ports, replaces } = placement;
+        let cause = replaces.and_then(|id| self.so_far.vacated.get(&id)).copied().unwrap_or(self.cause);
+        let JobKey { namespace, id: job } = self.key.clone();
+        let (job_index, eval, resources) = (self.job.job_index, self.eval, group.resources());
+        let placed =
+            AllocPlaced { alloc, node, namespace, job, job_index, group: name, slot, eval, resources, ports, replaces };
+        self.out.because(cause, placed);
+        Ok(())
+    }
+
+    fn fill(&mut self, group: &GroupName, slot: u32, node: NodeId) -> Result<(), Refusal> {
+        let node = self.job.spec.kind.runs_on_every_node().then_some(node);
+        let free = self.state.filling(self.key, group, slot, node).all(|id| self.so_far.vacated.contains_key(&id));
+        if free && self.so_far.filled.insert((group.clone(), slot, node)) {
+            Ok(())
+        } else {
+            Err(Refusal::SlotFilled(group.clone(), slot))
+        }
+    }
+
+    fn take_room(&mut self, placement: &Placement, group: &Group) -> Result<(), Refusal> {
+        let node = nodes::find(self.state, placement.node)?;
+        let unfit = |filter| Refusal::NodeUnfit(node.id, filter);
+        if let Some(filter) = node.closed_to_work() {
+            return Err(unfit(filter));
+        }
+        let (used, taken) = (self.state.usage(node.id), self.so_far.taken.entry(node.id).or_default());
+        taken.resources = taken.resources + group.resources();
+        if let Some(dimension) = node.profile.allocatable().lacks(used.resources + taken.resources) {
+            return Err(unfit(Filter::Exhausted(dimension)));
+        }
+        if group.ports.len() != placement.ports.len() {
+            return Err(Refusal::WrongPorts(placement.alloc));
+        }
+        for (wanted, given) in group.ports.iter().zip(&placement.ports) {
+            if wanted.label != given.label || wanted.fixed.is_some_and(|fixed| fixed != given.port) {
+                return Err(Refusal::WrongPorts(placement.alloc));
+            }
+            if used.ports.contains(&given.port)
+                || node.profile.reserves_port(given.port)
+                || !taken.ports.insert(given.port)
+            {
+                return Err(unfit(Filter::Exhausted(Dimension::Port(given.port))));
+            }
+        }
+        Ok(())
+    }
+
+    fn conclude(&mut self, conclusion: Conclusion, opened: Option<EvalId>) -> Result<(), Refusal> {
+        let JobKey { namespace, id: job } = self.key;
+        let completed =
+            |eval, blocked_eval| EvalCompleted { namespace: namespace.clone(), job: job.clone(), eval, blocked_eval };
+        let waiting = self.state.blocked_eval(self.key);
+        let blocked_eval = match (conclusion, waiting) {
+            (Conclusion::Satisfied, None) => None,
+            (Conclusion::Satisfied, Some(waiting)) => {
+                if waiting.id == self.eval && self.job.stopped.is_none() {
+                    self.out.because(self.cause, completed(waiting.id, None));
+                } else {
+                    self.out.because(
+                        self.cause,
+                        EvalCanceled { namespace: namespace.clone(), job: job.clone(), eval: waiting.id },
+                    );
+                }
+                None
+            }
+            (Conclusion::Blocked { eval, shortfalls }, waiting) => {
+                let fresh = self.state.evals.get(eval).is_none() && opened != Some(eval);
+                if !waiting.map_or(fresh, |waiting| waiting.id == eval) {
+                    return Err(Refusal::EvalUnusable(eval));
+                }
+                if waiting.is_none_or(|waiting| waiting.shortfalls != shortfalls) {
+                    self.out.because(
+                        self.cause,
+                        EvalBlocked { namespace: namespace.clone(), job: job.clone(), eval, shortfalls },
+                    );
+                }
+                Some(eval)
+            }
+        };
+        for eval in self.state.pending_evals(self.key).map(|eval| eval.id).chain(opened) {
+            self.out.because(self.cause, completed(eval, blocked_eval));
+        }
+        Ok(())
+    }
+}

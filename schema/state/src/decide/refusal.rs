@@ -1,0 +1,82 @@
+use drayman_events::{
+    Actor, AllocId, Epoch, EvalId, Filter, GroupName, Index, JobId, NodeId, RefusalKind, Refused, Role, TaskName,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Refusal {
+    #[error("{0} may not ask for that")]
+    NotAllowed(Actor),
+    #[error("the {0} is at epoch {1}")]
+    StaleEpoch(Role, Epoch),
+    #[error("{0} needs format level {1}, which this log has not been raised to")]
+    FormatLevel(&'static str, u32),
+    #[error("{what} takes {bytes} bytes, and the limit is {limit}")]
+    TooLarge { what: &'static str, bytes: usize, limit: usize },
+
+    #[error("job {0:?} not found")]
+    NoSuchJob(JobId),
+    // Nomad's clients look for the first four words.
+    #[error("Enforcing job modify index {expected}: the job's is {actual}")]
+    JobIndexMismatch { expected: Index, actual: Index },
+    #[error("job {0:?} is a {1} job, and its type cannot change; stop it with purge first")]
+    KindChanged(JobId, &'static str),
+    #[error("the job has changed since the plan was made")]
+    StalePlan,
+    #[error("evaluation {0} cannot be used for this")]
+    EvalUnusable(EvalId),
+
+    #[error("node {0} not found")]
+    NoSuchNode(NodeId),
+    #[error("a node needs a name")]
+    NamelessNode,
+    #[error("node {0} has changed since the verdict was reached")]
+    StaleVerdict(NodeId),
+    #[error("node {0} cannot take the allocation: {1}")]
+    NodeUnfit(NodeId, Filter),
+
+    #[error("allocation {0} not found")]
+    NoSuchAlloc(AllocId),
+    #[error("allocation {0} belongs to another node or job")]
+    ForeignAlloc(AllocId),
+    #[error("allocation {0} {1}")]
+    AllocState(AllocId, &'static str),
+    #[error("the job has no place for replica {1} of group {0:?}")]
+    NoSuchSlot(GroupName, u32),
+    #[error("replica {1} of group {0:?} is already placed")]
+    SlotFilled(GroupName, u32),
+    #[error("the ports of allocation {0} are not those that its group asks for")]
+    WrongPorts(AllocId),
+    #[error("allocation {0} has no task {1:?}")]
+    NoSuchTask(AllocId, TaskName),
+    #[error("task {1:?} of allocation {0} has already ended")]
+    TaskEnded(AllocId, TaskName),
+}
+
+impl From<Refusal> for Refused {
+    fn from(refusal: Refusal) -> Self {
+        use Refusal::*;
+        let kind = match refusal {
+            NotAllowed(_) | ForeignAlloc(_) => RefusalKind::Forbidden,
+            StaleEpoch(..) => RefusalKind::Deposed,
+            NoSuchJob(_) | NoSuchNode(_) | NoSuchAlloc(_) => RefusalKind::NotFound,
+            TooLarge { .. } | KindChanged(..) | NamelessNode | NoSuchSlot(..) | WrongPorts(_) | NoSuchTask(..) => {
+                RefusalKind::Invalid
+            }
+            FormatLevel(..)
+            | JobIndexMismatch { .. }
+            | StalePlan
+            | EvalUnusable(_)
+            | StaleVerdict(_)
+            | NodeUnfit(..)
+            | AllocState(..)
+            | SlotFilled(..)
+            | TaskEnded(..) => RefusalKind::Conflict,
+        };
+        Self { kind, reason: refusal.to_string() }
+    }
+}
+
+pub(super) fn check_size(what: &'static str, value: &impl serde::Serialize, limit: usize) -> Result<(), Refusal> {
+    let bytes = drayman_events::codec::encoded_len(value);
+    if bytes > limit { Err(Refusal::TooLarge { what, bytes, limit }) } else { Ok(()) }
+}

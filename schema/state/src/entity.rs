@@ -1,0 +1,88 @@
+//! The state as a stream of self-describing entities, for checkpoints and for comparing projections.
+
+use std::sync::Arc;
+
+use drayman_events::{Index, codec};
+use serde::{Deserialize, Serialize};
+
+use crate::{Alloc, Cluster, Eval, JobVersion, Node, Scope, State, Table, receipt::Receipt};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entity {
+    Cluster(Cluster),
+    Node(Arc<Node>),
+    JobVersion(Arc<JobVersion>),
+    Eval(Arc<Eval>),
+    Alloc(Arc<Alloc>),
+    Receipt(Arc<Receipt>),
+}
+
+/// An entity that was written, or removed.
+#[derive(Debug, Clone)]
+pub struct Change {
+    /// The same for every change to one entity.
+    pub key: Vec<u8>,
+    pub entity: Option<Entity>,
+}
+
+fn changes_in<K: Ord + Copy + Serialize, V: Clone>(
+    kind: char,
+    table: &mut Table<K, V>,
+    wrap: fn(Arc<V>) -> Entity,
+) -> impl Iterator<Item = Change> {
+    table.take_changed().map(move |(key, row)| Change { key: codec::encode(&(kind, key)), entity: row.map(wrap) })
+}
+
+impl State {
+    pub fn entities(&self) -> impl Iterator<Item = Entity> {
+        std::iter::once(Entity::Cluster(self.cluster.clone()))
+            .chain(self.nodes.values().cloned().map(Entity::Node))
+            .chain(self.versions.values().cloned().map(Entity::JobVersion))
+            .chain(self.evals.values().cloned().map(Entity::Eval))
+            .chain(self.allocs.values().cloned().map(Entity::Alloc))
+            .chain(self.receipts.values().cloned().map(Entity::Receipt))
+    }
+
+    /// What a checkpoint must write to be up to date again.
+    pub fn take_changes(&mut self) -> Vec<Change> {
+        std::iter::once(Change { key: vec![b'c'], entity: Some(Entity::Cluster(self.cluster.clone())) })
+            .chain(changes_in('n', &mut self.nodes, Entity::Node))
+            .chain(changes_in('j', &mut self.versions, Entity::JobVersion))
+            .chain(changes_in('e', &mut self.evals, Entity::Eval))
+            .chain(changes_in('a', &mut self.allocs, Entity::Alloc))
+            .chain(changes_in('r', &mut self.receipts, Entity::Receipt))
+            .collect()
+    }
+
+    /// The entities may come in any order.
+    pub fn from_entities(scope: Scope, entities: impl IntoIterator<Item = Entity>) -> Self {
+        let mut state = Self::new(scope);
+        for entity in entities {
+            match entity {
+                Entity::Cluster(cluster) => state.cluster = cluster,
+                Entity::Node(node) => state.nodes.insert(node.id, node, Index::ZERO),
+                Entity::JobVersion(version) => {
+                    state.indexes.add_version(&version);
+                    state.versions.insert(version.job_index, version, Index::ZERO);
+                }
+                Entity::Eval(eval) => {
+                    state.indexes.refresh_eval(&eval);
+                    state.evals.insert(eval.id, eval, Index::ZERO);
+                }
+                Entity::Alloc(alloc) => {
+                    state.indexes.refresh_alloc(&alloc, alloc.job_index);
+                    state.allocs.insert(alloc.id, alloc, Index::ZERO);
+                }
+                Entity::Receipt(receipt) => state.receipts.insert(receipt.sender, receipt, Index::ZERO),
+            }
+        }
+        let index = state.index();
+        state.nodes.settle(index);
+        state.versions.settle(index);
+        state.evals.settle(index);
+        state.allocs.settle(index);
+        state.receipts.settle(index);
+        state
+    }
+}

@@ -1,0 +1,168 @@
+//! Applies events. They have happened, so nothing here can refuse; one about an unknown entity changes nothing.
+
+use std::sync::Arc;
+
+use drayman_events::{
+    AllocId, EvalId, Event, JobKey, Logged, Trigger,
+    event::{AllocPlaced, JobRegistered, JobStopped},
+    record::Entry,
+};
+
+use crate::{Alloc, Eval, EvalStatus, JobVersion, Node, Scope, Stamp, State, Stopped};
+
+impl State {
+    /// Applies all that became of one command.
+    pub fn apply(&mut self, entry: &Entry) {
+        self.apply_with(entry, |_, _| {});
+    }
+
+    /// Like [`State::apply`], but shows `before` each event with the state that it meets.
+    pub fn apply_with(&mut self, entry: &Entry, mut before: impl FnMut(&Self, &Logged)) {
+        for logged in &entry.events {
+            before(self, logged);
+            self.evolve(logged);
+        }
+        if self.scope >= Scope::Decisions {
+            self.note_receipt(entry);
+        }
+    }
+
+    pub fn evolve(&mut self, logged: &Logged) {
+        let at = Stamp::from(logged);
+        (self.cluster.index, self.cluster.time) = (at.index, at.time);
+        let about = logged.event.about();
+        if let Some(node) = about.node.and_then(|node| self.nodes.edit(node, at.index)) {
+            node.evolve(logged);
+        }
+        if self.scope == Scope::Nodes && about.job.is_some() {
+            return;
+        }
+        match &logged.event {
+            Event::FormatLevelRaised(event) => self.cluster.format_level = event.level,
+            Event::EpochClaimed(event) => _ = self.cluster.epochs.insert(event.role, event.epoch),
+
+            Event::NodeRegistered(event) if self.nodes.get(event.node).is_none() => {
+                self.nodes.insert(event.node, Node::registered(event, at), at.index);
+            }
+            Event::NodeRegistered(_) | Event::NodeDown(_) | Event::NodeUp(_) => {}
+
+            Event::JobRegistered(event) => self.job_registered(event, at),
+            Event::JobStopped(event) => self.job_stopped(event, at),
+
+            Event::EvalRequested(event) => {
+                self.open_eval(event.eval, JobKey::new(&event.namespace, &event.job), event.trigger, at);
+            }
+            Event::EvalBlocked(event) => {
+                self.open_eval(event.eval, JobKey::new(&event.namespace, &event.job), Trigger::Waiting, at);
+                self.edit_eval(event.eval, at, |eval| {
+                    (eval.status, eval.shortfalls) = (EvalStatus::Blocked, event.shortfalls.clone());
+                });
+            }
+            Event::EvalCompleted(event) => {
+                let blocked = event.blocked_eval.and_then(|id| self.evals.get(id));
+                let shortfalls = blocked.map(|blocked| blocked.shortfalls.clone()).unwrap_or_default();
+                self.edit_eval(event.eval, at, |eval| {
+                    (eval.status, eval.blocked_eval) = (EvalStatus::Complete, event.blocked_eval);
+                    eval.shortfalls = shortfalls;
+                });
+            }
+            Event::EvalCanceled(event) => self.edit_eval(event.eval, at, |eval| eval.status = EvalStatus::Canceled),
+
+            Event::AllocPlaced(event) => self.alloc_placed(event, at),
+            Event::AllocUpdated(_)
+            | Event::AllocStopRequested(_)
+            | Event::AllocEnded(_)
+            | Event::AllocLost(_)
+            | Event::AllocFound(_)
+            | Event::AllocRescheduleDelayed(_)
+            | Event::AllocRescheduleDenied(_)
+            | Event::TaskStarted(_)
+            | Event::TaskStartFailed(_)
+            | Event::TaskExited(_)
+            | Event::TaskRestarting(_)
+            | Event::TaskStopping(_)
+            | Event::TaskEnded(_) => {
+                let keep_changes = self.scope == Scope::Everything;
+                if let Some(id) = about.alloc {
+                    self.edit_alloc(id, at, |alloc| alloc.evolve(logged, keep_changes));
+                }
+            }
+        }
+    }
+
+    fn job_registered(&mut self, event: &JobRegistered, at: Stamp) {
+        let earlier = self.job(&event.spec.key()).filter(|_| event.version > 0);
+        let submission = event.submission.as_ref().filter(|_| self.scope == Scope::Everything);
+        self.add_version(JobVersion {
+            job_index: at.index,
+            create_index: earlier.map_or(at.index, |earlier| earlier.create_index),
+            version: event.version,
+            submitted_at: at.time,
+            stopped: None,
+            spec: Arc::clone(&event.spec.0),
+            submission: submission.map(|submission| Arc::clone(&submission.0)),
+        });
+    }
+
+    fn job_stopped(&mut self, event: &JobStopped, at: Stamp) {
+        let Some(earlier) = self.job(&JobKey::new(&event.namespace, &event.job)) else { return };
+        self.add_version(JobVersion {
+            job_index: at.index,
+            version: event.version,
+            submitted_at: at.time,
+            stopped: Some(Stopped { purged: event.purge, skip_shutdown_delay: event.skip_shutdown_delay }),
+            ..JobVersion::clone(earlier)
+        });
+    }
+
+    fn add_version(&mut self, version: JobVersion) {
+        let job_index = version.job_index;
+        self.indexes.add_version(&version);
+        self.versions.insert(job_index, version, job_index);
+    }
+
+    fn open_eval(&mut self, id: EvalId, job: JobKey, trigger: Trigger, at: Stamp) {
+        let (None, Some(version)) = (self.evals.get(id), self.job(&job)) else { return };
+        let eval = Eval {
+            id,
+            job_index: version.job_index,
+            job,
+            trigger,
+            status: EvalStatus::Pending,
+            shortfalls: Vec::new(),
+            blocked_eval: None,
+            created: at,
+            modified: at,
+        };
+        self.indexes.refresh_eval(&eval);
+        self.evals.insert(id, eval, at.index);
+    }
+
+    fn edit_eval(&mut self, id: EvalId, at: Stamp, change: impl FnOnce(&mut Eval)) {
+        let Some(eval) = self.evals.edit(id, at.index) else { return };
+        change(eval);
+        eval.modified = at;
+        self.indexes.refresh_eval(eval);
+    }
+
+    fn alloc_placed(&mut self, event: &AllocPlaced, at: Stamp) {
+        let forerunner = event.replaces.and_then(|id| self.allocs.get(id));
+        let alloc = Alloc::placed(event, at, forerunner.map(Arc::as_ref));
+        self.indexes.refresh_alloc(&alloc, alloc.job_index);
+        self.allocs.insert(alloc.id, alloc, at.index);
+        if let Some(forerunner) = event.replaces {
+            self.edit_alloc(forerunner, at, |forerunner| forerunner.replaced_by = Some(event.alloc));
+        }
+    }
+
+    fn edit_alloc(&mut self, id: AllocId, at: Stamp, change: impl FnOnce(&mut Alloc)) {
+        let Some(alloc) = self.allocs.edit(id, at.index) else { return };
+        let indexed = |alloc: &Alloc| (alloc.job_index, alloc.has_ended(), alloc.fills_slot(), alloc.replaced_by);
+        let before = indexed(alloc);
+        change(alloc);
+        alloc.modified = at;
+        if indexed(alloc) != before {
+            self.indexes.refresh_alloc(alloc, before.0);
+        }
+    }
+}

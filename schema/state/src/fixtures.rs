@@ -1,0 +1,181 @@
+//! Plain jobs, nodes and a log in memory, for the tests of every crate that works on the state.
+
+use std::{collections::BTreeMap, net::Ipv4Addr};
+
+use drayman_events::{
+    Actor, AllocId, Command, DriverHealth, Ending, EvalId, Job, Logged, NodeId, NodeProfile, Origin, PortRange,
+    Refused, Resources, Role, Sender, Span, TaskChange, Timestamp,
+    job::{
+        DelayFunction, Driver, Group, JobKind, LogPolicy, RawExec, ReschedulePolicy, RestartMode, RestartPolicy, Task,
+    },
+    record::Entry,
+};
+
+use crate::{Scope, State};
+
+/// One group, `main`, with one task, `main`, of 100 MHz and 256 MB.
+pub fn job(id: &str, kind: JobKind, count: u32) -> Job {
+    let restart = RestartPolicy {
+        attempts: 0,
+        interval: Span::from_secs(60),
+        delay: Span::from_secs(1),
+        mode: RestartMode::Fail,
+    };
+    let task = Task {
+        name: "main".into(),
+        driver: Driver::RawExec(RawExec { command: "/bin/true".to_owned(), args: Vec::new(), work_dir: None }),
+        env: BTreeMap::new(),
+        meta: BTreeMap::new(),
+        constraints: Vec::new(),
+        cpu_mhz: 100,
+        memory_mb: 256,
+        restart,
+        kill_signal: None,
+        kill_timeout: Span::from_secs(5),
+        shutdown_delay: Span::ZERO,
+        logs: LogPolicy { max_files: 10, max_file_mb: 10, disabled: false },
+    };
+    let reschedule = ReschedulePolicy {
+        unlimited: true,
+        attempts: 0,
+        interval: Span::ZERO,
+        delay: Span::from_secs(30),
+        delay_function: DelayFunction::Exponential,
+        max_delay: Span::from_secs(3600),
+    };
+    let group = Group {
+        name: "main".into(),
+        count,
+        constraints: Vec::new(),
+        restart,
+        reschedule: (!kind.runs_on_every_node()).then_some(reschedule),
+        disk_mb: 300,
+        ports: Vec::new(),
+        shutdown_delay: Span::ZERO,
+        meta: BTreeMap::new(),
+        tasks: vec![task],
+    };
+    Job {
+        namespace: Default::default(),
+        id: id.into(),
+        name: id.to_owned(),
+        region: "global".to_owned(),
+        kind,
+        priority: 50,
+        datacenters: vec!["*".to_owned()],
+        node_pool: "default".to_owned(),
+        constraints: Vec::new(),
+        meta: BTreeMap::new(),
+        groups: vec![group],
+    }
+}
+
+/// Has room for four allocations of [`job`].
+pub fn profile(name: &str) -> NodeProfile {
+    let raw_exec = DriverHealth { detected: true, healthy: true, description: "healthy".to_owned() };
+    NodeProfile {
+        name: name.to_owned(),
+        datacenter: "dc1".to_owned(),
+        class: String::new(),
+        pool: "default".to_owned(),
+        attributes: [("kernel.name".to_owned(), "linux".to_owned())].into(),
+        static_meta: BTreeMap::new(),
+        drivers: [("raw_exec".to_owned(), raw_exec)].into(),
+        capacity: Resources { cpu_mhz: 2000, memory_mb: 1024, disk_mb: 10_000 },
+        reserved: Resources::default(),
+        reserved_ports: Vec::new(),
+        dynamic_ports: PortRange { first: 20_000, last: 32_000 },
+        address: Ipv4Addr::LOCALHOST.into(),
+        network_interface: "lo".to_owned(),
+    }
+}
+
+/// Decides and applies commands one by one, and checks the invariants after each.
+#[derive(Debug)]
+pub struct MemoryLog {
+    pub state: State,
+    pub entries: Vec<Entry>,
+    pub now: Timestamp,
+    ids: u128,
+}
+
+impl Default for MemoryLog {
+    fn default() -> Self {
+        let now = Timestamp::from_unix_nanos(1_800_000_000_000_000_000);
+        let mut log = Self { state: State::new(Scope::Everything), entries: Vec::new(), now, ids: 0 };
+        for role in [Role::Recorder, Role::Scheduler, Role::Heartbeater] {
+            log.must(Actor::Service(role, log.state.epoch(role).next()), Command::ClaimEpoch);
+        }
+        log
+    }
+}
+
+impl MemoryLog {
+    pub fn id<T: From<u128>>(&mut self) -> T {
+        self.ids += 1;
+        (self.ids << 96 | self.ids).into()
+    }
+
+    pub fn holder(&self, role: Role) -> Actor {
+        Actor::Service(role, self.state.epoch(role))
+    }
+
+    pub fn submit(&mut self, actor: Actor, command: Command) -> Result<Vec<Logged>, Refused> {
+        let origin = Origin { sender: Sender::Session(1.into()), number: self.entries.len() as u64 + 1 };
+        let entry = self.state.decide(actor, origin, command, self.now);
+        self.state.apply(&entry);
+        assert_eq!(self.state.check_invariants(), Ok(()), "after {entry:?}");
+        self.entries.push(entry.clone());
+        entry.refused.map_or(Ok(entry.events), Err)
+    }
+
+    #[track_caller]
+    pub fn must(&mut self, actor: Actor, command: Command) -> Vec<Logged> {
+        self.submit(actor, command).expect("the command should be accepted")
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = &Logged> {
+        self.entries.iter().flat_map(|entry| &entry.events)
+    }
+
+    pub fn add_node(&mut self, profile: NodeProfile) -> NodeId {
+        let node = self.id();
+        self.must(Actor::Node(node), Command::RegisterNode { profile: profile.into() });
+        node
+    }
+
+    pub fn mark_down(&mut self, node: NodeId) {
+        let ready_index = self.state.nodes().get(node).expect("a known node").liveness_changed.index;
+        let command = Command::MarkNodeDown { node, ready_index, reason: "silent".to_owned() };
+        self.must(self.holder(Role::Heartbeater), command);
+    }
+
+    pub fn mark_up(&mut self, node: NodeId) {
+        self.must(self.holder(Role::Heartbeater), Command::MarkNodeUp { node });
+    }
+
+    pub fn register(&mut self, job: Job) -> EvalId {
+        let eval = self.id();
+        self.must(Actor::anonymous(), Command::RegisterJob { spec: job.into(), submission: None, eval, expect: None });
+        eval
+    }
+
+    pub fn stop(&mut self, job: &Job, purge: bool) -> EvalId {
+        let eval = self.id();
+        self.must(Actor::anonymous(), Command::StopJob { job: job.key(), eval, purge, skip_shutdown_delay: false });
+        eval
+    }
+
+    fn agent_of(&self, alloc: AllocId) -> Actor {
+        Actor::Node(self.state.allocs().get(alloc).expect("a known allocation").node)
+    }
+
+    /// Reports on the task `main`.
+    pub fn report(&mut self, alloc: AllocId, change: TaskChange) {
+        self.must(self.agent_of(alloc), Command::ReportTask { alloc, task: "main".into(), at: self.now, change });
+    }
+
+    pub fn end(&mut self, alloc: AllocId, ending: Ending) {
+        self.must(self.agent_of(alloc), Command::ReportAllocEnded { alloc, at: self.now, ending });
+    }
+}

@@ -1,0 +1,84 @@
+//! Look-ups derived from the entities. They are rebuilt on loading, and never stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drayman_events::{AllocId, EvalId, GroupName, Index, JobKey, NodeId, Resources};
+
+use crate::{Alloc, Eval, JobVersion};
+
+/// What the allocations that have not ended take from one node.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub resources: Resources,
+    pub ports: BTreeSet<u16>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Indexes {
+    pub jobs: BTreeMap<JobKey, OfJob>,
+    pub nodes: BTreeMap<NodeId, OfNode>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct OfJob {
+    pub versions: BTreeSet<Index>,
+    pub evals: BTreeSet<EvalId>,
+    /// Oldest first.
+    pub open_evals: BTreeSet<(Index, EvalId)>,
+    pub allocs: BTreeSet<AllocId>,
+    /// Those that have not both ended and been replaced.
+    pub present_allocs: BTreeSet<AllocId>,
+    pub filled_slots: BTreeSet<(GroupName, u32, NodeId, AllocId)>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct OfNode {
+    pub allocs: BTreeSet<AllocId>,
+    /// Those that have not ended, by job version.
+    pub live_allocs: BTreeSet<(Index, AllocId)>,
+    pub usage: Usage,
+}
+
+fn set<T: Ord>(members: &mut BTreeSet<T>, member: T, present: bool) {
+    if present {
+        members.insert(member);
+    } else {
+        members.remove(&member);
+    }
+}
+
+impl Indexes {
+    fn job(&mut self, key: &JobKey) -> &mut OfJob {
+        self.jobs.entry(key.clone()).or_default()
+    }
+
+    pub fn add_version(&mut self, version: &JobVersion) {
+        self.job(&version.spec.key()).versions.insert(version.job_index);
+    }
+
+    /// Call after every change to `eval`.
+    pub fn refresh_eval(&mut self, eval: &Eval) {
+        let job = self.job(&eval.job);
+        job.evals.insert(eval.id);
+        set(&mut job.open_evals, (eval.created.index, eval.id), eval.status.is_open());
+    }
+
+    /// Call after a change to `alloc`, with the job version that it had before.
+    pub fn refresh_alloc(&mut self, alloc: &Alloc, earlier_job_index: Index) {
+        let live = !alloc.has_ended();
+        let job = self.job(&alloc.job);
+        job.allocs.insert(alloc.id);
+        set(&mut job.present_allocs, alloc.id, live || alloc.replaced_by.is_none());
+        set(&mut job.filled_slots, (alloc.group.clone(), alloc.slot, alloc.node, alloc.id), alloc.fills_slot());
+
+        let node = self.nodes.entry(alloc.node).or_default();
+        node.allocs.insert(alloc.id);
+        let was_live = node.live_allocs.remove(&(earlier_job_index, alloc.id));
+        set(&mut node.live_allocs, (alloc.job_index, alloc.id), live);
+        if live != was_live {
+            let used = node.usage.resources;
+            node.usage.resources = if live { used + alloc.resources } else { used - alloc.resources };
+            alloc.ports.iter().for_each(|assigned| set(&mut node.usage.ports, assigned.port, live));
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! What must hold of every state that `decide` can lead to. Checking scans everything, so it is for tests and tools.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drayman_events::{AllocId, JobKey, NodeId, Resources};
+
+use crate::{EvalStatus, State};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Violation {
+    #[error("node {0} was given more than it has")]
+    Overcommitted(NodeId),
+    #[error("port {1} on node {0} was given out twice")]
+    PortShared(NodeId, u16),
+    #[error("allocation {0} was placed on a node that was closed to work")]
+    PlacedOnClosedNode(AllocId),
+    #[error("allocations {0} and {1} fill the same slot")]
+    SlotShared(AllocId, AllocId),
+    #[error("allocation {0} names a node or job version that does not exist")]
+    Dangling(AllocId),
+    #[error("job {0:?} has more than one blocked evaluation")]
+    BlockedTwice(JobKey),
+    #[error("the derived look-ups disagree with the entities")]
+    IndexesAdrift,
+}
+
+impl State {
+    pub fn check_invariants(&self) -> Result<(), Violation> {
+        self.check_nodes()?;
+        self.check_slots()?;
+        let mut blocked = BTreeSet::new();
+        for eval in self.evals.values().filter(|eval| eval.status == EvalStatus::Blocked) {
+            if !blocked.insert(&eval.job) {
+                return Err(Violation::BlockedTwice(eval.job.clone()));
+            }
+        }
+        let rebuilt = Self::from_entities(self.scope, self.entities());
+        if rebuilt.indexes == self.indexes { Ok(()) } else { Err(Violation::IndexesAdrift) }
+    }
+
+    fn check_nodes(&self) -> Result<(), Violation> {
+        for node in self.nodes.values() {
+            let (mut used, mut ports, mut given_since_profile) = (Resources::default(), BTreeSet::new(), false);
+            for alloc in self.live_allocs_on(node.id) {
+                used = used + alloc.resources;
+                given_since_profile |= alloc.created.index > node.profile_index;
+                if let Some(shared) = alloc.ports.iter().find(|assigned| !ports.insert(assigned.port)) {
+                    return Err(Violation::PortShared(node.id, shared.port));
+                }
+                if !node.is_ready() && alloc.created.index > node.liveness_changed.index {
+                    return Err(Violation::PlacedOnClosedNode(alloc.id));
+                }
+            }
+            // A node may shrink under what it already runs, but then it is given nothing more.
+            if given_since_profile && node.profile.allocatable().lacks(used).is_some() {
+                return Err(Violation::Overcommitted(node.id));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_slots(&self) -> Result<(), Violation> {
+        let mut filled = BTreeMap::new();
+        for alloc in self.allocs.values() {
+            let (Some(version), Some(_)) = (self.versions.get(alloc.job_index), self.nodes.get(alloc.node)) else {
+                return Err(Violation::Dangling(alloc.id));
+            };
+            let node = version.spec.kind.runs_on_every_node().then_some(alloc.node);
+            if alloc.fills_slot()
+                && let Some(other) = filled.insert((&alloc.job, &alloc.group, alloc.slot, node), alloc.id)
+            {
+                return Err(Violation::SlotShared(other, alloc.id));
+            }
+        }
+        Ok(())
+    }
+}

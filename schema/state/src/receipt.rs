@@ -1,0 +1,62 @@
+//! What the recorder remembers of each sender, so that a resent command takes effect once.
+
+use std::collections::VecDeque;
+
+use drayman_events::{
+    Origin, Refused, Sender, Span,
+    record::Entry,
+    wire::{Answer, MAX_REQUEST_COMMANDS},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Stamp, State};
+
+/// Far longer than any process goes on resending one request while the log grows.
+const SESSION_MEMORY: Span = Span::from_secs(3600);
+/// These stay whatever their age, so that a clock step forgets nobody who is still talking.
+const SESSIONS_ALWAYS_KEPT: usize = 64;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub(crate) sender: Sender,
+    last_number: u64,
+    last: Stamp,
+    /// Among the commands that the sender may still ask about.
+    refusals: VecDeque<(u64, Refused)>,
+}
+
+impl State {
+    /// The answer to a command that the log already holds.
+    pub fn earlier_answer(&self, origin: Origin) -> Option<Answer> {
+        let receipt = self.receipts.get(origin.sender).filter(|receipt| origin.number <= receipt.last_number)?;
+        let refusal = receipt.refusals.iter().find(|(number, _)| *number == origin.number);
+        Some(Answer { index: receipt.last.index, refused: refusal.map(|(_, refused)| refused.clone()) })
+    }
+
+    pub(crate) fn note_receipt(&mut self, entry: &Entry) {
+        let Origin { sender, number } = entry.origin;
+        let last = Stamp { index: self.index(), time: entry.time };
+        if self.receipts.get(sender).is_none() {
+            if matches!(sender, Sender::Session(_)) {
+                self.forget_idle_sessions(last);
+            }
+            let receipt = Receipt { sender, last_number: 0, last, refusals: VecDeque::new() };
+            self.receipts.insert(sender, receipt, last.index);
+        }
+        let Some(receipt) = self.receipts.edit(sender, last.index) else { return };
+        (receipt.last_number, receipt.last) = (number, last);
+        receipt.refusals.retain(|(old, _)| number.saturating_sub(*old) < MAX_REQUEST_COMMANDS as u64);
+        receipt.refusals.extend(entry.refused.clone().map(|refused| (number, refused)));
+    }
+
+    fn forget_idle_sessions(&mut self, now: Stamp) {
+        let sessions = self.receipts.values().take_while(|receipt| matches!(receipt.sender, Sender::Session(_)));
+        let mut sessions: Vec<_> = sessions.map(|receipt| (receipt.last, receipt.sender)).collect();
+        sessions.sort_by_key(|(last, _)| std::cmp::Reverse(last.index));
+        for (last, sender) in sessions.into_iter().skip(SESSIONS_ALWAYS_KEPT) {
+            if now.time.since(last.time) > SESSION_MEMORY {
+                self.receipts.remove(sender, now.index);
+            }
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! One node's share of the state, and the feed that keeps it current.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use drayman_events::{
+    AllocId, Document, Event, Incarnation, Index, Logged, NodeId,
+    codec::{self, DecodeError},
+    wire::{self, SliceHead},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Alloc, JobVersion, Node, Stamp, State};
+
+/// The node, its allocations that have not ended, and their job versions.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slice {
+    pub head: SliceHead,
+    /// `None` until the node has registered.
+    pub node: Option<Arc<Node>>,
+    pub allocs: BTreeMap<AllocId, Arc<Alloc>>,
+    pub versions: BTreeMap<Index, Arc<JobVersion>>,
+}
+
+/// Consecutive events about one node. With no events, it only says where the head is.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Feed {
+    /// The node's last event before these.
+    pub previous: SliceHead,
+    pub items: Vec<FeedItem>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FeedItem {
+    pub logged: Logged,
+    /// The job version that the event needs, if the node does not hold it.
+    pub version: Option<Arc<JobVersion>>,
+}
+
+/// The feed does not continue the slice, which must be fetched whole.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Gap;
+
+impl State {
+    pub fn slice_head(&self, node: NodeId, incarnation: Incarnation) -> SliceHead {
+        SliceHead { incarnation, index: self.nodes.get(node).map_or(Index::ZERO, |node| node.slice_index) }
+    }
+
+    pub fn slice(&self, node: NodeId, incarnation: Incarnation) -> Slice {
+        let allocs: BTreeMap<_, _> = self.live_allocs_on(node).map(|alloc| (alloc.id, Arc::clone(alloc))).collect();
+        let versions = allocs.values().filter_map(|alloc| self.versions.get(alloc.job_index));
+        Slice {
+            head: self.slice_head(node, incarnation),
+            node: self.nodes.get(node).cloned(),
+            versions: versions.map(|version| (version.job_index, Arc::clone(version))).collect(),
+            allocs,
+        }
+    }
+
+    /// What to send to which node for an event that this state has yet to apply.
+    pub fn feed_item(&self, logged: &Logged) -> Option<(NodeId, FeedItem)> {
+        let node = logged.event.about().node?;
+        let needed = match &logged.event {
+            Event::AllocPlaced(event) => Some(event.job_index),
+            Event::AllocUpdated(event) => Some(event.job_index),
+            _ => None,
+        };
+        let version =
+            needed.filter(|index| !self.runs_version_on(node, *index)).and_then(|index| self.versions.get(index));
+        Some((node, FeedItem { logged: logged.clone(), version: version.cloned() }))
+    }
+}
+
+impl Slice {
+    /// Applies what is new in `feed`, and returns those events.
+    pub fn follow(&mut self, feed: Feed) -> Result<Vec<Logged>, Gap> {
+        if feed.previous.incarnation != self.head.incarnation || feed.previous.index > self.head.index {
+            return Err(Gap);
+        }
+        let known = self.head.index;
+        let news = feed.items.into_iter().filter(|item| item.logged.index > known);
+        Ok(news.map(|item| self.evolve(item)).collect())
+    }
+
+    fn evolve(&mut self, FeedItem { logged, version }: FeedItem) -> Logged {
+        let at = Stamp::from(&logged);
+        self.head.index = at.index;
+        self.versions.extend(version.map(|version| (version.job_index, version)));
+        match (&mut self.node, &logged.event) {
+            (Some(node), _) => Arc::make_mut(node).evolve(&logged),
+            (None, Event::NodeRegistered(event)) => self.node = Some(Node::registered(event, at).into()),
+            (None, _) => {}
+        }
+        if let Event::AllocPlaced(event) = &logged.event {
+            self.allocs.insert(event.alloc, Alloc::placed(event, at, None).into());
+        } else if let Some(alloc) = logged.event.about().alloc.and_then(|id| self.allocs.get_mut(&id)) {
+            let (id, earlier) = (alloc.id, alloc.job_index);
+            Arc::make_mut(alloc).evolve(&logged, false);
+            let keeps_version = alloc.job_index == earlier && !alloc.has_ended();
+            if alloc.has_ended() {
+                self.allocs.remove(&id);
+            }
+            if !keeps_version && self.allocs.values().all(|alloc| alloc.job_index != earlier) {
+                self.versions.remove(&earlier);
+            }
+        }
+        logged
+    }
+}
+
+impl FeedItem {
+    fn put(&self, out: &mut Vec<u8>) {
+        let Logged { index, time, actor, cause, event } = &self.logged;
+        codec::put(out, &(index, time, actor, cause, self.version.clone().map(Document)));
+        codec::put_event(out, event);
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        let (index, time, actor, cause, version): (_, _, _, _, Option<Document<_>>) = codec::take(input)?;
+        let logged = Logged { index, time, actor, cause, event: codec::take_event(input)? };
+        Ok(Self { logged, version: version.map(|version| version.0) })
+    }
+}
+
+impl Feed {
+    /// One message, or several where one would be too large.
+    pub fn encode(&self) -> Vec<Vec<u8>> {
+        let mut messages = Vec::new();
+        let (mut message, mut previous) = (wire::encode(&self.previous), self.previous);
+        for item in &self.items {
+            if message.len() >= wire::TARGET_MESSAGE_BYTES {
+                messages.push(std::mem::replace(&mut message, wire::encode(&previous)));
+            }
+            item.put(&mut message);
+            previous.index = item.logged.index;
+        }
+        messages.push(message);
+        messages
+    }
+
+    pub fn decode(mut message: &[u8]) -> Result<Self, DecodeError> {
+        let (previous, mut items) = (wire::take(&mut message)?, Vec::new());
+        while !message.is_empty() {
+            items.push(FeedItem::take(&mut message)?);
+        }
+        Ok(Self { previous, items })
+    }
+}

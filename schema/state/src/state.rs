@@ -1,0 +1,198 @@
+//! The state and the questions that it answers.
+
+use std::{collections::BTreeMap, ops::RangeBounds, sync::Arc};
+
+use drayman_events::{AllocId, Ending, Epoch, EvalId, GroupName, Index, JobKey, NodeId, Role, Sender, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Alloc, AllocStatus, Eval, EvalStatus, FollowUp, JobStatus, JobVersion, Node, Table, Usage,
+    index::{Indexes, OfJob},
+    receipt::Receipt,
+};
+
+/// How much of the log a projection keeps. Each includes those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Scope {
+    Nodes,
+    /// Jobs, evaluations and allocations.
+    Work,
+    /// Which commands have been answered.
+    Decisions,
+    /// What only people read: tasks' recent changes and jobs' source text.
+    Everything,
+}
+
+/// What is true of the cluster as a whole.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cluster {
+    /// The last event applied, and its time.
+    pub index: Index,
+    pub time: Timestamp,
+    pub format_level: u32,
+    pub epochs: BTreeMap<Role, Epoch>,
+}
+
+#[derive(Debug, Clone)]
+pub struct State {
+    pub(crate) scope: Scope,
+    pub(crate) cluster: Cluster,
+    pub(crate) nodes: Table<NodeId, Node>,
+    pub(crate) versions: Table<Index, JobVersion>,
+    pub(crate) evals: Table<EvalId, Eval>,
+    pub(crate) allocs: Table<AllocId, Alloc>,
+    pub(crate) receipts: Table<Sender, Receipt>,
+    pub(crate) indexes: Indexes,
+}
+
+impl State {
+    pub fn new(scope: Scope) -> Self {
+        Self {
+            scope,
+            cluster: Cluster::default(),
+            nodes: Table::default(),
+            versions: Table::default(),
+            evals: Table::default(),
+            allocs: Table::default(),
+            receipts: Table::default(),
+            indexes: Indexes::default(),
+        }
+    }
+
+    pub fn scope(&self) -> Scope {
+        self.scope
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn index(&self) -> Index {
+        self.cluster.index
+    }
+
+    /// Zero if nobody has held the role yet.
+    pub fn epoch(&self, role: Role) -> Epoch {
+        self.cluster.epochs.get(&role).copied().unwrap_or_default()
+    }
+
+    pub fn nodes(&self) -> &Table<NodeId, Node> {
+        &self.nodes
+    }
+
+    /// Every version of every job, by `job_index`.
+    pub fn versions(&self) -> &Table<Index, JobVersion> {
+        &self.versions
+    }
+
+    pub fn evals(&self) -> &Table<EvalId, Eval> {
+        &self.evals
+    }
+
+    pub fn allocs(&self) -> &Table<AllocId, Alloc> {
+        &self.allocs
+    }
+
+    /// The job's newest version, which may be a purged one.
+    pub fn job(&self, key: &JobKey) -> Option<&Arc<JobVersion>> {
+        self.newest(self.indexes.jobs.get(key)?)
+    }
+
+    /// The newest version of each job, in key order, purged ones too.
+    pub fn jobs(&self, keys: impl RangeBounds<JobKey>) -> impl Iterator<Item = &Arc<JobVersion>> {
+        self.indexes.jobs.range(keys).filter_map(|(_, job)| self.newest(job))
+    }
+
+    fn newest(&self, job: &OfJob) -> Option<&Arc<JobVersion>> {
+        self.versions.get(*job.versions.last()?)
+    }
+
+    fn of_job<'a>(&'a self, key: &JobKey) -> impl DoubleEndedIterator<Item = &'a OfJob> + use<'a> {
+        self.indexes.jobs.get(key).into_iter()
+    }
+
+    /// Oldest first, and from before a purge too.
+    pub fn versions_of<'a>(&'a self, key: &JobKey) -> impl DoubleEndedIterator<Item = &'a Arc<JobVersion>> + use<'a> {
+        self.of_job(key).flat_map(|job| &job.versions).filter_map(|index| self.versions.get(*index))
+    }
+
+    pub fn evals_of<'a>(&'a self, key: &JobKey) -> impl Iterator<Item = &'a Arc<Eval>> + use<'a> {
+        self.of_job(key).flat_map(|job| &job.evals).filter_map(|id| self.evals.get(*id))
+    }
+
+    fn open_evals<'a>(&'a self, key: &JobKey) -> impl Iterator<Item = &'a Arc<Eval>> + use<'a> {
+        self.of_job(key).flat_map(|job| &job.open_evals).filter_map(|(_, id)| self.evals.get(*id))
+    }
+
+    /// Oldest first.
+    pub fn pending_evals<'a>(&'a self, key: &JobKey) -> impl Iterator<Item = &'a Arc<Eval>> + use<'a> {
+        self.open_evals(key).filter(|eval| eval.status == EvalStatus::Pending)
+    }
+
+    pub fn blocked_eval(&self, key: &JobKey) -> Option<&Arc<Eval>> {
+        self.open_evals(key).find(|eval| eval.status == EvalStatus::Blocked)
+    }
+
+    pub fn allocs_of<'a>(&'a self, key: &JobKey) -> impl Iterator<Item = &'a Arc<Alloc>> + use<'a> {
+        self.of_job(key).flat_map(|job| &job.allocs).filter_map(|id| self.allocs.get(*id))
+    }
+
+    /// The job's allocations, less those that have both ended and been replaced.
+    pub fn present_allocs_of<'a>(&'a self, key: &JobKey) -> impl Iterator<Item = &'a Arc<Alloc>> + use<'a> {
+        self.of_job(key).flat_map(|job| &job.present_allocs).filter_map(|id| self.allocs.get(*id))
+    }
+
+    /// The allocations that fill a slot: on one node, or on any.
+    pub fn filling<'a>(
+        &'a self,
+        key: &JobKey,
+        group: &GroupName,
+        slot: u32,
+        node: Option<NodeId>,
+    ) -> impl Iterator<Item = AllocId> + use<'a> {
+        let first = (group.clone(), slot, node.unwrap_or(NodeId::MIN), AllocId::MIN);
+        let last = (group.clone(), slot, node.unwrap_or(NodeId::MAX), AllocId::MAX);
+        let filled = self.indexes.jobs.get(key).map(|job| job.filled_slots.range(first..=last));
+        filled.into_iter().flatten().map(|(.., id)| *id)
+    }
+
+    pub fn allocs_on(&self, node: NodeId) -> impl Iterator<Item = &Arc<Alloc>> {
+        self.indexes.nodes.get(&node).into_iter().flat_map(|node| &node.allocs).filter_map(|id| self.allocs.get(*id))
+    }
+
+    /// The node's allocations that have not ended.
+    pub fn live_allocs_on(&self, node: NodeId) -> impl Iterator<Item = &Arc<Alloc>> {
+        let live = self.indexes.nodes.get(&node).into_iter().flat_map(|node| &node.live_allocs);
+        live.filter_map(|(_, id)| self.allocs.get(*id))
+    }
+
+    pub fn runs_version_on(&self, node: NodeId, job_index: Index) -> bool {
+        let of_version = (job_index, AllocId::MIN)..=(job_index, AllocId::MAX);
+        self.indexes.nodes.get(&node).is_some_and(|node| node.live_allocs.range(of_version).next().is_some())
+    }
+
+    pub fn usage(&self, node: NodeId) -> &Usage {
+        static UNUSED: Usage = Usage {
+            resources: drayman_events::Resources { cpu_mhz: 0, memory_mb: 0, disk_mb: 0 },
+            ports: std::collections::BTreeSet::new(),
+        };
+        self.indexes.nodes.get(&node).map_or(&UNUSED, |node| &node.usage)
+    }
+
+    pub fn job_status(&self, job: &JobVersion) -> JobStatus {
+        let key = job.spec.key();
+        let mut due = self.open_evals(&key).next().is_some() || job.spec.kind == drayman_events::job::JobKind::System;
+        for alloc in self.present_allocs_of(&key) {
+            let awaits_successor = alloc.replaced_by.is_none()
+                && alloc.stop.is_none()
+                && alloc.job_index == job.job_index
+                && alloc.follow_up != Some(FollowUp::Never);
+            match alloc.status() {
+                AllocStatus::Pending | AllocStatus::Running => return JobStatus::Running,
+                AllocStatus::Ended(Ending::Succeeded) => {}
+                AllocStatus::Ended(Ending::Failed | Ending::Stopped) | AllocStatus::Lost => due |= awaits_successor,
+            }
+        }
+        if due && job.stopped.is_none() { JobStatus::Pending } else { JobStatus::Dead }
+    }
+}

@@ -1,0 +1,1 @@
+//! What every service shares: the log reader, checkpoints, commands, epochs and telemetry.

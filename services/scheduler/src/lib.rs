@@ -1,0 +1,1 @@
+//! Makes allocations match jobs.

@@ -1,0 +1,1 @@
+//! Starts real clusters for end-to-end tests and benchmarks.
