@@ -1,0 +1,127 @@
+//! Walks one file, and applies each key as `keys` says.
+
+use std::collections::BTreeSet;
+
+use drayman_hcl::{Entry, Name, Node, Place, Report, Value, did_you_mean, nearest, quote};
+
+use crate::{
+    Config,
+    keys::{Key, Section, TOP},
+    values,
+};
+
+/// Returns the place where the file last moved the range of dynamic ports.
+pub(crate) fn file(file: &Node, config: &mut Config, report: &mut Report<'_>) -> Option<Place> {
+    let mut walk = Walk { config, report, seen: BTreeSet::new(), ports_set_at: None };
+    walk.section(&TOP, "", file);
+    walk.ports_set_at
+}
+
+struct Walk<'a, 'source> {
+    config: &'a mut Config,
+    report: &'a mut Report<'source>,
+    /// The paths of the keys met so far in this file.
+    seen: BTreeSet<String>,
+    ports_set_at: Option<Place>,
+}
+
+/// `plugin "raw_exec" { ... }` is short for `plugin { raw_exec { ... } }`.
+fn unlabelled(entry: &Entry) -> Node {
+    let nest = |node: Node, label: &Name| Node {
+        place: label.place,
+        value: Value::Object(vec![Entry { key: label.clone(), labels: None, node }]),
+    };
+    // No section is deeper than this, so further labels could only add to an error.
+    entry.labels.iter().flatten().take(4).collect::<Vec<_>>().into_iter().rfold(entry.node.clone(), nest)
+}
+
+impl Walk<'_, '_> {
+    fn mismatch(&mut self, path: &str, node: &Node, wanted: &str) {
+        if node.value != Value::Invalid {
+            self.report.error(node.place, format!("`{path}` must be {wanted}, not {}", node.value.describe()));
+        }
+    }
+
+    /// The members of a block. JSON may write a block as a list of objects.
+    fn members<'n>(&mut self, path: &str, node: &'n Node) -> Vec<&'n Entry> {
+        match &node.value {
+            Value::Object(entries) => entries.iter().filter(|entry| entry.node.value != Value::Null).collect(),
+            Value::List(items) => items.iter().flat_map(|item| self.members(path, item)).collect(),
+            _ => {
+                self.mismatch(if path.is_empty() { "the configuration" } else { path }, node, "a block");
+                Vec::new()
+            }
+        }
+    }
+
+    fn section(&mut self, section: &Section, outer: &str, node: &Node) {
+        for entry in self.members(outer, node) {
+            let name = entry.key.text.as_str();
+            let path = if outer.is_empty() { name.to_owned() } else { format!("{outer}.{name}") };
+            match section.keys.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+                Some((_, key)) => self.key(*key, &path, entry),
+                None => self.other(section, outer, path, &entry.key),
+            }
+        }
+    }
+
+    fn key(&mut self, key: Key, path: &str, entry: &Entry) {
+        let (node, place) = (&unlabelled(entry), entry.key.place);
+        let ports = self.config.client.dynamic_ports;
+        let outcome = match key {
+            Key::Section(section) => return self.section(section, path, node),
+            Key::Meta => return self.meta(path, node),
+            Key::Set(set) => set(self.config, &node.value),
+            Key::Role => values::flag(&node.value).map(|enabled| {
+                if !enabled {
+                    self.report.warning(place, format!("`{path}` has no meaning here: the command chooses what runs"));
+                }
+            }),
+            Key::Protection(what) => values::flag(&node.value).map(|enabled| {
+                if enabled {
+                    let help = "turn it off only if the cluster may run without this protection";
+                    self.report.error(place, format!("`{path}` asks for {what}, which this version lacks")).help(help);
+                }
+            }),
+        };
+        if let Err(wanted) = outcome {
+            self.mismatch(path, node, &wanted);
+        }
+        if !self.seen.insert(path.to_owned()) {
+            self.report.warning(place, format!("`{path}` is set twice in this file; the last value counts"));
+        }
+        if self.config.client.dynamic_ports != ports {
+            self.ports_set_at = Some(node.place);
+        }
+    }
+
+    fn meta(&mut self, path: &str, node: &Node) {
+        for Entry { key, node, .. } in self.members(path, node) {
+            match node.value.to_text().filter(|text| !text.contains('\0')) {
+                _ if key.text.is_empty() || key.text.contains(char::is_control) => {
+                    self.report.error(key.place, format!("{} is not a valid key in `{path}`", quote(&key.text)));
+                }
+                Some(text) => drop(self.config.client.meta.insert(key.text.clone(), text)),
+                None => self.mismatch(&format!("{path}.{}", key.text), node, "text"),
+            }
+        }
+    }
+
+    /// A key that sets nothing.
+    fn other(&mut self, section: &Section, outer: &str, path: String, key: &Name) {
+        let listed = |names: &str| names.split_whitespace().any(|name| name.eq_ignore_ascii_case(&key.text));
+        let ours = || section.keys.iter().map(|(name, _)| *name);
+        let all = ours().chain(section.planned.split_whitespace()).chain(section.foreign.split_whitespace());
+        let meant = nearest(&key.text, all);
+        let help = meant.map_or_else(|| did_you_mean(&key.text, ours()), |meant| did_you_mean(meant, [meant]));
+        let (planned, foreign) = (listed(section.planned), listed(section.foreign));
+        if !(planned || foreign || section.open) {
+            let within = if outer.is_empty() { String::new() } else { format!(" in `{outer}`") };
+            self.report.error(key.place, format!("unknown key {}{within}", quote(&key.text))).help(help);
+        } else if self.seen.insert(path.clone()) {
+            let effect = if planned { "has no effect in this version" } else { "has no meaning here and is ignored" };
+            let warning = self.report.warning(key.place, format!("`{path}` {effect}"));
+            warning.help = (meant.is_some() && !planned && !foreign).then_some(help);
+        }
+    }
+}

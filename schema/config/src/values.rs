@@ -1,0 +1,79 @@
+//! Reading single values. An error says what the value must be.
+
+use std::ops::RangeInclusive;
+
+use drayman_events::{PortRange, Span};
+use drayman_hcl::Value;
+
+pub(crate) type Read<T> = Result<T, String>;
+
+/// Empty text is `None`: as in Nomad, it leaves the setting as it was.
+pub(crate) fn text(value: &Value) -> Read<Option<String>> {
+    let text = value.to_text().filter(|text| !text.contains(char::is_control));
+    text.map(|text| Some(text).filter(|text| !text.is_empty()))
+        .ok_or_else(|| "text without control characters".to_owned())
+}
+
+pub(crate) fn datacenter(value: &Value) -> Read<Option<String>> {
+    match text(value)? {
+        Some(name) if name.contains('*') => Err("a name without `*`".to_owned()),
+        name => Ok(name),
+    }
+}
+
+pub(crate) fn node_pool(value: &Value) -> Read<Option<String>> {
+    let allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_".contains(letter);
+    match text(value)? {
+        Some(name) if name == drayman_events::job::ALL_POOLS => Err("one pool that the node can join".to_owned()),
+        Some(name) if name.len() > 128 || !name.chars().all(allowed) => {
+            Err("at most 128 letters, digits, `-` and `_`".to_owned())
+        }
+        name => Ok(name),
+    }
+}
+
+pub(crate) fn flag(value: &Value) -> Read<bool> {
+    match value.to_text().map(|text| text.to_lowercase()).as_deref() {
+        Some("true" | "t" | "1") => Ok(true),
+        Some("false" | "f" | "0") => Ok(false),
+        _ => Err("true or false".to_owned()),
+    }
+}
+
+fn number<T: TryFrom<i64>>(value: &Value, range: RangeInclusive<i64>) -> Read<T> {
+    let number = value.to_integer().filter(|number| range.contains(number)).and_then(|number| number.try_into().ok());
+    number.ok_or_else(|| format!("a whole number from {} to {}", range.start(), range.end()))
+}
+
+/// Megabytes or megahertz.
+pub(crate) fn amount(value: &Value) -> Read<u64> {
+    number(value, 0..=1_000_000_000_000)
+}
+
+/// Zero asks for the measured amount.
+pub(crate) fn total(value: &Value) -> Read<Option<u64>> {
+    Ok(Some(amount(value)?).filter(|amount| *amount > 0))
+}
+
+pub(crate) fn port(value: &Value) -> Read<u16> {
+    number(value, 1..=u16::MAX.into())
+}
+
+pub(crate) fn span(value: &Value) -> Read<Span> {
+    value.to_text().and_then(|text| text.parse().ok()).ok_or_else(|| "a duration such as \"30s\"".to_owned())
+}
+
+pub(crate) fn positive_span(value: &Value) -> Read<Span> {
+    Some(span(value)?).filter(|span| *span > Span::ZERO).ok_or_else(|| "longer than zero".to_owned())
+}
+
+pub(crate) fn port_ranges(value: &Value) -> Read<Vec<PortRange>> {
+    let range = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        let (first, last) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+        (0 < first && first <= last).then_some(PortRange { first, last })
+    };
+    let ranges =
+        value.to_text().and_then(|text| text.split(',').filter(|part| !part.trim().is_empty()).map(range).collect());
+    ranges.ok_or_else(|| "ports and ranges from 1 to 65535, such as \"22,8000-8100\"".to_owned())
+}

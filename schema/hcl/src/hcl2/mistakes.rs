@@ -1,0 +1,87 @@
+//! Turns the parser's complaint into the mistake that most likely caused it.
+
+use hcl_edit::parser::Error;
+
+use crate::{Place, Report, Source, syntax};
+
+pub(super) fn explain(source: &Source, error: &Error, report: &mut Report<'_>) {
+    let (offset, complaint) = (source.letter_at(error.location().offset()).start, error.message());
+    if syntax::report_stray_letter(source, offset, report) {
+        return;
+    }
+    let line = source.line_at(offset);
+    let (before, after) = source.slice(line).split_at(offset - line.start);
+    let whole = Place { start: line.end - source.slice(line).trim_start().len(), end: line.end };
+    let here = source.letter_at(offset);
+    let statement = source.slice(whole);
+    let quoted_key = |text: &str| {
+        let key = text.trim_start().strip_prefix('"').and_then(|rest| rest.split_once('"'));
+        key.is_some_and(|(_, rest)| rest.trim_start().starts_with('='))
+    };
+    let in_interpolation = before.rfind("${").is_some_and(|at| !before[at..].contains('}'));
+    let first_quoted_key = if after.is_empty() { source.text()[offset..].trim_start() } else { after };
+
+    let (place, problem, help) = if complaint.contains("nested levels") {
+        (here, syntax::too_deep(), None)
+    } else if complaint.contains("redefined attribute") {
+        (whole, "this key is set twice in one block".to_owned(), None)
+    } else if complaint.contains("escape sequence") {
+        (here, "this is not a valid escape".to_owned(), Some(r"write \\ for a backslash"))
+    } else if complaint.contains("block body") && quoted_key(first_quoted_key) {
+        let at = source.text().len() - source.text()[offset..].trim_start().len();
+        let help = "drop the quotes, or assign an object: meta = { \"a.b\" = \"c\" }";
+        (source.letter_at(at), "a quoted key in a block is HCL1".to_owned(), Some(help))
+    } else if after.starts_with("${") {
+        (here, "`${...}` outside quotes is HCL1".to_owned(), Some("put it in double quotes"))
+    } else if in_interpolation {
+        let help = "write `$${` to pass `${` on, as to a shell";
+        (here, "the text after `${` is not an HCL expression".to_owned(), Some(help))
+    } else if after.trim_start().starts_with(',') && !complaint.contains("expression") {
+        (here, "a comma between the keys of a block is HCL1".to_owned(), Some("put each key on its own line"))
+    } else if let Some(place) = unclosed_string(source, line.end) {
+        (place, syntax::UNCLOSED_STRING.to_owned(), None)
+    } else if complaint.contains("heredoc end") {
+        (here, "a heredoc is never closed".to_owned(), Some("end it with its marker on a line of its own"))
+    } else if complaint.contains("block body") && source.text()[offset..].trim().is_empty() {
+        (here, "the file ends inside a block".to_owned(), Some("a `}` is missing"))
+    } else if complaint.contains("block body") && before.contains('{') && !statement.starts_with('}') {
+        let help = "put each key and block on its own line";
+        (here, "a block on one line may hold only one key".to_owned(), Some(help))
+    } else {
+        (here, format!("invalid HCL: {complaint}"), None)
+    };
+    report.error(place, problem).help = help.map(str::to_owned);
+}
+
+/// The parser lets a string run over lines, so it complains at the next quote. This finds where the string began.
+fn unclosed_string(source: &Source, until: usize) -> Option<Place> {
+    let (mut start, mut heredoc) = (0, None);
+    for line in source.text()[..until].split_inclusive('\n') {
+        let here = start;
+        start += line.len();
+        if let Some(marker) = heredoc {
+            heredoc = (line.trim() != marker).then_some(marker);
+            continue;
+        }
+        let (mut opened, mut escaped) = (None, false);
+        for (at, letter) in line.char_indices() {
+            let rest = &line[at..];
+            match (opened, letter) {
+                (None, '"') => opened = Some(at),
+                (Some(_), '"') if !escaped => opened = None,
+                (None, '/') if rest.starts_with("/*") => return None,
+                (None, '#' | '/') if letter == '#' || rest.starts_with("//") => break,
+                (None, '<') if rest.starts_with("<<") => {
+                    heredoc = Some(rest.trim_start_matches(['<', '-']).trim());
+                    break;
+                }
+                _ => {}
+            }
+            escaped = letter == '\\' && !escaped;
+        }
+        if let Some(at) = opened {
+            return Some((here + at..start).into());
+        }
+    }
+    None
+}

@@ -1,0 +1,51 @@
+//! Putting users' text into messages.
+
+const LONGEST_QUOTE: usize = 80;
+
+/// `text` in quotes, shortened if long, with control characters escaped.
+pub fn quote(text: &str) -> String {
+    match text.char_indices().nth(LONGEST_QUOTE) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// The known name that `name` is most likely a misspelling of.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    if name.len() > LONGEST_QUOTE {
+        return None;
+    }
+    let fold = |name: &str| name.to_lowercase().replace(['_', '-'], "");
+    let name = fold(name);
+    let score = |known: &'a str| {
+        let folded = fold(known);
+        let distance = strsim::damerau_levenshtein(&name, &folded);
+        let shorter = name.len().min(folded.len());
+        let abbreviated = shorter >= 3 && (folded.starts_with(&name) || name.starts_with(&folded));
+        (distance <= name.len().max(folded.len()) / 3 || abbreviated).then_some((distance, known))
+    };
+    known.into_iter().filter_map(score).min_by_key(|(distance, _)| *distance).map(|(_, known)| known)
+}
+
+/// Help for a name that is not known: the nearest one, or else all of them.
+pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    match nearest(name, known.iter().copied()) {
+        Some(nearest) => format!("did you mean {nearest:?}?"),
+        None => format!("expected one of: {}", known.join(", ")),
+    }
+}
+
+/// Escapes whatever could move a terminal's cursor or reorder its text.
+pub(crate) fn printable(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for letter in text.chars() {
+        let reorders = matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if (letter.is_control() && letter != '\t') || reorders {
+            out.extend(letter.escape_default());
+        } else {
+            out.push(letter);
+        }
+    }
+    out
+}

@@ -1,0 +1,192 @@
+//! Typed access to one block of a shaped tree. A value that is wrong is reported, and reads as unset.
+
+use std::{cell::RefCell, collections::BTreeMap, fmt::Display, ops::RangeInclusive};
+
+use drayman_events::Span;
+use drayman_hcl::{Node, Place, Report, Value, did_you_mean, quote};
+
+use crate::{
+    Format,
+    schema::{Field, Kind, Table},
+};
+
+pub(super) struct View<'a, 'source> {
+    pub node: &'a Node,
+    pub table: &'static Table,
+    /// Starts every message.
+    pub context: String,
+    pub format: Format,
+    pub report: &'a RefCell<&'a mut Report<'source>>,
+}
+
+impl<'a> View<'a, '_> {
+    fn field(&self, key: &str) -> Option<&'static Field> {
+        let field = self.table.fields.iter().find(|field| field.api == key);
+        debug_assert!(field.is_some(), "{} has no field {key}", self.table.noun);
+        field
+    }
+
+    pub fn title(&self, key: &str) -> String {
+        self.field(key).map(|field| field.title(self.format)).unwrap_or_default()
+    }
+
+    pub fn get(&self, key: &str) -> Option<&'a Node> {
+        let key = self.field(key)?.api;
+        self.node.entries().iter().find(|entry| entry.key.text == key).map(|entry| &entry.node)
+    }
+
+    /// The value's place, or else the block's.
+    pub fn place(&self, key: &str) -> Place {
+        self.get(key).map(|node| node.place).filter(|place| *place != Place::default()).unwrap_or(self.node.place)
+    }
+
+    /// Whether an error has been reported about this value's form.
+    pub fn is_invalid(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|node| node.value == Value::Invalid)
+    }
+
+    pub fn error_at(&self, place: Place, problem: impl Display, help: Option<String>) {
+        self.report.borrow_mut().error(place, format!("{}{problem}", self.context)).help = help;
+    }
+
+    /// `problem` follows the field's name.
+    pub fn error(&self, key: &str, problem: impl Display) {
+        if !self.is_invalid(key) {
+            self.error_at(self.place(key), format_args!("{} {problem}", self.title(key)), None);
+        }
+    }
+
+    pub fn warn(&self, key: &str, problem: impl Display) {
+        self.report.borrow_mut().warning(self.place(key), format!("{}{} {problem}", self.context, self.title(key)));
+    }
+
+    /// Empty text is unset.
+    pub fn text(&self, key: &str) -> Option<&'a str> {
+        self.get(key).and_then(text).filter(|text| !text.is_empty())
+    }
+
+    pub fn required_text(&self, key: &str) -> Option<&'a str> {
+        if self.text(key).is_none() {
+            self.error(key, "is missing");
+        }
+        self.text(key)
+    }
+
+    pub fn texts(&self, key: &str) -> Vec<String> {
+        self.get(key).into_iter().flat_map(Node::items).filter_map(text).map(str::to_owned).collect()
+    }
+
+    /// Keys become the names of environment variables.
+    pub fn map(&self, key: &str) -> BTreeMap<String, String> {
+        let mut map = BTreeMap::new();
+        for entry in self.get(key).into_iter().flat_map(Node::entries) {
+            let name = &entry.key.text;
+            if name.is_empty() || name.contains(|letter: char| letter == '=' || letter.is_control()) {
+                let problem = format_args!("{} in {} is not a valid key", quote(name), self.title(key));
+                self.error_at(
+                    entry.key.place,
+                    problem,
+                    Some("a key is not empty, and has no `=` or control character".into()),
+                );
+            }
+            map.extend(text(&entry.node).map(|value| (name.clone(), value.to_owned())));
+        }
+        map
+    }
+
+    pub fn flag(&self, key: &str) -> Option<bool> {
+        self.get(key)?.value.to_bool()
+    }
+
+    pub fn integer(&self, key: &str) -> Option<i64> {
+        self.get(key)?.value.to_integer()
+    }
+
+    pub fn number<T: TryFrom<i64> + PartialOrd + Display>(&self, key: &str, range: RangeInclusive<T>) -> Option<T> {
+        let given = self.integer(key)?;
+        let number = T::try_from(given).ok().filter(|number| range.contains(number));
+        if number.is_none() {
+            self.error(key, format_args!("must be from {} to {}, not {given}", range.start(), range.end()));
+        }
+        number
+    }
+
+    pub fn span(&self, key: &str) -> Option<Span> {
+        let span = Span::from_nanos(self.integer(key)?.unsigned_abs());
+        if span > Span::ZERO && span < Span::from_millis(1) {
+            self.warn(key, format_args!("is only {span}: a number without a unit counts nanoseconds"));
+        }
+        Some(span)
+    }
+
+    pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Option<T> {
+        let given = self.text(key)?;
+        let choice = choices.iter().find(|(name, _)| *name == given).map(|(_, choice)| *choice);
+        if choice.is_none() {
+            self.reject(key, given, choices.iter().map(|(name, _)| *name));
+        }
+        choice
+    }
+
+    pub fn reject<'k>(&self, key: &str, given: &str, known: impl IntoIterator<Item = &'k str>) {
+        let problem = format_args!("{} is not a valid {}", quote(given), self.title(key));
+        self.error_at(self.place(key), problem, Some(did_you_mean(given, known)));
+    }
+
+    pub fn blocks(&self, key: &str) -> Vec<Self> {
+        let (table, nodes) = match (self.field(key).map(|field| field.kind), self.get(key)) {
+            (Some(Kind::Block(table)), Some(node)) => (table, std::slice::from_ref(node)),
+            (Some(Kind::Blocks(table)), Some(node)) => (table, node.items()),
+            _ => return Vec::new(),
+        };
+        let open = |node| {
+            let view = Self { node, table, context: String::new(), ..*self };
+            let view =
+                Self { context: table.context(&self.context, table.label.and_then(|key| view.text(key))), ..view };
+            for field in table.fields.iter().filter(|field| matches!(field.kind, Kind::Obsolete)) {
+                if view.get(field.api).is_some() && view.integer(field.api) != Some(0) {
+                    view.warn(field.api, "is obsolete and has no effect");
+                }
+            }
+            view
+        };
+        nodes.iter().filter(|node| node.value != Value::Invalid).map(open).collect()
+    }
+
+    pub fn block(&self, key: &str) -> Option<Self> {
+        self.blocks(key).pop()
+    }
+
+    /// Like [`Self::blocks`], for those that need at least one, each with a name of its own.
+    pub fn named_blocks(&self, key: &str) -> Vec<Self> {
+        if self.get(key).is_none_or(|node| node.items().is_empty()) {
+            self.error(key, format_args!("is missing: a {} needs at least one", self.table.noun));
+        }
+        let blocks = self.blocks(key);
+        let mut seen = std::collections::BTreeSet::new();
+        for block in blocks.iter().filter(|block| block.text("Name").is_some_and(|name| !seen.insert(name))) {
+            block.error_at(block.place("Name"), format_args!("another {} has this name", block.table.noun), None);
+        }
+        blocks
+    }
+
+    /// The block's name, which will be part of paths and of the names of variables.
+    pub fn name(&self) -> &'a str {
+        const LONGEST: usize = 128;
+        let Some(key) = self.table.label else { return "" };
+        let Some(name) = self.required_text(key) else { return "" };
+        if name.len() > LONGEST {
+            self.error(key, format_args!("has {} bytes, and the limit is {LONGEST}", name.len()));
+        } else if name == "." || name.contains("..") || name.contains(['/', '\\']) || name.contains(char::is_control) {
+            self.error(
+                key,
+                format_args!("{} must not be `.` or hold `..`, a slash or a control character", quote(name)),
+            );
+        }
+        name
+    }
+}
+
+fn text(node: &Node) -> Option<&str> {
+    if let Value::String(text) = &node.value { Some(text) } else { None }
+}

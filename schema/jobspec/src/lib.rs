@@ -1,0 +1,96 @@
+//! Nomad job files and API objects to validated jobs, and back.
+//!
+//! `schema` describes every block and key once. `shape` uses it to turn HCL or JSON into one tree with the API's
+//! names and types, `build` fills in defaults and checks the rules, and `api` writes a job out again.
+
+mod api;
+mod build;
+mod schema;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+use drayman_events::Job;
+pub use drayman_hcl::Diagnostics;
+use drayman_hcl::{Node, Report, Source};
+
+pub use api::to_api;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Hcl,
+    Json,
+}
+
+impl Format {
+    /// As a submission names it.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Hcl => "hcl2",
+            Self::Json => "json",
+        }
+    }
+}
+
+/// A job file whose syntax, keys and types are right.
+#[derive(Debug, Clone)]
+pub struct Parsed {
+    /// The job object as the file gives it, without defaults.
+    pub api: serde_json::Value,
+    pub format: Format,
+    source: Source,
+    tree: Node,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Validated {
+    pub job: Job,
+    pub warnings: Vec<String>,
+}
+
+/// Reads HCL2, or the API's JSON with or without its `Job` wrapper.
+pub fn parse(file_name: &str, source: &[u8]) -> Result<Parsed, Diagnostics> {
+    let source = Source::decode(file_name, source)?;
+    let mut report = Report::new(Some(&source));
+    let parsed = read(&source, &mut report);
+    report.finish_with(parsed).map(|(parsed, _)| parsed)
+}
+
+/// [`parse`] and [`Parsed::validate`] in one pass, so that every kind of error is reported together.
+pub fn load(file_name: &str, source: &[u8]) -> Result<(Parsed, Validated), Diagnostics> {
+    let source = Source::decode(file_name, source)?;
+    let mut report = Report::new(Some(&source));
+    let both = read(&source, &mut report).map(|parsed| (parsed.build(&mut report), parsed));
+    let ((job, parsed), warnings) = report.finish_with(both)?;
+    Ok((parsed, Validated { job, warnings: warnings.messages() }))
+}
+
+/// Checks the `Job` object of an API request, and fills in its defaults.
+pub fn from_api(job: &serde_json::Value) -> Result<Validated, Diagnostics> {
+    let mut report = Report::new(None);
+    let tree = shape::api_job(&job.into(), &mut report);
+    let job = tree.map(|tree| build::job(&tree, Format::Json, 0, &mut report));
+    report.finish_with(job).map(|(job, warnings)| Validated { job, warnings: warnings.messages() })
+}
+
+impl Parsed {
+    /// Like [`from_api`], with errors that point into the file.
+    pub fn validate(&self) -> Result<Validated, Diagnostics> {
+        let mut report = Report::new(Some(&self.source));
+        let job = self.build(&mut report);
+        Ok(Validated { job, warnings: report.finish()?.messages() })
+    }
+
+    fn build(&self, report: &mut Report<'_>) -> Job {
+        build::job(&self.tree, self.format, self.source.text().len(), report)
+    }
+}
+
+fn read(source: &Source, report: &mut Report<'_>) -> Option<Parsed> {
+    let (format, tree) = if source.is_json() {
+        (Format::Json, shape::json_file(&drayman_hcl::read_json(source, report)?, report)?)
+    } else {
+        (Format::Hcl, shape::hcl_file(&drayman_hcl::read_hcl2(source, report)?, report)?)
+    };
+    Some(Parsed { api: tree.to_json(), format, source: source.clone(), tree })
+}
