@@ -1,1 +1,129 @@
+use drayman_events::{PortRange, Resources, Span};
 
+use crate::*;
+
+fn read(texts: &[&str]) -> Result<Loaded, Diagnostics> {
+    load(&texts.iter().zip('a'..).map(|(text, name)| (name.to_string(), text.as_bytes().to_vec())).collect::<Vec<_>>())
+}
+
+const FULL: &str = r#"
+name = "web-1"
+datacenter = "eu"
+data_dir = "/var/lib/drayman"
+client {
+  enabled = true
+  node_class = "big"
+  node_pool = "edge"
+  meta { "a.b" = "c", rack = 7 }
+  cpu_total_compute = 8000
+  memory_total_mb = 4096
+  disk_total_mb = 9000
+  min_dynamic_port = 40000
+  max_dynamic_port = 41000
+  network_interface = "lo"
+  max_kill_timeout = "1m"
+  reserved {
+    cpu = 1
+    memory = 2
+    disk = 3
+    reserved_ports = "22, 80-90"
+  }
+}
+server {
+  heartbeat_grace = "1s"
+  min_heartbeat_ttl = "2s"
+}
+plugin "raw_exec" { config { enabled = true } }
+"#;
+
+#[test]
+fn every_setting_is_read() {
+    let client = Client {
+        meta: [("a.b", "c"), ("rack", "7")].map(|(key, value)| (key.into(), value.into())).into(),
+        node_class: "big".into(),
+        node_pool: "edge".into(),
+        cpu_total_compute: Some(8000),
+        memory_total_mb: Some(4096),
+        disk_total_mb: Some(9000),
+        reserved: Resources { cpu_mhz: 1, memory_mb: 2, disk_mb: 3 },
+        reserved_ports: vec![PortRange { first: 22, last: 22 }, PortRange { first: 80, last: 90 }],
+        dynamic_ports: PortRange { first: 40_000, last: 41_000 },
+        network_interface: Some("lo".into()),
+        max_kill_timeout: Some(Span::from_secs(60)),
+    };
+    let config = Config {
+        name: Some("web-1".into()),
+        datacenter: "eu".into(),
+        data_dir: Some("/var/lib/drayman".into()),
+        client,
+        raw_exec: RawExecPlugin { enabled: Some(true) },
+        server: Server { min_heartbeat_ttl: Span::from_secs(2), heartbeat_grace: Span::from_secs(1) },
+    };
+    assert_eq!(read(&[FULL]), Ok(Loaded { config, warnings: Diagnostics::default() }));
+    assert_eq!(read(&["", "{}"]).unwrap().config, Config::default());
+}
+
+#[test]
+fn later_files_override_key_by_key() {
+    let later = r#"{"name": "web-2", "client": [{"meta": {"rack": "8", "os": "x"}, "reserved": {"cpu": 9}}],
+        "plugin": [{"raw_exec": [{"config": [{"enabled": false}]}]}]}"#;
+    let mut expected = read(&[FULL]).unwrap().config;
+    (expected.name, expected.client.reserved.cpu_mhz, expected.raw_exec.enabled) =
+        (Some("web-2".into()), 9, Some(false));
+    expected.client.meta.extend([("rack".into(), "8".into()), ("os".into(), "x".into())]);
+    assert_eq!(read(&[FULL, later]).unwrap().config, expected);
+    assert!(read(&["client { min_dynamic_port = 40000 }", "client { max_dynamic_port = 41000 }"]).is_ok());
+}
+
+#[test]
+fn the_old_option_enables_raw_exec() {
+    let config = read(&[r#"client { options = { "driver.raw_exec.enable" = "1" } }"#]).unwrap().config;
+    assert_eq!(config.raw_exec.enabled, Some(true));
+}
+
+#[test]
+fn a_key_without_effect_gets_one_warning() {
+    let file = "consul { address = \"x\", ssl = true }\nconsul {}\nacl { enabled = false }\n\
+        client { host_volume \"a\" {} }\nplugin \"docker\" {}\nplugin \"rawexec\" {}";
+    let expected = [
+        "a:1:1: `consul` has no meaning here and is ignored",
+        "a:4:10: `client.host_volume` has no effect in this version",
+        "a:5:8: `plugin.docker` has no effect in this version",
+        "a:6:8: `plugin.rawexec` has no meaning here and is ignored; did you mean \"raw_exec\"?",
+    ];
+    assert_eq!(read(&[file]).unwrap().warnings.messages(), expected);
+}
+
+#[test]
+fn the_errors_of_all_files_come_at_once() {
+    let first = "client {\n node_clas = \"x\"\n memory_total_mb = \"1G\"\n reserved { reserved_ports = \"9-1\" }\n node_pool = \"all\"\n}";
+    let files =
+        [first, "acl { enabled = true }\ntls { http = true }", "name = ", "client { min_dynamic_port = 40000 }"];
+    let expected = [
+        "a:2:2: unknown key \"node_clas\" in `client`; did you mean \"node_class\"?",
+        "a:3:20: `client.memory_total_mb` must be a whole number",
+        "a:4:30: `client.reserved.reserved_ports` must be ports",
+        "a:5:14: `client.node_pool` must be one pool",
+        "b:1:7: `acl.enabled` asks for access control",
+        "b:2:7: `tls.http` asks for TLS",
+        "c:1:7: expected a value",
+        "d:1:29: `min_dynamic_port` (40000) is above `max_dynamic_port` (32000)",
+    ];
+    let found = read(&files).unwrap_err().messages();
+    assert!(
+        found.len() == expected.len() && found.iter().zip(expected).all(|(found, start)| found.starts_with(start)),
+        "{found:#?}"
+    );
+}
+
+#[test]
+fn the_configuration_of_a_real_nomad_loads() {
+    for name in ["nomad-client.hcl", "nomad-server.hcl"] {
+        let Ok(text) = std::fs::read_to_string(format!("{}/../../../shared/peer/{name}", env!("CARGO_MANIFEST_DIR")))
+        else {
+            return eprintln!("skipped: there is no ../shared/peer beside the checkout");
+        };
+        let loaded = read(&[&text]).unwrap_or_else(|errors| panic!("{errors}"));
+        assert!(loaded.warnings.to_string().contains("`bind_addr` has no meaning"));
+    }
+}

@@ -30,6 +30,11 @@ impl<'a> Report<'a> {
         self.add(Severity::Warning, self.warnings, place, message.into())
     }
 
+    /// Whether further errors are only counted, so that work on their wording is wasted.
+    pub fn is_full(&self) -> bool {
+        self.errors >= MOST_SHOWN
+    }
+
     fn add(&mut self, severity: Severity, number: usize, place: Place, message: String) -> &mut Diagnostic {
         let found = Diagnostic { severity, message, help: None, location: None };
         if number > MOST_SHOWN {
@@ -44,6 +49,7 @@ impl<'a> Report<'a> {
             if self.errors > 0 { (Severity::Error, self.errors) } else { (Severity::Warning, self.warnings) };
         self.found.retain(|found| found.severity == severity);
         self.found.sort_by_key(|found| found.location.as_ref().map(|at| (at.line, at.column)));
+        self.found.dedup();
         if count > MOST_SHOWN {
             let message = format!("{} more are not shown", count - MOST_SHOWN);
             self.found.push(Diagnostic { severity, message, help: None, location: None });

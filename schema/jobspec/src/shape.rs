@@ -117,6 +117,10 @@ impl Shaper<'_, '_> {
 
     /// Returns the field that was probably meant.
     fn unknown(&mut self, entry: &Entry, table: &Table) -> Option<&'static Field> {
+        if self.report.is_full() {
+            self.report.error(entry.key.place, "unknown key");
+            return None;
+        }
         let (key, format) = (entry.key.text.as_str(), self.format);
         let fields = || table.fields.iter().filter(|field| !field.name(format).is_empty());
         let alias = fields().find(|field| [field.hcl, field.api].iter().any(|name| name.eq_ignore_ascii_case(key)));

@@ -13,7 +13,6 @@ pub(super) fn explain(source: &Source, error: &Error, report: &mut Report<'_>) {
     let (before, after) = source.slice(line).split_at(offset - line.start);
     let whole = Place { start: line.end - source.slice(line).trim_start().len(), end: line.end };
     let here = source.letter_at(offset);
-    let statement = source.slice(whole);
     let quoted_key = |text: &str| {
         let key = text.trim_start().strip_prefix('"').and_then(|rest| rest.split_once('"'));
         key.is_some_and(|(_, rest)| rest.trim_start().starts_with('='))
@@ -33,6 +32,11 @@ pub(super) fn explain(source: &Source, error: &Error, report: &mut Report<'_>) {
         (source.letter_at(at), "a quoted key in a block is HCL1".to_owned(), Some(help))
     } else if after.starts_with("${") {
         (here, "`${...}` outside quotes is HCL1".to_owned(), Some("put it in double quotes"))
+    } else if before.contains("<<") && complaint.ends_with("expected newline") {
+        (here, "a heredoc's marker must end its line".to_owned(), Some("delete what follows it, spaces too"))
+    } else if before.trim().is_empty() && after.starts_with('{') {
+        let help = "in HCL it belongs on the line of its block's name, and JSON takes no comment before it";
+        (here, "a line starts with `{`".to_owned(), Some(help))
     } else if in_interpolation {
         let help = "write `$${` to pass `${` on, as to a shell";
         (here, "the text after `${` is not an HCL expression".to_owned(), Some(help))
@@ -44,7 +48,7 @@ pub(super) fn explain(source: &Source, error: &Error, report: &mut Report<'_>) {
         (here, "a heredoc is never closed".to_owned(), Some("end it with its marker on a line of its own"))
     } else if complaint.contains("block body") && source.text()[offset..].trim().is_empty() {
         (here, "the file ends inside a block".to_owned(), Some("a `}` is missing"))
-    } else if complaint.contains("block body") && before.contains('{') && !statement.starts_with('}') {
+    } else if before.contains('{') && (complaint.contains("block body") || complaint.contains("invalid attribute")) {
         let help = "put each key and block on its own line";
         (here, "a block on one line may hold only one key".to_owned(), Some(help))
     } else {

@@ -14,6 +14,9 @@ const ALIASES: [(&str, Operator); 4] = [
     ("set_contains_all", Operator::SetContains),
 ];
 
+/// Once compiled. A short pattern with nested counts could otherwise take megabytes.
+const MAX_REGEXP_BYTES: usize = 64 * 1024;
+
 const NODE_PROPERTIES: [&str; 6] =
     ["node.unique.id", "node.unique.name", "node.datacenter", "node.class", "node.pool", "node.region"];
 
@@ -55,7 +58,11 @@ fn constraint(block: &View<'_, '_>, in_task: bool) -> Option<Constraint> {
         IsSet | IsNotSet => (!value.is_empty()).then(|| format!("has no meaning with the operator {name:?}")),
         _ if value.is_empty() => Some(format!("is missing, and the operator {name:?} needs it")),
         _ if value.starts_with("${") => None,
-        Regexp => regex_lite::Regex::new(value).err().map(|error| format!("is not a regular expression: {error}")),
+        Regexp => regex_lite::RegexBuilder::new(value)
+            .size_limit(MAX_REGEXP_BYTES)
+            .build()
+            .err()
+            .map(|error| format!("is not a regular expression: {error}")),
         Version => requirement(Dialect::Loose),
         Semver => requirement(Dialect::Semver),
         Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual | SetContains | SetContainsAny => None,

@@ -44,7 +44,7 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
             view.error(key, format_args!("{} does not exist: this version has only {only:?}", quote(other)));
         }
     }
-    let reschedule = view.block("Reschedule").map(|block| policy::Reschedule::read(&block, kind)).unwrap_or_default();
+    let reschedule = view.block("Reschedule");
     let job = Job {
         namespace,
         id: id.into(),
@@ -60,7 +60,7 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
         node_pool: node_pool(&view),
         constraints: constraint::all(&view),
         meta: view.map("Meta"),
-        groups: view.named_blocks("TaskGroups").iter().map(|view| group(view, kind, reschedule)).collect(),
+        groups: view.named_blocks("TaskGroups").iter().map(|view| group(view, kind, reschedule.as_ref())).collect(),
     };
     let bytes = serde_json::to_vec(&job).map_or(0, |json| json.len()) + source_bytes;
     if bytes > MAX_JOB_BYTES {
@@ -86,7 +86,7 @@ fn node_pool(job: &View<'_, '_>) -> String {
     pool.to_owned()
 }
 
-fn group(view: &View<'_, '_>, kind: JobKind, inherited: policy::Reschedule) -> Group {
+fn group<'a, 's>(view: &View<'a, 's>, kind: JobKind, inherited: Option<&View<'a, 's>>) -> Group {
     let count = view.number("Count", 0..=MAX_COUNT).unwrap_or(1);
     if kind.runs_on_every_node() && count > 1 {
         view.error("Count", format_args!("must be 0 or 1: a {} job runs once on every node", kind.name()));

@@ -56,79 +56,56 @@ fn too_short(interval: Span, attempts: u32, delay: Span) -> Option<String> {
         .then(|| format!("of {interval} is too short for {attempts} attempts with a delay of {delay}"))
 }
 
-/// A `reschedule` block as written.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Reschedule {
-    unlimited: Option<bool>,
-    attempts: Option<u32>,
-    interval: Option<Span>,
-    delay: Option<Span>,
-    delay_function: Option<DelayFunction>,
-    max_delay: Option<Span>,
-}
-
-impl Reschedule {
-    pub fn read(block: &View<'_, '_>, kind: JobKind) -> Self {
-        let written = Self {
-            unlimited: block.flag("Unlimited"),
-            attempts: block.number("Attempts", 0..=u32::MAX),
-            interval: block.span("Interval"),
-            delay: block.span("Delay"),
-            delay_function: block.choice("DelayFunction", DELAY_FUNCTIONS),
-            max_delay: block.span("MaxDelay"),
-        };
+/// `inherited` is the job's block.
+pub(super) fn reschedule<'a, 's>(
+    group: &View<'a, 's>,
+    kind: JobKind,
+    inherited: Option<&View<'a, 's>>,
+) -> Option<ReschedulePolicy> {
+    let own = group.block("ReschedulePolicy");
+    let blocks = || inherited.into_iter().chain(&own);
+    let Some(default) = default_reschedule(kind) else {
         // Some API clients send every job a policy of zeros.
-        let asks = written.unlimited == Some(true)
-            || written.attempts > Some(0)
-            || [written.interval, written.delay, written.max_delay].iter().any(|span| *span > Some(Span::ZERO));
-        if kind.runs_on_every_node() && asks {
+        let counts = ["Attempts", "Interval", "Delay", "MaxDelay"];
+        let asks = |block: &&View<'_, '_>| {
+            block.flag("Unlimited") == Some(true)
+                || counts.iter().any(|key| block.integer(key).is_some_and(|given| given != 0))
+        };
+        for block in blocks().filter(asks) {
             let problem = format_args!("a {} job runs on every node, so it cannot be rescheduled", kind.name());
             block.error_at(block.node.place, problem, None);
         }
-        written
-    }
-
-    fn over(self, base: ReschedulePolicy) -> ReschedulePolicy {
-        ReschedulePolicy {
-            unlimited: self.unlimited.unwrap_or(base.unlimited),
-            attempts: self.attempts.unwrap_or(base.attempts),
-            interval: self.interval.unwrap_or(base.interval),
-            delay: self.delay.unwrap_or(base.delay),
-            delay_function: self.delay_function.unwrap_or(base.delay_function),
-            max_delay: self.max_delay.unwrap_or(base.max_delay),
-        }
-    }
-}
-
-pub(super) fn reschedule(group: &View<'_, '_>, kind: JobKind, inherited: Reschedule) -> Option<ReschedulePolicy> {
-    let block = group.block("ReschedulePolicy");
-    let own = block.as_ref().map(|block| Reschedule::read(block, kind)).unwrap_or_default();
-    let policy = own.over(inherited.over(default_reschedule(kind)?));
-    let ReschedulePolicy { unlimited, attempts, interval, delay, delay_function, max_delay } = policy;
-    let unsound =
-        block.as_ref().is_some_and(|block| block.table.fields.iter().any(|field| block.is_invalid(field.api)));
-    if unsound || (!unlimited && attempts == 0) {
-        return Some(policy);
-    }
-    let fail = |key, problem: &str| match &block {
-        Some(block) => block.error(key, problem),
-        None => group.error_at(group.node.place, format_args!("in the job's `reschedule`, {key} {problem}"), None),
+        return None;
     };
-    if unlimited && attempts > 0 {
-        fail(
-            "Attempts",
-            &format!("is {attempts} while `unlimited` is true; set `unlimited = false` or `attempts = 0`"),
-        );
-    } else if let Some(problem) = too_short(interval, attempts, delay) {
-        fail("Interval", &problem);
-    }
-    if delay == Span::ZERO {
-        fail("Delay", "must be longer than zero");
-    }
-    if delay_function != DelayFunction::Constant && max_delay > Span::ZERO && max_delay < delay {
-        fail("MaxDelay", &format!("of {max_delay} is shorter than the first delay of {delay}"));
+    let policy = blocks().fold(default, |base, block| ReschedulePolicy {
+        unlimited: block.flag("Unlimited").unwrap_or(base.unlimited),
+        attempts: block.number("Attempts", 0..=u32::MAX).unwrap_or(base.attempts),
+        interval: block.span("Interval").unwrap_or(base.interval),
+        delay: block.span("Delay").unwrap_or(base.delay),
+        delay_function: block.choice("DelayFunction", DELAY_FUNCTIONS).unwrap_or(base.delay_function),
+        max_delay: block.span("MaxDelay").unwrap_or(base.max_delay),
+    });
+    let unsound = blocks().any(|block| block.table.fields.iter().any(|field| block.is_invalid(field.api)));
+    if let Some(block) = blocks().last().filter(|_| !unsound && (policy.unlimited || policy.attempts > 0)) {
+        check_reschedule(block, policy);
     }
     Some(policy)
+}
+
+fn check_reschedule(block: &View<'_, '_>, policy: ReschedulePolicy) {
+    let ReschedulePolicy { unlimited, attempts, interval, delay, delay_function, max_delay } = policy;
+    if unlimited && attempts > 0 {
+        let advice = "set `unlimited = false` or `attempts = 0`";
+        block.error("Attempts", format_args!("is {attempts} while `unlimited` is true; {advice}"));
+    } else if let Some(problem) = too_short(interval, attempts, delay) {
+        block.error("Interval", problem);
+    }
+    if delay == Span::ZERO {
+        block.error("Delay", "must be longer than zero");
+    }
+    if delay_function != DelayFunction::Constant && max_delay > Span::ZERO && max_delay < delay {
+        block.error("MaxDelay", format_args!("of {max_delay} is shorter than the first delay of {delay}"));
+    }
 }
 
 fn default_reschedule(kind: JobKind) -> Option<ReschedulePolicy> {

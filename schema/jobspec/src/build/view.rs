@@ -1,6 +1,11 @@
 //! Typed access to one block of a shaped tree. A value that is wrong is reported, and reads as unset.
 
-use std::{cell::RefCell, collections::BTreeMap, fmt::Display, ops::RangeInclusive};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    ops::RangeInclusive,
+};
 
 use drayman_events::Span;
 use drayman_hcl::{Node, Place, Report, Value, did_you_mean, quote};
@@ -163,7 +168,7 @@ impl<'a> View<'a, '_> {
             self.error(key, format_args!("is missing: a {} needs at least one", self.table.noun));
         }
         let blocks = self.blocks(key);
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         for block in blocks.iter().filter(|block| block.text("Name").is_some_and(|name| !seen.insert(name))) {
             block.error_at(block.place("Name"), format_args!("another {} has this name", block.table.noun), None);
         }
