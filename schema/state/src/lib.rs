@@ -29,3 +29,6 @@ pub use job::{JobStatus, JobVersion, Stopped};
 pub use node::{Liveness, Node};
 pub use state::{Cluster, Scope, State};
 pub use table::{Stamp, Table};
+
+/// Raise this when the entities change in shape or meaning, so that older checkpoints are rebuilt.
+pub const LAYOUT: u32 = 1;

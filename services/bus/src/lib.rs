@@ -1,1 +1,73 @@
-//! What every service shares: the log reader, checkpoints, commands, epochs and telemetry.
+//! What every service shares.
+//!
+//! - [`Bus`] is the NATS connection, and [`Context`] what a service is started with.
+//! - [`LogReader`] reads and verifies the log. [`Follower`] keeps a state current from it, with checkpoints.
+//! - [`CommandClient`] sends commands until they are answered.
+//! - [`hold`] runs a service under an epoch, and stands by while another process has it.
+//! - [`SliceFollower`] is a node's view, which needs no JetStream access.
+//! - [`telemetry`] has logs, metrics and the health check.
+
+mod checkpoint;
+mod commands;
+mod connection;
+mod follower;
+mod reader;
+mod role;
+mod slice;
+mod stream;
+pub mod telemetry;
+
+use std::{
+    path::PathBuf,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use drayman_events::{Span, Timestamp};
+
+pub use self::{
+    checkpoint::Checkpointer,
+    commands::{CommandClient, deliver},
+    connection::{AskError, Bus, MIN_SERVER_VERSION, Unanswered, server_is_usable},
+    follower::{Follower, News, Progress},
+    reader::{Cursor, LogReader, Read, ReadError},
+    role::{Interrupted, Presence, Seat, await_vacancy, hold, is_held},
+    slice::SliceFollower,
+    stream::{AppendError, LogStream},
+    telemetry::{Condition, Health},
+};
+
+/// What a service is started with.
+#[derive(Debug, Clone)]
+pub struct Context {
+    pub bus: Bus,
+    pub health: Health,
+    /// Where the checkpoint goes. Without one, the service replays the log at every start.
+    pub checkpoint: Option<PathBuf>,
+}
+
+/// Wall time, which is for display and recorded deadlines, never for measuring silence.
+pub fn now() -> Timestamp {
+    Timestamp::default() + Span::from(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+}
+
+pub fn random_id<T: From<u128>>() -> T {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).expect("Linux always has random bytes once it has booted");
+    u128::from_be_bytes(bytes).into()
+}
+
+/// A spawned task that ends with its owner.
+#[derive(Debug)]
+struct Owned(tokio::task::JoinHandle<()>);
+
+impl Owned {
+    fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(tokio::spawn(task))
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

@@ -1,1 +1,61 @@
-//! Starts real clusters for end-to-end tests and benchmarks.
+//! Real clusters for end-to-end tests and benchmarks.
+//!
+//! Each [`Sandbox`] has a loopback address and a folder of its own, and ends every process in it when it is dropped.
+
+mod api;
+mod cluster;
+mod process;
+mod sandbox;
+
+use std::time::{Duration, Instant};
+
+pub use self::{
+    api::{Api, Response},
+    cluster::{Cluster, SERVICES},
+    process::{Output, Process, is_alive, signal},
+    sandbox::{Sandbox, tool},
+};
+pub use rustix::process::Signal;
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Asks until there is an answer.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut answer: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(answer) = answer() {
+            return answer;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(100)));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// A job of one `raw_exec` task, `main`, that runs `script` in a shell. `group` and `task` go inside those blocks.
+pub fn shell_job(id: &str, kind: &str, script: &str, group: &str, task: &str) -> String {
+    let script = serde_json::Value::from(script).to_string().replace("${", "$${").replace("%{", "%%{");
+    format!(
+        r#"job "{id}" {{
+  type = "{kind}"
+  group "main" {{
+    {group}
+    task "main" {{
+      driver = "raw_exec"
+      config {{
+        command = "/bin/sh"
+        args    = ["-c", {script}]
+      }}
+      {task}
+    }}
+  }}
+}}
+"#
+    )
+}

@@ -1,0 +1,242 @@
+//! A projection's cache in redb. Missing, damaged or foreign, it is thrown away and the log is replayed.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, bail, ensure};
+use drayman_state::{Change, Scope, State};
+use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition, TableError};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use tracing::{info, warn};
+
+use crate::Cursor;
+
+const ENTITIES: TableDefinition<&[u8], &[u8]> = TableDefinition::new("entities");
+const MARK: TableDefinition<(), &[u8]> = TableDefinition::new("mark");
+const INTERVAL: Duration = Duration::from_secs(1);
+/// The file is read once, at start, so a cache would only hold memory.
+const CACHE_BYTES: usize = 1 << 20;
+
+/// Says which projection the entities are, and how far it had got.
+#[derive(Serialize, Deserialize)]
+struct Mark {
+    /// Another build may give the entities another meaning.
+    build: String,
+    scope: Scope,
+    cursor: Cursor,
+}
+
+struct Write {
+    mark: Mark,
+    changes: Vec<Change>,
+    from_scratch: bool,
+}
+
+/// Writes what has changed, at most once a second and on a thread of its own.
+#[derive(Debug)]
+pub struct Checkpointer {
+    writes: Option<mpsc::Sender<Write>>,
+    busy: Arc<AtomicBool>,
+    due: Option<Instant>,
+    from_scratch: bool,
+    thread: Option<std::thread::JoinHandle<()>>,
+}
+
+impl Checkpointer {
+    /// Gives the stored state and its cursor, or an empty state.
+    pub(crate) async fn open(path: Option<PathBuf>, scope: Scope) -> anyhow::Result<(Self, State, Option<Cursor>)> {
+        let mut checkpointer =
+            Self { writes: None, busy: Arc::default(), due: None, from_scratch: false, thread: None };
+        let Some(path) = path else { return Ok((checkpointer, State::new(scope), None)) };
+        let (database, stored) = tokio::task::spawn_blocking(move || open_or_replace(&path, scope)).await??;
+        let (writes, queue) = mpsc::channel();
+        let busy = Arc::clone(&checkpointer.busy);
+        let thread = std::thread::Builder::new().name("checkpoint".to_owned());
+        checkpointer.thread = Some(thread.spawn(move || keep_writing(&database, &queue, &busy))?);
+        checkpointer.writes = Some(writes);
+        let (state, cursor) = stored.unzip();
+        Ok((checkpointer, state.unwrap_or_else(|| State::new(scope)), cursor))
+    }
+
+    /// The state has moved on, so a checkpoint falls due.
+    pub fn note_change(&mut self) {
+        self.due.get_or_insert_with(|| Instant::now() + INTERVAL);
+    }
+
+    pub(crate) fn start_over(&mut self) {
+        (self.from_scratch, self.due) = (true, None);
+    }
+
+    /// Safe to cancel. Never returns while nothing has changed.
+    pub async fn due(&self) {
+        match self.due {
+            Some(due) => tokio::time::sleep_until(due).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// `state` must be exactly the log up to `cursor`.
+    pub fn save(&mut self, state: &mut State, cursor: Cursor) {
+        self.due = None;
+        if self.busy.load(Ordering::Acquire) {
+            return self.note_change();
+        }
+        let changes = state.take_changes();
+        let Some(writes) = &self.writes else { return };
+        let mark = Mark { build: build(), scope: state.scope(), cursor };
+        self.busy.store(true, Ordering::Release);
+        if writes.send(Write { mark, changes, from_scratch: std::mem::take(&mut self.from_scratch) }).is_err() {
+            self.writes = None;
+            self.busy.store(false, Ordering::Release);
+        }
+    }
+}
+
+impl Drop for Checkpointer {
+    /// Frees the file, so that it can be opened again.
+    fn drop(&mut self) {
+        self.writes = None;
+        _ = self.thread.take().map(std::thread::JoinHandle::join);
+    }
+}
+
+fn build() -> String {
+    format!("{}+{}", env!("CARGO_PKG_VERSION"), drayman_state::LAYOUT)
+}
+
+fn keep_writing(database: &Database, queue: &mpsc::Receiver<Write>, busy: &AtomicBool) {
+    for next in queue {
+        let written = write(database, next);
+        busy.store(false, Ordering::Release);
+        if let Err(error) = written {
+            // Later changes would not fit on what the file holds, which is still good as it is.
+            metrics::counter!("drayman_checkpoint_failures_total").increment(1);
+            return warn!("cannot write the checkpoint, so the next start will replay more of the log: {error:#}");
+        }
+        metrics::counter!("drayman_checkpoints_total").increment(1);
+    }
+}
+
+fn write(database: &Database, Write { mark, changes, from_scratch }: Write) -> anyhow::Result<()> {
+    let transaction = database.begin_write()?;
+    if from_scratch {
+        transaction.delete_table(ENTITIES)?;
+    }
+    let mut entities = transaction.open_table(ENTITIES)?;
+    for Change { key, entity } in changes {
+        match entity {
+            Some(entity) => entities.insert(key.as_slice(), serde_json::to_vec(&entity)?.as_slice())?,
+            None => entities.remove(key.as_slice())?,
+        };
+    }
+    drop(entities);
+    transaction.open_table(MARK)?.insert((), serde_json::to_vec(&mark)?.as_slice())?;
+    Ok(transaction.commit()?)
+}
+
+type Opened = (Database, Option<(State, Cursor)>);
+
+fn open_or_replace(path: &Path, scope: Scope) -> anyhow::Result<Opened> {
+    // redb may panic on a file that is damaged in the wrong place.
+    let problem = match std::panic::catch_unwind(|| open(path, scope)) {
+        Ok(Ok(opened)) => return Ok(opened),
+        Ok(Err(error)) if matches!(error.downcast_ref(), Some(DatabaseError::DatabaseAlreadyOpen)) => {
+            bail!("another process is using {}; give each its own data directory", path.display())
+        }
+        Ok(Err(error)) => format!("{error:#}"),
+        Err(_) => "it is damaged".to_owned(),
+    };
+    if fs::remove_file(path).is_ok() {
+        warn!(path = %path.display(), "replaying the log, because the checkpoint cannot be used: {problem}");
+    }
+    open(path, scope).with_context(|| format!("cannot create {}", path.display()))
+}
+
+fn open(path: &Path, scope: Scope) -> anyhow::Result<Opened> {
+    let database = Database::builder().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).create(path)?;
+    let transaction = database.begin_read()?;
+    let marks = match transaction.open_table(MARK) {
+        Err(TableError::TableDoesNotExist(_)) => return Ok((database, None)),
+        marks => marks?,
+    };
+    let mark: Mark = serde_json::from_slice(marks.get(())?.context("it has no position")?.value())?;
+    ensure!(mark.build == build() && mark.scope == scope, "another build or service wrote it");
+    let table = transaction.open_table(ENTITIES)?;
+    let entities = table.iter()?.map(|row| Ok(serde_json::from_slice(row?.1.value())?));
+    let state = State::from_entities(scope, entities.collect::<anyhow::Result<Vec<_>>>()?);
+    ensure!(state.index() == mark.cursor.position.index, "its entities are not at its position");
+    info!(index = %state.index(), "loaded the checkpoint");
+    Ok((database, Some((state, mark.cursor))))
+}
+
+#[cfg(test)]
+mod tests {
+    use drayman_events::{job::JobKind, record::Position};
+    use drayman_state::fixtures::{self, MemoryLog};
+
+    use super::*;
+
+    /// Leaves a checkpoint of a small cluster at `path`.
+    async fn saved(path: &Path) -> MemoryLog {
+        let mut log = MemoryLog::default();
+        log.add_node(fixtures::profile("a"));
+        log.register(fixtures::job("web", JobKind::Service, 1));
+        let (mut checkpointer, ..) = Checkpointer::open(Some(path.to_owned()), Scope::Everything).await.unwrap();
+        let position = Position { index: log.state.index(), ..Position::start(7.into()) };
+        checkpointer.save(&mut log.state, Cursor { position, sequence: 3 });
+        log
+    }
+
+    async fn load(path: &Path, scope: Scope) -> (State, Option<Cursor>) {
+        let (_, state, cursor) = Checkpointer::open(Some(path.to_owned()), scope).await.unwrap();
+        (state, cursor)
+    }
+
+    #[tokio::test]
+    async fn a_checkpoint_gives_back_the_state_but_not_to_another_projection() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("c.redb");
+        let log = saved(&path).await;
+
+        let (state, cursor) = load(&path, Scope::Everything).await;
+        assert_eq!(cursor.unwrap().sequence, 3);
+        assert!(state.entities().eq(log.state.entities()));
+        assert_eq!(load(&path, Scope::Nodes).await.1, None);
+    }
+
+    #[tokio::test]
+    async fn a_damaged_checkpoint_is_never_believed() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("c.redb");
+        saved(&path).await;
+        let intact = fs::read(&path).unwrap();
+        let mut renamed = intact.clone();
+        for at in (0..intact.len()).filter(|at| intact[*at..].starts_with(b"dc1")) {
+            renamed[at + 2] = b'2';
+        }
+        for damaged in [renamed, intact[..intact.len() / 3].to_vec(), b"not a database".to_vec()] {
+            fs::write(&path, damaged).unwrap();
+            let (state, cursor) = load(&path, Scope::Everything).await;
+            assert_eq!((state.nodes().len(), cursor), (0, None));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_checkpoint_in_use_is_left_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("c.redb");
+        let _first = Checkpointer::open(Some(path.clone()), Scope::Work).await.unwrap();
+        let error = Checkpointer::open(Some(path.clone()), Scope::Work).await.unwrap_err();
+        assert!(error.to_string().contains("another process is using"), "{error}");
+        assert!(path.exists());
+    }
+}

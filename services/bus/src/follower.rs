@@ -1,0 +1,126 @@
+//! Keeps a state current from the log.
+
+use drayman_events::Logged;
+use drayman_state::{Scope, State};
+use tracing::warn;
+
+use crate::{Bus, Checkpointer, Context, Cursor, LogReader, Read, ReadError};
+
+/// Waiting and applying are two calls, so that the state need not be locked or borrowed during the wait.
+#[derive(Debug)]
+pub struct Follower {
+    bus: Bus,
+    reader: LogReader,
+    checkpointer: Checkpointer,
+    cursor: Option<Cursor>,
+    current: bool,
+}
+
+/// Must be given to [`Follower::apply`].
+#[derive(Debug)]
+#[must_use]
+pub struct News(Kind);
+
+#[derive(Debug)]
+enum Kind {
+    Read(Read),
+    Replaced,
+    CheckpointDue,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Progress {
+    Continued,
+    /// The log was replaced. The state is empty again, and whatever was derived from it is void.
+    StartedOver,
+}
+
+impl Follower {
+    /// Starts from the checkpoint if there is a good one.
+    pub async fn open(context: &Context, scope: Scope) -> anyhow::Result<(Self, State)> {
+        let (checkpointer, state, cursor) = Checkpointer::open(context.checkpoint.clone(), scope).await?;
+        let reader = LogReader::start(&context.bus, cursor);
+        Ok((Self { bus: context.bus.clone(), reader, checkpointer, cursor, current: false }, state))
+    }
+
+    /// Whether the state has been checked against the stream and has reached its end. Until then, do not act on it.
+    pub fn is_current(&self) -> bool {
+        self.current
+    }
+
+    /// Whether [`Follower::next`] would return at once with another record.
+    pub fn has_more(&self) -> bool {
+        self.reader.has_more()
+    }
+
+    pub fn cursor(&self) -> Option<Cursor> {
+        self.cursor
+    }
+
+    /// Stops reading, for the recorder, which goes on from its own writes.
+    pub fn into_checkpointer(self) -> Checkpointer {
+        self.checkpointer
+    }
+
+    /// Safe to cancel. An error means that the log cannot be trusted, and the service should stop.
+    pub async fn next(&mut self) -> Result<News, ReadError> {
+        tokio::select! {
+            read = self.reader.next() => match read {
+                Err(ReadError::Replaced) => Ok(News(Kind::Replaced)),
+                read => read.map(|read| News(Kind::Read(read))),
+            },
+            () = self.checkpointer.due() => Ok(News(Kind::CheckpointDue)),
+        }
+    }
+
+    /// Shows `before` each event with the state that it meets.
+    pub fn apply(&mut self, news: News, state: &mut State, mut before: impl FnMut(&State, &Logged)) -> Progress {
+        match news.0 {
+            Kind::Read(Read::Record(record, cursor)) => {
+                record.entries.iter().for_each(|entry| state.apply_with(entry, &mut before));
+                self.cursor = Some(cursor);
+                self.checkpointer.note_change();
+                metrics::gauge!("drayman_projection_index").set(state.index().0 as f64);
+                if let Some(last) = record.entries.last().filter(|_| self.current) {
+                    let lag = std::time::Duration::from(crate::now().since(last.time));
+                    metrics::histogram!("drayman_projection_lag_seconds").record(lag);
+                }
+            }
+            Kind::Read(Read::CaughtUp(cursor)) => {
+                (self.cursor, self.current) = (Some(cursor), true);
+                metrics::gauge!("drayman_projection_index").set(state.index().0 as f64);
+            }
+            Kind::CheckpointDue => self.cursor.into_iter().for_each(|cursor| self.checkpointer.save(state, cursor)),
+            Kind::Replaced => {
+                warn!("{}; rebuilding the state", ReadError::Replaced);
+                *state = State::new(state.scope());
+                (self.reader, self.cursor, self.current) = (LogReader::start(&self.bus, None), None, false);
+                self.checkpointer.start_over();
+                return Progress::StartedOver;
+            }
+        }
+        Progress::Continued
+    }
+
+    /// Goes on applying the log while `work` runs.
+    pub async fn during<T>(&mut self, state: &mut State, work: impl Future<Output = T>) -> Result<T, ReadError> {
+        let mut work = std::pin::pin!(work);
+        loop {
+            let news = tokio::select! {
+                done = &mut work => return Ok(done),
+                news = self.next() => news?,
+            };
+            self.apply(news, state, |_, _| {});
+        }
+    }
+
+    pub async fn catch_up(&mut self, state: &mut State) -> Result<Cursor, ReadError> {
+        loop {
+            if let Some(cursor) = self.cursor.filter(|_| self.current && !self.has_more()) {
+                return Ok(cursor);
+            }
+            let news = self.next().await?;
+            self.apply(news, state, |_, _| {});
+        }
+    }
+}

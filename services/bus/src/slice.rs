@@ -1,0 +1,141 @@
+//! Keeps a node's slice current from the relay's feed, and fetches it whole after any gap.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use async_nats::Subscriber;
+use drayman_events::{
+    NodeId,
+    subjects::{self, FromNode},
+    wire::{self, SliceHead, SyncReply, SyncRequest},
+};
+use drayman_state::slice::{Feed, Gap, Slice};
+use futures_util::StreamExt;
+use tokio::{sync::watch, time::Instant};
+use tracing::{debug, warn};
+
+use crate::{Bus, Owned};
+
+const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_RETRY_DELAY: Duration = Duration::from_millis(500);
+/// A heartbeat's answer may overtake the feed by a little.
+const FEED_LATENESS: Duration = Duration::from_millis(250);
+
+#[derive(Debug)]
+pub struct SliceFollower {
+    slice: watch::Receiver<Option<Slice>>,
+    heard: watch::Sender<Option<SliceHead>>,
+    _task: Owned,
+}
+
+impl SliceFollower {
+    pub async fn start(bus: &Bus, node: NodeId) -> anyhow::Result<Self> {
+        let (publish, slice) = watch::channel(None);
+        let (heard, hear) = watch::channel(None);
+        let task =
+            Task { bus: bus.clone(), node, feed: bus.subscribe(subjects::feed(node)).await?, slice: publish, hear };
+        Ok(Self { slice, heard, _task: Owned::spawn(task.run()) })
+    }
+
+    /// `None` until the relay has been reached once.
+    pub fn watch(&self) -> watch::Receiver<Option<Slice>> {
+        self.slice.clone()
+    }
+
+    /// Passes on where a heartbeat's answer says the head is.
+    pub fn compare(&self, head: SliceHead) {
+        self.heard.send_replace(Some(head));
+    }
+}
+
+struct Task {
+    bus: Bus,
+    node: NodeId,
+    feed: Subscriber,
+    slice: watch::Sender<Option<Slice>>,
+    hear: watch::Receiver<Option<SliceHead>>,
+}
+
+impl Task {
+    async fn run(mut self) {
+        let mut failures = 0u32;
+        loop {
+            self.bus.wait_until_connected().await;
+            let connection = self.bus.connection();
+            match self.fetch().await {
+                Ok(slice) => {
+                    metrics::counter!("drayman_slice_fetches_total").increment(1);
+                    failures = 0;
+                    self.slice.send_replace(Some(slice));
+                    let Gap = self.follow(connection).await;
+                }
+                Err(error) if failures == 20 => warn!("still cannot fetch this node's work from the relay: {error:#}"),
+                Err(error) => debug!("cannot fetch the slice: {error:#}"),
+            }
+            tokio::time::sleep(MAX_RETRY_DELAY.min(Duration::from_millis(5) * failures)).await;
+            failures = failures.saturating_add(1);
+        }
+    }
+
+    async fn fetch(&self) -> anyhow::Result<Slice> {
+        let (mut request, mut whole) = (SyncRequest::Begin, Vec::new());
+        loop {
+            let reply =
+                self.bus.request(FromNode::Sync.subject(self.node), wire::encode(&request).into(), PATIENCE).await?;
+            let SyncReply::Chunk { head, bytes, last } = wire::decode(&reply)? else { bail!("the transfer expired") };
+            whole.extend(bytes);
+            if last {
+                return Ok(serde_json::from_slice(&whole)?);
+            }
+            request = SyncRequest::Continue { head, offset: whole.len() as u64 };
+        }
+    }
+
+    async fn follow(&mut self, mut connection: watch::Receiver<bool>) -> Gap {
+        let mut expected: Option<(SliceHead, Instant)> = None;
+        loop {
+            let overdue = async move {
+                let Some((head, by)) = expected else { return std::future::pending().await };
+                tokio::time::sleep_until(by).await;
+                head
+            };
+            tokio::select! {
+                biased;
+                Some(message) = self.feed.next() => {
+                    if let Err(gap) = self.take(&message.payload) {
+                        return gap;
+                    }
+                }
+                _ = connection.changed() => return Gap,
+                Ok(()) = self.hear.changed(), if expected.is_none() => {
+                    let head = *self.hear.borrow_and_update();
+                    expected = head.filter(|head| self.lacks(*head)).map(|head| (head, Instant::now() + FEED_LATENESS));
+                }
+                head = overdue => {
+                    if self.lacks(head) {
+                        return Gap;
+                    }
+                    expected = None;
+                }
+            }
+        }
+    }
+
+    fn lacks(&self, head: SliceHead) -> bool {
+        let ours = self.slice.borrow().as_ref().map(|slice| slice.head);
+        ours.is_none_or(|ours| ours.incarnation != head.incarnation || ours.index < head.index)
+    }
+
+    fn take(&self, message: &[u8]) -> Result<(), Gap> {
+        let feed = Feed::decode(message).map_err(|error| {
+            warn!("cannot read a message from the relay: {error}");
+            Gap
+        })?;
+        let mut outcome = Err(Gap);
+        self.slice.send_if_modified(|slice| {
+            outcome = slice.as_mut().map_or(Err(Gap), |slice| slice.follow(feed));
+            outcome.as_ref().is_ok_and(|events| !events.is_empty())
+        });
+        outcome.map(drop)
+    }
+}

@@ -1,0 +1,109 @@
+//! Logs, `/metrics` for Prometheus, and `/health`.
+
+use std::{
+    io::IsTerminal,
+    net::SocketAddr,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use anyhow::Context;
+use axum::{
+    Router,
+    http::{StatusCode, header::CONTENT_TYPE},
+    routing::get,
+};
+use metrics_exporter_prometheus::{Matcher, PrometheusBuilder};
+use tokio::{net::TcpListener, sync::watch};
+use tracing::{Level, level_filters::LevelFilter};
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use crate::Bus;
+
+const SECONDS: &[f64] = &[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0];
+const SIZES: &[f64] = &[1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0, 16384.0, 65536.0, 262_144.0];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Sends this process's logs to standard error. Libraries are heard only when they warn.
+pub fn start_logs(format: LogFormat, level: Level) {
+    let filter =
+        Targets::new().with_default(LevelFilter::from(level).min(LevelFilter::WARN)).with_target("drayman", level);
+    let layer =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false).log_internal_errors(false);
+    let logs = tracing_subscriber::registry().with(filter);
+    match format {
+        LogFormat::Text => logs.with(layer.with_target(!std::io::stderr().is_terminal())).init(),
+        LogFormat::Json => logs.with(layer.json().flatten_event(true)).init(),
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Condition {
+    /// Catching up with the log, or waiting for another service.
+    #[default]
+    Starting,
+    Standby,
+    Active,
+}
+
+/// What `/health` answers: 200 when active or standing by, and 503 when starting or cut off from NATS.
+#[derive(Debug, Clone, Default)]
+pub struct Health {
+    condition: watch::Sender<Condition>,
+    bus: Arc<OnceLock<Bus>>,
+}
+
+impl Health {
+    pub fn set(&self, condition: Condition) {
+        metrics::gauge!("drayman_active").set(f64::from(condition == Condition::Active));
+        self.condition.send_replace(condition);
+    }
+
+    /// From now on, the process is unhealthy while `bus` is not connected.
+    pub fn depend_on(&self, bus: &Bus) {
+        _ = self.bus.set(bus.clone());
+    }
+
+    fn answer(&self) -> (StatusCode, &'static str) {
+        match *self.condition.borrow() {
+            _ if self.bus.get().is_some_and(|bus| !bus.is_connected()) => {
+                (StatusCode::SERVICE_UNAVAILABLE, "NATS cannot be reached\n")
+            }
+            Condition::Starting => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
+            Condition::Standby => (StatusCode::OK, "standby\n"),
+            Condition::Active => (StatusCode::OK, "active\n"),
+        }
+    }
+}
+
+/// Serves for the rest of the process's life. Gives the address, which is news if the port was 0.
+pub async fn serve(service: &str, address: SocketAddr) -> anyhow::Result<(Health, SocketAddr)> {
+    let metrics = PrometheusBuilder::new()
+        .add_global_label("service", service)
+        .set_buckets(SIZES)?
+        .set_buckets_for_metric(Matcher::Suffix("_seconds".to_owned()), SECONDS)?
+        .install_recorder()?;
+    metrics::gauge!("drayman_build_info", "version" => env!("CARGO_PKG_VERSION")).set(1);
+    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot serve metrics on {address}"))?;
+    let address = listener.local_addr()?;
+    let health = Health::default();
+
+    let (shown, asked) = (metrics.clone(), health.clone());
+    let routes = Router::new()
+        .route("/metrics", get(async move || ([(CONTENT_TYPE, "text/plain; version=0.0.4")], shown.render())))
+        .route("/health", get(async move || asked.answer()));
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    // Samples pile up until they are folded into buckets, and nobody may be scraping.
+    tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            metrics.run_upkeep();
+        }
+    });
+    Ok((health, address))
+}

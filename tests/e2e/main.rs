@@ -1,0 +1,9 @@
+//! End-to-end tests, with real processes and a real nats-server. They are one binary, to keep builds short.
+
+use drayman_harness::Cluster;
+
+const DRAYMAN: &str = env!("CARGO_BIN_EXE_drayman");
+
+fn cluster(agents: usize) -> Cluster {
+    Cluster::new(DRAYMAN, "").with_agents(agents)
+}

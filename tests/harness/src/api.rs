@@ -1,0 +1,73 @@
+use std::{net::SocketAddr, time::Duration};
+
+use serde_json::Value;
+use ureq::http::{HeaderMap, Request};
+
+/// A plain HTTP client for one address.
+#[derive(Debug, Clone)]
+pub struct Api {
+    address: SocketAddr,
+    agent: ureq::Agent,
+}
+
+#[derive(Debug)]
+pub struct Response {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: String,
+}
+
+impl Api {
+    pub fn new(address: SocketAddr) -> Self {
+        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+        Self { address, agent: config.timeout_global(Some(Duration::from_secs(60))).build().into() }
+    }
+
+    /// `None` if no answer came.
+    pub fn try_send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Option<Response> {
+        let request = Request::builder().method(method).uri(format!("http://{}{path}", self.address));
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let answer = if body.is_empty() {
+            self.agent.run(request.body(()).unwrap())
+        } else {
+            self.agent.run(request.body(body).unwrap())
+        };
+        let (head, mut body) = answer.ok()?.into_parts();
+        let body = body.with_config().limit(1 << 30).lossy_utf8(true).read_to_string().ok()?;
+        Some(Response { status: head.status.as_u16(), headers: head.headers, body })
+    }
+
+    #[track_caller]
+    pub fn send(&self, method: &str, path: &str, body: &str) -> Response {
+        self.try_send(method, path, &[], body).unwrap_or_else(|| panic!("no answer to {method} {path}"))
+    }
+
+    /// `None` unless the answer is a 200.
+    pub fn try_get(&self, path: &str) -> Option<Value> {
+        self.try_send("GET", path, &[], "").filter(|response| response.status == 200).map(Response::json)
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.send("GET", path, "").json()
+    }
+
+    #[track_caller]
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        serde_json::from_value(self.get(path)).unwrap()
+    }
+}
+
+impl Response {
+    #[track_caller]
+    pub fn json(self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.body);
+        serde_json::from_str(&self.body).unwrap()
+    }
+
+    /// `X-Nomad-Index`.
+    #[track_caller]
+    pub fn index(&self) -> u64 {
+        self.headers["x-nomad-index"].to_str().unwrap().parse().unwrap()
+    }
+}
