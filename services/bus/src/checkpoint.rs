@@ -76,6 +76,10 @@ impl Checkpointer {
         (self.from_scratch, self.due) = (true, None);
     }
 
+    pub fn is_due(&self) -> bool {
+        self.due.is_some_and(|due| due <= Instant::now())
+    }
+
     /// Safe to cancel. Never returns while nothing has changed.
     pub async fn due(&self) {
         match self.due {

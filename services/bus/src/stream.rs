@@ -100,13 +100,16 @@ impl LogStream {
         }))
     }
 
-    /// `None` if that slot is empty.
+    /// `None` if that slot is empty, or there is no stream.
     pub async fn message(&self, sequence: u64) -> anyhow::Result<Option<Bytes>> {
         self.bus.wait_until_connected().await;
         match self.jetstream.get_stream_no_info(subjects::STREAM).await?.get_raw_message(sequence).await {
             Ok(message) => Ok(Some(message.payload)),
-            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
-            Err(error) => Err(error).with_context(|| format!("cannot fetch message {sequence}")),
+            Err(error) => match error.kind() {
+                RawMessageErrorKind::NoMessageFound => Ok(None),
+                RawMessageErrorKind::JetStream(error) if error.error_code() == ErrorCode::STREAM_NOT_FOUND => Ok(None),
+                _ => Err(error).with_context(|| format!("cannot fetch message {sequence}")),
+            },
         }
     }
 

@@ -1,1 +1,128 @@
 //! The log's only writer.
+//!
+//! [`Recorder`] is the pure core: requests in, records and replies out. `appender` gets each record into the stream
+//! exactly once. This file is the loop around them.
+
+mod appender;
+mod recorder;
+
+use std::{convert::Infallible, time::Duration};
+
+use async_nats::Message;
+use drayman_bus::{Bus, Checkpointer, Condition, Context, Cursor, Follower, LogStream, Presence, await_vacancy, now};
+use drayman_events::{
+    Role,
+    subjects::{self, FromNode},
+    wire::{self, Reply},
+};
+use drayman_state::{Scope, State};
+use futures_util::{FutureExt, StreamExt, stream};
+use tracing::{info, warn};
+
+use self::appender::{Appender, Deposed};
+pub use self::recorder::{Batch, Recorder};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Options {
+    /// How many NATS servers hold the log, if this recorder is the one to create it.
+    pub replicas: usize,
+}
+
+/// Returns only on an error that waiting cannot mend.
+pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallible> {
+    let stream = LogStream::new(&context.bus);
+    loop {
+        context.health.set(Condition::Starting);
+        let (mut follower, mut state) = Follower::open(&context, Scope::Decisions).await?;
+        follower.during(&mut state, await_vacancy(&context, Role::Recorder)).await?;
+        follower.during(&mut state, ensure_stream(&stream, options)).await??;
+        let cursor = follower.catch_up(&mut state).await?;
+        // The state runs ahead of the log while a record is on its way, so it is thrown away with the role.
+        let Deposed(why) = serve(&context, state, cursor, follower.into_checkpointer()).await?;
+        warn!("no longer the recorder: {why}");
+    }
+}
+
+async fn ensure_stream(stream: &LogStream, options: Options) -> anyhow::Result<()> {
+    let mut failures = 0u32;
+    loop {
+        stream.check_server().await?;
+        let Err(error) = stream.ensure(options.replicas).await else { return Ok(()) };
+        failures += 1;
+        if failures % 100 == 10 {
+            warn!("{error:#}");
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+async fn serve(
+    context: &Context,
+    state: State,
+    cursor: Cursor,
+    mut checkpointer: Checkpointer,
+) -> anyhow::Result<Deposed> {
+    let bus = &context.bus;
+    let mut connection = bus.connection();
+    let _presence = Presence::announce(bus, Role::Recorder).await?;
+    let from_nodes = bus.subscribe(FromNode::Commands.of_every_node()).await?;
+    let mut requests = stream::select(bus.subscribe(subjects::COMMANDS.to_owned()).await?, from_nodes);
+    let mut appender = Appender::new(bus, cursor);
+    let (mut recorder, claim) = Recorder::take_over(state, cursor.position, drayman_bus::random_id(), now());
+
+    let outcome: Result<Infallible, Deposed> = async {
+        appender.verify().await?;
+        appender.append(claim.record, claim.position).await?;
+        info!(epoch = %recorder.epoch(), index = %claim.position.index, "active");
+        context.health.set(Condition::Active);
+        loop {
+            checkpointer.note_change();
+            while recorder.is_idle() {
+                tokio::select! {
+                    Some(message) = requests.next() => admit(bus, &mut recorder, message).await,
+                    () = checkpointer.due() => checkpointer.save(recorder.state_mut(), appender.cursor()),
+                    Ok(()) = connection.changed() => appender.verify().await?,
+                }
+            }
+            while let Some(Some(message)) = requests.next().now_or_never() {
+                admit(bus, &mut recorder, message).await;
+            }
+            if checkpointer.is_due() {
+                checkpointer.save(recorder.state_mut(), appender.cursor());
+            }
+            let batch = recorder.next_batch(now());
+            measure(&batch);
+            appender.append(batch.record, batch.position).await?;
+            for (subject, answers) in batch.replies {
+                bus.publish(subject, wire::encode(&Reply::Answers(answers))).await;
+            }
+        }
+    }
+    .await;
+    let Err(deposed) = outcome;
+    Ok(deposed)
+}
+
+async fn admit(bus: &Bus, recorder: &mut Recorder<String>, message: Message) {
+    let Some(reply_to) = Bus::reply_subject(&message) else { return };
+    let caller = subjects::sending_node(&message.subject);
+    let request = match wire::decode(&message.payload) {
+        _ if caller.is_none() && *message.subject != *subjects::COMMANDS => {
+            Err(Reply::Rejected("the subject names no node".to_owned()))
+        }
+        request => request.map_err(|error| Reply::Rejected(error.to_string())),
+    };
+    if let Err(reply) = request.and_then(|request| recorder.admit(caller, request, reply_to.clone())) {
+        let why = if reply == Reply::Busy { "busy" } else { "rejected" };
+        metrics::counter!("drayman_recorder_turned_away_total", "why" => why).increment(1);
+        bus.publish(reply_to, wire::encode(&reply)).await;
+    }
+}
+
+fn measure(batch: &Batch<String>) {
+    metrics::histogram!("drayman_recorder_record_bytes").record(batch.record.len() as f64);
+    metrics::histogram!("drayman_recorder_record_commands").record(batch.commands as f64);
+    for kind in &batch.refusals {
+        metrics::counter!("drayman_recorder_refusals_total", "kind" => kind.name()).increment(1);
+    }
+}

@@ -1,1 +1,89 @@
-//! Sends each node its slice of the log, and mirrors events as JSON.
+//! Sends each node its slice of the log on core NATS, and mirrors every event as JSON for people.
+//!
+//! Nothing here is acknowledged. Each message names the one before it, so a node sees a gap and asks for its whole
+//! slice again.
+
+mod feeds;
+mod transfers;
+
+use std::{convert::Infallible, time::Duration};
+
+use async_nats::Message;
+use drayman_bus::{Bus, Context, Interrupted, Seat};
+use drayman_events::{
+    NodeId, Role,
+    subjects::{self, FromNode},
+    wire,
+};
+use drayman_state::{Scope, slice::Feed};
+use futures_util::StreamExt;
+use tokio::time::Instant;
+use tracing::{debug, warn};
+
+pub use self::{feeds::Feeds, transfers::Transfers};
+
+/// The loss of a burst's last message would otherwise show only at the node's next heartbeat.
+const HEAD_REPEAT_DELAY: Duration = Duration::from_millis(200);
+
+/// Returns only on an error that waiting cannot mend.
+pub async fn run(context: Context) -> anyhow::Result<Infallible> {
+    drayman_bus::hold(&context, Role::Relay, Scope::Work, async |seat| serve(&context.bus, seat).await).await
+}
+
+async fn serve(bus: &Bus, seat: &mut Seat) -> Result<Infallible, Interrupted> {
+    let mut requests = bus.subscribe(FromNode::Sync.of_every_node()).await?;
+    let mut connection = bus.connection();
+    let (mut feeds, mut transfers) = (Feeds::default(), Transfers::default());
+    let (started, mut repeat_at) = (Instant::now(), None);
+    // Nobody was sending while the role was vacant.
+    feeds.doubt_all(seat.state());
+    send(bus, feeds.take_heads(seat.state(), seat.incarnation())).await;
+    loop {
+        let (incarnation, mut events) = (seat.incarnation(), Vec::new());
+        tokio::select! {
+            followed = seat.follow(|state, logged| {
+                feeds.observe(state, logged, incarnation);
+                events.push(logged.clone());
+            }) => followed?,
+            Some(request) = requests.next() => answer(bus, seat, &mut transfers, &request, started).await,
+            Ok(()) = connection.changed() => feeds.doubt_all(seat.state()),
+            () = tokio::time::sleep_until(repeat_at.unwrap_or(started)), if repeat_at.is_some() => {
+                repeat_at = None;
+                send(bus, feeds.take_heads(seat.state(), incarnation)).await;
+            }
+        }
+        send(bus, feeds.take_news()).await;
+        if feeds.has_doubts() {
+            repeat_at.get_or_insert_with(|| Instant::now() + HEAD_REPEAT_DELAY);
+        }
+        for logged in events {
+            match serde_json::to_vec(&logged) {
+                Ok(json) => bus.publish(subjects::mirror(&logged.event), json).await,
+                Err(error) => warn!(index = %logged.index, "cannot write an event as JSON: {error}"),
+            }
+        }
+    }
+}
+
+async fn send(bus: &Bus, feeds: Vec<(NodeId, Feed)>) {
+    for (node, feed) in feeds {
+        metrics::counter!("drayman_relay_events_total").increment(feed.items.len() as u64);
+        for message in feed.encode() {
+            bus.publish(subjects::feed(node), message).await;
+        }
+    }
+}
+
+async fn answer(bus: &Bus, seat: &Seat, transfers: &mut Transfers, message: &Message, started: Instant) {
+    let (Some(node), Some(reply_to)) = (subjects::sending_node(&message.subject), Bus::reply_subject(message)) else {
+        return;
+    };
+    match wire::decode(&message.payload) {
+        Ok(request) => {
+            metrics::counter!("drayman_relay_sync_chunks_total").increment(1);
+            let reply = transfers.answer(seat.state(), seat.incarnation(), node, request, started.elapsed().into());
+            bus.publish(reply_to, wire::encode(&reply)).await;
+        }
+        Err(error) => debug!(%node, "cannot read a request for a slice: {error}"),
+    }
+}

@@ -1,0 +1,200 @@
+//! `dev` and `server`: nats-server and the services, each in its own process, restarted if it dies.
+
+use std::{
+    ffi::OsString,
+    fs,
+    io::Write,
+    net::{SocketAddr, TcpListener},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail, ensure};
+use clap::Args;
+use drayman_config::Config;
+use tracing::Level;
+
+use super::{
+    child::{Child, Kind},
+    nats,
+    service::create_private,
+    settings::{ConfigFiles, Format, Http, Logging},
+    supervise::supervise,
+};
+
+#[derive(Debug, Args)]
+struct Host {
+    #[command(flatten)]
+    config: ConfigFiles,
+    #[command(flatten)]
+    http: Http,
+    /// Where nats-server listens
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:4222")]
+    nats_addr: SocketAddr,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+#[derive(Debug, Args)]
+pub struct Dev {
+    /// Keep the cluster here, so that it survives a restart [default: a temporary folder]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// How many agents to run
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    agents: u8,
+    #[command(flatten)]
+    host: Host,
+}
+
+#[derive(Debug, Args)]
+pub struct Server {
+    /// Where the log and the checkpoints are kept; overrides `data_dir` in the configuration
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Use these NATS servers, and start none
+    #[arg(long, env = "DRAYMAN_NATS", hide_env_values = true, value_name = "URL", conflicts_with = "nats_addr")]
+    nats: Option<String>,
+    #[command(flatten)]
+    host: Host,
+}
+
+impl Dev {
+    pub fn run(mut self) -> anyhow::Result<()> {
+        self.host.logging.log_level.get_or_insert(Level::WARN);
+        self.host.logging.start();
+        let config = self.host.config.load(true)?;
+        let temporary;
+        let folder = match self.data_dir.as_ref().or(config.data_dir.as_ref()) {
+            Some(folder) => folder,
+            None => {
+                temporary = tempfile::Builder::new().prefix("drayman-dev-").tempdir()?;
+                temporary.path()
+            }
+        };
+        let mut layout = Layout::new(&self.host, folder, None)?;
+        for number in 1..=self.agents {
+            layout.add_agent(&config, number, self.agents)?;
+        }
+        layout.supervise()
+    }
+}
+
+impl Server {
+    pub fn run(self) -> anyhow::Result<()> {
+        self.host.logging.start();
+        let folder = self.data_dir.or(self.host.config.load(true)?.data_dir);
+        let folder = folder.context("a server needs --data-dir, or data_dir in its configuration")?;
+        Layout::new(&self.host, &folder, self.nats)?.supervise()
+    }
+}
+
+/// The processes to run, and their folder.
+struct Layout<'a> {
+    host: &'a Host,
+    folder: PathBuf,
+    nats_url: String,
+    children: Vec<Child>,
+    _lock: fs::File,
+}
+
+impl<'a> Layout<'a> {
+    fn new(host: &'a Host, folder: &Path, other_nats: Option<String>) -> anyhow::Result<Self> {
+        let own_nats = other_nats.is_none().then(nats::find_server).transpose()?;
+        let folder = std::path::absolute(folder)?;
+        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        create_private(&folder.join("run"))?;
+        let lock = fs::File::create(folder.join("run/lock"))?;
+        ensure!(lock.try_lock().is_ok(), "another cluster is running in {}", folder.display());
+
+        let nats_url = other_nats.unwrap_or_else(|| format!("nats://{}", host.nats_addr));
+        let mut layout = Self { host, folder, nats_url, children: Vec::new(), _lock: lock };
+        layout.check_address(host.http.http_addr, "--http-addr")?;
+        if let Some(program) = own_nats {
+            layout.check_address(host.nats_addr, "--nats-addr")?;
+            create_private(&layout.folder.join("nats"))?;
+            let file = layout.write("nats.conf", &nats::configuration(host.nats_addr, &layout.folder.join("nats")))?;
+            layout.add("nats-server", Kind::Nats, program, vec!["--config".into(), file.into()], Vec::new());
+        }
+        let mut http = vec!["--http-addr".into(), host.http.http_addr.to_string().into()];
+        http.extend(host.http.allow_insecure.then(|| "--allow-insecure".into()));
+        layout.add_process("recorder", "recorder", Kind::Carrier, Vec::new());
+        layout.add_process("relay", "relay", Kind::Carrier, Vec::new());
+        layout.add_process("scheduler", "scheduler", Kind::Decider, Vec::new());
+        layout.add_process("heartbeater", "heartbeater", Kind::Decider, config_flags(&host.config.paths));
+        layout.add_process("gateway", "gateway", Kind::Carrier, http);
+        Ok(layout)
+    }
+
+    /// If the port were another NATS server's, the services would start a cluster there.
+    fn check_address(&self, address: SocketAddr, flag: &str) -> anyhow::Result<()> {
+        ensure!(address.port() != 0, "{flag} needs a port other than 0");
+        if !address.ip().is_loopback() && !self.host.http.allow_insecure {
+            bail!(
+                "{address} is not a loopback address, and anybody who can connect to it could run code on every node; pass --allow-insecure if that is what you want"
+            );
+        }
+        TcpListener::bind(address)
+            .map(drop)
+            .with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
+    }
+
+    fn write(&self, name: &str, content: &str) -> anyhow::Result<PathBuf> {
+        let path = self.folder.join("run").join(name);
+        fs::write(&path, content).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+
+    fn add(&mut self, name: &str, kind: Kind, program: PathBuf, args: Vec<OsString>, env: Vec<(&'static str, String)>) {
+        let (run_dir, log_format) = (self.folder.join("run"), self.host.logging.log_format);
+        self.children.push(Child { name: name.to_owned(), kind, program, args, run_dir, log_format, env });
+    }
+
+    fn add_process(&mut self, name: &str, subcommand: &str, kind: Kind, own: Vec<OsString>) {
+        let logging = self.host.logging;
+        let format = if logging.log_format == Format::Json { "json" } else { "text" };
+        let mut args: Vec<OsString> =
+            [subcommand, "--log-format", format, "--log-level", logging.level().as_str()].map(Into::into).into();
+        args.extend(["--data-dir".into(), self.folder.join(name).into()]);
+        args.extend(["--supervised".into(), Child::address_file(&self.folder.join("run"), name).into()]);
+        args.extend(own);
+        // A URL may hold a password, which a command line would show to every user.
+        let env = vec![("DRAYMAN_NATS", self.nats_url.clone())];
+        self.add(name, kind, std::env::current_exe().unwrap_or_else(|_| "/proc/self/exe".into()), args, env);
+    }
+
+    fn add_agent(&mut self, config: &Config, number: u8, of: u8) -> anyhow::Result<()> {
+        let name = match &config.name {
+            Some(name) if of == 1 => name.clone(),
+            name => format!("{}-{number}", name.as_deref().unwrap_or("dev")),
+        };
+        let own = serde_json::json!({
+            "name": name,
+            "client": { "network_interface": config.client.network_interface.as_deref().unwrap_or("lo") },
+            "plugin": { "raw_exec": { "config": { "enabled": config.raw_exec.enabled.unwrap_or(true) } } },
+        });
+        let mut files = self.host.config.paths.clone();
+        files.push(self.write(&format!("agent-{number}.json"), &own.to_string())?);
+        let mut args = config_flags(&files);
+        args.push("--stop-tasks-on-exit".into());
+        self.add_process(&format!("agent-{number}"), "agent", Kind::Agent, args);
+        Ok(())
+    }
+
+    fn supervise(&self) -> anyhow::Result<()> {
+        super::runtime()?.block_on(supervise(&self.children, || self.announce()))
+    }
+
+    fn announce(&self) {
+        let agents = self.children.iter().filter(|child| child.kind == Kind::Agent).count();
+        let nats = self.children.iter().any(|child| child.kind == Kind::Nats).then_some(self.nats_url.as_str());
+        let (api, folder) = (self.host.http.http_addr, self.folder.display());
+        let mut text = format!("Drayman is ready.\n  API     http://{api}\n");
+        text.extend(nats.map(|url| format!("  NATS    {url}\n")));
+        text.extend((agents > 0).then(|| format!("  Agents  {agents}\n")));
+        _ = writeln!(std::io::stdout(), "{text}  Data    {folder}");
+    }
+}
+
+fn config_flags(files: &[PathBuf]) -> Vec<OsString> {
+    files.iter().flat_map(|file| ["--config".into(), file.into()]).collect()
+}

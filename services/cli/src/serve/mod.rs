@@ -1,0 +1,58 @@
+//! The subcommands that keep running: each service, the agent, and the two that supervise the others.
+
+mod child;
+mod cluster;
+mod nats;
+mod service;
+mod settings;
+mod supervise;
+
+use std::process::ExitCode;
+
+use clap::Subcommand;
+
+use self::{
+    cluster::{Dev, Server},
+    service::{Agent, Gateway, Heartbeater, Recorder, Service},
+};
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run a whole cluster on this machine
+    Dev(Dev),
+    /// Run the control plane of one host
+    Server(Server),
+    /// Run a node
+    Agent(Agent),
+    /// Run one service: the log's only writer
+    Recorder(Recorder),
+    /// Run one service: sends each node its events, and mirrors them as JSON
+    Relay(Service),
+    /// Run one service: makes allocations match jobs
+    Scheduler(Service),
+    /// Run one service: decides which nodes are alive
+    Heartbeater(Heartbeater),
+    /// Run one service: the HTTP API
+    Gateway(Gateway),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Dev(dev) => dev.run(),
+            Self::Server(server) => server.run(),
+            Self::Agent(agent) => agent.run(),
+            Self::Recorder(recorder) => recorder.run(),
+            Self::Relay(service) => service.run("relay", drayman_relay::run),
+            Self::Scheduler(service) => service.run("scheduler", drayman_scheduler::run),
+            Self::Heartbeater(heartbeater) => heartbeater.run(),
+            Self::Gateway(gateway) => gateway.run(),
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// One thread is all that a service needs, and each further one costs memory on an idle host.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}

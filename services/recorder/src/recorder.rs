@@ -1,0 +1,282 @@
+//! Decides queued commands into records. No reply is given out before the record that it rides on.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use drayman_events::{
+    Actor, Command, Epoch, NodeId, Origin, RefusalKind, Refused, Role, Sender, SessionId, Timestamp, codec,
+    record::{Position, RecordWriter},
+    wire::{Answer, MAX_REQUEST_COMMANDS, Reply, Request},
+};
+use drayman_state::State;
+
+/// Beyond this, callers are told to come back later.
+const MAX_QUEUED_BYTES: usize = 32 << 20;
+
+/// `R` is whatever the shell needs to send a reply.
+#[derive(Debug)]
+pub struct Recorder<R> {
+    state: State,
+    position: Position,
+    epoch: Epoch,
+    open: BTreeMap<Sender, Open<R>>,
+    /// Each sender has a turn before any has a second.
+    turns: VecDeque<Sender>,
+    queued_bytes: usize,
+}
+
+#[derive(Debug)]
+struct Open<R> {
+    reply_to: R,
+    numbers: std::ops::Range<u64>,
+    undecided: std::vec::IntoIter<(Actor, Command)>,
+    answers: Vec<Answer>,
+    bytes: usize,
+}
+
+/// Append `record`, and only then send the replies. If it cannot be appended, the recorder must be thrown away.
+#[derive(Debug)]
+pub struct Batch<R> {
+    pub record: Vec<u8>,
+    pub position: Position,
+    pub replies: Vec<(R, Vec<Answer>)>,
+    pub commands: usize,
+    pub refusals: Vec<RefusalKind>,
+}
+
+impl<R> Recorder<R> {
+    /// `state` is the log up to `position`. The batch claims the next epoch.
+    pub fn take_over(state: State, position: Position, session: SessionId, now: Timestamp) -> (Self, Batch<R>) {
+        let epoch = state.epoch(Role::Recorder).next();
+        let mut recorder =
+            Self { state, position, epoch, open: BTreeMap::new(), turns: VecDeque::new(), queued_bytes: 0 };
+        let mut writer = RecordWriter::new(position, epoch);
+        let origin = Origin { sender: Sender::Session(session), number: 1 };
+        record(
+            &mut recorder.state,
+            &mut writer,
+            Actor::Service(Role::Recorder, epoch),
+            origin,
+            Command::ClaimEpoch,
+            now,
+        );
+        let (record, position) = writer.seal();
+        recorder.position = position;
+        (recorder, Batch { record, position, replies: Vec::new(), commands: 1, refusals: Vec::new() })
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    /// It includes the last batch, whether or not that has been appended.
+    pub fn state_mut(&mut self) -> &mut State {
+        &mut self.state
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.turns.is_empty()
+    }
+
+    /// Queues a request from a node's subject, or from the control plane's. An error is the reply to send at once.
+    pub fn admit(&mut self, caller: Option<NodeId>, request: Request, reply_to: R) -> Result<(), Reply> {
+        let numbers = check(caller, &request).map_err(|reason| Reply::Rejected(reason.to_owned()))?;
+        match self.open.get_mut(&request.sender) {
+            Some(open) if open.numbers == numbers => {
+                open.reply_to = reply_to;
+                return Ok(());
+            }
+            Some(_) => return Err(Reply::Busy),
+            None if self.queued_bytes > MAX_QUEUED_BYTES => return Err(Reply::Busy),
+            None => {}
+        }
+        let bytes = codec::encoded_len(&request);
+        self.queued_bytes += bytes;
+        self.turns.push_back(request.sender);
+        let open = Open { reply_to, numbers, undecided: request.commands.into_iter(), answers: Vec::new(), bytes };
+        self.open.insert(request.sender, open);
+        Ok(())
+    }
+
+    /// Even a batch of repeats has a record: its append is what proves that this is still the recorder.
+    pub fn next_batch(&mut self, now: Timestamp) -> Batch<R> {
+        let mut writer = RecordWriter::new(self.position, self.epoch);
+        let (mut replies, mut commands, mut refusals) = (Vec::new(), 0, Vec::new());
+        while !writer.is_full()
+            && let Some(sender) = self.turns.pop_front()
+            && let Some(mut open) = self.open.remove(&sender)
+        {
+            while !writer.is_full()
+                && let Some((actor, command)) = open.undecided.next()
+            {
+                let origin = Origin { sender, number: open.numbers.start + open.answers.len() as u64 };
+                let answer = self.state.earlier_answer(origin).unwrap_or_else(|| {
+                    let answer = record(&mut self.state, &mut writer, actor, origin, command, now);
+                    commands += 1;
+                    refusals.extend(answer.refused.as_ref().map(|refused| refused.kind));
+                    answer
+                });
+                open.answers.push(answer);
+            }
+            if open.undecided.len() == 0 {
+                self.queued_bytes -= open.bytes;
+                replies.push((open.reply_to, open.answers));
+            } else {
+                self.open.insert(sender, open);
+                self.turns.push_back(sender);
+            }
+        }
+        let (record, position) = writer.seal();
+        self.position = position;
+        Batch { record, position, replies, commands, refusals }
+    }
+}
+
+/// Gives the request's command numbers.
+fn check(caller: Option<NodeId>, request: &Request) -> Result<std::ops::Range<u64>, &'static str> {
+    let count = request.commands.len();
+    if !(1..=MAX_REQUEST_COMMANDS).contains(&count) {
+        return Err("it has no commands, or too many");
+    }
+    if matches!(request.sender, Sender::Outbox(node) if Some(node) != caller) {
+        return Err("an outbox may only be sent on its own node's subject");
+    }
+    let genuine = |(actor, _): &(Actor, Command)| match actor {
+        Actor::Node(node) => caller == Some(*node),
+        Actor::Service(Role::Recorder, _) => false,
+        Actor::Operator(name) => caller.is_none() && name.len() <= 256,
+        Actor::Service(..) => caller.is_none(),
+    };
+    if !request.commands.iter().all(genuine) {
+        return Err("its actor may not speak on this subject");
+    }
+    let end = request.first_number.checked_add(count as u64).filter(|_| request.first_number > 0);
+    Ok(request.first_number..end.ok_or("its numbers are out of range")?)
+}
+
+fn record(
+    state: &mut State,
+    writer: &mut RecordWriter,
+    actor: Actor,
+    origin: Origin,
+    command: Command,
+    now: Timestamp,
+) -> Answer {
+    let mut entry = state.decide(actor, origin, command, now);
+    while let Err(too_large) = writer.push(&entry) {
+        entry.events.clear();
+        entry.refused =
+            Some(Refused { kind: RefusalKind::Invalid, reason: format!("the command is too large: {too_large}") });
+    }
+    state.apply(&entry);
+    Answer { index: state.index(), refused: entry.refused }
+}
+
+#[cfg(test)]
+mod tests {
+    use drayman_events::{
+        Index,
+        job::JobKind,
+        record::{Reading, TARGET_RECORD_BYTES},
+    };
+    use drayman_state::{Scope, fixtures};
+
+    use super::*;
+
+    /// A recorder whose replies go to numbers, and the records that it has made.
+    struct Bench {
+        recorder: Recorder<u32>,
+        stream: Vec<Vec<u8>>,
+    }
+
+    impl Bench {
+        /// Takes over from whoever wrote `stream`.
+        fn after(mut stream: Vec<Vec<u8>>) -> Self {
+            let (mut state, mut position) = (State::new(Scope::Decisions), Position::start(1.into()));
+            for message in &stream {
+                let Ok(Reading::Next(record)) = position.read(message) else { panic!("the chain is broken") };
+                record.entries.iter().for_each(|entry| state.apply(entry));
+                position = record.position;
+            }
+            let (recorder, claim) =
+                Recorder::take_over(state, position, (900 + stream.len() as u128).into(), Timestamp::default());
+            stream.push(claim.record);
+            Self { recorder, stream }
+        }
+
+        fn batch(&mut self) -> Vec<(u32, Vec<Answer>)> {
+            let batch = self.recorder.next_batch(Timestamp::default());
+            self.stream.push(batch.record);
+            batch.replies
+        }
+    }
+
+    fn registration(id: &str, eval: u128, padding: usize, expect: Option<Index>) -> (Actor, Command) {
+        let mut job = fixtures::job(id, JobKind::Service, 1);
+        job.meta.insert("padding".to_owned(), "x".repeat(padding));
+        (Actor::anonymous(), Command::RegisterJob { spec: job.into(), submission: None, eval: eval.into(), expect })
+    }
+
+    fn request(session: u128, commands: Vec<(Actor, Command)>) -> Request {
+        Request { sender: Sender::Session(session.into()), first_number: 1, commands }
+    }
+
+    #[test]
+    fn a_request_resent_after_a_takeover_takes_effect_once_and_keeps_its_refusals() {
+        let sent = request(1, vec![registration("a", 1, 0, Some(Index(9))), registration("b", 2, 0, None)]);
+        let mut first = Bench::after(Vec::new());
+        first.recorder.admit(None, sent.clone(), 0).unwrap();
+        let (_, answers) = first.batch().remove(0);
+
+        let mut second = Bench::after(first.stream);
+        let index = second.recorder.state.index();
+        second.recorder.admit(None, sent, 0).unwrap();
+        let (_, again) = second.batch().remove(0);
+
+        assert_eq!(second.recorder.state.index(), index);
+        assert_eq!(answers[0].refused.as_ref().unwrap().kind, RefusalKind::Conflict);
+        assert_eq!((&again[0].refused, &again[1]), (&answers[0].refused, &answers[1]));
+    }
+
+    #[test]
+    fn a_large_request_is_split_and_holds_nobody_up() {
+        let mut bench = Bench::after(Vec::new());
+        let large = (0..6).map(|n| registration(&format!("large-{n}"), n, TARGET_RECORD_BYTES / 2, None)).collect();
+        bench.recorder.admit(None, request(1, large), 1).unwrap();
+        bench.recorder.admit(None, request(2, vec![registration("small", 99, 0, None)]), 2).unwrap();
+
+        let answered: Vec<Vec<u32>> = (0..3).map(|_| bench.batch().into_iter().map(|(to, _)| to).collect()).collect();
+        assert_eq!(answered, [vec![], vec![2], vec![1]]);
+        assert!(bench.recorder.is_idle());
+        assert_eq!(Bench::after(bench.stream).recorder.state.jobs(..).count(), 7);
+    }
+
+    #[test]
+    fn a_node_speaks_only_for_itself() {
+        let (node, other) = (NodeId::from(1), NodeId::from(2));
+        let mut bench = Bench::after(Vec::new());
+        let registering =
+            |node| vec![(Actor::Node(node), Command::RegisterNode { profile: fixtures::profile("a").into() })];
+        let forged = [
+            (Some(node), request(1, registering(other))),
+            (None, request(1, registering(node))),
+            (Some(node), request(1, vec![registration("a", 1, 0, None)])),
+            (Some(node), Request { sender: Sender::Outbox(other), ..request(1, registering(node)) }),
+            (None, request(1, vec![(Actor::Service(Role::Recorder, Epoch(2)), Command::ClaimEpoch)])),
+        ];
+        for (caller, request) in forged {
+            assert!(matches!(bench.recorder.admit(caller, request, 0), Err(Reply::Rejected(_))));
+        }
+        assert_eq!(bench.recorder.admit(Some(node), request(1, registering(node)), 0), Ok(()));
+    }
+
+    #[test]
+    fn a_full_queue_pushes_back_until_it_has_drained() {
+        let mut bench = Bench::after(Vec::new());
+        let heavy = |n| request(n, vec![registration("a", n, 700_000, None)]);
+        let admitted = (1..100).take_while(|n| bench.recorder.admit(None, heavy(*n), 0).is_ok()).count();
+        assert_eq!(admitted, MAX_QUEUED_BYTES.div_ceil(700_000));
+        assert_eq!(bench.recorder.admit(None, heavy(100), 0), Err(Reply::Busy));
+        bench.batch();
+        assert_eq!(bench.recorder.admit(None, heavy(100), 0), Ok(()));
+    }
+}

@@ -1,0 +1,113 @@
+//! One job's plan while it is being made.
+
+use std::collections::BTreeMap;
+
+use drayman_events::{
+    AllocId, AssignedPort, Filter, GroupName, Index, NodeId, Placement, Resources, Shortfall, Step, Timestamp,
+    job::Group,
+};
+use drayman_state::{Alloc, JobVersion, Node, State};
+use fastrand::Rng;
+
+use crate::{
+    board::Board,
+    rules::{Crowding, Rules},
+};
+
+pub(crate) struct Draft<'a> {
+    pub state: &'a State,
+    pub job: &'a JobVersion,
+    pub rules: &'a Rules,
+    pub now: Timestamp,
+    pub board: &'a mut Board,
+    pub crowding: Crowding<'a>,
+    pub rng: &'a mut Rng,
+    pub steps: Vec<Step>,
+    /// When to look again, and because of which event.
+    pub alarm: Option<(Timestamp, Index)>,
+    /// A lost allocation is back, and runs on until its replacement has started.
+    pub awaits_start: bool,
+}
+
+/// How a look at a job came out, besides its steps.
+#[derive(Debug, Default)]
+pub(crate) struct Outcome {
+    /// Old allocations have yet to end before their successors can be placed, so it is too early to conclude.
+    pub making_way: bool,
+    /// How many replicas of each group fit nowhere.
+    pub missing: BTreeMap<GroupName, u32>,
+}
+
+/// Room on a node that has been found but not yet given to an allocation.
+#[derive(Debug)]
+pub(crate) struct Room<'a> {
+    pub node: &'a Node,
+    pub group: GroupName,
+    pub resources: Resources,
+    pub ports: Vec<AssignedPort>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn node(&self, id: NodeId) -> Option<&'a Node> {
+        self.state.nodes().get(id).map(AsRef::as_ref)
+    }
+
+    /// Every test, in the order in which a node is counted against them.
+    pub fn fit(&mut self, group: &Group, node: &'a Node) -> Result<Room<'a>, Filter> {
+        let objection = node.closed_to_work().or_else(|| self.objection(group, node));
+        let ports = objection.map_or_else(
+            || self.board.fit(self.state, node, group, self.rng.u16(..)).map_err(Filter::Exhausted),
+            Err,
+        )?;
+        Ok(Room { node, group: group.name.clone(), resources: group.resources(), ports })
+    }
+
+    /// Why the job's own rules keep one more of the group off the node.
+    pub fn objection(&self, group: &Group, node: &Node) -> Option<Filter> {
+        self.rules.objection(group, node).or_else(|| self.crowding.objection(&group.name, node))
+    }
+
+    pub fn room_of(&self, alloc: &Alloc) -> Option<Room<'a>> {
+        Some(Room {
+            node: self.node(alloc.node)?,
+            group: alloc.group.clone(),
+            resources: alloc.resources,
+            ports: alloc.ports.clone(),
+        })
+    }
+
+    pub fn take(&mut self, room: &Room) {
+        self.board.take(self.state, room.node.id, room.resources, &room.ports);
+        self.crowding.count(&room.group, room.node, 1);
+    }
+
+    pub fn give_back(&mut self, room: &Room) {
+        self.board.give_back(self.state, room.node.id, room.resources, &room.ports);
+        self.crowding.count(&room.group, room.node, -1);
+    }
+
+    /// `room` has been taken.
+    pub fn place(&mut self, Room { node, group, ports, .. }: Room, slot: u32, replaces: Option<AllocId>) {
+        self.steps.push(Step::Place(Placement {
+            alloc: self.rng.u128(..).into(),
+            node: node.id,
+            group,
+            slot,
+            ports,
+            replaces,
+        }));
+    }
+
+    /// Counts every node against the first test that it fails. This is the one scan of the cluster, made only when
+    /// there is something new to record.
+    pub fn explain(&mut self, name: &GroupName, missing: u32) -> Shortfall {
+        let mut excluded = BTreeMap::<Filter, u32>::new();
+        if let Some(group) = self.job.spec.group(name) {
+            for node in self.state.nodes().values() {
+                self.fit(group, node).err().into_iter().for_each(|filter| *excluded.entry(filter).or_default() += 1);
+            }
+        }
+        let nodes = self.state.nodes().len() as u32;
+        Shortfall { group: name.clone(), missing, nodes, excluded: excluded.into_iter().collect() }
+    }
+}

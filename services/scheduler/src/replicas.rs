@@ -1,0 +1,91 @@
+//! Plans a job that asks for a count of each group: service and batch.
+
+use std::collections::BTreeMap;
+
+use drayman_events::{AllocId, NodeId, Step, StopReason, job::Group};
+use drayman_state::Alloc;
+
+use crate::{
+    draft::{Draft, Outcome},
+    placer::Placer,
+    slot::Need,
+};
+
+/// What is left to do for one group once its slots have been tended.
+struct Work<'a> {
+    group: &'a Group,
+    replicas: BTreeMap<NodeId, u32>,
+    empty: Vec<(u32, Option<AllocId>, Option<NodeId>)>,
+    outdated: Vec<&'a Alloc>,
+}
+
+pub(crate) fn plan(draft: &mut Draft) -> Outcome {
+    let mut outcome = Outcome::default();
+    let work = tend(draft, &mut outcome);
+    let mut placers = Vec::new();
+    for Work { group, replicas, empty, outdated } in work {
+        let mut placer = Placer::new(group, replicas);
+        for (slot, replaces, avoid) in empty {
+            match placer.take_room(draft, avoid) {
+                Some(room) => draft.place(room, slot, replaces),
+                None => *outcome.missing.entry(group.name.clone()).or_default() += 1,
+            }
+        }
+        placers.push((group, placer, outdated));
+    }
+    // What is already making way has not yet claimed its new room, so a trial now would count that room twice.
+    if !outcome.making_way {
+        retire_outdated(draft, placers, &mut outcome);
+    }
+    outcome
+}
+
+fn tend<'a>(draft: &mut Draft<'a>, outcome: &mut Outcome) -> Vec<Work<'a>> {
+    let job = draft.job;
+    let mut slots = BTreeMap::<_, Vec<&Alloc>>::new();
+    for alloc in draft.state.present_allocs_of(&job.spec.key()) {
+        slots.entry((&alloc.group, alloc.slot)).or_default().push(alloc);
+    }
+    let mut all = Vec::new();
+    for group in job.spec.groups.iter().filter(|_| job.stopped.is_none()) {
+        let mut work = Work { group, replicas: BTreeMap::new(), empty: Vec::new(), outdated: Vec::new() };
+        for slot in 0..group.count {
+            match draft.tend_slot(group, &slots.remove(&(&group.name, slot)).unwrap_or_default()) {
+                Need::Nothing => {}
+                Need::MakingWay => outcome.making_way = true,
+                Need::Placement { replaces, avoid } => work.empty.push((slot, replaces, avoid)),
+                Need::Filled(alloc) if draft.keep(group, alloc) => *work.replicas.entry(alloc.node).or_default() += 1,
+                Need::Filled(alloc) => work.outdated.push(alloc),
+            }
+        }
+        all.push(work);
+    }
+    slots.values().for_each(|allocs| draft.clear_slot(allocs, StopReason::NotNeeded));
+    all
+}
+
+/// Stops an outdated allocation only if its successor would fit, so that a change that fits nowhere takes nothing down.
+///
+/// The room is only tried, and is all given back: the old allocations hold theirs until they have ended.
+fn retire_outdated<'a>(draft: &mut Draft<'a>, groups: Vec<(&Group, Placer, Vec<&'a Alloc>)>, outcome: &mut Outcome) {
+    let mut trials = Vec::new();
+    for (group, mut placer, outdated) in groups {
+        for alloc in outdated {
+            let Some(old) = draft.room_of(alloc) else { continue };
+            draft.give_back(&old);
+            let in_place = draft.fit(group, old.node).ok().inspect(|room| draft.take(room));
+            if let Some(new) = in_place.or_else(|| placer.take_room(draft, None)) {
+                draft.steps.push(Step::Stop(alloc.id, StopReason::JobChanged));
+                outcome.making_way = true;
+                trials.push((old, new));
+            } else {
+                draft.take(&old);
+                *outcome.missing.entry(group.name.clone()).or_default() += 1;
+            }
+        }
+    }
+    for (old, new) in trials.iter().rev() {
+        draft.give_back(new);
+        draft.take(old);
+    }
+}

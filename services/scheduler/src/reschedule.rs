@@ -1,0 +1,79 @@
+//! When a failed allocation is replaced.
+
+use drayman_events::{
+    Span, Timestamp,
+    job::{DelayFunction, ReschedulePolicy},
+};
+
+/// `earlier` is when its failed forerunners were replaced, oldest first. `None` means never.
+pub(crate) fn replace_at(policy: &ReschedulePolicy, earlier: &[Timestamp], failed_at: Timestamp) -> Option<Timestamp> {
+    let recent = earlier.iter().filter(|at| failed_at.since(**at) < policy.interval).count();
+    (policy.unlimited || recent < policy.attempts as usize).then(|| failed_at + delay(policy, earlier, failed_at))
+}
+
+fn delay(policy: &ReschedulePolicy, earlier: &[Timestamp], failed_at: Timestamp) -> Span {
+    let ceiling = if policy.max_delay == Span::ZERO { Span::from_nanos(u64::MAX) } else { policy.max_delay };
+    let (mut before, mut delay) = (Span::ZERO, policy.delay);
+    for (number, started) in earlier.iter().enumerate() {
+        (before, delay) = match policy.delay_function {
+            DelayFunction::Constant => return policy.delay,
+            DelayFunction::Exponential => (delay, delay.times(2).min(ceiling)),
+            DelayFunction::Fibonacci => (delay, (before + delay).min(ceiling)),
+        };
+        // One that outlived the longest delay was healthy, and the series starts again.
+        let lived_long = match earlier.get(number + 1) {
+            Some(next) => next.since(*started) > ceiling + delay,
+            None => failed_at.since(*started) > ceiling,
+        };
+        if lived_long {
+            (before, delay) = (Span::ZERO, policy.delay);
+        }
+    }
+    delay
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const POLICY: ReschedulePolicy = ReschedulePolicy {
+        unlimited: true,
+        attempts: 0,
+        interval: Span::ZERO,
+        delay: Span::from_secs(5),
+        delay_function: DelayFunction::Exponential,
+        max_delay: Span::from_secs(30),
+    };
+
+    /// The delays in seconds after each of a series of runs, until one is denied.
+    fn delays(policy: ReschedulePolicy, lifetimes: &[u64]) -> Vec<u64> {
+        let (mut now, mut earlier) = (Timestamp::default(), Vec::new());
+        let next = |lifetime: &u64| {
+            let failed_at = now + Span::from_secs(*lifetime);
+            now = replace_at(&policy, &earlier, failed_at)?;
+            earlier.push(now);
+            Some(std::time::Duration::from(now.since(failed_at)).as_secs())
+        };
+        lifetimes.iter().map_while(next).collect()
+    }
+
+    #[test]
+    fn delays_grow_to_their_ceiling() {
+        let with = |delay_function| delays(ReschedulePolicy { delay_function, ..POLICY }, &[1; 7]);
+        assert_eq!(with(DelayFunction::Constant), [5; 7]);
+        assert_eq!(with(DelayFunction::Exponential), [5, 10, 20, 30, 30, 30, 30]);
+        assert_eq!(with(DelayFunction::Fibonacci), [5, 5, 10, 15, 25, 30, 30]);
+    }
+
+    #[test]
+    fn a_long_healthy_run_starts_the_delays_again() {
+        assert_eq!(delays(POLICY, &[1, 1, 1, 100, 1, 1]), [5, 10, 20, 5, 10, 20]);
+    }
+
+    #[test]
+    fn attempts_are_counted_within_the_interval() {
+        let policy = ReschedulePolicy { unlimited: false, attempts: 2, interval: Span::from_secs(600), ..POLICY };
+        assert_eq!(delays(policy, &[1; 5]).len(), 2);
+        assert_eq!(delays(policy, &[600; 5]).len(), 5);
+    }
+}
