@@ -1,0 +1,26 @@
+//! `drayman alloc`.
+
+mod logs;
+mod source;
+mod status;
+
+use anyhow::Result;
+
+pub use self::source::LogSource;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Describe an allocation and its tasks
+    Status(status::Status),
+    /// Print a task's output
+    Logs(logs::Logs),
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Status(command) => command.run(),
+            Self::Logs(command) => command.run(),
+        }
+    }
+}

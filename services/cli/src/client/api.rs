@@ -1,0 +1,267 @@
+//! Blocking HTTP to the gateway.
+
+use std::{
+    env,
+    fmt::Display,
+    io::{BufReader, Read},
+    net::IpAddr,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use ureq::http::{HeaderValue, Method, Request, Uri};
+
+use super::{model, output::note, text::escaped};
+
+const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than a blocking query, and than the pause between a stream's keep-alives.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
+const BLOCKING_WAIT: &str = "30s";
+/// How long a command that is under way waits for a gateway to come back.
+const OUTAGE_LIMIT: Duration = Duration::from_secs(60);
+pub const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// The gateway [default: $DRAYMAN_ADDR, $NOMAD_ADDR or http://127.0.0.1:4646]
+    #[arg(long, value_name = "URL")]
+    address: Option<String>,
+    /// The access token [default: $DRAYMAN_TOKEN or $NOMAD_TOKEN]
+    #[arg(long)]
+    token: Option<String>,
+    /// The jobs' namespace [default: $DRAYMAN_NAMESPACE, $NOMAD_NAMESPACE or default]
+    #[arg(long)]
+    namespace: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Api {
+    agent: ureq::Agent,
+    address: String,
+    token: Option<HeaderValue>,
+    namespace: Option<String>,
+}
+
+/// A path with its query, escaped.
+#[derive(Debug, Clone)]
+pub struct Route(String);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error(
+        "cannot reach the gateway at {address}: {cause}\n\
+         hint: `drayman dev` starts a cluster on this machine; --address or DRAYMAN_ADDR names another"
+    )]
+    Unreachable { address: String, cause: String },
+    #[error("the answer from {address} broke off: {cause}")]
+    BrokeOff { address: String, cause: String },
+    #[error("{message} (HTTP {status})")]
+    Refused { status: u16, message: String },
+}
+
+pub struct Answer {
+    pub body: BufReader<ureq::BodyReader<'static>>,
+    /// `X-Nomad-Index`.
+    pub index: u64,
+}
+
+impl Connection {
+    pub fn open(self) -> Result<Api> {
+        let setting = |flag: Option<String>, name: &str| {
+            let variables = ["DRAYMAN", "NOMAD"].into_iter().filter_map(|tool| env::var(format!("{tool}_{name}")).ok());
+            flag.into_iter().chain(variables).find(|value| !value.is_empty())
+        };
+        let (address, is_loopback) =
+            check_address(setting(self.address, "ADDR").as_deref().unwrap_or(DEFAULT_ADDRESS))?;
+        let token = setting(self.token, "TOKEN").map(|token| HeaderValue::from_str(token.trim())).transpose();
+        let config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            // A redirect would take the token somewhere else.
+            .max_redirects(0)
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_per_read(Some(SILENCE_TIMEOUT))
+            .timeout_per_write(Some(SILENCE_TIMEOUT));
+        Ok(Api {
+            agent: if is_loopback { config.proxy(None) } else { config }.build().into(),
+            address,
+            token: token.context("the token holds a character that no token has")?,
+            namespace: setting(self.namespace, "NAMESPACE"),
+        })
+    }
+}
+
+/// The address in full, and whether it is this machine's.
+fn check_address(given: &str) -> Result<(String, bool)> {
+    let address = if given.contains("://") { given.to_owned() } else { format!("http://{given}") };
+    let uri = address.parse::<Uri>().ok().filter(|uri| uri.query().is_none());
+    match uri.as_ref().map(|uri| (uri.scheme_str(), uri.host())) {
+        Some((Some("http"), Some(host))) if !host.is_empty() => {
+            let ip = host.trim_matches(['[', ']']).parse::<IpAddr>().map(|ip| ip.to_canonical());
+            let is_loopback =
+                host.eq_ignore_ascii_case("localhost") || ip.is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified());
+            Ok((address.trim_end_matches('/').to_owned(), is_loopback))
+        }
+        Some((Some("https"), _)) => bail!("cannot use {given}: TLS is not supported, so the address must be http://"),
+        _ => bail!("{given:?} is not a gateway's address, such as {DEFAULT_ADDRESS}"),
+    }
+}
+
+impl Route {
+    /// The segments after `/v1`.
+    pub fn to(segments: &[&str]) -> Self {
+        Self(segments.iter().fold("/v1".into(), |path, next| format!("{path}/{}", utf8_percent_encode(next, RESERVED))))
+    }
+
+    pub fn with(self, name: &str, value: impl Display) -> Self {
+        let separator = if self.0.contains('?') { '&' } else { '?' };
+        Self(format!("{}{separator}{name}={}", self.0, utf8_percent_encode(&value.to_string(), RESERVED)))
+    }
+
+    pub fn with_some(self, name: &str, value: Option<impl Display>) -> Self {
+        value.into_iter().fold(self, |route, value| route.with(name, value))
+    }
+
+    /// Held by the gateway until its result is newer than `index`.
+    pub fn after(self, index: u64) -> Self {
+        self.with("index", index).with("wait", BLOCKING_WAIT)
+    }
+}
+
+impl Api {
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.to_owned()), ..self }
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
+    pub fn open(&self, route: Route) -> Result<Answer> {
+        self.request(Method::GET, route, None)
+    }
+
+    /// The answer exactly as the API gave it.
+    pub fn json(&self, route: Route) -> Result<Value> {
+        self.read(self.open(route)?)
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, route: Route) -> Result<T> {
+        model::read(self.json(route)?)
+    }
+
+    /// `None` if there is no such thing.
+    pub fn find<T: DeserializeOwned>(&self, route: Route) -> Result<Option<T>> {
+        match self.get(route) {
+            Err(error) if matches!(error.downcast_ref(), Some(ApiError::Refused { status: 404, .. })) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    pub fn write<T: DeserializeOwned>(&self, method: Method, route: Route, body: Option<&Value>) -> Result<T> {
+        model::read(self.read(self.request(method, route, body)?)?)
+    }
+
+    pub fn broke_off(&self, cause: impl Display) -> anyhow::Error {
+        ApiError::BrokeOff { address: self.address.clone(), cause: escaped(cause) }.into()
+    }
+
+    pub fn read(&self, mut answer: Answer) -> Result<Value> {
+        let mut body = Vec::new();
+        answer.body.read_to_end(&mut body).map_err(|cause| self.broke_off(cause))?;
+        serde_json::from_slice(&body)
+            .with_context(|| format!("{} did not answer in JSON; is it a gateway?", self.address))
+    }
+
+    fn request(&self, method: Method, route: Route, body: Option<&Value>) -> Result<Answer> {
+        let Route(path) = route.with_some("namespace", self.namespace());
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.address));
+        let request = self.token.iter().fold(request, |request, token| request.header("X-Nomad-Token", token));
+        let response = match body {
+            Some(body) => self.agent.run(request.header("Content-Type", "application/json").body(body.to_string())?),
+            None => self.agent.run(request.body(())?),
+        };
+        let response = response.map_err(|error| {
+            let cause = if let ureq::Error::Io(cause) = error { escaped(cause) } else { escaped(error) };
+            ApiError::Unreachable { address: self.address.clone(), cause }
+        })?;
+        let (head, body) = response.into_parts();
+        if !head.status.is_success() {
+            let mut text = Vec::new();
+            // The status is the answer, even if its explanation is cut short.
+            _ = body.into_reader().take(64 * 1024).read_to_end(&mut text);
+            let lines: Vec<_> = String::from_utf8_lossy(&text).trim().lines().map(escaped).collect();
+            let message = if lines.is_empty() { format!("{} refused", self.address) } else { lines.join("\n") };
+            bail!(ApiError::Refused { status: head.status.as_u16(), message });
+        }
+        let index = head.headers.get("X-Nomad-Index").and_then(|index| index.to_str().ok()?.parse().ok());
+        Ok(Answer { body: BufReader::new(body.into_reader()), index: index.unwrap_or(0) })
+    }
+}
+
+/// Lets a command that is under way ride out a gateway's restart.
+#[derive(Debug, Default)]
+pub struct Outage {
+    since: Option<Instant>,
+}
+
+impl Outage {
+    /// Pauses before another try, or gives the error back if that is pointless.
+    pub fn bear(&mut self, error: anyhow::Error) -> Result<()> {
+        let cause = match error.downcast_ref() {
+            Some(ApiError::Unreachable { cause, .. } | ApiError::BrokeOff { cause, .. }) => cause,
+            Some(ApiError::Refused { status: 502..=504, message }) => message,
+            _ => return Err(error),
+        };
+        let since = self.since.get_or_insert_with(|| {
+            note(format_args!("Interrupted: {cause}. Trying again for {}s", OUTAGE_LIMIT.as_secs()));
+            Instant::now()
+        });
+        if since.elapsed() > OUTAGE_LIMIT {
+            return Err(error);
+        }
+        std::thread::sleep(RECONNECT_PAUSE);
+        Ok(())
+    }
+
+    pub fn end(&mut self) {
+        self.since = None;
+    }
+
+    /// Tries `read` until the gateway answers it.
+    pub fn ride_out<T>(mut read: impl FnMut() -> Result<T>) -> Result<T> {
+        let mut outage = Self::default();
+        loop {
+            match read() {
+                Ok(value) => return Ok(value),
+                Err(error) => outage.bear(error)?,
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_completed_and_loopback_is_recognised() {
+        assert_eq!(check_address("localhost:4646/").unwrap(), ("http://localhost:4646".into(), true));
+        assert_eq!(check_address("http://[::1]:1").unwrap(), ("http://[::1]:1".into(), true));
+        assert_eq!(check_address("http://a.example/api/").unwrap(), ("http://a.example/api".into(), false));
+        for bad in ["https://a.example", "unix:///socket", "http://", "two words", "http://a.example/?x=1"] {
+            assert!(check_address(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn users_text_stays_within_its_part_of_a_route() {
+        let route = Route::to(&["job", "a/b?c#é"]).with("prefix", "x&y=z +").with_some("none", None::<u8>);
+        assert_eq!(route.0, "/v1/job/a%2Fb%3Fc%23%C3%A9?prefix=x%26y%3Dz%20%2B");
+    }
+}

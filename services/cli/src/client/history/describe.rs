@@ -1,0 +1,169 @@
+//! An event as one line for people.
+
+use std::collections::HashMap;
+
+use drayman_events::{NodeId, Shortfall, Span, TaskStopCause, Timestamp, event};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::client::{
+    model::{Node, ending_name},
+    output::Style,
+    text::{self, counted, escaped, rough},
+};
+
+/// Shown in columns of their own, or as what the event is about.
+const SHOWN_APART: [&str; 9] = ["index", "time", "type", "actor", "cause", "namespace", "job", "alloc", "node"];
+const LONGEST_VALUE: usize = 120;
+
+pub struct Narrator {
+    node_names: HashMap<String, String>,
+    style: Style,
+}
+
+impl Narrator {
+    pub fn new(nodes: &[Node], style: Style) -> Self {
+        Self { node_names: nodes.iter().map(|node| (node.id.clone(), node.name.clone())).collect(), style }
+    }
+
+    pub fn line(&mut self, event: &Value) -> String {
+        if let (Some(id), Some(name)) = (event["node"].as_str(), event["profile"]["name"].as_str()) {
+            self.node_names.insert(id.to_owned(), name.to_owned());
+        }
+        let time = Timestamp::deserialize(&event["time"]).map(|time| text::clock(time, "%Y-%m-%d %H:%M:%S%.3f"));
+        let kind = event["type"].as_str().unwrap_or_default();
+        let details = self.known(kind, event).unwrap_or_else(|| self.generic(event));
+        let parts: Vec<_> = [self.subject(event), details].into_iter().filter(|part| !part.is_empty()).collect();
+        let mut line = format!(
+            "{:>5}  {}  {kind:<22}  {}",
+            event["index"].to_string(),
+            time.unwrap_or_default(),
+            parts.join(": ")
+        );
+        if self.style.verbose {
+            line += &format!("  [by {}; cause {}]", self.value(&event["actor"]), self.generic(&event["cause"]));
+        }
+        escaped(line.trim_end())
+    }
+
+    fn subject(&self, event: &Value) -> String {
+        let node =
+            event["node"].as_str().map(|id| self.node_names.get(id).cloned().unwrap_or_else(|| self.style.id(id)));
+        let alloc = event["alloc"].as_str().map(|id| self.style.id(id));
+        let on = (node.is_some() && (alloc.is_some() || event["job"].is_string())).then(|| "on".to_owned());
+        [event["job"].as_str().map(str::to_owned), alloc, on, node].into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+
+    /// `None` for a type that needs no wording of its own, or that this build does not know.
+    fn known(&self, kind: &str, json: &Value) -> Option<String> {
+        macro_rules! wordings {
+            ($($name:ident { $($field:ident),* } => $text:expr,)*) => {
+                match kind {
+                    $(stringify!($name) => {
+                        let event::$name { $($field,)* .. } = Deserialize::deserialize(json).ok()?;
+                        Some($text)
+                    })*
+                    _ => None,
+                }
+            };
+        }
+        let id = |id: &dyn ToString| self.style.id(&id.to_string());
+        wordings! {
+            EpochClaimed { role, epoch } => format!("{role}, epoch {epoch}"),
+            NodeRegistered { profile } => {
+                let (place, has) = (&profile.datacenter, profile.capacity);
+                format!("in {place}, with {} MHz, {} MB of memory, {} MB of disk", has.cpu_mhz, has.memory_mb, has.disk_mb)
+            },
+            NodeDown { reason } => reason,
+            NodeUp {} => "heard from again".to_owned(),
+            JobRegistered { version, spec } => {
+                format!("version {version}, a {} job with {}", spec.kind.name(), counted(spec.groups.len(), "group"))
+            },
+            JobStopped { version, purge } => format!("version {version}{}", if purge { ", purged" } else { "" }),
+            EvalRequested { eval } => {
+                format!("evaluation {} ({})", id(&eval), self.value(&json["trigger"]).replace('_', " "))
+            },
+            EvalBlocked { eval, shortfalls } => {
+                format!("evaluation {}: {}", id(&eval), shortfalls.iter().map(shortfall).collect::<Vec<_>>().join("; "))
+            },
+            EvalCompleted { eval, blocked_eval } => {
+                let rest = blocked_eval.map(|blocked| format!(", with work waiting under {}", id(&blocked)));
+                format!("evaluation {}{}", id(&eval), rest.unwrap_or_default())
+            },
+            EvalCanceled { eval } => format!("evaluation {}", id(&eval)),
+            AllocPlaced { group, slot, resources, ports, replaces } => {
+                let ports: String = ports.iter().map(|port| format!(", port {} {}", port.label, port.port)).collect();
+                let replaces = replaces.map(|old| format!(", replacing {}", id(&old))).unwrap_or_default();
+                format!("{group}[{slot}], {} MHz, {} MB{ports}{replaces}", resources.cpu_mhz, resources.memory_mb)
+            },
+            AllocUpdated { job_index } => format!("carries on under the job as of event {job_index}"),
+            AllocStopRequested { reason } => reason.to_string(),
+            AllocEnded { ending } => ending_name(ending).to_owned(),
+            AllocLost { group, slot } => format!("{group}[{slot}], because its node is down"),
+            AllocRescheduleDelayed { until } => format!("to be replaced at {}", text::clock(until, "%Y-%m-%d %H:%M:%S")),
+            AllocRescheduleDenied {} => "no reschedule attempt is left".to_owned(),
+            TaskStarted { task } => format!("task {task}"),
+            TaskStartFailed { task, error } => format!("task {task}, {error}"),
+            TaskExited { task, exit } => format!("task {task}, {exit}"),
+            TaskRestarting { task, delay } => format!("task {task}, in {}", rough(delay)),
+            TaskStopping { task, why, delay } => {
+                let delay = if delay == Span::ZERO { String::new() } else { format!(" in {}", rough(delay)) };
+                match why {
+                    TaskStopCause::Requested => format!("task {task}{delay}, as asked"),
+                    TaskStopCause::SiblingFailed(other) => format!("task {task}{delay}, because task {other} failed"),
+                    TaskStopCause::AgentStopping => format!("task {task}{delay}, because its agent is stopping"),
+                }
+            },
+            TaskEnded { task, ending, reason } => {
+                let reason = if reason.is_empty() { reason } else { format!(" ({reason})") };
+                format!("task {task} {}{reason}", ending_name(ending))
+            },
+        }
+    }
+
+    fn generic(&self, event: &Value) -> String {
+        let fields = event.as_object().into_iter().flatten();
+        let own = fields.filter(|(name, value)| !SHOWN_APART.contains(&name.as_str()) && !value.is_null());
+        own.map(|(name, value)| format!("{name}={}", self.value(value))).collect::<Vec<_>>().join(" ")
+    }
+
+    fn value(&self, value: &Value) -> String {
+        let text = match value.as_str() {
+            Some(id) if id.parse::<NodeId>().is_ok() => {
+                self.node_names.get(id).cloned().unwrap_or_else(|| self.style.id(id))
+            }
+            Some(word) if !word.is_empty() && !word.contains([' ', '"']) => word.to_owned(),
+            _ => value.to_string(),
+        };
+        match text.char_indices().nth(LONGEST_VALUE) {
+            Some((end, _)) if !self.style.verbose => format!("{}...", &text[..end]),
+            _ => text,
+        }
+    }
+}
+
+fn shortfall(Shortfall { group, missing, excluded, .. }: &Shortfall) -> String {
+    let reasons: Vec<_> =
+        excluded.iter().map(|(filter, nodes)| format!("{}: {filter}", counted(*nodes as usize, "node"))).collect();
+    let reasons = if reasons.is_empty() { "no nodes".to_owned() } else { reasons.join(", ") };
+    format!("{missing} of group {group} waiting ({reasons})")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_event_from_a_newer_build_is_shown_field_by_field_on_one_line() {
+        let id = "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9";
+        let nodes = [Node { id: id.into(), name: "web-1".into(), ..Node::default() }];
+        let line = Narrator::new(&nodes, Style { json: false, verbose: false }).line(&json!({
+            "index": 7, "time": "2026-12-25T03:00:00Z", "type": "NodePainted", "actor": "operator:a", "cause": {"event": 6},
+            "node": id, "coats": 2, "colour": "red\n\u{1b}[2J", "note": "two words",
+        }));
+        assert!(line.starts_with("    7  2026-12-2") && line.contains("NodePainted"), "{line}");
+        assert!(line.ends_with(r#"web-1: coats=2 colour=red\n\u{1b}[2J note="two words""#), "{line}");
+    }
+}

@@ -1,0 +1,116 @@
+//! `drayman log`.
+
+use std::io::BufRead;
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+use super::describe::Narrator;
+use crate::client::{
+    api::{Api, Connection, Outage, Route},
+    model::Node,
+    output::{self, Style},
+    resolve,
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Log {
+    /// Only events about this node, by name or ID prefix
+    #[arg(long)]
+    node: Option<String>,
+    /// Only events about this job, by ID or prefix
+    #[arg(long)]
+    job: Option<String>,
+    /// Only events about this allocation, by ID prefix
+    #[arg(long)]
+    alloc: Option<String>,
+    /// Only events of this type, such as TaskExited
+    #[arg(long = "type", value_name = "TYPE")]
+    kind: Option<String>,
+    /// Start at this index
+    #[arg(long, value_name = "INDEX")]
+    from: Option<u64>,
+    /// Keep printing events as they happen
+    #[arg(short, long)]
+    follow: bool,
+    #[command(flatten)]
+    style: Style,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Log {
+    pub fn run(self) -> Result<()> {
+        let api = self.connection.open()?;
+        let nodes: Vec<Node> =
+            if self.style.json && self.node.is_none() { Vec::new() } else { api.get(Route::to(&["nodes"]))? };
+        let node = self.node.map(|typed| resolve::node(&nodes, &typed).map(|node| &node.id)).transpose()?;
+        let alloc = self.alloc.map(|typed| resolve::alloc(&api, &typed).map(|alloc| alloc.id)).transpose()?;
+        let job = self.job.map(|typed| logged_job(&api, typed, self.follow)).transpose()?;
+        let route = log_route()
+            .with_some("node", node)
+            .with_some("job", job)
+            .with_some("alloc", alloc)
+            .with_some("type", self.kind)
+            .with_some("follow", self.follow.then_some(true));
+
+        let mut narrator = Narrator::new(&nodes, self.style);
+        let (mut from, mut outage) = (self.from, Outage::default());
+        let mut body = api.open(route.clone().with_some("from", from))?.body;
+        loop {
+            let mut line = String::new();
+            let error = match body.read_line(&mut line) {
+                Ok(0) if !self.follow => return Ok(()),
+                Ok(_) if line.ends_with('\n') => {
+                    outage.end();
+                    if !line.trim().is_empty() {
+                        let event: Value =
+                            serde_json::from_str(&line).context("the gateway sent a line that is no event")?;
+                        from = event["index"].as_u64().map(|index| index.saturating_add(1)).or(from);
+                        if self.style.json {
+                            output::bytes(line.as_bytes())
+                        } else {
+                            output::line(narrator.line(&event))
+                        }?;
+                    }
+                    continue;
+                }
+                Ok(_) => api.broke_off("the stream ended"),
+                Err(cause) => api.broke_off(cause),
+            };
+            if !self.follow {
+                return Err(error);
+            }
+            outage.bear(error)?;
+            body = loop {
+                match api.open(route.clone().with_some("from", from)) {
+                    Ok(answer) => break answer.body,
+                    Err(error) => outage.bear(error)?,
+                }
+            };
+        }
+    }
+}
+
+fn log_route() -> Route {
+    Route::to(&["drayman", "log"])
+}
+
+/// The log also knows jobs that were purged, and one that is followed may be yet to come. Those need their whole ID.
+fn logged_job(api: &Api, typed: String, follow: bool) -> Result<String> {
+    let listed = resolve::find_job(api, &typed);
+    if matches!(&listed, Ok(Some(job)) if job.id == typed) || (!typed.is_empty() && has_events(api, &typed)?) {
+        return Ok(typed);
+    }
+    match listed? {
+        Some(job) => Ok(job.id),
+        None if follow => Ok(typed),
+        None => bail!("no job's ID is or starts with {typed:?}"),
+    }
+}
+
+fn has_events(api: &Api, job: &str) -> Result<bool> {
+    let mut lines = api.open(log_route().with("job", job))?.body.lines();
+    let first = lines.find(|line| !line.as_ref().is_ok_and(String::is_empty)).transpose();
+    Ok(first.map_err(|cause| api.broke_off(cause))?.is_some())
+}

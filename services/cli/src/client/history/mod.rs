@@ -1,0 +1,7 @@
+//! The commands that read the event log.
+
+mod describe;
+mod log;
+mod replay;
+
+pub use self::{log::Log, replay::Replay};

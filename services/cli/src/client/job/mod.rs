@@ -1,0 +1,39 @@
+//! `drayman job`.
+
+mod file;
+mod progress;
+mod run;
+mod status;
+mod stop;
+mod verdict;
+mod watch;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Submit a job, and watch it start
+    ///
+    /// Exits 0 once every allocation has run for a second or has succeeded, 2 if some work cannot be placed (it stays
+    /// queued), and 1 if a task fails or anything else goes wrong.
+    Run(run::Run),
+    /// Check job files, without a cluster
+    Validate(file::Validate),
+    /// List jobs, or describe one
+    Status(status::Status),
+    /// Stop a job, and wait until its tasks have ended
+    Stop(stop::Stop),
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Run(command) => command.run(),
+            Self::Validate(command) => command.run(),
+            Self::Status(command) => command.run().map(|()| ExitCode::SUCCESS),
+            Self::Stop(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! `drayman job run`.
+
+use std::{mem, path::PathBuf, process::ExitCode, time::Instant};
+
+use anyhow::{Context, Result, bail};
+use drayman_events::wire::LogStream;
+use serde_json::{Value, json};
+use ureq::http::Method;
+
+use super::{
+    file::{self, JobFile},
+    progress::Progress,
+    verdict::{self, Failure, Goal, Outcome, SETTLING},
+    watch::{Sight, Watch},
+};
+use crate::client::{
+    alloc::LogSource,
+    api::{Api, Connection, Route},
+    model::{Job, Receipt},
+    output::{self, Style, note},
+    tables,
+    text::{counted, escaped},
+};
+
+const SHOWN_STDERR_LINES: usize = 10;
+
+#[derive(Debug, clap::Args)]
+pub struct Run {
+    /// A job file in HCL or JSON; `-` is standard input
+    file: PathBuf,
+    /// Return as soon as the job is recorded
+    #[arg(long)]
+    detach: bool,
+    /// Follow a batch job to its end, and exit 0 only if it succeeded
+    #[arg(long, conflicts_with = "detach")]
+    wait: bool,
+    /// Print the job as the API's JSON, and submit nothing
+    #[arg(long, conflicts_with = "wait")]
+    output: bool,
+    /// Submit only if the job's modify index is this; 0 means that the job must be new
+    #[arg(long, value_name = "INDEX")]
+    check_index: Option<u64>,
+    #[command(flatten)]
+    style: Style,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Run {
+    pub fn run(self) -> Result<ExitCode> {
+        let (source, style) = (JobFile::read(&self.file)?, self.style);
+        if self.output {
+            return match drayman_jobspec::parse(&source.name, &source.bytes) {
+                Ok(parsed) => output::json(&json!({"Job": parsed.api})).map(|()| ExitCode::SUCCESS),
+                Err(diagnostics) => Ok(file::reject(&diagnostics)),
+            };
+        }
+        let (parsed, valid) = match drayman_jobspec::load(&source.name, &source.bytes) {
+            Ok(loaded) => loaded,
+            Err(diagnostics) => return Ok(file::reject(&diagnostics)),
+        };
+        file::warn(&valid.warnings);
+        let id = valid.job.id.as_str();
+        if self.wait && !valid.job.kind.runs_to_completion() {
+            bail!("--wait is for batch and sysbatch jobs; {id:?} is a {} job, which has no end", valid.job.kind.name());
+        }
+        let mut api = self.connection.open()?;
+        if api.namespace().is_none() {
+            api = api.in_namespace(&valid.job.namespace);
+        }
+
+        let before: Option<Job> = api.find(Route::to(&["job", id]))?;
+        let request = json!({
+            "Job": parsed.api,
+            "Submission": {"Source": String::from_utf8_lossy(&source.bytes), "Format": parsed.format.name()},
+            "EnforceIndex": self.check_index.is_some(),
+            "JobModifyIndex": self.check_index.unwrap_or(0),
+        });
+        let receipt: Receipt = api.write(Method::PUT, Route::to(&["jobs"]), Some(&request))?;
+        let changed = before.as_ref().is_none_or(|before| before.job_modify_index != receipt.job_modify_index);
+        let news = match before {
+            _ if !changed => "is unchanged",
+            Some(before) if !before.stop => "updated",
+            _ => "submitted",
+        };
+        style.progress(format_args!("Job {id:?} {news} (evaluation {})", style.id(&receipt.eval_id)));
+
+        let mut result = json!({
+            "job": id,
+            "eval": receipt.eval_id,
+            "job_modify_index": receipt.job_modify_index,
+            "changed": changed,
+            "outcome": "submitted",
+        });
+        let mut code = ExitCode::SUCCESS;
+        if !self.detach {
+            let goal = Goal { job_index: receipt.job_modify_index, to_end: self.wait };
+            let (outcome, sight) = follow(&Watch::start(&api, id, &receipt.eval_id), goal, style)
+                .with_context(|| format!("job {id:?} is recorded, but could not be followed"))?;
+            code = conclude(&api, id, (outcome, &sight), style, &mut result);
+        }
+        style.result(&result).map(|()| code)
+    }
+}
+
+fn follow(watch: &Watch<'_>, goal: Goal, style: Style) -> Result<(Outcome, Sight)> {
+    let mut progress = Progress::new(style);
+    let mut standing = None;
+    loop {
+        // Taken first, so that an outcome is confirmed by a look that began after its time was up.
+        let looked = Instant::now();
+        let sight = watch.look()?;
+        let mut deadline = progress.tell(&sight);
+        match verdict::judge(&sight, goal) {
+            Some(verdict) => {
+                let kind = mem::discriminant(&verdict.outcome);
+                let since = standing.filter(|(earlier, _)| *earlier == kind).map_or(looked, |(_, since)| since);
+                if looked >= since + verdict.hold {
+                    return Ok((verdict.outcome, sight));
+                }
+                if matches!(verdict.outcome, Outcome::Up { .. }) {
+                    progress.remark(format!("Watching the new tasks for {}s", SETTLING.as_secs()));
+                }
+                (standing, deadline) = (Some((kind, since)), Some(since + verdict.hold));
+            }
+            None => standing = None,
+        }
+        let waiting = tables::waiting(&sight.evals);
+        if goal.to_end && !waiting.is_empty() {
+            progress.remark("Some allocations are queued until there is room".to_owned());
+        }
+        watch.wait(deadline);
+    }
+}
+
+/// Says how it went, to people and in `result`.
+fn conclude(api: &Api, id: &str, (outcome, sight): (Outcome, &Sight), style: Style, result: &mut Value) -> ExitCode {
+    let (code, name, message) = match &outcome {
+        Outcome::Up { running: 0, succeeded: 0 } => (0, "idle", format!("Job {id:?} has nothing to run")),
+        Outcome::Up { running: 0, succeeded } => {
+            (0, "succeeded", format!("Job {id:?} succeeded: {}", counted(*succeeded, "allocation")))
+        }
+        Outcome::Up { running, succeeded } => {
+            let others = if *succeeded > 0 { format!(", and {succeeded} succeeded") } else { String::new() };
+            (0, "running", format!("Job {id:?} is running: {}{others}", counted(*running, "allocation")))
+        }
+        Outcome::Unplaced(why) => (
+            2,
+            "unplaced",
+            format!("{why}\nJob {id:?} stays queued, and its work starts as soon as a node can take it"),
+        ),
+        Outcome::Failed(failure) => (1, "failed", explain(api, failure, sight, style)),
+        Outcome::Overtaken(how) => (1, "overtaken", format!("job {id:?} was {how} by somebody else")),
+    };
+    match code {
+        0 => style.progress(&message),
+        1 => note(format_args!("error: {message}")),
+        _ => note(&message),
+    }
+    let replicas = sight.job.iter().flat_map(|job| verdict::replicas(sight, job));
+    result["allocations"] = replicas
+        .map(|alloc| json!({"id": alloc.id, "name": alloc.name, "node": alloc.node_name, "status": alloc.status()}))
+        .collect();
+    result["outcome"] = name.into();
+    result["message"] = message.into();
+    ExitCode::from(code)
+}
+
+fn explain(api: &Api, failure: &Failure, sight: &Sight, style: Style) -> String {
+    let task = failure.task.as_ref().map(|task| format!("task {task:?} of ")).unwrap_or_default();
+    let alloc = sight.allocs.iter().find(|alloc| alloc.id == failure.alloc);
+    let place = alloc.map(|alloc| format!(" ({} on {})", alloc.name, alloc.node_name)).unwrap_or_default();
+    let short = style.id(&failure.alloc);
+    let mut lines = vec![format!("{task}allocation {short}{place} {}", failure.what)];
+    if let Some(task) = &failure.task {
+        // A task that never started has no log, and the failure matters more than a log that cannot be read.
+        let source = LogSource { api, alloc: &failure.alloc, task, stream: LogStream::Stderr };
+        let stderr = source.last_lines(SHOWN_STDERR_LINES).unwrap_or_default();
+        if !stderr.is_empty() {
+            lines.push("Its standard error ends:".to_owned());
+            lines.extend(
+                String::from_utf8_lossy(&stderr).lines().map(|line| format!("  {}", line.replace('\t', "    "))),
+            );
+        }
+    }
+    lines.push(format!("The job stays registered. For more: drayman alloc status {short}"));
+    lines.iter().map(escaped).collect::<Vec<_>>().join("\n")
+}

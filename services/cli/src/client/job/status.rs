@@ -1,0 +1,77 @@
+//! `drayman job status`.
+
+use anyhow::Result;
+use drayman_events::Ending;
+
+use crate::client::{
+    api::{Api, Connection, Route},
+    model::{self, Alloc, Eval, Job, JobSummary},
+    output::{self, Style},
+    resolve, tables,
+    text::{self, escaped, fields, sections, table},
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Status {
+    /// The job's ID, or a prefix of it [default: list all jobs]
+    job: Option<String>,
+    #[command(flatten)]
+    style: Style,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Status {
+    pub fn run(self) -> Result<()> {
+        let api = self.connection.open()?;
+        let answer = match &self.job {
+            Some(typed) => api.json(Route::to(&["job", &resolve::job(&api, typed)?.id]))?,
+            None => api.json(Route::to(&["jobs"]))?,
+        };
+        match self.job {
+            _ if self.style.json => output::json(&answer),
+            Some(_) => output::line(describe(&api, &model::read(answer)?, self.style)?),
+            None => output::line(tables::jobs(&model::read::<Vec<_>>(answer)?, self.style, text::now())),
+        }
+    }
+}
+
+fn describe(api: &Api, job: &Job, style: Style) -> Result<String> {
+    let summary: JobSummary = api.get(Route::to(&["job", &job.id, "summary"]))?;
+    let evals: Vec<Eval> = api.get(Route::to(&["job", &job.id, "evaluations"]))?;
+    let allocs: Vec<Alloc> = api.get(Route::to(&["job", &job.id, "allocations"]))?;
+    let now = text::now();
+    let head = fields([
+        ("ID", job.id.clone()),
+        ("Name", if job.name == job.id { String::new() } else { job.name.clone() }),
+        ("Type", tables::job_kind(job)),
+        ("Status", tables::job_status(job)),
+        ("Version", job.version.to_string()),
+        ("Modify index", job.job_modify_index.to_string()),
+        ("Submitted", style.time(job.submit_time, now)),
+        ("Priority", job.priority.to_string()),
+        ("Datacenters", job.datacenters.join(", ")),
+        ("Node pool", job.node_pool.clone()),
+    ]);
+    let groups = summary.summary.iter().map(|(name, group)| {
+        let [a, b, c, d, e, f] =
+            [group.queued, group.starting, group.running, group.failed, group.complete, group.lost]
+                .map(|n| n.to_string());
+        [name.clone(), a, b, c, d, e, f]
+    });
+    let unreplaced = |alloc: &&Alloc| {
+        alloc.ending == Some(Ending::Failed) && alloc.next_allocation.is_empty() && alloc.version() == job.version
+    };
+    let failures = allocs.iter().filter(unreplaced).map(|alloc| {
+        let next = tables::follow_up(alloc, style, now).map(|next| format!(", and {next}")).unwrap_or_default();
+        escaped(format!("{} {} failed{next}", style.id(&alloc.id), alloc.name))
+    });
+    Ok(sections([
+        ("", head),
+        ("Summary", table(["Group", "Queued", "Starting", "Running", "Failed", "Complete", "Lost"], groups, "")),
+        ("Waiting", tables::waiting(&evals)),
+        ("Failures", failures.collect::<Vec<_>>().join("\n")),
+        ("Evaluations", if style.verbose { tables::evals(&evals, style, now) } else { String::new() }),
+        ("Allocations", tables::allocs(&allocs, style, now)),
+    ]))
+}

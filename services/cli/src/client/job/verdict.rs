@@ -1,0 +1,159 @@
+//! What a sight of a job means for the `job run` that submitted it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use drayman_events::Ending;
+
+use super::watch::Sight;
+use crate::client::{
+    model::{Alloc, ClientStatus, Desired, EvalStatus, Job, TaskEvent, TaskPhase, TaskState},
+    tables,
+};
+
+/// How long new tasks must stay up to count as started.
+pub const SETTLING: Duration = Duration::from_secs(1);
+/// How long a batch that is under way may have work queued and none running. The scheduler needs a moment to fill
+/// the room that an allocation leaves.
+const STALL: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Goal {
+    /// The `JobModifyIndex` of the version that was submitted.
+    pub job_index: u64,
+    /// Follow a batch to its end.
+    pub to_end: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Outcome {
+    Up {
+        running: usize,
+        succeeded: usize,
+    },
+    /// The text says why.
+    Unplaced(String),
+    Failed(Failure),
+    /// Somebody else did this to the job.
+    Overtaken(&'static str),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Failure {
+    pub alloc: String,
+    pub task: Option<String>,
+    pub what: String,
+}
+
+/// The outcome stands once it has lasted for `hold`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    pub hold: Duration,
+}
+
+/// `None` while it is too early to say.
+pub fn judge(sight: &Sight, goal: Goal) -> Option<Verdict> {
+    let at_once = |outcome| Some(Verdict { outcome, hold: Duration::ZERO });
+    let job = match &sight.job {
+        None => return at_once(Outcome::Overtaken("purged")),
+        Some(job) if job.job_modify_index < goal.job_index => return None,
+        Some(job) if job.stop => return at_once(Outcome::Overtaken("stopped")),
+        Some(job) if job.job_modify_index > goal.job_index => return at_once(Outcome::Overtaken("changed")),
+        Some(job) => job,
+    };
+    if !goal.to_end {
+        // Even if it has been restarted or replaced since.
+        let mut new = sight.allocs.iter().filter(|alloc| sight.is_news(alloc.create_index));
+        if let Some(failure) = new.find_map(|alloc| failure(alloc, job)) {
+            return at_once(Outcome::Failed(failure));
+        }
+    }
+    if !sight.is_scheduled() {
+        return None;
+    }
+    let replicas = replicas(sight, job);
+    let succeeded = replicas.iter().filter(|alloc| alloc.ending == Some(Ending::Succeeded)).count();
+    let running = replicas.iter().filter(|alloc| alloc.is_live()).count();
+    let unplaced = unplaced(sight, job, replicas.is_empty());
+    let hold = if goal.to_end {
+        let now_due = |alloc: &Alloc| unplaced.is_some() && alloc.reschedule_at.is_none_or(|at| at <= sight.time);
+        if running > 0 || replicas.iter().any(|alloc| will_be_replaced(alloc, job) && !now_due(alloc)) {
+            return None;
+        }
+        if unplaced.is_some() && !replicas.is_empty() { STALL } else { Duration::ZERO }
+    } else {
+        let is_settling = |alloc: &&Alloc| alloc.is_live() && sight.is_news(alloc.create_index);
+        if replicas.iter().any(is_settling) { SETTLING } else { Duration::ZERO }
+    };
+    // Work that was lost and now waits for room is reported as waiting.
+    let excused = |alloc: &Alloc| unplaced.is_some() && alloc.client_status == ClientStatus::Lost;
+    let mut ailing = replicas.iter().filter(|alloc| !is_up(alloc) && !excused(alloc)).peekable();
+    let all_up = ailing.peek().is_none();
+    let outcome = match (ailing.find_map(|alloc| failure(alloc, job)), unplaced) {
+        (Some(failure), _) if goal.to_end => Outcome::Failed(failure),
+        (Some(failure), _) => return at_once(Outcome::Failed(failure)),
+        _ if !all_up => return None,
+        (None, Some(why)) => Outcome::Unplaced(why),
+        (None, None) => Outcome::Up { running, succeeded },
+    };
+    Some(Verdict { outcome, hold })
+}
+
+/// The newest allocation in each of the job's slots.
+pub fn replicas<'a>(sight: &'a Sight, job: &Job) -> Vec<&'a Alloc> {
+    let belongs = |alloc: &&Alloc| {
+        let is_this_version = alloc.job_version == job.version;
+        let is_this_job = alloc.create_index > job.create_index;
+        match (alloc.ending, alloc.client_status) {
+            // A node that was down beforehand is no part of this run.
+            (None, ClientStatus::Lost) if job.runs_on_every_node() => {
+                sight.is_news(if job.runs_to_completion() { alloc.modify_index } else { alloc.create_index })
+            }
+            (None, ClientStatus::Lost) => is_this_job && is_this_version,
+            (None, _) => alloc.desired_status == Desired::Run,
+            (Some(Ending::Stopped), _) => is_this_job && is_this_version && alloc.desired_status == Desired::Run,
+            (Some(_), _) => is_this_job && is_this_version,
+        }
+    };
+    let mut allocs: Vec<_> = sight.allocs.iter().filter(belongs).collect();
+    allocs.sort_by_key(|alloc| (alloc.is_live(), alloc.create_index));
+    let slot = |alloc: &'a Alloc| (&alloc.name, job.runs_on_every_node().then_some(&alloc.node_id));
+    allocs.into_iter().map(|alloc| (slot(alloc), alloc)).collect::<BTreeMap<_, _>>().into_values().collect()
+}
+
+fn unplaced(sight: &Sight, job: &Job, has_no_replicas: bool) -> Option<String> {
+    if sight.evals.iter().any(|eval| eval.status == EvalStatus::Blocked) {
+        return Some(tables::waiting(&sight.evals));
+    }
+    let wants_nodes = job.runs_on_every_node() && job.task_groups.iter().any(|group| group.count > 0);
+    let has_run = sight.allocs.iter().any(|alloc| alloc.ending == Some(Ending::Succeeded));
+    (wants_nodes && has_no_replicas && !has_run).then(|| "No node suits the job".to_owned())
+}
+
+fn is_up(alloc: &Alloc) -> bool {
+    let is_well = |task: &TaskState| task.state != TaskPhase::Pending && !task.failed;
+    alloc.ending == Some(Ending::Succeeded)
+        || (alloc.client_status == ClientStatus::Running && alloc.task_states.values().all(is_well))
+}
+
+fn will_be_replaced(alloc: &Alloc, job: &Job) -> bool {
+    !job.runs_on_every_node() && alloc.ending != Some(Ending::Succeeded) && !alloc.reschedule_denied
+}
+
+/// The last thing that went wrong with it, if anything has.
+fn failure(alloc: &Alloc, job: &Job) -> Option<Failure> {
+    let faults = alloc.task_states.iter().filter_map(|(name, task)| {
+        // A task that is told to stop is not at fault for how it exits.
+        let before_stop = task.events.iter().take_while(|event| !event.is_stop());
+        let is_fault = |event: &&TaskEvent| event.is_failure() || (event.is_exit() && !job.runs_to_completion());
+        before_stop.filter(is_fault).last().map(|event| (name, event))
+    });
+    let (task, what) = match (faults.max_by_key(|(_, event)| event.time), alloc.client_status, alloc.ending) {
+        (_, ClientStatus::Lost, _) => (None, "was lost, because its node went down".to_owned()),
+        (Some((name, event)), ..) => (Some(name.clone()), format!("failed: {}", event.display_message)),
+        (None, _, Some(Ending::Failed)) => (None, "failed".to_owned()),
+        (None, _, Some(Ending::Stopped)) => (None, "was stopped".to_owned()),
+        (None, _, Some(Ending::Succeeded) | None) => return None,
+    };
+    Some(Failure { alloc: alloc.id.clone(), task, what })
+}

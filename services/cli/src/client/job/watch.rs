@@ -1,0 +1,105 @@
+//! Following one job through blocking queries.
+
+use std::{
+    sync::mpsc::{self, Receiver, SyncSender, TrySendError},
+    thread,
+    time::Instant,
+};
+
+use anyhow::{Context, Result};
+use drayman_events::Timestamp;
+
+use crate::client::{
+    api::{Api, Outage, RECONNECT_PAUSE, Route},
+    model::{Alloc, Eval, EvalStatus, Job},
+    text,
+};
+
+/// A job as the gateway showed it. The allocations are at least as new as the evaluations.
+#[derive(Debug, Default)]
+pub struct Sight {
+    /// `None` once it is purged.
+    pub job: Option<Job>,
+    pub evals: Vec<Eval>,
+    pub allocs: Vec<Alloc>,
+    /// The evaluation that the command's own write asked for.
+    pub own_eval: Eval,
+    pub time: Timestamp,
+}
+
+impl Sight {
+    pub fn is_scheduled(&self) -> bool {
+        self.own_eval.status != EvalStatus::Pending
+    }
+
+    /// Whether the event at `index` came after the command's own write.
+    pub fn is_news(&self, index: u64) -> bool {
+        index > self.own_eval.create_index
+    }
+}
+
+pub struct Watch<'a> {
+    api: &'a Api,
+    job: &'a str,
+    eval: &'a str,
+    changed: Receiver<()>,
+}
+
+pub fn allocs_route(job: &str) -> Route {
+    Route::to(&["job", job, "allocations"]).with("all", true)
+}
+
+fn routes(job: &str) -> [Route; 3] {
+    [Route::to(&["job", job, "evaluations"]).with("all", true), allocs_route(job), Route::to(&["job", job])]
+}
+
+impl<'a> Watch<'a> {
+    pub fn start(api: &'a Api, job: &'a str, eval: &'a str) -> Self {
+        // Changes that come faster than they are looked at collapse into one.
+        let (wake, changed) = mpsc::sync_channel(1);
+        // Every change to the job itself brings an evaluation, so it needs no query of its own.
+        let [evals, allocs, _] = routes(job);
+        for route in [evals, allocs] {
+            let (api, wake) = (api.clone(), wake.clone());
+            thread::spawn(move || signal_changes(&api, &route, &wake));
+        }
+        Self { api, job, eval, changed }
+    }
+
+    pub fn look(&self) -> Result<Sight> {
+        Outage::ride_out(|| {
+            let [evals, allocs, job] = routes(self.job);
+            let evals: Vec<Eval> = self.api.get(evals)?;
+            let own_eval = evals.iter().find(|eval| eval.id == self.eval).cloned();
+            let own_eval = own_eval.with_context(|| format!("the gateway no longer knows evaluation {}", self.eval))?;
+            // The job comes last, so that it explains any allocation that somebody else has had stopped.
+            Ok(Sight { evals, own_eval, allocs: self.api.get(allocs)?, job: self.api.find(job)?, time: text::now() })
+        })
+    }
+
+    /// Returns when there may be something new, or at the deadline.
+    pub fn wait(&self, deadline: Option<Instant>) {
+        match deadline {
+            Some(deadline) => _ = self.changed.recv_timeout(deadline.saturating_duration_since(Instant::now())),
+            None => _ = self.changed.recv(),
+        }
+    }
+}
+
+/// A failure is a signal too: the next look meets it, and judges how long to bear it.
+fn signal_changes(api: &Api, route: &Route, wake: &SyncSender<()>) {
+    let mut index = 0;
+    loop {
+        index = api.open(route.clone().after(index)).map_or(0, |mut answer| {
+            // Reading to the end keeps the connection for the next query.
+            _ = std::io::copy(&mut answer.body, &mut std::io::sink());
+            answer.index
+        });
+        if wake.try_send(()) == Err(TrySendError::Disconnected(())) {
+            return;
+        }
+        if index == 0 {
+            thread::sleep(RECONNECT_PAUSE);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The commands that people type. All but `job validate` and `job run --output` are clients of the gateway.
+
+mod alloc;
+mod api;
+mod history;
+mod job;
+mod model;
+mod node;
+mod output;
+mod resolve;
+mod tables;
+mod text;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+pub use self::output::note;
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run, check, inspect and stop jobs
+    #[command(subcommand)]
+    Job(job::Command),
+    /// Inspect allocations and read their tasks' output
+    #[command(subcommand)]
+    Alloc(alloc::Command),
+    /// Inspect nodes
+    #[command(subcommand)]
+    Node(node::Command),
+    /// Show the cluster's events
+    Log(history::Log),
+    /// Show the cluster as it was, rebuilt from its events
+    Replay(history::Replay),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    /// `root` describes the whole command line.
+    pub fn run(self, root: fn() -> clap::Command) -> Result<ExitCode> {
+        let succeeded = |()| ExitCode::SUCCESS;
+        let outcome = match self {
+            Self::Job(command) => command.run(),
+            Self::Alloc(command) => command.run().map(succeeded),
+            Self::Node(command) => command.run().map(succeeded),
+            Self::Log(command) => command.run().map(succeeded),
+            Self::Replay(command) => command.run().map(succeeded),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut root(), "drayman", &mut script);
+                output::bytes(&script).map(succeeded)
+            }
+        };
+        match outcome {
+            Err(error) if error.is::<output::PipeClosed>() => Ok(ExitCode::SUCCESS),
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! The parts of the API's objects that the commands read. One type serves an object and its list entry.
+
+use std::{collections::BTreeMap, fmt};
+
+use anyhow::{Context, Result};
+use drayman_events::{Ending, Timestamp, job::JobKind};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+pub fn read<T: DeserializeOwned>(mut value: Value) -> Result<T> {
+    drop_nulls(&mut value);
+    serde_json::from_value(value).context("cannot understand the gateway's answer")
+}
+
+/// The API writes an empty list or map as `null`.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// Declares objects whose fields have the API's names and may all be missing.
+macro_rules! objects {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $field:ident $($key:literal)?: $type:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Default, Deserialize)]
+        #[serde(default, rename_all = "PascalCase")]
+        pub struct $name {
+            $($(#[$note])* $(#[serde(rename = $key)])? pub $field: $type,)*
+        }
+    )*};
+}
+
+objects! {
+    /// The answer to a write.
+    Receipt {
+        eval_id "EvalID": String,
+        job_modify_index: u64,
+    }
+
+    Job {
+        id "ID": String,
+        name: String,
+        kind "Type": Option<JobKind>,
+        priority: u8,
+        datacenters: Vec<String>,
+        node_pool: String,
+        status: String,
+        stop: bool,
+        version: u64,
+        submit_time: i64,
+        create_index: u64,
+        job_modify_index: u64,
+        task_groups: Vec<Group>,
+    }
+    Group {
+        name: String,
+        count: u32,
+        tasks: Vec<Task>,
+    }
+    Task {
+        name: String,
+    }
+    JobSummary {
+        summary: BTreeMap<String, GroupSummary>,
+    }
+    GroupSummary {
+        queued: u64,
+        starting: u64,
+        running: u64,
+        failed: u64,
+        complete: u64,
+        lost: u64,
+    }
+
+    Eval {
+        id "ID": String,
+        job_id "JobID": String,
+        triggered_by: String,
+        status: EvalStatus,
+        shortfalls "FailedTGAllocs": BTreeMap<String, Shortfall>,
+        create_index: u64,
+        create_time: i64,
+    }
+    /// Why replicas of one group fit nowhere.
+    Shortfall {
+        /// One fewer than there are such replicas.
+        coalesced_failures: usize,
+        nodes_evaluated: usize,
+        constraint_filtered: BTreeMap<String, usize>,
+        dimension_exhausted: BTreeMap<String, usize>,
+    }
+
+    Alloc {
+        id "ID": String,
+        name: String,
+        job_id "JobID": String,
+        job_version: u64,
+        /// Not in lists.
+        job: Option<Job>,
+        task_group: String,
+        node_id "NodeID": String,
+        node_name: String,
+        eval_id "EvalID": String,
+        desired_status: Desired,
+        desired_description: String,
+        client_status: ClientStatus,
+        ending: Option<Ending>,
+        reschedule_at: Option<Timestamp>,
+        reschedule_denied: bool,
+        previous_allocation: String,
+        next_allocation: String,
+        task_states: BTreeMap<String, TaskState>,
+        allocated_resources: Allocated,
+        create_index: u64,
+        modify_index: u64,
+        create_time: i64,
+        modify_time: i64,
+    }
+    TaskState {
+        state: TaskPhase,
+        failed: bool,
+        restarts: u32,
+        events: Vec<TaskEvent>,
+    }
+    TaskEvent {
+        kind "Type": String,
+        time: i64,
+        display_message: String,
+        exit_code: i32,
+        signal: i32,
+    }
+    Allocated {
+        tasks: BTreeMap<String, Resources>,
+        shared: Shared,
+    }
+    Shared {
+        disk_mb "DiskMB": u64,
+        ports: Vec<Port>,
+    }
+    Port {
+        label: String,
+        value: u16,
+        host_ip "HostIP": String,
+    }
+
+    Node {
+        id "ID": String,
+        name: String,
+        datacenter: String,
+        node_class: String,
+        node_pool: String,
+        status: String,
+        status_description: String,
+        scheduling_eligibility: String,
+        drivers: BTreeMap<String, Driver>,
+        attributes: BTreeMap<String, String>,
+        meta: BTreeMap<String, String>,
+        node_resources: Resources,
+        reserved_resources: Resources,
+    }
+    Driver {
+        detected: bool,
+        healthy: bool,
+    }
+    Resources {
+        cpu: Cpu,
+        memory: Memory,
+        disk: Disk,
+    }
+    Cpu {
+        mhz "CpuShares": u64,
+    }
+    Memory {
+        mb "MemoryMB": u64,
+    }
+    Disk {
+        mb "DiskMB": u64,
+    }
+}
+
+/// Declares the words that a status field may hold. One that a newer gateway adds is `Unknown`.
+macro_rules! statuses {
+    ($($name:ident { $($variant:ident),* })*) => {$(
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+        #[serde(rename_all = "lowercase")]
+        pub enum $name {
+            $($variant,)*
+            #[default]
+            #[serde(other)]
+            Unknown,
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.write_str(&format!("{self:?}").to_lowercase())
+            }
+        }
+    )*};
+}
+
+statuses! {
+    EvalStatus { Pending, Blocked, Complete, Failed, Canceled }
+    Desired { Run, Stop, Evict }
+    ClientStatus { Pending, Running, Complete, Failed, Lost }
+    TaskPhase { Pending, Running, Dead }
+}
+
+pub const fn ending_name(ending: Ending) -> &'static str {
+    match ending {
+        Ending::Succeeded => "succeeded",
+        Ending::Failed => "failed",
+        Ending::Stopped => "stopped",
+    }
+}
+
+impl Job {
+    pub fn runs_to_completion(&self) -> bool {
+        self.kind.is_some_and(JobKind::runs_to_completion)
+    }
+
+    pub fn runs_on_every_node(&self) -> bool {
+        self.kind.is_some_and(JobKind::runs_on_every_node)
+    }
+
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        self.task_groups.iter().find(|group| group.name == name)
+    }
+}
+
+impl Alloc {
+    /// On a node that is heard from, and not yet ended.
+    pub fn is_live(&self) -> bool {
+        matches!(self.client_status, ClientStatus::Pending | ClientStatus::Running)
+    }
+
+    pub fn version(&self) -> u64 {
+        self.job.as_ref().map_or(self.job_version, |job| job.version)
+    }
+
+    /// Tells success from being stopped, which the API's `complete` does not.
+    pub fn status(&self) -> String {
+        match self.ending {
+            Some(ending) => ending_name(ending).to_owned(),
+            None if self.is_live() && self.desired_status != Desired::Run => "stopping".to_owned(),
+            None if self.task_states.values().any(TaskState::is_restarting) && self.is_live() => {
+                "restarting".to_owned()
+            }
+            None => self.client_status.to_string(),
+        }
+    }
+}
+
+impl TaskState {
+    pub fn is_restarting(&self) -> bool {
+        self.state == TaskPhase::Pending && self.restarts > 0
+    }
+}
+
+impl TaskEvent {
+    pub fn is_exit(&self) -> bool {
+        self.kind == "Terminated"
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.kind == "Driver Failure" || (self.is_exit() && (self.exit_code, self.signal) != (0, 0))
+    }
+
+    pub fn is_stop(&self) -> bool {
+        matches!(self.kind.as_str(), "Killing" | "Sibling Task Failed")
+    }
+}

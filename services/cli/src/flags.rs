@@ -1,0 +1,72 @@
+//! Nomad's flags have one dash (`-detach`), which clap would read as a run of short ones.
+
+use std::ffi::OsString;
+
+use clap::Command;
+
+/// Rewrites the long flags of the subcommand in hand, and leaves values and everything after `--` alone.
+pub fn with_double_dashes(mut root: Command, arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    root.build();
+    let mut command = &root;
+    let mut arguments = arguments.into_iter();
+    let mut rewritten = Vec::from_iter(arguments.next());
+    while let Some(argument) = arguments.next() {
+        let text = argument.to_str().unwrap_or_default();
+        if text == "--" {
+            rewritten.push(argument);
+            break;
+        }
+        let Some(flag) = text.strip_prefix("--").or_else(|| text.strip_prefix('-')) else {
+            command = command.find_subcommand(text).unwrap_or(command);
+            rewritten.push(argument);
+            continue;
+        };
+        let (name, value) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));
+        let is_named = |known: &&clap::Arg| {
+            known.get_long() == Some(name) || known.get_all_aliases().is_some_and(|aliases| aliases.contains(&name))
+        };
+        let Some(known) = command.get_arguments().find(is_named) else {
+            rewritten.push(argument);
+            continue;
+        };
+        match (known.get_action().takes_values(), value) {
+            // Go's way to write a switch.
+            (false, Some("false")) => {}
+            (false, Some("true")) => rewritten.push(format!("--{name}").into()),
+            (takes_value, _) => {
+                rewritten.push(format!("--{flag}").into());
+                if takes_value && value.is_none() {
+                    rewritten.extend(arguments.next());
+                }
+            }
+        }
+    }
+    rewritten.extend(arguments);
+    rewritten
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn rewrite(line: &str) -> String {
+        let words = ["drayman"].into_iter().chain(line.split(' ')).map(OsString::from);
+        with_double_dashes(crate::Cli::command(), words)[1..].join(" ".as_ref()).into_string().unwrap()
+    }
+
+    #[test]
+    fn the_flags_of_the_subcommand_gain_a_dash() {
+        assert_eq!(rewrite("job run -detach -address=http://a -"), "job run --detach --address=http://a -");
+        assert_eq!(rewrite("job stop -purge=true -detach=false web"), "job stop --purge web");
+        assert_eq!(rewrite("agent -config a.hcl -help"), "agent --config a.hcl --help");
+    }
+
+    #[test]
+    fn everything_else_is_left_alone() {
+        for line in ["alloc logs -f -n 5 ab", "job status -detach", "job run -- -detach", "job run --token -json a"] {
+            assert_eq!(rewrite(line), line);
+        }
+    }
+}
