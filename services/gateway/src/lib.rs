@@ -1,1 +1,77 @@
 //! Nomad's HTTP API over Drayman's log.
+//!
+//! `routes` is the table of all that is served. Its `handlers` take `views` of the `projection` under its lock, and
+//! give them to `shapes`, which renders Nomad's JSON once the lock is released. `docs/api.md` is the manual.
+
+mod call;
+mod handlers;
+mod http;
+mod page;
+mod projection;
+mod routes;
+mod shapes;
+mod topics;
+mod views;
+
+use std::{convert::Infallible, net::SocketAddr, sync::Arc};
+
+use anyhow::{Context as _, bail, ensure};
+use axum::{Router, serve::ListenerExt};
+use drayman_bus::{Bus, CommandClient, Context, Follower};
+use drayman_state::Scope;
+use tokio::net::TcpListener;
+
+use crate::{http::stream::Limit, projection::Projection};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Options {
+    pub address: SocketAddr,
+    /// Serve beyond loopback, although the API asks for no token.
+    pub allow_insecure: bool,
+}
+
+/// What every request shares.
+#[derive(Debug)]
+struct Gateway {
+    address: SocketAddr,
+    bus: Bus,
+    commands: CommandClient,
+    projection: Projection,
+    event_streams: Limit,
+    task_logs: Limit,
+    replays: Limit,
+}
+
+fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
+}
+
+/// Serves until the log turns out to be broken.
+pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallible> {
+    let Options { address, allow_insecure } = options;
+    ensure!(
+        allow_insecure || is_loopback(address),
+        "{address} is not a loopback address, and anybody who can reach the API can run any command on every node; \
+         pass --allow-insecure to serve there all the same"
+    );
+    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot serve the API on {address}"))?;
+    let (follower, state) = Follower::open(&context, Scope::Everything).await?;
+    let gateway = Arc::new(Gateway {
+        address: listener.local_addr()?,
+        bus: context.bus.clone(),
+        commands: CommandClient::start(&context.bus, None),
+        projection: Projection::new(state),
+        event_streams: Limit::new("event streams", 128),
+        task_logs: Limit::new("task log streams", 512),
+        // Each holds a whole state.
+        replays: Limit::new("replays", 4),
+    });
+    tracing::info!("serving the API on http://{}", gateway.address);
+
+    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
+    let router = Router::new().fallback(routes::dispatch).with_state(Arc::clone(&gateway));
+    tokio::select! {
+        broken = gateway.projection.follow(follower, &context) => Ok(broken?),
+        ended = axum::serve(listener, router).into_future() => bail!("the HTTP server ended: {ended:?}"),
+    }
+}

@@ -1,0 +1,111 @@
+//! One request as its handler sees it, with the steps that handlers share.
+
+use std::{str::FromStr, sync::Arc, time::Duration};
+
+use axum::{http::HeaderValue, response::IntoResponse};
+use drayman_events::{Actor, Command, Index, InvalidId, JobKey, Span, wire::Answer};
+use drayman_state::State;
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+
+use crate::{
+    Gateway,
+    http::{Failure, Outcome, Query, reply},
+    page::Seen,
+    topics::Topic,
+};
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(300);
+const MAX_WAIT: Duration = Duration::from_secs(600);
+const WRITE_PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Debug)]
+pub struct Call {
+    pub gateway: Arc<Gateway>,
+    /// What stands for `:id` in the route's pattern, decoded.
+    pub id: String,
+    pub query: Query,
+}
+
+impl Call {
+    pub fn uuid<T: FromStr<Err = InvalidId>>(&self) -> Result<T, Failure> {
+        self.id.parse().map_err(|error| Failure::invalid(format!("{error}; a whole ID is needed here")))
+    }
+
+    pub fn job_key(&self) -> Result<JobKey, Failure> {
+        let namespace = self.query.namespace().ok_or_else(|| Failure::invalid("the namespace \"*\" is only for lists"));
+        Ok(JobKey { namespace: namespace?, id: self.id.as_str().into() })
+    }
+
+    pub async fn read<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T, Failure> {
+        self.gateway.projection.read(look).await
+    }
+
+    /// A blocking query. `topic` must cover every event that can change what `look` sees.
+    pub async fn watch<T>(&self, topic: Topic, look: impl Fn(&State) -> Seen<T>) -> Result<Seen<T>, Failure> {
+        let wait = self.query.parsed::<Span>("wait")?.filter(|wait| *wait > Span::ZERO);
+        let wait = wait.map_or(DEFAULT_WAIT, Duration::from).min(MAX_WAIT);
+        match self.known_index()? {
+            None => self.read(look).await,
+            Some(known) => self.gateway.projection.watch(topic, wait, look, |seen| seen.index > known).await,
+        }
+    }
+
+    /// `None` unless this is a blocking query.
+    pub fn known_index(&self) -> Result<Option<Index>, Failure> {
+        Ok(self.query.parsed("index")?.map(Index).filter(|index| *index > Index::ZERO))
+    }
+
+    /// Returns once reads show the outcome.
+    pub async fn write(&self, command: Command) -> Result<Answer, Failure> {
+        let deadline = Instant::now() + WRITE_PATIENCE;
+        let answer = timeout_at(deadline, self.gateway.commands.submit(Actor::anonymous(), command)).await;
+        let answer = answer.map_err(|_| {
+            Failure::unavailable(format!(
+                "the recorder did not answer within {WRITE_PATIENCE:?}, so the outcome is unknown: \
+                 the change may still take effect"
+            ))
+        })?;
+        if timeout_at(deadline, self.gateway.projection.reach(answer.index)).await.is_err() && answer.refused.is_none()
+        {
+            let index = answer.index;
+            return Err(Failure::unavailable(format!(
+                "recorded at index {index}, but this gateway cannot show it yet"
+            )));
+        }
+        Ok(answer)
+    }
+
+    pub fn json(&self, value: &Value) -> Outcome {
+        reply::json(&self.query, value)
+    }
+
+    /// Answers with one object, or with a 404 that calls it a `kind`.
+    pub fn one<T>(&self, seen: Seen<Option<T>>, kind: &str, shape: impl FnOnce(&T) -> Value) -> Outcome {
+        let outcome = seen.value.ok_or_else(|| Failure::missing(kind)).and_then(|found| self.json(&shape(&found)));
+        self.indexed(seen.index, outcome)
+    }
+
+    pub async fn list<T: Send + 'static>(
+        &self,
+        seen: Seen<Vec<T>>,
+        shape: impl Fn(&T) -> Value + Send + 'static,
+    ) -> Outcome {
+        let mut response = reply::list(&self.query, seen.value, shape).await?;
+        if let Some(token) = seen.next_token.and_then(|token| HeaderValue::try_from(token).ok()) {
+            response.headers_mut().insert("x-nomad-nexttoken", token);
+        }
+        self.indexed(seen.index, Ok(response))
+    }
+
+    /// Adds the headers that say how fresh an answer is.
+    pub fn indexed(&self, index: Index, outcome: Outcome) -> Outcome {
+        let cut_off = self.gateway.projection.cut_off_for();
+        let headers = [
+            ("x-nomad-index", index.to_string()),
+            ("x-nomad-knownleader", cut_off.is_none().to_string()),
+            ("x-nomad-lastcontact", cut_off.unwrap_or_default().as_millis().to_string()),
+        ];
+        Ok((headers, outcome).into_response())
+    }
+}

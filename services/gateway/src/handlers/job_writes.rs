@@ -1,0 +1,118 @@
+//! Requests that bring a job, or stop one.
+
+use axum::body::Body;
+use drayman_events::{Command, EvalId, Index, RefusalKind, job::Submission, wire::Answer};
+use drayman_hcl::quote;
+use drayman_jobspec::{Diagnostics, Validated};
+use serde_json::{Map, Value, json};
+use tokio::task::spawn_blocking;
+
+use crate::{
+    call::Call,
+    http::{Failure, Fields, Outcome, check_region},
+};
+
+/// Takes the job and the fields that clients add to every write, and refuses whatever else is left.
+async fn checked_job(call: &Call, mut fields: Fields) -> Result<Result<Validated, Diagnostics>, Failure> {
+    let job: Option<Map<_, _>> = fields.take("Job")?;
+    let job = job.ok_or_else(|| Failure::invalid("the body has no \"Job\"; send {\"Job\": {...}}"))?;
+    check_region(Some(&fields.take::<String>("Region")?))?;
+    let namespace: String = fields.take("Namespace")?;
+    // The caller's token, which an API without access rules has no use for.
+    fields.take::<String>("SecretID")?;
+    fields.take::<String>("AuthToken")?;
+    fields.finish()?;
+
+    let checked = spawn_blocking(move || drayman_jobspec::from_api(&job.into())).await?;
+    if let Ok(Validated { job, .. }) = &checked {
+        let named = [namespace.as_str(), call.query.text("namespace").unwrap_or_default()];
+        if let Some(other) = named.into_iter().find(|name| !["", "*", &job.namespace].contains(name)) {
+            return Err(Failure::invalid(format!("namespace {} does not exist", quote(other))));
+        }
+    }
+    Ok(checked)
+}
+
+fn submission(mut fields: Fields) -> Result<Submission, Failure> {
+    let submission = Submission {
+        source: fields.take("Source")?,
+        format: fields.take("Format")?,
+        variable_flags: fields.take("VariableFlags")?,
+        variables: fields.take("Variables")?,
+    };
+    fields.finish().map(|()| submission)
+}
+
+pub async fn register(call: Call, body: Body) -> Outcome {
+    let mut fields = Fields::read(body).await?;
+    let source = fields.take::<Option<Map<_, _>>>("Submission")?.map(|source| submission(source.into())).transpose()?;
+    let expect = match (fields.take("EnforceIndex")?, fields.take("JobModifyIndex")?) {
+        (true, index) => Some(index),
+        (false, Index::ZERO) => None,
+        (false, _) => return Err(Failure::invalid("the field \"JobModifyIndex\" needs \"EnforceIndex\": true")),
+    };
+    let Validated { job, warnings } = checked_job(&call, fields).await??;
+    if !call.id.is_empty() && *call.id != *job.id {
+        return Err(Failure::invalid(format!("the job's ID is {:?}, but the path names {}", job.id, quote(&call.id))));
+    }
+    let (eval, submission) = (drayman_bus::random_id(), source.filter(|it| !it.source.is_empty()).map(Into::into));
+    let answer = call.write(Command::RegisterJob { spec: job.into(), submission, eval, expect }).await?;
+    written(&call, answer, eval, &warnings).await
+}
+
+pub async fn stop(call: Call) -> Outcome {
+    let (job, eval) = (call.job_key()?, drayman_bus::random_id());
+    let (purge, skip_shutdown_delay) = (call.query.flag("purge")?, call.query.flag("no_shutdown_delay")?);
+    let mut answer = call.write(Command::StopJob { job, eval, purge, skip_shutdown_delay }).await?;
+    // As in Nomad, stopping what is not there succeeds, with no evaluation.
+    answer.refused.take_if(|refused| refused.kind == RefusalKind::NotFound);
+    written(&call, answer, eval, &[]).await
+}
+
+async fn written(call: &Call, answer: Answer, eval: EvalId, warnings: &[String]) -> Outcome {
+    if let Some(refused) = answer.refused {
+        return Err(refused.into());
+    }
+    let eval = call.read(|state| state.evals().get(eval).cloned()).await?;
+    let (id, created, job_index) =
+        eval.map(|eval| (eval.id.to_string(), eval.created.index, eval.job_index)).unwrap_or_default();
+    let reply = json!({
+        "EvalID": id,
+        "EvalCreateIndex": created,
+        "JobModifyIndex": job_index,
+        "Warnings": warnings.join("\n"),
+        "Index": answer.index,
+    });
+    call.indexed(answer.index, call.json(&reply))
+}
+
+pub async fn validate(call: Call, body: Body) -> Outcome {
+    let (errors, warnings) = match checked_job(&call, Fields::read(body).await?).await? {
+        Ok(validated) => (Vec::new(), validated.warnings),
+        Err(diagnostics) => (diagnostics.messages(), Vec::new()),
+    };
+    call.json(&json!({
+        "DriverConfigValidated": true,
+        "Error": errors.join("\n"),
+        "ValidationErrors": (!errors.is_empty()).then_some(errors),
+        "Warnings": warnings.join("\n"),
+    }))
+}
+
+pub async fn parse(call: Call, body: Body) -> Outcome {
+    const FILE_NAME: &str = "input.hcl";
+    let mut fields = Fields::read(body).await?;
+    let (source, with_defaults): (String, bool) = (fields.take("JobHCL")?, fields.take("Canonicalize")?);
+    fields.finish()?;
+    if source.is_empty() {
+        return Err(Failure::invalid("the body has no \"JobHCL\""));
+    }
+    let job = spawn_blocking(move || -> Result<Value, Diagnostics> {
+        if with_defaults {
+            Ok(drayman_jobspec::to_api(&drayman_jobspec::load(FILE_NAME, source.as_bytes())?.1.job))
+        } else {
+            Ok(drayman_jobspec::parse(FILE_NAME, source.as_bytes())?.api)
+        }
+    });
+    call.json(&job.await??)
+}

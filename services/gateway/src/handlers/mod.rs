@@ -1,0 +1,11 @@
+//! What each route does.
+
+pub mod allocs;
+pub mod cluster;
+pub mod evals;
+pub mod history;
+pub mod job_writes;
+pub mod jobs;
+pub mod nodes;
+pub mod stats;
+pub mod task_logs;

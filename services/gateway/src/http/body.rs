@@ -1,0 +1,74 @@
+//! Request bodies, read as Go's clients write them: any case in keys, and zero values for what is unset.
+
+use std::time::Duration;
+
+use axum::{body::Body, http::StatusCode};
+use drayman_hcl::quote;
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::Failure;
+
+const MAX_BODY_BYTES: usize = 4 << 20;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A JSON object whose fields are taken out one by one, so that what is left over can be refused.
+#[derive(Debug)]
+pub struct Fields(Map<String, Value>);
+
+impl From<Map<String, Value>> for Fields {
+    fn from(members: Map<String, Value>) -> Self {
+        Self(members)
+    }
+}
+
+impl Fields {
+    pub async fn read(body: Body) -> Result<Self, Failure> {
+        let late = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, format!("the body took over {PATIENCE:?} to arrive"));
+        let bytes = tokio::time::timeout(PATIENCE, collect(body)).await.map_err(late)??;
+        let members = serde_json::from_slice(&bytes);
+        members.map(Self).map_err(|error| Failure::invalid(format!("the body is not a JSON object: {error}")))
+    }
+
+    /// The default if it is absent or null.
+    pub fn take<T: DeserializeOwned + Default>(&mut self, name: &str) -> Result<T, Failure> {
+        let key = self.0.keys().find(|key| key.eq_ignore_ascii_case(name)).cloned();
+        match key.and_then(|key| self.0.remove(&key)) {
+            None | Some(Value::Null) => Ok(T::default()),
+            Some(value) => serde_json::from_value(value)
+                .map_err(|error| Failure::invalid(format!("the field {name:?} is invalid: {error}"))),
+        }
+    }
+
+    /// Refuses any remaining field that asks for something.
+    pub fn finish(self) -> Result<(), Failure> {
+        match self.0.iter().find(|(_, value)| !is_zero(value)) {
+            Some((name, _)) => Err(Failure::invalid(format!("the field {} is not supported here", quote(name)))),
+            None => Ok(()),
+        }
+    }
+}
+
+async fn collect(body: Body) -> Result<Vec<u8>, Failure> {
+    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    while let Some(chunk) = chunks.next().await {
+        bytes.extend_from_slice(&chunk.map_err(|error| Failure::invalid(format!("cannot read the body: {error}")))?);
+        if bytes.len() > MAX_BODY_BYTES {
+            let message = format!("the body is over the limit of {} MiB", MAX_BODY_BYTES >> 20);
+            return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+        }
+    }
+    Ok(bytes)
+}
+
+fn is_zero(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(set) => !set,
+        Value::Number(number) => number.as_u64() == Some(0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(members) => members.is_empty(),
+    }
+}

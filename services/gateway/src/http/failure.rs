@@ -1,0 +1,82 @@
+use axum::{
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use drayman_bus::{AskError, ReadError};
+use drayman_events::{RefusalKind, Refused, wire::NodeError};
+use drayman_jobspec::Diagnostics;
+
+/// Answered as plain text, which clients print as it is.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Failure {
+    pub status: StatusCode,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    /// Clients match the whole text, such as `job not found`.
+    pub fn missing(kind: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("{kind} not found"))
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.status, self.message).into_response()
+    }
+}
+
+impl From<Refused> for Failure {
+    fn from(refused: Refused) -> Self {
+        let status = match refused.kind {
+            RefusalKind::Invalid => StatusCode::BAD_REQUEST,
+            RefusalKind::NotFound => StatusCode::NOT_FOUND,
+            RefusalKind::Conflict => StatusCode::CONFLICT,
+            RefusalKind::Forbidden => StatusCode::FORBIDDEN,
+            RefusalKind::Deposed => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, refused.reason)
+    }
+}
+
+impl From<AskError> for Failure {
+    fn from(error: AskError) -> Self {
+        let status = match error {
+            AskError::Node(NodeError::NotFound(_)) => StatusCode::NOT_FOUND,
+            AskError::Node(NodeError::Invalid(_)) => StatusCode::BAD_REQUEST,
+            AskError::Node(NodeError::Failed(_)) | AskError::Unreadable(_) => StatusCode::BAD_GATEWAY,
+            AskError::Unanswered(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error.to_string())
+    }
+}
+
+impl From<Diagnostics> for Failure {
+    fn from(diagnostics: Diagnostics) -> Self {
+        Self::invalid(diagnostics.messages().join("\n"))
+    }
+}
+
+macro_rules! internal {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Failure {
+            fn from(error: $error) -> Self {
+                Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+            }
+        }
+    )*};
+}
+
+internal!(ReadError, serde_json::Error, tokio::task::JoinError);

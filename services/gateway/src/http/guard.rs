@@ -1,0 +1,75 @@
+//! Keeps a web page from using its visitor's browser to reach the API.
+
+use std::net::IpAddr;
+
+use axum::http::{
+    HeaderMap, Method, StatusCode,
+    header::{HOST, ORIGIN},
+    uri::Authority,
+};
+use drayman_hcl::quote;
+
+use super::Failure;
+
+pub fn check(method: &Method, headers: &HeaderMap, on_loopback: bool) -> Result<(), Failure> {
+    let header = |name: &str| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let refuse = |message: String| Err(Failure::new(StatusCode::FORBIDDEN, message));
+    let host = header(HOST.as_str());
+    // Anybody can point a name of their own at 127.0.0.1, and their pages then count as the same origin.
+    if let Some(host) = host.as_deref().filter(|host| on_loopback && !cannot_be_rebound(host)) {
+        return refuse(format!("the host name {} is refused; use localhost or an IP address", quote(host)));
+    }
+    // The browser's own verdict holds behind a proxy too, where `Host` may have been rewritten.
+    let foreign = match (header("sec-fetch-site"), header(ORIGIN.as_str())) {
+        (Some(site), _) if !matches!(&*site, "same-origin" | "none") => true,
+        (Some(site), _) if site == "same-origin" => false,
+        (_, Some(origin)) => {
+            !origin.split_once("://").zip(host).is_some_and(|((_, origin), host)| origin.eq_ignore_ascii_case(&host))
+        }
+        (_, None) => false,
+    };
+    if foreign && !method.is_safe() {
+        return refuse("cross-origin writes are refused".to_owned());
+    }
+    Ok(())
+}
+
+fn cannot_be_rebound(host: &str) -> bool {
+    host.parse::<Authority>().is_ok_and(|authority| {
+        let name = authority.host();
+        name.eq_ignore_ascii_case("localhost") || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allows(method: Method, headers: &[(&str, &str)], on_loopback: bool) -> bool {
+        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        check(&method, &headers, on_loopback).is_ok()
+    }
+
+    #[test]
+    fn on_loopback_only_names_that_nobody_else_controls_are_served() {
+        for host in ["localhost", "LOCALHOST:4646", "127.0.0.1:4646", "[::1]:4646"] {
+            assert!(allows(Method::GET, &[("host", host)], true), "{host}");
+        }
+        for host in ["site.example", "localhost.site.example:4646", "127.0.0.1.site.example", ""] {
+            assert!(!allows(Method::GET, &[("host", host)], true), "{host}");
+            assert!(allows(Method::GET, &[("host", host)], false), "{host}");
+        }
+    }
+
+    #[test]
+    fn only_the_gateways_own_pages_may_write() {
+        let host = ("host", "localhost:4646");
+        assert!(allows(Method::POST, &[host], true));
+        assert!(allows(Method::POST, &[host, ("origin", "http://localhost:4646")], true));
+        assert!(allows(Method::POST, &[host, ("origin", "https://proxy"), ("sec-fetch-site", "same-origin")], true));
+        for foreign in [("origin", "http://localhost:3000"), ("origin", "null"), ("sec-fetch-site", "same-site")] {
+            assert!(!allows(Method::POST, &[host, foreign], false), "{foreign:?}");
+            assert!(allows(Method::GET, &[host, foreign], false), "{foreign:?}");
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! The mechanics of requests and answers, apart from any one route.
+
+mod body;
+mod failure;
+pub mod guard;
+mod query;
+pub mod reply;
+pub mod stream;
+
+pub use self::{
+    body::Fields,
+    failure::Failure,
+    query::{Query, REGION, check_region},
+};
+
+pub type Outcome = Result<axum::response::Response, Failure>;

@@ -1,0 +1,148 @@
+//! The state that requests read, kept current from the log.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    convert::Infallible,
+    sync::{Mutex, MutexGuard, PoisonError, RwLock},
+    time::Duration,
+};
+
+use drayman_bus::{Condition, Context, Cursor, Follower, Progress, ReadError};
+use drayman_events::Index;
+use drayman_state::State;
+use tokio::{sync::watch, time::Instant};
+
+use crate::{
+    http::Failure,
+    topics::{Topic, Topics},
+};
+
+/// How long a request waits for a gateway that is still reading the log.
+const STARTUP_PATIENCE: Duration = Duration::from_secs(2);
+const EVENTS_BETWEEN_BOOKMARKS: u64 = 256;
+
+#[derive(Debug)]
+pub struct Projection {
+    state: RwLock<State>,
+    current: watch::Sender<bool>,
+    index: watch::Sender<Index>,
+    cut_off_since: watch::Sender<Option<Instant>>,
+    topics: Topics,
+    bookmarks: Mutex<BTreeMap<Index, Cursor>>,
+}
+
+impl Projection {
+    pub fn new(state: State) -> Self {
+        Self {
+            state: RwLock::new(state),
+            current: watch::Sender::default(),
+            index: watch::Sender::default(),
+            cut_off_since: watch::Sender::default(),
+            topics: Topics::default(),
+            bookmarks: Mutex::default(),
+        }
+    }
+
+    pub async fn follow(&self, mut follower: Follower, context: &Context) -> Result<Infallible, ReadError> {
+        let (mut connection, mut changed) = (context.bus.connection(), HashSet::new());
+        loop {
+            let news = tokio::select! {
+                news = follower.next() => news?,
+                Ok(()) = connection.changed() => {
+                    self.cut_off_since.send_replace((!context.bus.is_connected()).then(Instant::now));
+                    continue;
+                }
+            };
+            let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
+            let progress =
+                follower.apply(news, &mut state, |state, logged| Topic::gather(state, &logged.event, &mut changed));
+            // Under the lock, so that no reader takes an emptied state for a current one.
+            let current = follower.is_current();
+            if self.current.send_if_modified(|was| std::mem::replace(was, current) != current) {
+                context.health.set(if current { Condition::Active } else { Condition::Starting });
+            }
+            let index = state.index();
+            drop(state);
+
+            if progress == Progress::StartedOver {
+                self.bookmarks().clear();
+            }
+            follower.cursor().into_iter().for_each(|cursor| self.add_bookmark(cursor));
+            self.index.send_replace(index);
+            self.topics.wake(changed.drain());
+        }
+    }
+
+    /// `look` holds up the log, so it should only count and take shared rows.
+    pub async fn read<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T, Failure> {
+        let mut current = self.current.subscribe();
+        loop {
+            {
+                let state = self.state.read().unwrap_or_else(PoisonError::into_inner);
+                if *current.borrow_and_update() {
+                    return Ok(look(&state));
+                }
+            }
+            if tokio::time::timeout(STARTUP_PATIENCE, current.changed()).await.is_err() {
+                return Err(Failure::unavailable(
+                    "the gateway has not caught up with the log yet; if this lasts, check NATS and the recorder",
+                ));
+            }
+        }
+    }
+
+    /// Looks again at each change in `topic`, until the result is `wanted` or `wait` is over.
+    pub async fn watch<T>(
+        &self,
+        topic: Topic,
+        wait: Duration,
+        look: impl Fn(&State) -> T,
+        wanted: impl Fn(&T) -> bool,
+    ) -> Result<T, Failure> {
+        let deadline = Instant::now() + wait;
+        let (mut subscription, mut current) = (self.topics.subscribe(topic), self.current.subscribe());
+        loop {
+            let result = self.read(&look).await?;
+            if wanted(&result) {
+                return Ok(result);
+            }
+            drop(result);
+            tokio::select! {
+                () = subscription.changed() => {}
+                () = tokio::time::sleep_until(deadline) => return self.read(look).await,
+                // The log was replaced, and the caller's index means nothing in the new one.
+                () = async { _ = current.wait_for(|current| !current).await } => return self.read(look).await,
+            }
+        }
+    }
+
+    pub fn index(&self) -> Index {
+        *self.index.borrow()
+    }
+
+    pub async fn reach(&self, index: Index) {
+        _ = self.index.subscribe().wait_for(|reached| *reached >= index).await;
+    }
+
+    /// For how long NATS has been out of reach, if it is.
+    pub fn cut_off_for(&self) -> Option<Duration> {
+        self.cut_off_since.borrow().map(|since| since.elapsed())
+    }
+
+    fn bookmarks(&self) -> MutexGuard<'_, BTreeMap<Index, Cursor>> {
+        self.bookmarks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Remembers a place from which the log can be read, unless one is known shortly before it.
+    pub fn add_bookmark(&self, cursor: Cursor) {
+        let (index, mut bookmarks) = (cursor.position.index, self.bookmarks());
+        let earlier = bookmarks.range(..=index).next_back().map_or(0, |(earlier, _)| earlier.0);
+        if index.0 - earlier >= EVENTS_BETWEEN_BOOKMARKS {
+            bookmarks.insert(index, cursor);
+        }
+    }
+
+    pub fn bookmark_before(&self, index: Index) -> Option<Cursor> {
+        self.bookmarks().range(..index).next_back().map(|(_, cursor)| *cursor)
+    }
+}

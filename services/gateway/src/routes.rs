@@ -1,0 +1,197 @@
+//! Every route in one table, and the way from a request to its row.
+
+use std::{sync::Arc, time::Instant};
+
+use axum::{
+    body::Body,
+    extract::{Request, State},
+    http::{
+        HeaderValue, Method, StatusCode,
+        header::{ALLOW, X_CONTENT_TYPE_OPTIONS},
+    },
+    response::{IntoResponse, Response},
+};
+use drayman_hcl::quote;
+use futures_util::future::BoxFuture;
+use percent_encoding::percent_decode_str;
+
+use crate::{
+    Gateway,
+    call::Call,
+    handlers::{allocs, cluster, evals, history, job_writes, jobs, nodes, stats, task_logs},
+    http::{Failure, Outcome, Query, guard},
+    is_loopback,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Verb {
+    Get,
+    Put,
+    Delete,
+}
+
+struct Route {
+    verb: Verb,
+    pattern: &'static str,
+    /// As [`Query::parse`] takes them.
+    parameters: &'static [&'static str],
+    handler: fn(Call, Body) -> BoxFuture<'static, Outcome>,
+}
+
+/// Only the handler of a `Put` is given the body.
+macro_rules! routes {
+    (@handler Put $handler:path) => { |call, body| Box::pin($handler(call, body)) };
+    (@handler $verb:ident $handler:path) => { |call, _| Box::pin($handler(call)) };
+    ($($verb:ident $pattern:literal $parameters:tt $handler:path;)*) => {
+        &[$(Route {
+            verb: Verb::$verb,
+            pattern: $pattern,
+            parameters: &$parameters,
+            handler: routes!(@handler $verb $handler),
+        }),*]
+    };
+}
+
+const BLOCKING: &str = "index wait";
+const LIST: &str = "index wait prefix per_page next_token filter= reverse=false";
+
+/// The first pattern that fits is the one, so longer ones go first: a job's ID may hold `/`.
+const ROUTES: &[Route] = routes! {
+    Get    "/v1/jobs"                         [LIST, "meta"]                   jobs::list;
+    Put    "/v1/jobs"                         []                               job_writes::register;
+    Put    "/v1/jobs/parse"                   []                               job_writes::parse;
+    Put    "/v1/validate/job"                 []                               job_writes::validate;
+    Get    "/v1/job/:id/allocations"          [BLOCKING, "all"]                allocs::of_job;
+    Get    "/v1/job/:id/evaluations"          [BLOCKING, "all"]                evals::of_job;
+    Get    "/v1/job/:id/summary"              [BLOCKING]                       jobs::summary;
+    Get    "/v1/job/:id/versions"             [BLOCKING, "diffs=false"]        jobs::versions;
+    Get    "/v1/job/:id/submission"           [BLOCKING, "version"]            jobs::submission;
+    Get    "/v1/job/:id/deployment"           [BLOCKING]                       cluster::deployment;
+    Get    "/v1/job/:id/deployments"          [BLOCKING, "all"]                cluster::deployments;
+    Get    "/v1/job/:id"                      [BLOCKING]                       jobs::one;
+    Put    "/v1/job/:id"                      []                               job_writes::register;
+    Delete "/v1/job/:id"     ["purge no_shutdown_delay global eval_priority=0"] job_writes::stop;
+
+    Get    "/v1/allocations"                  [LIST, "resources task_states"]  allocs::list;
+    Get    "/v1/allocation/:id"               [BLOCKING]                       allocs::one;
+    Get    "/v1/evaluations"                  [LIST, "job status"]             evals::list;
+    Get    "/v1/evaluation/:id/allocations"   [BLOCKING]                       allocs::of_eval;
+    Get    "/v1/evaluation/:id"               [BLOCKING, "related"]            evals::one;
+    Get    "/v1/deployments"                  [LIST]                           cluster::deployments;
+
+    Get    "/v1/nodes"                        [LIST, "resources os"]           nodes::list;
+    Get    "/v1/node/pools"                   [LIST]                           nodes::pools;
+    Get    "/v1/node/:id/allocations"         [BLOCKING]                       allocs::of_node;
+    Get    "/v1/node/:id"                     [BLOCKING]                       nodes::one;
+
+    Get    "/v1/client/fs/logs/:id"   ["task type follow plain origin offset"] task_logs::read;
+    Get    "/v1/client/stats"                 ["node_id"]                      stats::of_node;
+    Get    "/v1/client/allocation/:id/stats"  []                               stats::of_alloc;
+    Get    "/v1/client/allocation/:id/checks" []                               allocs::checks;
+
+    Get    "/v1/namespaces"                   [LIST]                           cluster::namespaces;
+    Get    "/v1/regions"                      []                               cluster::regions;
+    Get    "/v1/status/leader"                []                               cluster::leader;
+    Get    "/v1/status/peers"                 []                               cluster::peers;
+    Get    "/v1/agent/self"                   []                               cluster::agent;
+    Get    "/v1/agent/health"                 ["type=server"]                  cluster::health;
+
+    Get    "/v1/drayman/log"          ["from to follow node job alloc type"]   history::log;
+    Get    "/v1/drayman/replay"               ["to"]                           history::replay;
+};
+
+/// Nomad has these below a job. They must not be taken for the end of a job's ID.
+const UNSUPPORTED_OF_JOB: &[&str] =
+    &["action", "actions", "dispatch", "evaluate", "periodic/force", "plan", "revert", "scale", "services", "stable"];
+
+impl Verb {
+    const fn methods(self) -> &'static [&'static str] {
+        match self {
+            Self::Get => &["GET", "HEAD"],
+            Self::Put => &["PUT", "POST"],
+            Self::Delete => &["DELETE"],
+        }
+    }
+}
+
+/// What stands for `:id`, if `path` fits `pattern`.
+fn capture<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
+    let Some((before, after)) = pattern.split_once(":id") else { return (pattern == path).then_some("") };
+    let id = path.strip_prefix(before)?.strip_suffix(after).filter(|id| !id.is_empty())?;
+    let fits = match id.split_once('/') {
+        None => true,
+        Some(_) if before != "/v1/job/" => false,
+        Some(_) => !UNSUPPORTED_OF_JOB.iter().any(|end| id.strip_suffix(end).is_some_and(|job| job.ends_with('/'))),
+    };
+    fits.then_some(id)
+}
+
+fn find(path: &str) -> Option<(&'static str, &str)> {
+    ROUTES.iter().find_map(|route| Some((route.pattern, capture(route.pattern, path)?)))
+}
+
+pub async fn dispatch(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
+    let started = Instant::now();
+    let route = find(request.uri().path()).map_or("unknown", |(pattern, _)| pattern);
+    let method = request.method().as_str();
+    let known = |name: &&&str| **name == method;
+    let method = ROUTES.iter().flat_map(|route| route.verb.methods()).find(known).map_or("other", |name| name);
+    let blocking = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair.starts_with("index=")));
+
+    let mut response = handle(gateway, request).await.into_response();
+    // Errors and task logs hold users' text, which a browser must not take for a page.
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    let status = response.status().as_str().to_owned();
+    metrics::counter!("drayman_gateway_requests_total", "route" => route, "method" => method, "status" => status)
+        .increment(1);
+    if !blocking {
+        metrics::histogram!("drayman_gateway_request_seconds", "route" => route, "method" => method)
+            .record(started.elapsed());
+    }
+    response
+}
+
+async fn handle(gateway: Arc<Gateway>, request: Request) -> Outcome {
+    let (head, body) = request.into_parts();
+    guard::check(&head.method, &head.headers, is_loopback(gateway.address))?;
+    let path = head.uri.path();
+    let unknown = || Failure::new(StatusCode::NOT_FOUND, format!("the route {} is not supported", quote(path)));
+    let (pattern, id) = find(path).ok_or_else(unknown)?;
+    let routes = || ROUTES.iter().filter(|route| route.pattern == pattern);
+    let Some(route) = routes().find(|route| route.verb.methods().contains(&head.method.as_str())) else {
+        return Ok(wrong_method(&head.method, routes()));
+    };
+    let id = percent_decode_str(id).decode_utf8().map_err(|_| Failure::invalid("the ID in the path is not UTF-8"))?;
+    let query = Query::parse(&head.uri, route.parameters)?;
+    (route.handler)(Call { gateway, id: id.into_owned(), query }, body).await
+}
+
+fn wrong_method<'a>(method: &Method, routes: impl Iterator<Item = &'a Route>) -> Response {
+    let allowed = routes.flat_map(|route| route.verb.methods()).copied().collect::<Vec<_>>().join(", ");
+    let failure = Failure::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {allowed}, not {method}"));
+    ([(ALLOW, allowed)], failure).into_response()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_route_hides_another() {
+        for route in ROUTES {
+            assert_eq!(find(&route.pattern.replace(":id", "x")).map(|(pattern, _)| pattern), Some(route.pattern));
+        }
+    }
+
+    #[test]
+    fn only_a_jobs_id_may_hold_a_slash() {
+        assert_eq!(find("/v1/job/a/b"), Some(("/v1/job/:id", "a/b")));
+        assert_eq!(find("/v1/job/a/b/summary"), Some(("/v1/job/:id/summary", "a/b")));
+        assert_eq!(find("/v1/job/a%2Fsummary"), Some(("/v1/job/:id", "a%2Fsummary")));
+        assert_eq!(find("/v1/job/summary"), Some(("/v1/job/:id", "summary")));
+        assert_eq!(find("/v1/job/plan"), Some(("/v1/job/:id", "plan")));
+        for path in ["/v1/job/a/plan", "/v1/job/", "/v1/node/a/drain"] {
+            assert_eq!(find(path), None, "{path}");
+        }
+    }
+}

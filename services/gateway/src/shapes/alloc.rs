@@ -1,0 +1,128 @@
+use drayman_events::{
+    AssignedPort, Ending,
+    job::{Group, Task},
+};
+use drayman_state::{Alloc, AllocStatus, FollowUp, JobStatus, Phase};
+use serde_json::{Value, json};
+
+use super::{id_or_empty, job, map_or_null, merged, node::legacy_resources, task};
+use crate::views::AllocView;
+
+/// The optional parts of a stub.
+#[derive(Debug, Clone, Copy)]
+pub struct Parts {
+    pub task_states: bool,
+    pub resources: bool,
+}
+
+impl Parts {
+    pub const USUAL: Self = Self { task_states: true, resources: false };
+}
+
+pub fn stub(view: &AllocView, parts: Parts) -> Value {
+    let AllocView { alloc, version, node, reschedules } = view;
+    let (client_status, client_description) = match alloc.status() {
+        AllocStatus::Pending => ("pending", "No tasks have started"),
+        AllocStatus::Running => ("running", "Tasks are running"),
+        AllocStatus::Ended(Ending::Succeeded) => ("complete", "All tasks have completed"),
+        AllocStatus::Ended(Ending::Stopped) => ("complete", "Stopped before its tasks finished"),
+        AllocStatus::Ended(Ending::Failed) => ("failed", "Failed tasks"),
+        AllocStatus::Lost => ("lost", "Its node is down, so its tasks may or may not be running"),
+    };
+    let (desired_status, desired_description) = match (alloc.stop, alloc.lost) {
+        (Some(stop), _) => ("stop", stop.reason.to_string()),
+        (None, Some(_)) => ("stop", "its node went down".to_owned()),
+        (None, None) => ("run", String::new()),
+    };
+    let reschedule_at = match alloc.follow_up {
+        Some(FollowUp::At(time)) => Some(time),
+        Some(FollowUp::Never) | None => None,
+    };
+    let tracker = || json!({"Events": reschedules.iter().map(|(old, new)| reschedule(old, new)).collect::<Value>()});
+    json!({
+        "ID": alloc.id,
+        "Name": alloc.name(),
+        "Namespace": alloc.job.namespace,
+        "EvalID": alloc.eval,
+        "NodeID": alloc.node,
+        "NodeName": node.as_ref().map_or("", |node| &node.profile.name),
+        "JobID": alloc.job.id,
+        "JobType": version.spec.kind,
+        "JobVersion": version.version,
+        "TaskGroup": alloc.group,
+        "DesiredStatus": desired_status,
+        "DesiredDescription": desired_description,
+        "DesiredTransition": {"Migrate": null, "Reschedule": null},
+        "ClientStatus": client_status,
+        "ClientDescription": client_description,
+        "Ending": alloc.ending(),
+        "TaskStates": parts.task_states.then(|| by_task(view, |it| task::state(alloc, &it.name))),
+        "AllocatedResources": parts.resources.then(|| allocated(view)),
+        "DeploymentStatus": null,
+        "FollowupEvalID": "",
+        "PreviousAllocation": id_or_empty(alloc.replaces),
+        "NextAllocation": id_or_empty(alloc.replaced_by),
+        "RescheduleTracker": (!reschedules.is_empty()).then(tracker),
+        "RescheduleAt": reschedule_at,
+        "RescheduleDenied": alloc.follow_up == Some(FollowUp::Never),
+        "CreateIndex": alloc.created.index,
+        "ModifyIndex": alloc.modified.index,
+        "CreateTime": alloc.created.time.unix_nanos(),
+        "ModifyTime": alloc.modified.time.unix_nanos(),
+    })
+}
+
+pub fn whole((view, job_status): &(AllocView, JobStatus)) -> Value {
+    let more = json!({
+        "Job": job::whole(&view.version, *job_status, view.version.job_index),
+        "Resources": legacy_resources(view.alloc.resources),
+        "TaskResources": by_task(view, |task| json!({"CPU": task.cpu_mhz, "MemoryMB": task.memory_mb, "DiskMB": 0})),
+        // The log names only the node that was chosen. With a count of zero, Nomad's CLI says that none was eligible.
+        "Metrics": {"NodesEvaluated": 1},
+        "DeploymentID": "",
+        "AllocModifyIndex": view.alloc.modified.index,
+    });
+    merged(stub(view, Parts { task_states: true, resources: true }), more)
+}
+
+fn group(view: &AllocView) -> Option<&Group> {
+    view.version.spec.group(&view.alloc.group)
+}
+
+fn by_task(view: &AllocView, shape: impl Fn(&Task) -> Value) -> Value {
+    map_or_null(group(view).into_iter().flat_map(|group| &group.tasks).map(|task| (&task.name, shape(task))))
+}
+
+fn reschedule(failed: &Alloc, successor: &Alloc) -> Value {
+    let delay = match failed.phase {
+        Phase::Ended { recorded, .. } => successor.created.time.since(recorded.time).as_nanos(),
+        Phase::Placed | Phase::Running => 0,
+    };
+    let time = successor.created.time.unix_nanos();
+    json!({"RescheduleTime": time, "PrevAllocID": failed.id, "PrevNodeID": failed.node, "Delay": delay})
+}
+
+fn allocated(view: &AllocView) -> Value {
+    let ports = &view.alloc.ports;
+    let address = view.node.as_ref().map(|node| node.profile.address);
+    let asked = |port: &AssignedPort| group(view)?.ports.iter().find(|asked| asked.label == port.label);
+    let port = |port: &AssignedPort| {
+        let to = asked(port).and_then(|asked| asked.to).unwrap_or(0);
+        json!({"Label": port.label, "Value": port.port, "To": to, "HostIP": address})
+    };
+    let of_kind = |fixed: bool| {
+        let matching = ports.iter().filter(|port| asked(port).is_some_and(|asked| asked.fixed.is_some() == fixed));
+        matching.map(port).collect::<Value>()
+    };
+    let networks =
+        || json!([{"Mode": "host", "IP": address, "ReservedPorts": of_kind(true), "DynamicPorts": of_kind(false)}]);
+    let task = |task: &Task| json!({"Cpu": {"CpuShares": task.cpu_mhz}, "Memory": {"MemoryMB": task.memory_mb, "MemoryMaxMB": 0}});
+    json!({
+        "Tasks": by_task(view, task),
+        "Shared": {
+            "DiskMB": view.alloc.resources.disk_mb,
+            "Networks": (!ports.is_empty()).then(networks),
+            "Ports": (!ports.is_empty()).then(|| ports.iter().map(port).collect::<Value>()),
+        },
+    })
+}

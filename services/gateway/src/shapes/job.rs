@@ -1,0 +1,73 @@
+use drayman_events::{Index, job::Submission};
+use drayman_state::{JobStatus, JobVersion};
+use serde_json::{Value, json};
+
+use super::{map_or_null, merged};
+use crate::views::{JobView, Tally};
+
+/// What only a server knows of a job.
+fn standing(version: &JobVersion, status: JobStatus, modified: Index) -> Value {
+    json!({
+        "Stop": version.stopped.is_some(),
+        "Status": status,
+        "StatusDescription": "",
+        "SubmitTime": version.submitted_at.unix_nanos(),
+        "CreateIndex": version.create_index,
+        "ModifyIndex": modified,
+        "JobModifyIndex": version.job_index,
+    })
+}
+
+pub fn whole(version: &JobVersion, status: JobStatus, modified: Index) -> Value {
+    let job = merged(drayman_jobspec::to_api(&version.spec), standing(version, status, modified));
+    merged(job, json!({"Version": version.version, "Stable": false}))
+}
+
+pub fn stub(view: &JobView) -> Value {
+    let spec = &view.version.spec;
+    let stub = json!({
+        "ID": spec.id,
+        "ParentID": "",
+        "Name": spec.name,
+        "Namespace": spec.namespace,
+        "Datacenters": spec.datacenters,
+        "NodePool": spec.node_pool,
+        "Multiregion": null,
+        "Type": spec.kind,
+        "Priority": spec.priority,
+        "Periodic": false,
+        "ParameterizedJob": false,
+        "JobSummary": summary(view),
+    });
+    merged(stub, standing(&view.version, view.status, view.modified))
+}
+
+pub fn summary(view: &JobView) -> Value {
+    let tally = |tally: &Tally| {
+        json!({
+            "Queued": tally.queued, "Starting": tally.starting, "Running": tally.running,
+            "Complete": tally.complete, "Failed": tally.failed, "Lost": tally.lost, "Unknown": 0,
+        })
+    };
+    json!({
+        "JobID": view.version.spec.id,
+        "Namespace": view.version.spec.namespace,
+        "Summary": map_or_null(view.groups.iter().map(|(name, group)| (name, tally(group)))),
+        "Children": {"Pending": 0, "Running": 0, "Dead": 0},
+        "CreateIndex": view.version.create_index,
+        "ModifyIndex": view.modified,
+    })
+}
+
+pub fn submission(version: &JobVersion, submission: &Submission) -> Value {
+    json!({
+        "Source": submission.source,
+        "Format": submission.format,
+        "VariableFlags": submission.variable_flags,
+        "Variables": submission.variables,
+        "JobID": version.spec.id,
+        "Namespace": version.spec.namespace,
+        "Version": version.version,
+        "JobModifyIndex": version.job_index,
+    })
+}

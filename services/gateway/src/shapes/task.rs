@@ -1,0 +1,70 @@
+use drayman_events::{Ending, Exit, TaskChange, TaskStopCause, Timestamp};
+use drayman_state::{Alloc, TaskState};
+use serde_json::{Value, json};
+
+use super::merged;
+
+/// A task that its agent has not reported on is pending.
+pub fn state(alloc: &Alloc, name: &str) -> Value {
+    let unreported = TaskState::default();
+    let task = alloc.tasks.get(name).unwrap_or(&unreported);
+    let state = match (task.ending.is_some() || alloc.has_ended(), task.running) {
+        (true, _) => "dead",
+        (false, true) => "running",
+        (false, false) => "pending",
+    };
+    json!({
+        "State": state,
+        "Failed": task.ending == Some(Ending::Failed),
+        "Restarts": task.restarts,
+        "LastRestart": task.restarted_at,
+        "StartedAt": task.started_at,
+        "FinishedAt": task.ended_at,
+        "Events": task.changes.iter().filter_map(|(at, change)| event(*at, change)).collect::<Value>(),
+    })
+}
+
+fn event(at: Timestamp, change: &TaskChange) -> Option<Value> {
+    let (kind, message, more) = match change {
+        TaskChange::Started => ("Started", "Task started".to_owned(), Value::Null),
+        TaskChange::StartFailed { error } => ("Driver Failure", error.clone(), json!({"DriverError": error})),
+        TaskChange::Exited { exit } => terminated(exit),
+        TaskChange::Restarting { delay } => {
+            ("Restarting", format!("Task restarting in {delay}"), json!({"StartDelay": delay.as_nanos()}))
+        }
+        TaskChange::Stopping { why, delay, kill_timeout } => {
+            let (kind, cause, sibling) = match why {
+                TaskStopCause::Requested => ("Killing", "Stop requested".to_owned(), ""),
+                TaskStopCause::AgentStopping => ("Killing", "The agent is stopping".to_owned(), ""),
+                TaskStopCause::SiblingFailed(task) => ("Sibling Task Failed", format!("Task {task:?} failed"), &**task),
+            };
+            let after = if delay.as_nanos() == 0 { String::new() } else { format!(" after {delay}") };
+            let message = format!("{cause}. Signalling{after}, and killing {kill_timeout} later");
+            (kind, message, json!({"KillTimeout": kill_timeout.as_nanos(), "FailedSibling": sibling}))
+        }
+        // Clients read a finished task's exit code from its last event.
+        TaskChange::Ended { ending: Ending::Succeeded, .. } => return None,
+        TaskChange::Ended { ending: Ending::Stopped, reason } => ("Killed", reason.clone(), Value::Null),
+        TaskChange::Ended { ending: Ending::Failed, reason } => {
+            ("Not Restarting", reason.clone(), json!({"FailsTask": true, "RestartReason": reason}))
+        }
+    };
+    let event = json!({
+        "Type": kind, "Time": at.unix_nanos(), "DisplayMessage": message,
+        "Message": "", "Details": {}, "ExitCode": 0, "Signal": 0, "FailsTask": false,
+    });
+    Some(merged(event, more))
+}
+
+fn terminated(exit: &Exit) -> (&'static str, String, Value) {
+    let (code, signal, message) = match *exit {
+        Exit::Code(code) => (code, 0, format!("Exit Code: {code}")),
+        Exit::Signal(signal) => {
+            let code = signal.saturating_add(128);
+            (code, signal, format!("Exit Code: {code}, Signal: {signal} ({exit})"))
+        }
+        Exit::Unknown(_) => (-1, 0, exit.to_string()),
+    };
+    let details = json!({"exit_code": code.to_string(), "signal": signal.to_string()});
+    ("Terminated", message, json!({"ExitCode": code, "Signal": signal, "Details": details}))
+}

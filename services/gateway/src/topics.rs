@@ -1,0 +1,106 @@
+//! Wakes the blocking queries that an event may concern, and no others.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use drayman_events::{Event, JobKey, NodeId};
+use drayman_state::State;
+use tokio::sync::watch;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Topic {
+    /// Any job, with its evaluations and allocations.
+    Jobs,
+    Evals,
+    Allocs,
+    Nodes,
+    /// One job, with its evaluations and allocations.
+    Job(JobKey),
+    /// One node, with its allocations.
+    Node(NodeId),
+    /// For a result that no event changes.
+    Nothing,
+}
+
+impl Topic {
+    /// Adds the topics of `event`, which has yet to be applied to `state`.
+    pub fn gather(state: &State, event: &Event, topics: &mut HashSet<Self>) {
+        let about = event.about();
+        topics.extend(about.node.map(Self::Node));
+        match about.job {
+            Some((namespace, id)) => {
+                let table = if about.alloc.is_some() { Self::Allocs } else { Self::Evals };
+                topics.extend([Self::Jobs, Self::Job(JobKey::new(namespace, id)), table]);
+            }
+            None => topics.extend(about.node.map(|_| Self::Nodes)),
+        }
+        if let Event::AllocPlaced(placed) = event {
+            let forerunner = placed.replaces.and_then(|id| state.allocs().get(id));
+            topics.extend(forerunner.map(|forerunner| Self::Node(forerunner.node)));
+        }
+    }
+}
+
+/// Holds a topic only while somebody waits on it.
+#[derive(Debug, Default)]
+pub struct Topics(Mutex<HashMap<Topic, watch::Sender<()>>>);
+
+#[derive(Debug)]
+pub struct Subscription<'a> {
+    topics: &'a Topics,
+    topic: Topic,
+    changes: watch::Receiver<()>,
+}
+
+impl Topics {
+    fn lock(&self) -> MutexGuard<'_, HashMap<Topic, watch::Sender<()>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn subscribe(&self, topic: Topic) -> Subscription<'_> {
+        let changes = self.lock().entry(topic.clone()).or_default().subscribe();
+        Subscription { topics: self, topic, changes }
+    }
+
+    pub fn wake(&self, changed: impl Iterator<Item = Topic>) {
+        let waiting = self.lock();
+        changed.filter_map(|topic| waiting.get(&topic)).for_each(|waiters| waiters.send_replace(()));
+    }
+}
+
+impl Subscription<'_> {
+    pub async fn changed(&mut self) {
+        _ = self.changes.changed().await;
+    }
+}
+
+impl Drop for Subscription<'_> {
+    fn drop(&mut self) {
+        let mut waiting = self.topics.lock();
+        // Let go under the lock, or two that leave together would each count the other.
+        self.changes = watch::channel(()).1;
+        if waiting.get(&self.topic).is_some_and(watch::Sender::is_closed) {
+            waiting.remove(&self.topic);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_topic_wakes_only_its_own_waiters_and_is_forgotten_with_the_last() {
+        let topics = Topics::default();
+        let [gone, mut nodes, mut jobs] = [Topic::Nodes, Topic::Nodes, Topic::Jobs].map(|it| topics.subscribe(it));
+        drop(gone);
+        topics.wake([Topic::Nodes].into_iter());
+        assert_eq!((nodes.changed().now_or_never(), jobs.changed().now_or_never()), (Some(()), None));
+        drop((nodes, jobs));
+        assert!(topics.lock().is_empty());
+    }
+}
