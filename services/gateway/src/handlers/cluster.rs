@@ -72,7 +72,8 @@ pub async fn agent(call: Call) -> Outcome {
             "Region": REGION,
             "Version": {"Version": version},
             "ACL": {"Enabled": false},
-            "UI": {"Enabled": false},
+            // Without this, Nomad's CLI points people to web pages that are not there.
+            "UI": {"Enabled": false, "ShowCLIHints": false},
         },
         "member": {
             "Name": "drayman",

@@ -1,7 +1,11 @@
 //! Requests that bring a job, or stop one.
 
 use axum::body::Body;
-use drayman_events::{Command, EvalId, Index, RefusalKind, job::Submission, wire::Answer};
+use drayman_events::{
+    Command, Document, EvalId, Index, RefusalKind, codec,
+    job::{MAX_JOB_BYTES, Submission},
+    wire::Answer,
+};
 use drayman_hcl::quote;
 use drayman_jobspec::{Diagnostics, Validated};
 use serde_json::{Map, Value, json};
@@ -55,8 +59,16 @@ pub async fn register(call: Call, body: Body) -> Outcome {
     if !call.id.is_empty() && *call.id != *job.id {
         return Err(Failure::invalid(format!("the job's ID is {:?}, but the path names {}", job.id, quote(&call.id))));
     }
-    let (eval, submission) = (drayman_bus::random_id(), source.filter(|it| !it.source.is_empty()).map(Into::into));
-    let answer = call.write(Command::RegisterJob { spec: job.into(), submission, eval, expect }).await?;
+    let (spec, submission) = (Document::from(job), source.filter(|it| !it.source.is_empty()).map(Document::from));
+    // The recorder checks this too, but NATS would not carry a much larger job to it.
+    let bytes = codec::encoded_len(&(&spec, &submission));
+    if bytes > MAX_JOB_BYTES {
+        return Err(Failure::invalid(format!(
+            "the job and its source take {bytes} bytes; the limit is {MAX_JOB_BYTES}"
+        )));
+    }
+    let eval = drayman_bus::random_id();
+    let answer = call.write(Command::RegisterJob { spec, submission, eval, expect }).await?;
     written(&call, answer, eval, &warnings).await
 }
 
