@@ -1,0 +1,251 @@
+//! The life of one allocation and its tasks.
+
+use drayman_events::{AllocId, Command, Ending, Exit, Span, TaskChange, TaskName, TaskStopCause, Timestamp, job::Task};
+use drayman_state::Alloc;
+
+use super::{
+    Action, AllocRecord, Assignment, Context, Halt, Now, Observation, RunId, Steady,
+    record::{StopStage, TaskPhase, TaskRecord},
+    restart::Restarts,
+};
+
+/// Keeps a report small whatever a job's command is called.
+const MAX_TEXT_BYTES: usize = 1024;
+
+impl AllocRecord {
+    pub(super) fn new(assignment: Assignment, now: Steady) -> Self {
+        let fresh = TaskRecord {
+            runs: 0,
+            restarts: Restarts::starting(now),
+            phase: TaskPhase::Waiting { until: now },
+            stop: None,
+        };
+        let tasks = assignment.group.tasks.iter().map(|task| (task.name.clone(), fresh.clone())).collect();
+        Self { assignment: assignment.into(), tasks, end_report: None }
+    }
+}
+
+/// One allocation at one moment.
+pub(super) struct Step<'a> {
+    pub id: AllocId,
+    pub record: &'a mut AllocRecord,
+    pub now: Now,
+    pub context: &'a mut Context,
+}
+
+impl Step<'_> {
+    pub fn observe(&mut self, run: &RunId, observation: Observation) {
+        self.each_task(|step| {
+            if step.spec.name == run.task && step.task.runs == run.number {
+                step.observe(observation.clone());
+            }
+        });
+        let failed = self.record.tasks.get(&run.task).and_then(TaskRecord::ending) == Some(Ending::Failed);
+        if failed {
+            self.stop(&TaskStopCause::SiblingFailed(run.task.clone()), false);
+        }
+    }
+
+    pub fn stop(&mut self, why: &TaskStopCause, skip_delay: bool) {
+        self.each_task(|step| step.stop(why, skip_delay));
+    }
+
+    pub fn kill(&mut self) {
+        self.each_task(|step| {
+            if step.task.asked().is_some() {
+                step.halt(Halt::Kill);
+            }
+        });
+    }
+
+    /// Fails an allocation that has run here although the store knows nothing of it.
+    pub fn disown(&mut self, alloc: &Alloc) {
+        self.each_task(|step| match alloc.tasks.get(&step.spec.name).and_then(|task| task.ending) {
+            Some(ending) => step.task.phase = TaskPhase::Ended(ending),
+            None => step.end(Ending::Failed, "its agent has no record of it".to_owned()),
+        });
+    }
+
+    pub fn advance(&mut self) {
+        if self.record.end_report.is_some() {
+            return;
+        }
+        let now = self.now.steady;
+        self.each_task(|step| {
+            if step.task.due().is_some_and(|due| due <= now) {
+                step.advance();
+            }
+        });
+        let endings = || self.record.tasks.values().map(TaskRecord::ending);
+        if endings().all(|ending| ending.is_some()) {
+            let worst =
+                [Ending::Failed, Ending::Stopped].into_iter().find(|bad| endings().any(|one| one == Some(*bad)));
+            let ending = worst.unwrap_or(Ending::Succeeded);
+            self.context.report(Command::ReportAllocEnded { alloc: self.id, at: self.now.wall, ending });
+            self.record.end_report = Some(self.context.reported);
+            self.context.changed.insert(self.id);
+        }
+    }
+
+    /// Visits the tasks that have not ended, and notes whether the record changed.
+    fn each_task(&mut self, mut visit: impl FnMut(&mut TaskStep<'_>)) {
+        let AllocRecord { assignment, tasks, .. } = &mut *self.record;
+        for spec in &assignment.group.tasks {
+            let Some(task) = tasks.get_mut(&spec.name).filter(|task| task.ending().is_none()) else { continue };
+            let before = task.clone();
+            visit(&mut TaskStep { alloc: self.id, assignment, spec, task, now: self.now, context: self.context });
+            if *task != before {
+                self.context.changed.insert(self.id);
+            }
+        }
+    }
+}
+
+struct TaskStep<'a> {
+    alloc: AllocId,
+    assignment: &'a std::sync::Arc<Assignment>,
+    spec: &'a Task,
+    task: &'a mut TaskRecord,
+    now: Now,
+    context: &'a mut Context,
+}
+
+impl TaskStep<'_> {
+    fn advance(&mut self) {
+        match (self.task.phase, self.task.stop) {
+            (TaskPhase::Waiting { .. }, Some(_)) => self.end(Ending::Stopped, self.stopped_while_waiting()),
+            (TaskPhase::Waiting { .. }, None) => {
+                self.task.runs += 1;
+                self.task.phase = TaskPhase::Starting { asked: self.now.steady };
+                self.context.actions.push(Action::Start(self.run(), self.assignment.clone()));
+            }
+            (TaskPhase::Running { .. }, Some(StopStage::Delaying { .. })) => self.halt(Halt::Signal),
+            (TaskPhase::Running { .. }, Some(StopStage::Signalled { .. })) => self.halt(Halt::Kill),
+            (TaskPhase::Running { .. }, Some(StopStage::Killed) | None)
+            | (TaskPhase::Starting { .. } | TaskPhase::Ended(_), _) => {}
+        }
+    }
+
+    fn stopped_while_waiting(&self) -> String {
+        let when = if self.task.runs == 0 { "before it started" } else { "while it had no process" };
+        format!("it was stopped {when}")
+    }
+
+    fn observe(&mut self, observation: Observation) {
+        let Some(asked) = self.task.asked() else { return };
+        let forget = Action::Forget(self.run());
+        match observation {
+            Observation::Started { at } => {
+                if self.task.phase == (TaskPhase::Starting { asked }) {
+                    self.task.phase = TaskPhase::Running { asked };
+                    self.report_at(at, TaskChange::Started);
+                }
+                return;
+            }
+            Observation::NeverStarted if self.task.phase == (TaskPhase::Starting { asked }) => {
+                self.task.phase = TaskPhase::Waiting { until: self.now.steady };
+            }
+            // It was seen to start, so what is missing is the driver's memory of it.
+            Observation::NeverStarted => self.exited(self.now.wall, Exit::Unknown("no trace of it is left".to_owned())),
+            Observation::StartFailed(error) => {
+                let text = bounded(error.message);
+                self.report(TaskChange::StartFailed { error: text.clone() });
+                if error.transient || self.task.stop.is_some() {
+                    self.restart_or_end(text);
+                } else {
+                    self.end(Ending::Failed, text);
+                }
+            }
+            Observation::Exited { at, exit } => self.exited(at, exit),
+        }
+        self.context.actions.push(forget);
+    }
+
+    fn exited(&mut self, at: Timestamp, exit: Exit) {
+        let signalled = matches!(self.task.stop, Some(StopStage::Signalled { .. } | StopStage::Killed));
+        let finished = exit == Exit::Code(0) && self.assignment.kind.runs_to_completion() && !signalled;
+        let how = exit.to_string();
+        self.report_at(at, TaskChange::Exited { exit });
+        if finished { self.end(Ending::Succeeded, how) } else { self.restart_or_end(how) }
+    }
+
+    fn restart_or_end(&mut self, how: String) {
+        if self.task.stop.is_some() {
+            return self.end(Ending::Stopped, how);
+        }
+        let policy = self.spec.restart;
+        match self.task.restarts.next(policy, self.now.steady, &mut self.context.random) {
+            Some(delay) => {
+                self.task.phase = TaskPhase::Waiting { until: self.now.steady + delay };
+                self.report(TaskChange::Restarting { delay });
+            }
+            None if policy.attempts == 0 => {
+                self.end(Ending::Failed, format!("{how}, and its policy allows no restart"))
+            }
+            None => {
+                let used = format!("its restarts ({} in {}) are used up", policy.attempts, policy.interval);
+                self.end(Ending::Failed, format!("{how}, and {used}"));
+            }
+        }
+    }
+
+    fn stop(&mut self, why: &TaskStopCause, skip_delay: bool) {
+        let delay = if skip_delay || self.task.asked().is_none() {
+            Span::ZERO
+        } else {
+            self.assignment.group.shutdown_delay + self.spec.shutdown_delay
+        };
+        let until = self.now.steady + delay;
+        match self.task.stop {
+            None => self.report(TaskChange::Stopping { why: why.clone(), delay, kill_timeout: self.kill_timeout() }),
+            Some(StopStage::Delaying { until: planned }) if skip_delay && until < planned => {}
+            Some(_) => return,
+        }
+        self.task.stop = Some(StopStage::Delaying { until });
+    }
+
+    fn halt(&mut self, halt: Halt) {
+        self.task.stop = Some(match halt {
+            Halt::Signal => StopStage::Signalled { kill_at: self.now.steady + self.kill_timeout() },
+            Halt::Kill => StopStage::Killed,
+        });
+        self.context.actions.push(Action::Halt(self.run(), halt));
+    }
+
+    fn kill_timeout(&self) -> Span {
+        self.context.max_kill_timeout.map_or(self.spec.kill_timeout, |most| most.min(self.spec.kill_timeout))
+    }
+
+    fn end(&mut self, ending: Ending, reason: String) {
+        self.task.phase = TaskPhase::Ended(ending);
+        self.report(TaskChange::Ended { ending, reason });
+    }
+
+    fn run(&self) -> RunId {
+        RunId { alloc: self.alloc, task: self.name(), number: self.task.runs }
+    }
+
+    fn name(&self) -> TaskName {
+        self.spec.name.clone()
+    }
+
+    fn report(&mut self, change: TaskChange) {
+        self.report_at(self.now.wall, change);
+    }
+
+    fn report_at(&mut self, at: Timestamp, change: TaskChange) {
+        self.context.report(Command::ReportTask { alloc: self.alloc, task: self.name(), at, change });
+    }
+}
+
+impl Context {
+    fn report(&mut self, command: Command) {
+        self.reported += 1;
+        self.reports.push((self.reported, command));
+    }
+}
+
+fn bounded(mut text: String) -> String {
+    text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+    text
+}

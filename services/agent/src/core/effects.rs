@@ -1,0 +1,68 @@
+//! What passes between the core and its shell.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use drayman_events::{AllocId, Command, Exit, Timestamp};
+
+use super::{AllocRecord, Assignment, RunId, Steady};
+
+/// What a driver saw of a run. It may say `Started` again after adopting the run.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Observation {
+    Started {
+        at: Timestamp,
+    },
+    StartFailed(StartError),
+    /// The agent died between recording the run and starting it, and it can no longer start.
+    NeverStarted,
+    /// None of its processes is left.
+    Exited {
+        at: Timestamp,
+        exit: Exit,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct StartError {
+    pub message: String,
+    /// Another try may succeed.
+    pub transient: bool,
+}
+
+/// An order to end a run. Repeating one has no further effect.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Halt {
+    /// Send the task its `kill_signal`.
+    Signal,
+    Kill,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Action {
+    Start(RunId, Arc<Assignment>),
+    /// Find the run that an earlier agent asked for at that time.
+    Adopt(RunId, Arc<Assignment>, Steady),
+    Halt(RunId, Halt),
+    /// The run's end is stored, so its driver may discard what it kept.
+    Forget(RunId),
+    /// The cluster does not list this allocation, which is left as it is.
+    WarnUnlisted(AllocId),
+}
+
+/// Store `records` and `reports` in one transaction. Only then send the reports and take the actions.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Effects {
+    /// `None` deletes.
+    pub records: BTreeMap<AllocId, Option<AllocRecord>>,
+    /// With their consecutive numbers.
+    pub reports: Vec<(u64, Command)>,
+    pub actions: Vec<Action>,
+}
+
+impl Effects {
+    pub fn append(&mut self, later: Self) {
+        self.records.extend(later.records);
+        self.reports.extend(later.reports);
+        self.actions.extend(later.actions);
+    }
+}

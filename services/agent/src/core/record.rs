@@ -1,0 +1,157 @@
+//! What the agent remembers of an allocation. It is stored as JSON, so a field added later needs a default.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use drayman_events::{
+    AllocId, AssignedPort, Ending, Index, JobKey, Span, TaskName, Timestamp,
+    job::{Group, JobKind},
+};
+use drayman_state::{Alloc, JobVersion};
+use serde::{Deserialize, Serialize};
+
+use super::restart::Restarts;
+
+/// A reading of a clock that never steps, and that goes on while the agent is not running.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Steady(pub u64);
+
+impl Steady {
+    /// Zero if `earlier` is in fact later.
+    pub fn since(self, earlier: Self) -> Span {
+        Span::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+impl std::ops::Add<Span> for Steady {
+    type Output = Self;
+
+    fn add(self, span: Span) -> Self {
+        Self(self.0.saturating_add(span.as_nanos()))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Now {
+    /// Only for reports.
+    pub wall: Timestamp,
+    pub steady: Steady,
+}
+
+/// One attempt to run a task. It is the handle by which a driver finds the task again, and is never used twice.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RunId {
+    pub alloc: AllocId,
+    pub task: TaskName,
+    /// Starts at 1.
+    pub number: u64,
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{}.{}", self.alloc, self.task, self.number)
+    }
+}
+
+/// All that is needed to run an allocation while the cluster cannot be reached.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub job: JobKey,
+    pub job_index: Index,
+    pub job_name: String,
+    pub job_meta: BTreeMap<String, String>,
+    pub region: String,
+    pub kind: JobKind,
+    pub group: Group,
+    pub name: String,
+    pub slot: u32,
+    pub ports: Vec<AssignedPort>,
+}
+
+impl Assignment {
+    pub(super) fn new(alloc: &Alloc, version: &JobVersion) -> Option<Self> {
+        let job = &version.spec;
+        Some(Self {
+            job: job.key(),
+            job_index: version.job_index,
+            job_name: job.name.clone(),
+            job_meta: job.meta.clone(),
+            region: job.region.clone(),
+            kind: job.kind,
+            group: job.group(&alloc.group)?.clone(),
+            name: alloc.name(),
+            slot: alloc.slot,
+            ports: alloc.ports.clone(),
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AllocRecord {
+    pub(super) assignment: Arc<Assignment>,
+    pub(super) tasks: BTreeMap<TaskName, TaskRecord>,
+    /// The number of the report that told of its end.
+    pub(super) end_report: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct TaskRecord {
+    /// The number of its latest run.
+    pub runs: u64,
+    pub restarts: Restarts,
+    pub phase: TaskPhase,
+    pub stop: Option<StopStage>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum TaskPhase {
+    /// Has no process, and gets one at `until`.
+    Waiting {
+        until: Steady,
+    },
+    /// Its driver has been asked, and may or may not have started it.
+    Starting {
+        asked: Steady,
+    },
+    Running {
+        asked: Steady,
+    },
+    Ended(Ending),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum StopStage {
+    Delaying { until: Steady },
+    Signalled { kill_at: Steady },
+    Killed,
+}
+
+impl TaskRecord {
+    pub fn ending(&self) -> Option<Ending> {
+        match self.phase {
+            TaskPhase::Ended(ending) => Some(ending),
+            TaskPhase::Waiting { .. } | TaskPhase::Starting { .. } | TaskPhase::Running { .. } => None,
+        }
+    }
+
+    /// When its driver was asked for the run that is under way, if one is.
+    pub fn asked(&self) -> Option<Steady> {
+        match self.phase {
+            TaskPhase::Starting { asked } | TaskPhase::Running { asked } => Some(asked),
+            TaskPhase::Waiting { .. } | TaskPhase::Ended(_) => None,
+        }
+    }
+
+    /// When time alone will next move it on.
+    pub fn due(&self) -> Option<Steady> {
+        match (self.phase, self.stop) {
+            (TaskPhase::Waiting { .. }, Some(_)) => Some(Steady::default()),
+            (TaskPhase::Waiting { until }, None) => Some(until),
+            (TaskPhase::Running { .. }, Some(StopStage::Delaying { until })) => Some(until),
+            (TaskPhase::Running { .. }, Some(StopStage::Signalled { kill_at })) => Some(kill_at),
+            (TaskPhase::Running { .. }, Some(StopStage::Killed) | None)
+            | (TaskPhase::Starting { .. } | TaskPhase::Ended(_), _) => None,
+        }
+    }
+}

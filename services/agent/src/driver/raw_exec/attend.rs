@@ -1,0 +1,134 @@
+//! Follows a run through its supervisor's journal, and passes on the orders to end it.
+
+use std::{
+    fs::{File, TryLockError},
+    io,
+    os::fd::OwnedFd,
+    time::Duration,
+};
+
+use drayman_events::Exit;
+use rustix::process::{Signal, pidfd_send_signal};
+use tokio::io::unix::AsyncFd;
+use tracing::warn;
+
+use super::{MARKER, RawExec};
+use crate::{
+    core::{Halt, Observation, RunId},
+    driver::Link,
+    pollable,
+    procfs::{self, Identity, Stat},
+    supervisor::contract::{self, Journal},
+};
+
+/// Between looks at a supervisor that is found in the middle of starting its task.
+const MID_START_PAUSE: Duration = Duration::from_millis(20);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+/// Who started the supervisor.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    Child,
+    EarlierAgent,
+    EarlierBoot,
+}
+
+impl RawExec {
+    /// Trouble in looking, such as a lack of descriptors, never counts as the task's end.
+    pub(super) async fn attend(&self, mut link: Link, origin: Origin) -> Observation {
+        loop {
+            match self.follow(&mut link, origin).await {
+                Ok(last) => return last,
+                Err(error) => warn!(run = %link.run, %error, "cannot follow a task; trying again"),
+            }
+            tokio::time::sleep(RETRY_DELAY).await;
+        }
+    }
+
+    async fn follow(&self, link: &mut Link, origin: Origin) -> io::Result<Observation> {
+        let opening = self.await_start(&link.run).await?;
+        if let Some(at) = opening.started {
+            _ = link.observations.send((link.run.clone(), Observation::Started { at }));
+        }
+        let mut watched = origin == Origin::Child;
+        if let Some(supervisor) = opening.supervisor.as_ref().map(Identity::open).transpose()?.flatten() {
+            watched = true;
+            relay_orders(&pollable(supervisor)?, link).await?;
+        }
+        let unknown = |why: &str| Observation::Exited { at: drayman_bus::now(), exit: Exit::Unknown(why.to_owned()) };
+        Ok(match self.journal(&link.run)? {
+            Journal { exit: Some((at, exit)), .. } => Observation::Exited { at, exit },
+            Journal { failure: Some(error), .. } => Observation::StartFailed(error),
+            // Even an empty journal proves nothing, since its entries may not have reached the disk.
+            _ if origin == Origin::EarlierBoot => unknown("the machine was restarted"),
+            Journal { supervisor: None, .. } => {
+                // There is something to find only if the journal was deleted, but then a restart would make a twin.
+                sweep(&link.run, None).await?;
+                Observation::NeverStarted
+            }
+            Journal { supervisor: Some(supervisor), .. } => {
+                sweep(&link.run, watched.then_some(supervisor)).await?;
+                unknown("its supervisor was killed")
+            }
+        })
+    }
+
+    /// The journal, once it tells whether the task started or can no longer come to.
+    async fn await_start(&self, run: &RunId) -> io::Result<Journal> {
+        loop {
+            let held = match File::open(self.journal_path(run)).map(|file| file.try_lock()) {
+                Ok(Ok(())) => false,
+                Ok(Err(TryLockError::WouldBlock)) => true,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => false,
+                Err(error) | Ok(Err(TryLockError::Error(error))) => return Err(error),
+            };
+            let journal = self.journal(run)?;
+            if !held || journal.started.is_some() || journal.failure.is_some() {
+                return Ok(journal);
+            }
+            tokio::time::sleep(MID_START_PAUSE).await;
+        }
+    }
+}
+
+/// Returns when the supervisor has ended, which makes its descriptor readable.
+async fn relay_orders(supervisor: &AsyncFd<OwnedFd>, link: &mut Link) -> io::Result<()> {
+    link.halt.mark_changed();
+    loop {
+        tokio::select! {
+            ended = supervisor.readable() => return ended.map(drop),
+            Ok(()) = link.halt.changed() => {
+                let signals: &[Signal] = match *link.halt.borrow_and_update() {
+                    None => &[],
+                    Some(Halt::Signal) => &[contract::STOP],
+                    // A supervisor that somebody has suspended could not obey.
+                    Some(Halt::Kill) => &[contract::KILL, Signal::CONT],
+                };
+                signals.iter().for_each(|signal| _ = pidfd_send_signal(supervisor, *signal));
+            }
+        }
+    }
+}
+
+/// Kills what a killed supervisor left behind. `just_ended` is given only if its end was seen a moment ago, since its
+/// session's ID may otherwise have become another's.
+async fn sweep(run: &RunId, just_ended: Option<Identity>) -> io::Result<()> {
+    let mut session = just_ended.map(|supervisor| supervisor.pid);
+    loop {
+        let marker = format!("{MARKER}={run}");
+        let left = crate::blocking(move || -> io::Result<Vec<Stat>> {
+            let ours = |stat: &Stat| Some(stat.session) == session || procfs::has_variable(stat.pid, &marker);
+            Ok(procfs::trees(&procfs::all()?, ours).into_iter().filter(|stat| !stat.is_zombie).collect())
+        })
+        .await?;
+        if left.is_empty() {
+            return Ok(());
+        }
+        session = session.filter(|session| left.iter().any(|stat| stat.session == *session));
+        let handles: Vec<_> = left.iter().filter_map(|stat| stat.open().transpose()).collect::<io::Result<_>>()?;
+        handles.iter().for_each(|process| _ = pidfd_send_signal(process, Signal::KILL));
+        for process in handles {
+            _ = pollable(process)?.readable().await?;
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! A task's environment variables, and the `${...}` references in its job.
+
+use std::{borrow::Cow, collections::BTreeMap, net::SocketAddr};
+
+use drayman_events::{AllocId, job::Task};
+use drayman_state::Node;
+
+use crate::{core::Assignment, layout::TaskDirs};
+
+pub type Variables = BTreeMap<String, String>;
+
+/// Whether tasks get this variable of the agent's. Credentials stay behind, and so does what would be untrue there.
+pub fn is_inherited(name: &str) -> bool {
+    const WITHHELD: &[&str] = &[
+        "NOMAD_TOKEN",
+        "NOMAD_LICENSE",
+        "CONSUL_TOKEN",
+        "CONSUL_HTTP_TOKEN",
+        "VAULT_TOKEN",
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_SESSION_TOKEN",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+        "GITHUB_TOKEN",
+        "NOTIFY_SOCKET",
+        "PWD",
+        "OLDPWD",
+    ];
+    !WITHHELD.contains(&name) && (!name.starts_with("DRAYMAN_") || name == "DRAYMAN_ADDR")
+}
+
+#[derive(Debug)]
+pub struct Environment<'a> {
+    node: &'a Node,
+    inherited: &'a Variables,
+    /// What the task gets on top of `inherited`.
+    pub variables: Variables,
+}
+
+impl<'a> Environment<'a> {
+    pub fn new(
+        node: &'a Node,
+        inherited: &'a Variables,
+        (alloc, assignment, task): (AllocId, &Assignment, &Task),
+        dirs: &TaskDirs,
+    ) -> Self {
+        let facts = [
+            ("ALLOC_ID", alloc.to_string()),
+            ("SHORT_ALLOC_ID", alloc.short()),
+            ("ALLOC_NAME", assignment.name.clone()),
+            ("ALLOC_INDEX", assignment.slot.to_string()),
+            ("JOB_ID", assignment.job.id.to_string()),
+            ("JOB_NAME", assignment.job_name.clone()),
+            ("GROUP_NAME", assignment.group.name.to_string()),
+            ("TASK_NAME", task.name.to_string()),
+            ("NAMESPACE", assignment.job.namespace.to_string()),
+            ("REGION", assignment.region.clone()),
+            ("DC", node.profile.datacenter.clone()),
+            ("CPU_LIMIT", task.cpu_mhz.to_string()),
+            ("MEMORY_LIMIT", task.memory_mb.to_string()),
+            ("ALLOC_DIR", dirs.shared().display().to_string()),
+            ("TASK_DIR", dirs.local().display().to_string()),
+            ("SECRETS_DIR", dirs.secrets().display().to_string()),
+        ];
+        let variables = facts.into_iter().map(|(name, value)| (format!("NOMAD_{name}"), value)).collect();
+        let mut environment = Self { node, inherited, variables };
+        environment.add_ports(assignment);
+
+        let mut meta = Variables::new();
+        for (key, value) in assignment.job_meta.iter().chain(&assignment.group.meta).chain(&task.meta) {
+            for key in [key.clone(), key.to_ascii_uppercase()] {
+                meta.insert(plain(&format!("NOMAD_META_{key}")), environment.fill(value));
+            }
+        }
+        environment.variables.extend(meta);
+        // Gathered first, since one entry of `env` cannot refer to another.
+        let own: Variables =
+            task.env.iter().map(|(name, value)| (environment.fill(name), environment.fill(value))).collect();
+        environment.variables.extend(own);
+        environment
+    }
+
+    fn add_ports(&mut self, assignment: &Assignment) {
+        let ip = self.node.profile.address;
+        for assigned in &assignment.ports {
+            let asked = assignment.group.ports.iter().find(|port| port.label == assigned.label);
+            let inner = asked.and_then(|port| port.to).unwrap_or(assigned.port).to_string();
+            let address = SocketAddr::new(ip, assigned.port).to_string();
+            let facts = [
+                ("IP", ip.to_string()),
+                ("HOST_IP", ip.to_string()),
+                ("PORT", inner.clone()),
+                ("ALLOC_PORT", inner),
+                ("HOST_PORT", assigned.port.to_string()),
+                ("ADDR", address.clone()),
+                ("HOST_ADDR", address),
+            ];
+            for (kind, value) in facts {
+                // Nomad spells some of these one way and some the other.
+                let name = format!("NOMAD_{kind}_{}", assigned.label);
+                self.variables.entry(plain(&name)).or_insert_with(|| value.clone());
+                self.variables.insert(name, value);
+            }
+        }
+    }
+
+    fn value(&self, name: &str) -> Option<Cow<'_, str>> {
+        let variable = |name: &str| self.variables.get(name).or_else(|| self.inherited.get(name)).map(Cow::from);
+        let meta = || variable(&plain(name)).filter(|_| name.starts_with("NOMAD_META_"));
+        self.node.property(name).or_else(|| variable(name)).or_else(meta)
+    }
+
+    /// For `env` and `meta`. A reference to nothing stays as it is.
+    fn fill(&self, text: &str) -> String {
+        self.substitute(text, &mut |_| {})
+    }
+
+    /// For a driver's options, where `$${` stands for `${`. An unknown variable stays as it is, for a shell to fill
+    /// in, but no shell could mean a property that the node lacks.
+    pub fn fill_option(&self, text: &str) -> Result<String, String> {
+        let mut lacking = None;
+        let mut note = |name: &str| {
+            if ["node.", "attr.", "meta."].iter().any(|prefix| name.starts_with(prefix)) {
+                lacking.get_or_insert_with(|| format!("this node has no value for ${{{name}}}"));
+            }
+        };
+        let parts: Vec<_> = text.split("$${").map(|part| self.substitute(part, &mut note)).collect();
+        lacking.map_or_else(|| Ok(parts.join("${")), Err)
+    }
+
+    /// What is put in is not read again.
+    fn substitute(&self, text: &str, unknown: &mut dyn FnMut(&str)) -> String {
+        let mut pieces = text.split("${");
+        let mut filled = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let reference = piece.split_once('}');
+            match reference.and_then(|(name, rest)| Some((self.value(name)?, rest))) {
+                Some((value, rest)) => filled.extend([&value, rest]),
+                None => {
+                    reference.inspect(|(name, _)| unknown(name));
+                    filled.extend(["${", piece]);
+                }
+            }
+        }
+        filled
+    }
+}
+
+fn plain(name: &str) -> String {
+    name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '.', "_")
+}
+
+#[cfg(test)]
+mod tests {
+    use drayman_events::{
+        AssignedPort,
+        job::{JobKind, Port},
+    };
+    use drayman_state::fixtures;
+
+    use super::*;
+
+    fn pairs(pairs: &[(&str, &str)]) -> Variables {
+        pairs.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect()
+    }
+
+    fn check(test: impl FnOnce(&Environment<'_>)) {
+        let job = fixtures::job("web", JobKind::Service, 1);
+        let mut group = job.groups[0].clone();
+        group.ports = vec![Port { label: "my-http".to_owned(), fixed: None, to: Some(80) }];
+        group.meta = pairs(&[("a-b", "${node.datacenter}"), ("who", "group")]);
+        group.tasks[0].meta = pairs(&[("who", "task")]);
+        group.tasks[0].env = pairs(&[("A", "${HOME} ${B} ${meta.no} ${NOMAD_META_a-b}"), ("B", "${"), ("C", "${A}")]);
+        let assignment = Assignment {
+            job: job.key(),
+            job_index: Default::default(),
+            job_name: job.name,
+            job_meta: pairs(&[("who", "job")]),
+            region: job.region,
+            kind: job.kind,
+            group,
+            name: "web.main[2]".to_owned(),
+            slot: 2,
+            ports: vec![AssignedPort { label: "my-http".to_owned(), port: 20_001 }],
+        };
+        let node = crate::fingerprint::as_node(1.into(), fixtures::profile("a"));
+        let (inherited, dirs) = (pairs(&[("HOME", "/root")]), TaskDirs::new("/data".into(), "main"));
+        test(&Environment::new(&node, &inherited, (7.into(), &assignment, &assignment.group.tasks[0]), &dirs));
+    }
+
+    #[test]
+    fn variables_are_named_and_filled_as_in_nomad() {
+        let expected = [
+            ("NOMAD_PORT_my_http", "80"),
+            ("NOMAD_HOST_PORT_my_http", "20001"),
+            ("NOMAD_HOST_ADDR_my-http", "127.0.0.1:20001"),
+            ("NOMAD_META_A_B", "dc1"),
+            ("NOMAD_META_who", "task"),
+            ("NOMAD_TASK_DIR", "/data/main/local"),
+            ("A", "/root ${B} ${meta.no} dc1"),
+        ];
+        check(|environment| {
+            expected.into_iter().for_each(|(name, value)| assert_eq!(environment.variables[name], value, "{name}"));
+        });
+    }
+
+    #[test]
+    fn a_shell_script_in_an_option_keeps_its_own_references() {
+        check(|environment| {
+            let filled =
+                environment.fill_option("${i} ${X:-${NOMAD_ALLOC_INDEX}} $${HOME} $$ ${C} ${attr.kernel.name} ${");
+            assert_eq!(filled.unwrap(), "${i} ${X:-2} ${HOME} $$ ${A} linux ${");
+            assert_eq!(environment.fill_option("${meta.rack}").unwrap_err(), "this node has no value for ${meta.rack}");
+        });
+    }
+}

@@ -1,0 +1,181 @@
+//! Where things are in the data directory.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io,
+    os::{fd::OwnedFd, unix::fs::DirBuilderExt},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail, ensure};
+use drayman_events::{AllocId, wire::LogStream};
+use rustix::{
+    fs::{AtFlags, CWD, Dir, FlockOperation, Mode, OFlags, fcntl_lock, openat, unlinkat},
+    io::Errno,
+};
+
+const PRIVATE: u32 = 0o700;
+const READABLE: u32 = 0o755;
+/// Can be passed through by a task that has dropped its privileges, but not listed.
+const UNLISTED: u32 = 0o711;
+
+#[derive(Debug, Clone)]
+pub struct DataDir(PathBuf);
+
+impl DataDir {
+    /// Creates what is missing. No other agent can claim it while the file stays open.
+    pub fn claim(path: &Path) -> anyhow::Result<(Self, File)> {
+        let unusable = || format!("cannot use the data directory {}", path.display());
+        fs::create_dir_all(path).with_context(unusable)?;
+        let root = Self(path.canonicalize().with_context(unusable)?);
+        ensure!(root.0.to_str().is_some(), "{}: its path is not UTF-8", unusable());
+        for (directory, mode) in [(root.private(), PRIVATE), (root.runs(), PRIVATE), (root.allocs(), UNLISTED)] {
+            make(&directory, mode).with_context(unusable)?;
+        }
+        let lock = File::create(root.private().join("lock")).with_context(unusable)?;
+        // Unlike `flock`, this kind is not shared with a child that the agent was forking when it died.
+        match fcntl_lock(&lock, FlockOperation::NonBlockingLockExclusive) {
+            Err(Errno::AGAIN | Errno::ACCESS) => {
+                bail!("another agent is using {}; give each its own data_dir", path.display())
+            }
+            locked => locked.with_context(unusable)?,
+        }
+        Ok((root, lock))
+    }
+
+    fn private(&self) -> PathBuf {
+        self.0.join("agent")
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.private().join("state.redb")
+    }
+
+    /// Holds the supervisors' journals.
+    pub fn runs(&self) -> PathBuf {
+        self.private().join("runs")
+    }
+
+    pub fn allocs(&self) -> PathBuf {
+        self.0.join("alloc")
+    }
+
+    pub fn alloc(&self, id: AllocId) -> PathBuf {
+        self.allocs().join(id.to_string())
+    }
+}
+
+/// Whether `name` can only mean one entry of a directory.
+pub fn is_file_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(['/', '\0'])
+}
+
+#[derive(Debug, Clone)]
+pub struct TaskDirs {
+    pub alloc: PathBuf,
+    pub task: PathBuf,
+}
+
+impl TaskDirs {
+    pub fn new(alloc: PathBuf, task: &str) -> Self {
+        Self { task: alloc.join(task), alloc }
+    }
+
+    pub fn shared(&self) -> PathBuf {
+        self.alloc.join("alloc")
+    }
+
+    pub fn local(&self) -> PathBuf {
+        self.task.join("local")
+    }
+
+    pub fn secrets(&self) -> PathBuf {
+        self.task.join("secrets")
+    }
+
+    pub fn create(&self) -> io::Result<()> {
+        let shared = ["data", "logs", "tmp"].map(|name| self.shared().join(name));
+        let own = [self.task.clone(), self.local(), self.task.join("tmp")];
+        [self.alloc.clone(), self.shared()]
+            .iter()
+            .chain(&shared)
+            .chain(&own)
+            .try_for_each(|path| make(path, READABLE))?;
+        make(&self.secrets(), PRIVATE)
+    }
+}
+
+fn make(path: &Path, mode: u32) -> io::Result<()> {
+    match DirBuilder::new().mode(mode).create(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made,
+    }
+}
+
+/// The files `<task>.<stream>.<number>` of an allocation. Tasks can write there, so no link is followed and only
+/// regular files are opened.
+#[derive(Debug)]
+pub struct LogFiles {
+    directory: OwnedFd,
+    prefix: String,
+}
+
+impl LogFiles {
+    pub fn open(alloc_dir: &Path, task: &str, stream: LogStream) -> io::Result<Self> {
+        if !is_file_name(task) {
+            return Err(io::ErrorKind::InvalidFilename.into());
+        }
+        let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let alloc = openat(CWD, alloc_dir, flags, Mode::empty())?;
+        let shared = openat(alloc, "alloc", flags, Mode::empty())?;
+        let directory = openat(shared, "logs", flags, Mode::empty())?;
+        Ok(Self { directory, prefix: format!("{task}.{}.", stream.name()) })
+    }
+
+    pub fn directory(&self) -> &OwnedFd {
+        &self.directory
+    }
+
+    pub fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    /// Oldest first.
+    pub fn numbers(&self) -> io::Result<Vec<u64>> {
+        let mut numbers = Vec::new();
+        for entry in Dir::read_from(&self.directory)? {
+            let entry = entry?;
+            let digits = entry.file_name().to_str().ok().and_then(|name| name.strip_prefix(&self.prefix));
+            numbers.extend(digits.and_then(|digits| digits.parse().ok().filter(|n: &u64| n.to_string() == digits)));
+        }
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    /// `None` if it is gone, or is no regular file.
+    pub fn read(&self, number: u64) -> io::Result<Option<File>> {
+        match self.open_regular(number, OFlags::RDONLY) {
+            Err(Errno::NOENT | Errno::LOOP | Errno::NXIO) => Ok(None),
+            file => Ok(Some(file?)),
+        }
+    }
+
+    pub fn append_to(&self, number: u64) -> io::Result<File> {
+        Ok(self.open_regular(number, OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE)?)
+    }
+
+    pub fn remove(&self, number: u64) {
+        _ = unlinkat(&self.directory, self.name(number), AtFlags::empty());
+    }
+
+    fn name(&self, number: u64) -> String {
+        format!("{}{number}", self.prefix)
+    }
+
+    fn open_regular(&self, number: u64, access: OFlags) -> Result<File, Errno> {
+        // Opening a named pipe would otherwise wait for its other end.
+        let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let file = File::from(openat(&self.directory, self.name(number), flags, Mode::from_raw_mode(0o644))?);
+        if file.metadata().is_ok_and(|metadata| metadata.is_file()) { Ok(file) } else { Err(Errno::NXIO) }
+    }
+}

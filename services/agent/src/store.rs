@@ -1,0 +1,181 @@
+//! The agent's redb file: its identity, its allocations and its outbox. It is no cache, and is never thrown away.
+//!
+//! Every value is JSON. A field added later needs a default; any other change needs a new [`FORMAT`].
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, anyhow, ensure};
+use drayman_events::{Command, NodeId};
+use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    clock::Clock,
+    core::{Effects, Saved, Steady},
+    fingerprint::Hardware,
+};
+
+const FORMAT: u32 = 1;
+/// Holds `format`, `machine` and `progress`.
+const META: TableDefinition<&str, &str> = TableDefinition::new("meta");
+const ALLOCS: TableDefinition<&str, &str> = TableDefinition::new("allocs");
+const OUTBOX: TableDefinition<u64, &str> = TableDefinition::new("outbox");
+const CACHE_BYTES: usize = 2 << 20;
+/// A child that a killed agent was just starting holds the file until it has its own program.
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Machine {
+    pub node: NodeId,
+    pub hardware: Hardware,
+    pub clock: Clock,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+struct Progress {
+    reported: u64,
+    at: Steady,
+}
+
+#[derive(Debug, Default)]
+pub struct Contents {
+    /// `None` in a new store.
+    pub machine: Option<Machine>,
+    pub saved: Saved,
+    pub outbox: Vec<(u64, Command)>,
+    /// The time of the last change.
+    pub latest: Steady,
+}
+
+#[derive(Debug)]
+pub struct Store {
+    path: PathBuf,
+    /// `None` after a failed write, which redb recovers from only by opening the file again.
+    database: Option<Database>,
+    progress: Progress,
+}
+
+impl Store {
+    /// The caller holds the data directory's lock.
+    pub fn open(path: PathBuf) -> anyhow::Result<(Self, Contents)> {
+        if !path.try_exists()? {
+            create(&path).with_context(|| format!("cannot create {}", path.display()))?;
+        }
+        // redb may panic on a file that is damaged in the wrong place.
+        let opened = std::panic::catch_unwind(|| -> anyhow::Result<_> {
+            let database = open(&path)?;
+            Ok((read(&database)?, database))
+        });
+        let (contents, database) = opened.unwrap_or_else(|_| Err(anyhow!("it is damaged"))).with_context(|| {
+            format!(
+                "cannot read {}, which holds this node's identity and tasks (without it, the agent would join as a \
+                 new node and leave those tasks running)",
+                path.display()
+            )
+        })?;
+        let progress = Progress { reported: contents.saved.reported, at: contents.latest };
+        Ok((Self { path, database: Some(database), progress }, contents))
+    }
+
+    pub fn set_machine(&mut self, machine: &Machine) -> anyhow::Result<()> {
+        self.write(|transaction| put(transaction, "machine", machine))
+    }
+
+    /// Also forgets the reports up to `acknowledged`. Until then a restart only repeats them, which is harmless.
+    pub fn commit(&mut self, effects: &Effects, acknowledged: u64, at: Steady) -> anyhow::Result<()> {
+        let reported = effects.reports.last().map_or(self.progress.reported, |(number, _)| *number);
+        self.progress = Progress { reported, at };
+        let progress = self.progress;
+        self.write(|transaction| {
+            let mut allocs = transaction.open_table(ALLOCS)?;
+            for (id, record) in &effects.records {
+                match record {
+                    Some(record) => allocs.insert(id.to_string().as_str(), serde_json::to_string(record)?.as_str())?,
+                    None => allocs.remove(id.to_string().as_str())?,
+                };
+            }
+            let mut outbox = transaction.open_table(OUTBOX)?;
+            outbox.retain_in(..=acknowledged, |_, _| false)?;
+            for (number, report) in &effects.reports {
+                outbox.insert(number, serde_json::to_string(report)?.as_str())?;
+            }
+            put(transaction, "progress", &progress)
+        })
+    }
+
+    fn write(&mut self, change: impl FnOnce(&redb::WriteTransaction) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let attempt = || -> anyhow::Result<_> {
+            let database = self.database.take().map_or_else(|| open(&self.path), Ok)?;
+            let transaction = database.begin_write()?;
+            change(&transaction)?;
+            transaction.commit()?;
+            Ok(database)
+        };
+        self.database = Some(attempt().with_context(|| format!("cannot write {}", self.path.display()))?);
+        Ok(())
+    }
+}
+
+fn put(transaction: &redb::WriteTransaction, key: &str, value: &impl Serialize) -> anyhow::Result<()> {
+    transaction.open_table(META)?.insert(key, serde_json::to_string(value)?.as_str())?;
+    Ok(())
+}
+
+/// The file appears whole or not at all, so one that is empty is known to be damaged.
+fn create(path: &Path) -> anyhow::Result<()> {
+    let draft = path.with_extension("new");
+    File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    let database = Database::create(&draft)?;
+    let transaction = database.begin_write()?;
+    put(&transaction, "format", &FORMAT)?;
+    transaction.open_table(ALLOCS)?;
+    transaction.open_table(OUTBOX)?;
+    transaction.commit()?;
+    drop(database);
+    fs::rename(draft, path)?;
+    Ok(path.ancestors().skip(1).take(2).try_for_each(|directory| File::open(directory)?.sync_all())?)
+}
+
+fn open(path: &Path) -> anyhow::Result<Database> {
+    let began = Instant::now();
+    loop {
+        match Database::builder().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).open(path) {
+            Err(DatabaseError::DatabaseAlreadyOpen) if began.elapsed() < LOCK_PATIENCE => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            opened => return Ok(opened?),
+        }
+    }
+}
+
+fn read(database: &Database) -> anyhow::Result<Contents> {
+    let transaction = database.begin_read()?;
+    let meta = transaction.open_table(META)?;
+    let format: u32 = serde_json::from_str(meta.get("format")?.context("it has no format")?.value())?;
+    ensure!(format <= FORMAT, "a newer build wrote it, in format {format}; upgrade this agent");
+
+    let machine = meta.get("machine")?.map(|json| serde_json::from_str(json.value())).transpose()?;
+    let progress = meta.get("progress")?.map(|json| serde_json::from_str(json.value())).transpose()?;
+    let Progress { reported, at } = progress.unwrap_or_default();
+    let mut contents = Contents { machine, latest: at, ..Contents::default() };
+    for row in transaction.open_table(ALLOCS)?.iter()? {
+        let (id, record) = row?;
+        contents.saved.records.insert(id.value().parse()?, serde_json::from_str(record.value())?);
+    }
+    for row in transaction.open_table(OUTBOX)?.iter()? {
+        let (number, report) = row?;
+        contents.outbox.push((number.value(), serde_json::from_str(report.value())?));
+    }
+    let acknowledged = reported.saturating_sub(contents.outbox.len() as u64);
+    ensure!(contents.outbox.iter().map(|(number, _)| *number).eq(acknowledged + 1..=reported), "its outbox has a gap");
+    (contents.saved.reported, contents.saved.acknowledged) = (reported, acknowledged);
+    Ok(contents)
+}
+
+#[cfg(test)]
+mod tests;

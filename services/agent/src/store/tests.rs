@@ -1,0 +1,70 @@
+use drayman_events::{Ending, Span, job::JobKind};
+
+use super::*;
+use crate::core::{Action, Core, Halt, tests::Story};
+
+const GOLDEN: &[u8] = include_bytes!("../../golden/state-1.redb");
+
+fn open_copy(bytes: &[u8]) -> (tempfile::TempDir, anyhow::Result<(Store, Contents)>) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("state.redb"), bytes).unwrap();
+    let opened = Store::open(folder.path().join("state.redb"));
+    (folder, opened)
+}
+
+#[test]
+fn the_store_of_the_first_release_opens_and_its_work_goes_on() {
+    let (_folder, opened) = open_copy(GOLDEN);
+    let (_, contents) = opened.unwrap();
+    assert_eq!(contents.machine.unwrap().node, NodeId::from(7));
+    assert_eq!((contents.saved.acknowledged, contents.saved.reported), (1, 1 + contents.outbox.len() as u64));
+    assert!(matches!(contents.outbox.last(), Some((_, Command::ReportAllocEnded { ending: Ending::Succeeded, .. }))));
+
+    let mut core = Core::restore(contents.saved, None, 0);
+    let now = crate::core::Now { wall: Default::default(), steady: Steady(2) };
+    let actions = core.advance(now).actions;
+    assert!(
+        matches!(&actions[..], [Action::Adopt(..), Action::Adopt(..), Action::Halt(run, Halt::Signal)] if *run.task == *"signalled"),
+        "{actions:?}"
+    );
+    assert_eq!(core.next_wake(), Some(Steady(1) + Span::from_secs(5)));
+}
+
+#[test]
+fn reports_keep_their_numbers_after_the_outbox_has_been_emptied() {
+    let mut story = Story::running(JobKind::Batch, &["a"], |_| {});
+    story.exits("a", 0);
+    let folder = tempfile::tempdir().unwrap();
+    let reopen = || Store::open(folder.path().join("state.redb")).unwrap();
+    reopen().0.commit(&story.history, 0, Steady(5)).unwrap();
+
+    let (mut store, contents) = reopen();
+    assert_eq!((contents.outbox, contents.saved.records.len()), (story.history.reports, 1));
+    let forgotten =
+        Effects { records: contents.saved.records.keys().map(|id| (*id, None)).collect(), ..Effects::default() };
+    store.commit(&forgotten, 4, Steady(6)).unwrap();
+    drop(store);
+    let (_, contents) = reopen();
+    assert_eq!((contents.saved, contents.outbox), (Saved { reported: 4, acknowledged: 4, ..Saved::default() }, vec![]));
+}
+
+#[test]
+fn a_damaged_store_is_refused_and_kept() {
+    let mut flipped = GOLDEN.to_vec();
+    let places: Vec<_> = (0..GOLDEN.len()).filter(|at| GOLDEN[*at..].starts_with(b"/bin/true")).collect();
+    places.into_iter().for_each(|at| flipped[at + 1] = b'x');
+    for damaged in [&b""[..], b"junk", &GOLDEN[..GOLDEN.len() / 2], &flipped] {
+        let (folder, opened) = open_copy(damaged);
+        let error = format!("{:#}", opened.unwrap_err());
+        assert!(error.contains("state.redb, which holds this node's identity"), "{error}");
+        assert!(folder.path().join("state.redb").exists());
+    }
+}
+
+#[test]
+fn a_store_from_a_newer_build_is_refused() {
+    let (folder, opened) = open_copy(GOLDEN);
+    opened.unwrap().0.write(|transaction| put(transaction, "format", &(FORMAT + 1))).unwrap();
+    let error = format!("{:#}", Store::open(folder.path().join("state.redb")).unwrap_err());
+    assert!(error.contains("a newer build wrote it"), "{error}");
+}

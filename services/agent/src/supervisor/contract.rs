@@ -1,0 +1,108 @@
+//! What an agent and a supervisor say to each other. A new agent adopts old supervisors, so the journal and the
+//! signals may gain parts but never change.
+//!
+//! The supervisor reads a [`Spec`] from standard input. Its standard output is the run's journal, which the agent
+//! locked before starting it, so the lock is free only when no supervisor can still write there. It closes standard
+//! error once the journal says whether the task started.
+
+use std::path::PathBuf;
+
+use drayman_events::{Exit, Timestamp};
+use rustix::process::Signal;
+use serde::{Deserialize, Serialize};
+
+use crate::{core::StartError, procfs::Identity};
+
+/// Has the supervisor send the task its `kill_signal`, unless it already has.
+pub const STOP: Signal = Signal::USR1;
+/// Has the supervisor kill every process of the task.
+pub const KILL: Signal = Signal::USR2;
+
+/// Only ever read by the build that wrote it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Spec {
+    pub command: PathBuf,
+    pub args: Vec<String>,
+    pub work_dir: PathBuf,
+    /// On top of the supervisor's own.
+    pub env: Vec<(String, String)>,
+    pub kill_signal: i32,
+    /// The soft limit that the agent was started with. `None` is no limit.
+    pub open_files: Option<u64>,
+    pub logs: Option<LogSpec>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LogSpec {
+    pub alloc_dir: PathBuf,
+    pub task: String,
+    pub max_files: u64,
+    pub max_file_bytes: u64,
+}
+
+/// A line of the journal, in JSON.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    /// Written before the task is started, so that without it the task never was.
+    Supervisor(Identity),
+    Started {
+        at: Timestamp,
+    },
+    StartFailed(StartError),
+    /// Written when none of the task's processes is left and all its output is in the logs.
+    Exited {
+        at: Timestamp,
+        exit: Exit,
+    },
+}
+
+/// What a journal says so far.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Journal {
+    pub supervisor: Option<Identity>,
+    pub started: Option<Timestamp>,
+    pub failure: Option<StartError>,
+    pub exit: Option<(Timestamp, Exit)>,
+}
+
+impl Journal {
+    /// Skips a line that is half written, or of a kind that this build does not know.
+    pub fn parse(bytes: &[u8]) -> Self {
+        let mut journal = Self::default();
+        for entry in bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
+            match entry {
+                Entry::Supervisor(identity) => journal.supervisor = Some(identity),
+                Entry::Started { at } => journal.started = Some(at),
+                Entry::StartFailed(error) => journal.failure = Some(error),
+                Entry::Exited { at, exit } => journal.exit = Some((at, exit)),
+            }
+        }
+        journal
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_journal_of_the_first_release_can_be_read() {
+        let journal = Journal::parse(
+            br#"{"supervisor":{"pid":41,"started":900,"boot":"b"}}
+{"started":{"at":"1970-01-01T00:00:01Z"}}
+{"start_failed":{"message":"no","transient":true}}
+{"from_a_later_build":{}}
+{"exited":{"at":"1970-01-01T00:00:02Z","exit":{"code":3}}}
+{"exited":{"at":"19"#,
+        );
+        let second = |count: i64| Timestamp::from_unix_nanos(count * 1_000_000_000);
+        let expected = Journal {
+            supervisor: Some(Identity { pid: 41, started: 900, boot: "b".to_owned() }),
+            started: Some(second(1)),
+            failure: Some(StartError { message: "no".to_owned(), transient: true }),
+            exit: Some((second(2), Exit::Code(3))),
+        };
+        assert_eq!(journal, expected);
+    }
+}
