@@ -15,6 +15,8 @@ mod node;
 pub mod record;
 mod signal;
 pub mod subjects;
+#[cfg(test)]
+mod tests;
 mod time;
 pub mod version;
 pub mod wire;

@@ -1,0 +1,239 @@
+//! The content of the golden files: every event of level 1, and every variant of what they hold.
+
+use std::collections::BTreeMap;
+
+use crate::{event::*, job::*, record::*, *};
+
+const CLUSTER: u128 = 0xc1c1_c1c1_0000_4000_8000_0000_0000_0001;
+const NODE: u128 = 0x0d0e_0d0e_0000_4000_8000_0000_0000_0002;
+const ALLOC: u128 = 0xa110_ca11_0000_4000_8000_0000_0000_0003;
+const EVAL: u128 = 0xe7a1_e7a1_0000_4000_8000_0000_0000_0004;
+const AT: Timestamp = Timestamp::from_unix_nanos(1_798_191_552_123_456_789);
+
+pub fn start() -> Position {
+    Position::start(CLUSTER.into())
+}
+
+fn texts(key: &str, value: &str) -> BTreeMap<String, String> {
+    [(key.to_owned(), value.to_owned())].into()
+}
+
+fn job(kind: JobKind, mode: RestartMode, delay_function: DelayFunction) -> Job {
+    let constraint = |operator: &Operator| Constraint {
+        attribute: "${meta.rack}".to_owned(),
+        operator: *operator,
+        value: "1".to_owned(),
+    };
+    let (interval, delay) = (Span::from_secs(1800), Span::from_millis(1500));
+    let restart = RestartPolicy { attempts: 2, interval, delay, mode };
+    let task = Task {
+        name: "server".into(),
+        driver: Driver::RawExec(RawExec {
+            command: "/bin/echo".to_owned(),
+            args: vec!["héllo \"world\"".to_owned()],
+            work_dir: Some("/srv".to_owned()),
+        }),
+        env: texts("PORT", "${NOMAD_PORT_http}"),
+        meta: texts("level", "task"),
+        constraints: vec![constraint(&Operator::Equal)],
+        cpu_mhz: 100,
+        memory_mb: 300,
+        restart,
+        kill_signal: Some(Signal::Term),
+        kill_timeout: Span::from_secs(5),
+        shutdown_delay: Span::from_secs(1),
+        logs: LogPolicy { max_files: 10, max_file_mb: 10, disabled: false },
+    };
+    let group = Group {
+        name: "api".into(),
+        count: 3,
+        constraints: vec![constraint(&Operator::IsSet)],
+        restart,
+        reschedule: Some(ReschedulePolicy {
+            unlimited: false,
+            attempts: 1,
+            interval,
+            delay,
+            delay_function,
+            max_delay: interval,
+        }),
+        disk_mb: 300,
+        ports: vec![Port { label: "http".to_owned(), fixed: Some(8080), to: Some(80) }],
+        shutdown_delay: Span::ZERO,
+        meta: texts("level", "group"),
+        tasks: vec![task],
+    };
+    Job {
+        namespace: Namespace::default(),
+        id: "web".into(),
+        name: "Web".to_owned(),
+        region: "global".to_owned(),
+        kind,
+        priority: 50,
+        datacenters: vec!["dc*".to_owned()],
+        node_pool: "default".to_owned(),
+        constraints: Operator::ALL.iter().filter(|_| kind == JobKind::Service).map(constraint).collect(),
+        meta: texts("level", "job"),
+        groups: vec![group],
+    }
+}
+
+fn profile() -> NodeProfile {
+    NodeProfile {
+        name: "web-1".to_owned(),
+        datacenter: "dc1".to_owned(),
+        class: "small".to_owned(),
+        pool: "default".to_owned(),
+        attributes: texts("kernel.name", "linux"),
+        static_meta: texts("rack", "r7"),
+        drivers: [(
+            "raw_exec".to_owned(),
+            DriverHealth { detected: true, healthy: true, description: "healthy".to_owned() },
+        )]
+        .into(),
+        capacity: Resources { cpu_mhz: 8000, memory_mb: 16384, disk_mb: 500_000 },
+        reserved: Resources { cpu_mhz: 500, memory_mb: 512, disk_mb: 1024 },
+        reserved_ports: vec![PortRange { first: 22, last: 22 }],
+        dynamic_ports: PortRange { first: 20_000, last: 32_000 },
+        address: [192, 0, 2, 1].into(),
+        network_interface: "eth0".to_owned(),
+    }
+}
+
+macro_rules! of_job {
+    ($event:ident { $($fields:tt)* }) => {
+        Event::from($event { namespace: Namespace::default(), job: "web".into(), $($fields)* })
+    };
+}
+
+macro_rules! of_alloc {
+    ($event:ident { $($fields:tt)* }) => {
+        of_job!($event { alloc: ALLOC.into(), node: NODE.into(), $($fields)* })
+    };
+}
+
+fn cluster_events() -> Vec<Event> {
+    let (node, name) = (NODE.into(), || "web-1".to_owned());
+    let mut events = vec![FormatLevelRaised { level: 1 }.into()];
+    let roles = [Role::Recorder, Role::Relay, Role::Scheduler, Role::Heartbeater];
+    events.extend(roles.map(|role| EpochClaimed { role, epoch: Epoch(300) }.into()));
+    events.push(NodeRegistered { node, profile: profile().into() }.into());
+    events.push(NodeDown { node, name: name(), reason: "no heartbeat for 8s".to_owned() }.into());
+    events.push(NodeUp { node, name: name() }.into());
+    events
+}
+
+fn job_events() -> Vec<Event> {
+    use {
+        DelayFunction::*,
+        Dimension::*,
+        JobKind::*,
+        RestartMode::*,
+        Trigger::{AllocChanged, NodeChanged, Takeover, Waiting},
+    };
+    let submission = Submission {
+        source: "job \"web\" {}\n".to_owned(),
+        format: "hcl2".to_owned(),
+        variable_flags: texts("a", "1"),
+        variables: "b = 2".to_owned(),
+    };
+    let jobs = [
+        job(Service, Fail, Constant),
+        job(Batch, Delay, Exponential),
+        job(System, Fail, Fibonacci),
+        job(Sysbatch, Fail, Constant),
+    ];
+    let registered = |spec: Job| {
+        of_job!(JobRegistered { version: 7, spec: spec.into(), submission: Some(submission.clone().into()) })
+    };
+    let mut events = jobs.map(registered).to_vec();
+    events.push(of_job!(JobStopped { version: 8, purge: true, skip_shutdown_delay: false }));
+
+    let eval = EVAL.into();
+    let triggers = [Trigger::JobRegistered, Trigger::JobStopped, NodeChanged, AllocChanged, Waiting, Takeover];
+    events.extend(triggers.map(|trigger| of_job!(EvalRequested { eval, trigger })));
+    let mut filters = vec![Filter::NodeDown, Filter::Datacenter, Filter::NodePool, Filter::Driver("docker".to_owned())];
+    filters.push(Filter::Constraint("${meta.rack} = r7".to_owned()));
+    filters.extend([Cpu, Memory, Disk, Dimension::Port(8080), DynamicPorts].map(Filter::Exhausted));
+    let shortfall =
+        Shortfall { group: "api".into(), missing: 2, nodes: 55, excluded: filters.into_iter().zip(1..).collect() };
+    events.push(of_job!(EvalBlocked { eval, shortfalls: vec![shortfall] }));
+    events.push(of_job!(EvalCompleted { eval, blocked_eval: Some((EVAL + 1).into()) }));
+    events.push(of_job!(EvalCanceled { eval }));
+    events
+}
+
+fn alloc_events() -> Vec<Event> {
+    use StopReason::*;
+    let mut events = vec![
+        of_alloc!(AllocPlaced {
+            job_index: Index(9),
+            group: "api".into(),
+            slot: 2,
+            eval: EVAL.into(),
+            resources: Resources { cpu_mhz: 100, memory_mb: 300, disk_mb: 301 },
+            ports: vec![AssignedPort { label: "http".to_owned(), port: 8080 }],
+            replaces: Some((ALLOC + 1).into()),
+        }),
+        of_alloc!(AllocUpdated { job_index: Index(10) }),
+        of_alloc!(AllocLost { group: "api".into(), slot: 2 }),
+        of_alloc!(AllocFound {}),
+        of_alloc!(AllocRescheduleDelayed { until: AT }),
+        of_alloc!(AllocRescheduleDenied {}),
+    ];
+    let reasons = [StopReason::JobStopped, JobChanged, NotNeeded, NodeUnsuitable, Replaced];
+    events.extend(reasons.map(|reason| of_alloc!(AllocStopRequested { reason, skip_shutdown_delay: true })));
+    events.extend(
+        [Ending::Succeeded, Ending::Failed, Ending::Stopped].map(|ending| of_alloc!(AllocEnded { at: AT, ending })),
+    );
+
+    let (delay, kill_timeout) = (Span::from_secs(1), Span::from_secs(5));
+    let mut changes = vec![TaskChange::Started, TaskChange::StartFailed { error: "no such file".to_owned() }];
+    changes.extend(
+        [Exit::Code(3), Exit::Signal(9), Exit::Unknown("the host restarted".to_owned())]
+            .map(|exit| TaskChange::Exited { exit }),
+    );
+    changes.push(TaskChange::Restarting { delay });
+    let causes = [TaskStopCause::Requested, TaskStopCause::SiblingFailed("proxy".into()), TaskStopCause::AgentStopping];
+    changes.extend(causes.map(|why| TaskChange::Stopping { why, delay, kill_timeout }));
+    changes.push(TaskChange::Ended { ending: Ending::Failed, reason: "no restarts are left".to_owned() });
+    let ids = || (ALLOC.into(), NODE.into(), Namespace::default(), "web".into());
+    events.extend(changes.into_iter().map(|change| Event::for_task(ids(), "server".into(), AT, change)));
+    events
+}
+
+/// Five records: three with events, one of refusals, and an empty one.
+pub fn entries() -> Vec<Vec<Entry>> {
+    let session = Sender::Session(0x5e55_1011.into());
+    let mut index = Index::ZERO;
+    let mut entry = |actor: Actor, sender, refused, events: Vec<Event>| {
+        let (origin, first) = (Origin { sender, number: 70_000 }, index.next());
+        let logged = |event| {
+            index = index.next();
+            let cause = if index == first { Cause::Request(origin) } else { Cause::Event(first) };
+            Logged { index, time: AT, actor: actor.clone(), cause, event }
+        };
+        Entry { events: events.into_iter().map(logged).collect(), time: AT, actor, origin, refused }
+    };
+    let mut records = vec![
+        vec![entry(Actor::Service(Role::Recorder, Epoch(1)), session, None, cluster_events())],
+        vec![entry(Actor::anonymous(), session, None, job_events())],
+        vec![entry(Actor::Node(NODE.into()), Sender::Outbox(NODE.into()), None, alloc_events())],
+    ];
+    use RefusalKind::*;
+    let refusal =
+        |kind| entry(Actor::anonymous(), session, Some(Refused { kind, reason: "no".to_owned() }), Vec::new());
+    records.extend([[Invalid, NotFound, Conflict, Forbidden, Deposed].map(refusal).into(), Vec::new()]);
+    records
+}
+
+pub fn write(mut position: Position, records: &[Vec<Entry>]) -> Vec<Vec<u8>> {
+    let record = |entries: &Vec<Entry>| {
+        let mut writer = RecordWriter::new(position, Epoch(1));
+        entries.iter().for_each(|entry| writer.push(entry).unwrap());
+        let message;
+        (message, position) = writer.seal();
+        message
+    };
+    records.iter().map(record).collect()
+}

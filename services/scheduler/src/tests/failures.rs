@@ -1,0 +1,113 @@
+use drayman_state::{AllocStatus, JobStatus};
+
+use super::*;
+
+#[test]
+fn a_failed_allocation_is_replaced_elsewhere_after_its_delay_across_a_takeover() {
+    let (mut story, web) = (Story::with_nodes(&["a", "b"]), service("web", 1));
+    story.run(&web);
+    for (delay, next_node) in [(30, "b"), (60, "a")] {
+        story.log.end(story.allocs(&web)[0].id, Ending::Failed);
+        story.settle();
+        story.restart_scheduler();
+        story.pass(delay - 1);
+        assert_eq!((story.spread(&web), story.scheduler.wake_at()), (vec![], Some(story.log.now + Span::from_secs(1))));
+        story.pass(1);
+        assert_eq!(story.spread(&web), [(next_node, 1)]);
+    }
+    assert_eq!(story.count("AllocRescheduleDelayed"), 2);
+}
+
+#[test]
+fn a_job_that_has_used_its_attempts_is_dead() {
+    let (mut story, mut batch) = (Story::with_nodes(&["a"]), job("batch", JobKind::Batch, 1));
+    let policy = batch.groups[0].reschedule.as_mut().unwrap();
+    (policy.unlimited, policy.attempts, policy.interval) = (false, 1, Span::from_secs(3600));
+    story.run(&batch);
+    for status in [JobStatus::Pending, JobStatus::Dead] {
+        story.log.end(story.allocs(&batch)[0].id, Ending::Failed);
+        story.settle();
+        assert_eq!(story.log.state.job_status(story.log.state.job(&batch.key()).unwrap()), status);
+        story.pass(600);
+    }
+    story.pass(100_000);
+    assert_eq!((story.count("AllocPlaced"), story.count("AllocRescheduleDenied")), (2, 1));
+}
+
+#[test]
+fn a_dead_nodes_work_is_replaced_and_its_old_copy_runs_until_the_new_one_does() {
+    let (mut story, web) = (Story::with_nodes(&["a", "b"]), service("web", 1));
+    story.run(&web);
+    let old = story.allocs(&web)[0].id;
+    story.log.mark_down(story.node("a"));
+    story.schedule();
+    assert_eq!(
+        (story.spread(&web), story.log.state.allocs().get(old).unwrap().status()),
+        (vec![("b", 1)], AllocStatus::Lost)
+    );
+
+    story.log.mark_up(story.node("a"));
+    story.schedule();
+    assert_eq!(story.count("AllocStopRequested"), 0);
+    story.settle();
+    assert_eq!(
+        (story.spread(&web), story.log.state.allocs().get(old).unwrap().ending()),
+        (vec![("b", 1)], Some(Ending::Stopped))
+    );
+}
+
+#[test]
+fn lost_work_that_nothing_replaced_carries_on_when_its_node_returns() {
+    let (mut story, web) = (Story::with_nodes(&["a"]), service("web", 1));
+    story.run(&web);
+    story.log.mark_down(story.node("a"));
+    story.settle();
+    assert_eq!(story.waiting(&web), Some((1, vec![(Filter::NodeDown, 1)])));
+    story.log.mark_up(story.node("a"));
+    story.settle();
+    assert_eq!(
+        (story.allocs(&web)[0].status(), story.count("AllocPlaced"), story.waiting(&web)),
+        (AllocStatus::Running, 1, None)
+    );
+}
+
+#[test]
+fn a_node_that_dies_while_making_way_holds_no_update_up() {
+    let (mut story, web) = (Story::with_nodes(&["a", "b"]), service("web", 1));
+    story.run(&web);
+    story.log.register(changed(&web));
+    story.schedule();
+    story.log.mark_down(story.node("a"));
+    story.settle();
+    assert_eq!(story.spread(&web), [("b", 1)]);
+}
+
+/// Whatever happens in whatever order, no plan is refused, and in the end all that is wanted runs.
+#[test]
+fn random_histories_converge() {
+    for seed in 0..150 {
+        let (mut story, mut rng) = (Story::with_nodes(&["a", "b", "c", "d"]), fastrand::Rng::with_seed(seed));
+        let mut jobs = [service("web", 3), job("batch", JobKind::Batch, 2), job("logs", JobKind::System, 1)];
+        for _ in 0..40 {
+            let (job, node) = (&mut jobs[rng.usize(..3)], story.node(["a", "b", "c", "d"][rng.usize(..4)]));
+            let live: Vec<_> = story.log.state.live_allocs_on(node).map(|alloc| alloc.id).collect();
+            match rng.u8(..10) {
+                0 | 1 => _ = story.log.register(std::mem::replace(job, changed(job))),
+                2 if story.log.state.job(&job.key()).is_some_and(|job| !job.is_purged()) => {
+                    _ = story.log.stop(job, rng.bool())
+                }
+                3 if story.log.state.nodes().get(node).unwrap().is_ready() => story.log.mark_down(node),
+                3 | 4 => story.log.mark_up(node),
+                5 => rng.choice(live).into_iter().for_each(|alloc| story.log.end(alloc, Ending::Failed)),
+                6 => story.restart_scheduler(),
+                7 => story.pass(rng.u64(..100)),
+                _ => story.schedule(),
+            }
+        }
+        ["a", "b", "c", "d"].into_iter().for_each(|name| story.log.mark_up(story.node(name)));
+        jobs.iter().for_each(|job| story.run(&changed(job)));
+        assert_eq!(jobs.each_ref().map(|job| story.allocs(job).len()), [3, 2, 4], "seed {seed}");
+        assert_eq!(story.log.state.allocs().values().filter(|alloc| !alloc.has_ended()).count(), 9, "seed {seed}");
+        assert!(story.log.state.evals().values().all(|eval| !eval.status.is_open()), "seed {seed}");
+    }
+}
