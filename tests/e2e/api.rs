@@ -281,6 +281,8 @@ fn a_followed_task_log_outlives_its_agent_and_ends_with_its_task() {
     plain.read_to_string(&mut whole).unwrap();
     assert!(whole == format!("one\n{rest}"));
     assert_eq!(api.send("GET", &format!("{path}&plain=true&origin=end&offset=7"), "").body, "100000\n");
+    let as_stock_cli = open(&cluster, &format!("{}&follow=true&origin=end&offset=0", path.replace("stdout", "stderr")));
+    assert_eq!(std::io::read_to_string(as_stock_cli.take(4)).unwrap(), "{}{}", "it must stay open");
     let typo = api.send("GET", &path.replace("task=main", "task=mian"), "");
     assert!(typo.status == 400 && typo.body.contains("did you mean \"main\""), "{typo:?}");
 }

@@ -60,11 +60,22 @@ pub async fn read(call: Call) -> Outcome {
     let on_its_way = view.alloc.tasks.is_empty() && !view.alloc.has_ended();
     let mut first = tail.fetch(start, None, on_its_way).await?;
     // To Nomad's clients, following from the very end means the whole of the newest file.
-    if tail.follow && start == LogCursor::BeforeEnd(0) {
+    let newest_file = tail.follow && start == LogCursor::BeforeEnd(0);
+    if newest_file {
         first = tail.fetch(LogCursor::At { file: first.file, offset: 0 }, None, false).await?;
     }
     let content_type = if tail.plain { "text/plain; charset=utf-8" } else { "application/json" };
-    Ok(stream::respond(content_type, slot, |sink| tail.send_from(first, sink)))
+    Ok(stream::respond(content_type, slot, async move |sink| {
+        tail.send_from(first, &sink).await?;
+        // This is how `nomad alloc logs -f` asks for both streams. If one ends, it does not exit but spins.
+        if newest_file && !tail.plain {
+            loop {
+                tokio::time::sleep(LONG_POLL.into()).await;
+                tail.heartbeat(&sink).await;
+            }
+        }
+        Ok(())
+    }))
 }
 
 fn logged_task(view: &AllocView, name: &str) -> Result<TaskName, Failure> {
@@ -121,13 +132,13 @@ impl Tail {
         }
     }
 
-    async fn send_from(self, mut chunk: LogChunk, sink: Sink) -> Result<(), Failure> {
+    async fn send_from(&self, mut chunk: LogChunk, sink: &Sink) -> Result<(), Failure> {
         loop {
             let LogChunk { data, file, offset, at_end, finished } = chunk;
             let last = finished || (at_end && !self.follow);
             if data.is_empty() {
                 if !last {
-                    self.heartbeat(&sink).await;
+                    self.heartbeat(sink).await;
                 }
             } else if self.plain {
                 sink.send(data).await;
@@ -139,7 +150,7 @@ impl Tail {
             if last {
                 return Ok(());
             }
-            chunk = self.fetch(LogCursor::At { file, offset }, Some(&sink), true).await?;
+            chunk = self.fetch(LogCursor::At { file, offset }, Some(sink), true).await?;
         }
     }
 }

@@ -116,7 +116,7 @@ fn allocated(view: &AllocView) -> Value {
     };
     let networks =
         || json!([{"Mode": "host", "IP": address, "ReservedPorts": of_kind(true), "DynamicPorts": of_kind(false)}]);
-    let task = |task: &Task| json!({"Cpu": {"CpuShares": task.cpu_mhz}, "Memory": {"MemoryMB": task.memory_mb, "MemoryMaxMB": 0}});
+    let task = |task: &Task| json!({"Cpu": {"CpuShares": task.cpu_mhz}, "Memory": {"MemoryMB": task.memory_mb}});
     json!({
         "Tasks": by_task(view, task),
         "Shared": {

@@ -1,5 +1,5 @@
 use drayman_events::{DriverHealth, PortRange, Resources};
-use drayman_state::{Liveness, Node};
+use drayman_state::{Liveness, Node, Stamp};
 use serde_json::{Value, json};
 
 use super::{map_or_null, merged};
@@ -10,7 +10,10 @@ pub fn stub(node: &Node) -> Value {
         Liveness::Ready => ("ready", ""),
         Liveness::Down { reason } => ("down", reason.as_str()),
     };
-    let driver = |driver: &DriverHealth| json!({"Detected": driver.detected, "Healthy": driver.healthy, "HealthDescription": driver.description});
+    let driver = |driver: &DriverHealth| {
+        let DriverHealth { detected, healthy, description } = driver;
+        json!({"Detected": detected, "Healthy": healthy, "HealthDescription": description})
+    };
     let version = ["drayman.version", "nomad.version"].into_iter().find_map(|name| profile.attributes.get(name));
     json!({
         "ID": node.id,
@@ -33,9 +36,12 @@ pub fn stub(node: &Node) -> Value {
 
 pub fn resources(node: &Node) -> Value {
     let profile = &node.profile;
-    let amounts = |of: Resources| json!({"Cpu": {"CpuShares": of.cpu_mhz}, "Memory": {"MemoryMB": of.memory_mb}, "Disk": {"DiskMB": of.disk_mb}});
+    let amounts = |of: Resources| {
+        let Resources { cpu_mhz, memory_mb, disk_mb } = of;
+        json!({"Cpu": {"CpuShares": cpu_mhz}, "Memory": {"MemoryMB": memory_mb}, "Disk": {"DiskMB": disk_mb}})
+    };
     let range = |&PortRange { first, last }| if first == last { first.to_string() } else { format!("{first}-{last}") };
-    let reserved_ports = profile.reserved_ports.iter().map(range).collect::<Vec<_>>().join(",");
+    let ports = profile.reserved_ports.iter().map(range).collect::<Vec<_>>().join(",");
     let network = json!({
         "Networks": [{"Mode": "host", "Device": profile.network_interface, "IP": profile.address}],
         "MinDynamicPort": profile.dynamic_ports.first,
@@ -43,7 +49,7 @@ pub fn resources(node: &Node) -> Value {
     });
     json!({
         "NodeResources": merged(amounts(profile.capacity), network),
-        "ReservedResources": merged(amounts(profile.reserved), json!({"Networks": {"ReservedHostPorts": reserved_ports}})),
+        "ReservedResources": merged(amounts(profile.reserved), json!({"Networks": {"ReservedHostPorts": ports}})),
     })
 }
 
@@ -74,7 +80,6 @@ fn events(node: &Node) -> Value {
         Liveness::Down { reason } => (node.liveness_changed, format!("Node is down: {reason}")),
     });
     let events = std::iter::once((node.created, "Node registered".to_owned())).chain(latest);
-    events
-        .map(|(at, text)| json!({"Message": text, "Subsystem": "Cluster", "Timestamp": at.time, "CreateIndex": at.index}))
-        .collect()
+    let event = |(at, text): (Stamp, String)| json!({"Message": text, "Subsystem": "Cluster", "Timestamp": at.time});
+    events.map(event).collect()
 }

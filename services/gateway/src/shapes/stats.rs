@@ -36,7 +36,10 @@ pub fn host(node: &Node, stats: &HostStats) -> Value {
 }
 
 pub fn alloc(tasks: &BTreeMap<TaskName, TaskStats>) -> Value {
-    let task = |task: &TaskStats| json!({"ResourceUsage": usage(task.memory_rss_bytes, task.cpu_used_mhz), "Timestamp": task.at.unix_nanos()});
+    let task = |task: &TaskStats| {
+        let used = usage(task.memory_rss_bytes, task.cpu_used_mhz);
+        json!({"ResourceUsage": used, "Timestamp": task.at.unix_nanos()})
+    };
     let memory = tasks.values().map(|task| task.memory_rss_bytes).fold(0, u64::saturating_add);
     json!({
         "ResourceUsage": usage(memory, tasks.values().fold(0.0, |sum, task| sum + task.cpu_used_mhz)),
