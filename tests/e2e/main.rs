@@ -1,5 +1,17 @@
 //! End-to-end tests, with real processes and a real nats-server. They are one binary, to keep builds short.
 
+mod agent;
+mod api;
+mod cli;
+mod nomad_cli;
+
+mod crashes;
+mod dev;
+mod log;
+mod nats;
+mod scheduling;
+mod workload;
+
 use drayman_harness::Cluster;
 
 const DRAYMAN: &str = env!("CARGO_BIN_EXE_drayman");
