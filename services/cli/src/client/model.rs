@@ -3,9 +3,11 @@
 use std::{collections::BTreeMap, fmt};
 
 use anyhow::{Context, Result};
-use drayman_events::{Ending, Timestamp, job::JobKind};
+use drayman_events::{Ending, Exit, Span, Timestamp, job::JobKind};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
+
+use super::text::rough;
 
 pub fn read<T: DeserializeOwned>(mut value: Value) -> Result<T> {
     drop_nulls(&mut value);
@@ -134,6 +136,7 @@ objects! {
         display_message: String,
         exit_code: i32,
         signal: i32,
+        start_delay: u64,
     }
     Allocated {
         tasks: BTreeMap<String, Resources>,
@@ -263,6 +266,23 @@ impl TaskState {
 }
 
 impl TaskEvent {
+    /// What follows the task's name in a sentence. `None` if the event before has said it all.
+    pub fn phrase(&self) -> Option<String> {
+        let message = &self.display_message;
+        Some(match self.kind.as_str() {
+            "Started" => "started".to_owned(),
+            "Driver Failure" => format!("could not start: {message}"),
+            "Terminated" if self.signal != 0 => format!("was {}", Exit::Signal(self.signal)),
+            "Terminated" if self.exit_code >= 0 => format!("exited with code {}", self.exit_code),
+            "Terminated" => format!("is gone, with its {message}"),
+            "Restarting" => format!("restarts in {}", rough(Span::from_nanos(self.start_delay))),
+            "Not Restarting" => "will not be restarted".to_owned(),
+            "Killing" | "Sibling Task Failed" => format!("is stopping ({message})"),
+            "Killed" => return None,
+            other => format!("reports {other}: {message}"),
+        })
+    }
+
     pub fn is_exit(&self) -> bool {
         self.kind == "Terminated"
     }

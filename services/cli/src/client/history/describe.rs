@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use drayman_events::{NodeId, Shortfall, Span, TaskStopCause, Timestamp, event};
+use drayman_events::{NodeId, Resources, Shortfall, Span, TaskStopCause, Timestamp, event};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -71,8 +71,8 @@ impl Narrator {
         wordings! {
             EpochClaimed { role, epoch } => format!("{role}, epoch {epoch}"),
             NodeRegistered { profile } => {
-                let (place, has) = (&profile.datacenter, profile.capacity);
-                format!("in {place}, with {} MHz, {} MB of memory, {} MB of disk", has.cpu_mhz, has.memory_mb, has.disk_mb)
+                let Resources { cpu_mhz, memory_mb, disk_mb } = profile.capacity;
+                format!("in {}, with {cpu_mhz} MHz, {memory_mb} MB of memory, {disk_mb} MB of disk", profile.datacenter)
             },
             NodeDown { reason } => reason,
             NodeUp {} => "heard from again".to_owned(),
@@ -100,7 +100,7 @@ impl Narrator {
             AllocStopRequested { reason } => reason.to_string(),
             AllocEnded { ending } => ending_name(ending).to_owned(),
             AllocLost { group, slot } => format!("{group}[{slot}], because its node is down"),
-            AllocRescheduleDelayed { until } => format!("to be replaced at {}", text::clock(until, "%Y-%m-%d %H:%M:%S")),
+            AllocRescheduleDelayed { until } => format!("to be replaced at {}", text::clock(until, "%F %T")),
             AllocRescheduleDenied {} => "no reschedule attempt is left".to_owned(),
             TaskStarted { task } => format!("task {task}"),
             TaskStartFailed { task, error } => format!("task {task}, {error}"),
@@ -160,8 +160,8 @@ mod tests {
         let id = "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9";
         let nodes = [Node { id: id.into(), name: "web-1".into(), ..Node::default() }];
         let line = Narrator::new(&nodes, Style { json: false, verbose: false }).line(&json!({
-            "index": 7, "time": "2026-12-25T03:00:00Z", "type": "NodePainted", "actor": "operator:a", "cause": {"event": 6},
-            "node": id, "coats": 2, "colour": "red\n\u{1b}[2J", "note": "two words",
+            "index": 7, "time": "2026-12-25T03:00:00Z", "type": "NodePainted", "actor": "operator:a",
+            "cause": {"event": 6}, "node": id, "coats": 2, "colour": "red\n\u{1b}[2J", "note": "two words",
         }));
         assert!(line.starts_with("    7  2026-12-2") && line.contains("NodePainted"), "{line}");
         assert!(line.ends_with(r#"web-1: coats=2 colour=red\n\u{1b}[2J note="two words""#), "{line}");

@@ -81,20 +81,26 @@ fn story(alloc: &Alloc, sight: &Sight, style: Style) -> Vec<(i64, Topic, String)
     let began = if is_new { alloc.create_time } else { sight.own_eval.create_time };
     let mut story = Vec::new();
     if is_new {
-        story.push((began, Topic::Placed, format!("placed on {}", alloc.node_name)));
+        let old = &alloc.previous_allocation;
+        let replacing = if old.is_empty() { String::new() } else { format!(", replacing {}", style.id(old)) };
+        story.push((began, Topic::Placed, format!("placed on {}{replacing}", alloc.node_name)));
     } else if alloc.desired_status != Desired::Run && alloc.client_status != ClientStatus::Lost {
         story.push((began, Topic::StopRequested, format!("stopping on {}", alloc.node_name)));
     }
     for (name, task) in &alloc.task_states {
         for event in task.events.iter().filter(|event| is_new || event.time >= began) {
             let topic = Topic::Task { name: name.clone(), time: event.time, kind: event.kind.clone() };
-            story.push((event.time.max(began), topic, format!("task {name}: {}", event.display_message)));
+            story.extend(event.phrase().map(|phrase| (event.time.max(began), topic, format!("task {name} {phrase}"))));
         }
     }
-    let last = story.iter().map(|(time, ..)| *time).fold(alloc.modify_time, i64::max);
     if !alloc.is_live() {
-        story.push((last, Topic::Status(alloc.status()), alloc.status()));
-        story.extend(tables::follow_up(alloc, style, sight.time).map(|text| (last, Topic::FollowUp, text)));
+        // Its last task's end is its own, unless it was lost.
+        let last = story.iter().map(|(time, ..)| *time).max();
+        let ended = last.filter(|_| alloc.ending.is_some()).unwrap_or(alloc.modify_time.max(last.unwrap_or(0)));
+        story.push((ended, Topic::Status(alloc.status()), alloc.status()));
+        // A successor tells of itself.
+        let follow_up = tables::follow_up(alloc, style, sight.time).filter(|_| alloc.next_allocation.is_empty());
+        story.extend(follow_up.map(|text| (ended, Topic::FollowUp, text)));
     }
     story
 }

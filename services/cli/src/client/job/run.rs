@@ -16,7 +16,7 @@ use super::{
 use crate::client::{
     alloc::LogSource,
     api::{Api, Connection, Route},
-    model::{Job, Receipt},
+    model::{Alloc, Job, Receipt},
     output::{self, Style, note},
     tables,
     text::{counted, escaped},
@@ -119,7 +119,7 @@ fn follow(watch: &Watch<'_>, goal: Goal, style: Style) -> Result<(Outcome, Sight
                     return Ok((verdict.outcome, sight));
                 }
                 if matches!(verdict.outcome, Outcome::Up { .. }) {
-                    progress.remark(format!("Watching the new tasks for {}s", SETTLING.as_secs()));
+                    progress.remark(format!("Watching the tasks for up to {}s", SETTLING.as_secs()));
                 }
                 (standing, deadline) = (Some((kind, since)), Some(since + verdict.hold));
             }
@@ -144,11 +144,14 @@ fn conclude(api: &Api, id: &str, (outcome, sight): (Outcome, &Sight), style: Sty
             let others = if *succeeded > 0 { format!(", and {succeeded} succeeded") } else { String::new() };
             (0, "running", format!("Job {id:?} is running: {}{others}", counted(*running, "allocation")))
         }
-        Outcome::Unplaced(why) => (
-            2,
-            "unplaced",
-            format!("{why}\nJob {id:?} stays queued, and its work starts as soon as a node can take it"),
-        ),
+        Outcome::Unplaced(why) => {
+            let is_outdated = |alloc: &&Alloc| sight.job.as_ref().is_some_and(|job| alloc.job_version != job.version);
+            let kept = match sight.allocs.iter().filter(|alloc| alloc.is_live()).filter(is_outdated).count() {
+                0 => String::new(),
+                kept => format!("\nUntil then, an earlier version runs on in {}", counted(kept, "allocation")),
+            };
+            (2, "unplaced", format!("{why}\nJob {id:?} stays queued, and starts when a node can take it{kept}"))
+        }
         Outcome::Failed(failure) => (1, "failed", explain(api, failure, sight, style)),
         Outcome::Overtaken(how) => (1, "overtaken", format!("job {id:?} was {how} by somebody else")),
     };

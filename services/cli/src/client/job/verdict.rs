@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use drayman_events::Ending;
+use drayman_events::{Ending, Timestamp};
 
 use super::watch::Sight;
 use crate::client::{
-    model::{Alloc, ClientStatus, Desired, EvalStatus, Job, TaskEvent, TaskPhase, TaskState},
+    model::{Alloc, ClientStatus, Desired, Job, TaskEvent, TaskPhase, TaskState},
     tables,
 };
 
@@ -74,7 +74,7 @@ pub fn judge(sight: &Sight, goal: Goal) -> Option<Verdict> {
     let replicas = replicas(sight, job);
     let succeeded = replicas.iter().filter(|alloc| alloc.ending == Some(Ending::Succeeded)).count();
     let running = replicas.iter().filter(|alloc| alloc.is_live()).count();
-    let unplaced = unplaced(sight, job, replicas.is_empty());
+    let unplaced = Some(tables::waiting(&sight.evals)).filter(|why| !why.is_empty());
     let hold = if goal.to_end {
         let now_due = |alloc: &Alloc| unplaced.is_some() && alloc.reschedule_at.is_none_or(|at| at <= sight.time);
         if running > 0 || replicas.iter().any(|alloc| will_be_replaced(alloc, job) && !now_due(alloc)) {
@@ -82,11 +82,11 @@ pub fn judge(sight: &Sight, goal: Goal) -> Option<Verdict> {
         }
         if unplaced.is_some() && !replicas.is_empty() { STALL } else { Duration::ZERO }
     } else {
-        let is_settling = |alloc: &&Alloc| alloc.is_live() && sight.is_news(alloc.create_index);
-        if replicas.iter().any(is_settling) { SETTLING } else { Duration::ZERO }
+        if replicas.iter().any(|alloc| is_settling(alloc, sight)) { SETTLING } else { Duration::ZERO }
     };
     // Work that was lost and now waits for room is reported as waiting.
-    let excused = |alloc: &Alloc| unplaced.is_some() && alloc.client_status == ClientStatus::Lost;
+    let excused =
+        |alloc: &Alloc| unplaced.is_some() && !job.runs_on_every_node() && alloc.client_status == ClientStatus::Lost;
     let mut ailing = replicas.iter().filter(|alloc| !is_up(alloc) && !excused(alloc)).peekable();
     let all_up = ailing.peek().is_none();
     let outcome = match (ailing.find_map(|alloc| failure(alloc, job)), unplaced) {
@@ -121,19 +121,17 @@ pub fn replicas<'a>(sight: &'a Sight, job: &Job) -> Vec<&'a Alloc> {
     allocs.into_iter().map(|alloc| (slot(alloc), alloc)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
-fn unplaced(sight: &Sight, job: &Job, has_no_replicas: bool) -> Option<String> {
-    if sight.evals.iter().any(|eval| eval.status == EvalStatus::Blocked) {
-        return Some(tables::waiting(&sight.evals));
-    }
-    let wants_nodes = job.runs_on_every_node() && job.task_groups.iter().any(|group| group.count > 0);
-    let has_run = sight.allocs.iter().any(|alloc| alloc.ending == Some(Ending::Succeeded));
-    (wants_nodes && has_no_replicas && !has_run).then(|| "No node suits the job".to_owned())
-}
-
 fn is_up(alloc: &Alloc) -> bool {
     let is_well = |task: &TaskState| task.state != TaskPhase::Pending && !task.failed;
     alloc.ending == Some(Ending::Succeeded)
         || (alloc.client_status == ClientStatus::Running && alloc.task_states.values().all(is_well))
+}
+
+/// It may have been placed just before this run, as by `--detach`.
+fn is_settling(alloc: &Alloc, sight: &Sight) -> bool {
+    let is_recent = |event: &TaskEvent| sight.time.since(Timestamp::from_unix_nanos(event.time)) < SETTLING.into();
+    let has_just_changed = alloc.task_states.values().filter_map(|task| task.events.last()).any(is_recent);
+    alloc.is_live() && (sight.is_news(alloc.create_index) || has_just_changed)
 }
 
 fn will_be_replaced(alloc: &Alloc, job: &Job) -> bool {
@@ -150,10 +148,66 @@ fn failure(alloc: &Alloc, job: &Job) -> Option<Failure> {
     });
     let (task, what) = match (faults.max_by_key(|(_, event)| event.time), alloc.client_status, alloc.ending) {
         (_, ClientStatus::Lost, _) => (None, "was lost, because its node went down".to_owned()),
-        (Some((name, event)), ..) => (Some(name.clone()), format!("failed: {}", event.display_message)),
+        (Some((name, event)), ..) => (Some(name.clone()), event.phrase().unwrap_or_default()),
         (None, _, Some(Ending::Failed)) => (None, "failed".to_owned()),
         (None, _, Some(Ending::Stopped)) => (None, "was stopped".to_owned()),
         (None, _, Some(Ending::Succeeded) | None) => return None,
     };
     Some(Failure { alloc: alloc.id.clone(), task, what })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::client::model::read;
+
+    /// The job was submitted at index 10, and an allocation with a lower index is from before.
+    fn verdict(kind: &str, to_end: bool, allocs: &[Value]) -> Option<(Outcome, Duration)> {
+        let sight = Sight {
+            job: Some(read(json!({"Type": kind, "CreateIndex": 1, "JobModifyIndex": 1})).unwrap()),
+            own_eval: read(json!({"Status": "complete", "CreateIndex": 10})).unwrap(),
+            allocs: read(allocs.into()).unwrap(),
+            time: Timestamp::from_unix_nanos(i64::MAX),
+            evals: Vec::new(),
+        };
+        judge(&sight, Goal { job_index: 1, to_end }).map(|verdict| (verdict.outcome, verdict.hold))
+    }
+
+    fn alloc(index: u64, status: &str, ending: Option<&str>, events: &[(&str, i32)]) -> Value {
+        let events: Vec<_> = events.iter().map(|(kind, code)| json!({"Type": kind, "ExitCode": code})).collect();
+        json!({
+            "ID": index.to_string(), "NodeID": index.to_string(), "CreateIndex": index, "ModifyIndex": index,
+            "DesiredStatus": "run", "ClientStatus": status, "Ending": ending,
+            "TaskStates": {"main": {"State": if ending.is_some() { "dead" } else { status }, "Events": events}},
+        })
+    }
+
+    const RESTARTED: &[(&str, i32)] = &[("Started", 0), ("Terminated", 1), ("Started", 0)];
+    const ONE_RUNNING: Outcome = Outcome::Up { running: 1, succeeded: 0 };
+
+    #[test]
+    fn a_crash_counts_even_if_a_restart_hides_it_unless_it_came_before_this_run() {
+        let new = verdict("service", false, &[alloc(11, "running", None, RESTARTED)]);
+        assert!(matches!(new, Some((Outcome::Failed(_), Duration::ZERO))), "{new:?}");
+        assert_eq!(
+            verdict("service", false, &[alloc(5, "running", None, RESTARTED)]),
+            Some((ONE_RUNNING, Duration::ZERO))
+        );
+    }
+
+    #[test]
+    fn new_tasks_must_settle_and_a_node_that_was_already_down_is_no_failure() {
+        assert_eq!(verdict("system", false, &[alloc(11, "pending", None, &[])]), None);
+        let allocs = [alloc(5, "lost", None, &[]), alloc(11, "running", None, &[("Started", 0)])];
+        assert_eq!(verdict("system", false, &allocs), Some((ONE_RUNNING, SETTLING)));
+    }
+
+    #[test]
+    fn a_batch_that_was_stopped_short_has_not_succeeded() {
+        let allocs = [alloc(11, "complete", Some("stopped"), &[("Started", 0), ("Killing", 0), ("Terminated", 0)])];
+        assert!(matches!(verdict("batch", false, &allocs), Some((Outcome::Failed(_), _))));
+        assert_eq!(verdict("batch", true, &allocs), None, "its replacement is waited for");
+    }
 }
