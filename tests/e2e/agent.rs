@@ -57,7 +57,8 @@ fn alloc_dir(cluster: &Cluster, alloc: &str) -> PathBuf {
 
 #[track_caller]
 fn output(cluster: &Cluster, alloc: &str, stream: &str) -> String {
-    let answer = cluster.api().send("GET", &format!("/v1/client/fs/logs/{alloc}?task=main&type={stream}&plain=true"), "");
+    let answer =
+        cluster.api().send("GET", &format!("/v1/client/fs/logs/{alloc}?task=main&type={stream}&plain=true"), "");
     assert_eq!(answer.status, 200, "{}", answer.body);
     answer.body
 }
