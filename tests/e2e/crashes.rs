@@ -55,7 +55,8 @@ fn the_same_state_comes_back_from_checkpoints_and_without_them() {
     let before = picture(&cluster);
 
     let checkpoint = |cluster: &Cluster, service: &str| cluster.path(&format!("{service}/{service}.redb"));
-    let harms: [(&str, fn(std::path::PathBuf)); 3] = [
+    type Harm = fn(std::path::PathBuf);
+    let harms: [(&str, Harm); 3] = [
         ("kept", |_| {}),
         ("deleted", |file| fs::remove_file(file).unwrap()),
         ("overwritten", |file| fs::write(&file, vec![0x55; fs::metadata(&file).unwrap().len() as usize]).unwrap()),

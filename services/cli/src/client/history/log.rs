@@ -55,7 +55,7 @@ impl Log {
             .with_some("follow", self.follow.then_some(true));
 
         let mut narrator = Narrator::new(&nodes, self.style);
-        let (mut from, mut outage) = (self.from, Outage::default());
+        let (mut from, mut outage, mut explanation) = (self.from, Outage::default(), None);
         let mut body = api.open(route.clone().with_some("from", from))?.body;
         loop {
             let mut line = String::new();
@@ -66,6 +66,11 @@ impl Log {
                     if !line.trim().is_empty() {
                         let event: Value =
                             serde_json::from_str(&line).context("the gateway sent a line that is no event")?;
+                        if let (None, Some(problem)) = (event.get("index"), event["error"].as_str()) {
+                            // The gateway breaks off after this line, and the failure is handled there.
+                            explanation = Some(problem.to_owned());
+                            continue;
+                        }
                         from = event["index"].as_u64().map(|index| index.saturating_add(1)).or(from);
                         if self.style.json {
                             output::bytes(line.as_bytes())
@@ -76,7 +81,7 @@ impl Log {
                     continue;
                 }
                 Ok(_) => api.broke_off("the stream ended"),
-                Err(cause) => api.broke_off(cause),
+                Err(cause) => api.broke_off(explanation.take().unwrap_or_else(|| cause.to_string())),
             };
             if !self.follow {
                 return Err(error);

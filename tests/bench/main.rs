@@ -1,0 +1,20 @@
+//! Benchmarks on real clusters with the durable defaults. `ops/bench NAME` runs one of them.
+
+mod measure;
+mod tasks;
+
+const DRAYMAN: &str = env!("CARGO_BIN_EXE_drayman");
+
+const BENCHMARKS: &[(&str, fn())] = &[("start", tasks::start_latency), ("many", tasks::many_tasks_then_idle)];
+
+fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if let Some(unknown) = chosen.iter().find(|name| BENCHMARKS.iter().all(|(known, _)| known != name)) {
+        let names: Vec<_> = BENCHMARKS.iter().map(|(name, _)| name).collect();
+        panic!("there is no benchmark {unknown:?}; there are {names:?}");
+    }
+    for (name, run) in BENCHMARKS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|one| one == name)) {
+        println!("== {name}");
+        run();
+    }
+}

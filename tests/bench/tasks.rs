@@ -1,0 +1,112 @@
+//! How soon tasks start, and what they and an idle cluster cost.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use drayman_harness::{Cluster, SERVICES};
+use serde_json::json;
+
+use crate::{DRAYMAN, measure};
+
+/// A pipe into which each task writes one byte as its first act.
+struct Starts {
+    pipe: File,
+    script: String,
+}
+
+impl Starts {
+    fn new(cluster: &Cluster) -> Self {
+        cluster.begin(cluster.command("mkfifo", &["started"])).wait().ok();
+        let path = cluster.path("started");
+        Self {
+            pipe: File::options().read(true).write(true).open(&path).unwrap(),
+            script: format!("echo > {}", path.display()),
+        }
+    }
+
+    /// From just before `start` until `count` tasks have begun.
+    fn time(&mut self, count: usize, start: impl FnOnce()) -> Duration {
+        let begun = Instant::now();
+        start();
+        self.pipe.read_exact(&mut vec![0; count]).unwrap();
+        begun.elapsed()
+    }
+}
+
+fn job(id: &str, kind: &str, count: usize, script: &str) -> String {
+    let config = json!({"command": "/bin/sh", "args": ["-c", script]});
+    let task =
+        json!({"Name": "main", "Driver": "raw_exec", "Config": config, "Resources": {"CPU": 10, "MemoryMB": 10}});
+    json!({"Job": {"ID": id, "Type": kind, "TaskGroups": [{"Name": "main", "Count": count, "Tasks": [task]}]}})
+        .to_string()
+}
+
+pub fn start_latency() {
+    let cluster = Cluster::new(DRAYMAN, "").with_agents(1);
+    let (api, mut starts) = (cluster.api(), Starts::new(&cluster));
+    let sample = |number| {
+        let id = format!("job-{number}");
+        let body = job(&id, "batch", 1, &starts.script);
+        let latency = starts.time(1, || drop(api.send("PUT", "/v1/jobs", &body).json()));
+        cluster.await_allocs(&id, "complete", 1);
+        latency
+    };
+    println!("submit to process started: {}", measure::summary((0..200).map(sample).collect()));
+}
+
+pub fn many_tasks_then_idle() {
+    const TASKS: usize = 200;
+    const IDLE: Duration = Duration::from_secs(20);
+    let cluster = Cluster::new(DRAYMAN, "").with_agents(1);
+    let mut starts = Starts::new(&cluster);
+    let script = format!("{}; exec sleep 600", starts.script);
+
+    let mut bare = Vec::new();
+    let spawn = |_| Command::new("/bin/sh").args(["-c", &script]).stdin(Stdio::null()).spawn().unwrap();
+    let floor = starts.time(TASKS, || bare.extend((0..TASKS).map(spawn)));
+    bare.iter_mut().for_each(|child| child.kill().and_then(|()| child.wait()).map(drop).unwrap());
+
+    let agent_before = measure::pss_mib(cluster.process("agent-1").pid());
+    let body = job("many", "service", TASKS, &script);
+    let all = starts.time(TASKS, || drop(cluster.api().send("PUT", "/v1/jobs", &body).json()));
+    println!(
+        "{TASKS} tasks, submit to all started: {all:.0?}, {:.1} times a bare loop ({floor:.0?})",
+        all.div_duration_f64(floor)
+    );
+    cluster.await_allocs("many", "running", TASKS);
+
+    let supervises = |pid: &u32| {
+        fs::read(format!("/proc/{pid}/cmdline"))
+            .is_ok_and(|line| line.split(|byte| *byte == 0).nth(1) == Some(b"supervise"))
+    };
+    let supervisors: Vec<u32> = cluster.processes().into_iter().filter(supervises).collect();
+    assert_eq!(supervisors.len(), TASKS);
+    let each = supervisors.iter().map(|pid| measure::pss_mib(*pid)).sum::<f64>() / TASKS as f64;
+    let in_agent = (measure::pss_mib(cluster.process("agent-1").pid()) - agent_before) / TASKS as f64;
+    println!("supervision memory per task (PSS): {:.2} MiB, of which {in_agent:.2} in the agent", each + in_agent);
+
+    let mut groups: Vec<_> =
+        SERVICES.iter().chain(&["nats", "agent-1"]).map(|name| (*name, vec![cluster.process(name).pid()])).collect();
+    groups.push(("supervisors", supervisors));
+    let cpu = || {
+        groups.iter().map(|(_, pids)| pids.iter().map(|pid| measure::cpu_time(*pid)).sum()).collect::<Vec<Duration>>()
+    };
+    let appends = || cluster.metric("recorder", "drayman_recorder_append_seconds_count");
+    // The last checkpoints are part of the burst, not of being idle.
+    std::thread::sleep(Duration::from_secs(3));
+    let (appends_before, cpu_before) = (appends(), cpu());
+    std::thread::sleep(IDLE);
+    let cpu_after = cpu();
+    println!("idle for {IDLE:?} with {TASKS} tasks: {} appends", appends() - appends_before);
+    for (((name, pids), before), after) in groups.iter().zip(cpu_before).zip(cpu_after) {
+        let (share, memory) = (
+            after.saturating_sub(before).div_duration_f64(IDLE),
+            pids.iter().map(|pid| measure::pss_mib(*pid)).sum::<f64>(),
+        );
+        println!("  {name:<12} {:.3}% of a core, {memory:.1} MiB PSS", share * 100.0);
+    }
+}
