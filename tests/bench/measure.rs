@@ -1,4 +1,4 @@
-use std::{fs, time::Duration};
+use std::{collections::BTreeMap, fs, path::PathBuf, time::Duration};
 
 /// Proportional set size: a page that N processes share counts for 1/N.
 pub fn pss_mib(pid: u32) -> f64 {
@@ -7,12 +7,17 @@ pub fn pss_mib(pid: u32) -> f64 {
     kib.unwrap() / 1024.0
 }
 
-/// What all of the process's living threads have used.
-pub fn cpu_time(pid: u32) -> Duration {
-    let on_cpu = |thread: std::io::Result<fs::DirEntry>| {
-        fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
-    };
-    Duration::from_nanos(fs::read_dir(format!("/proc/{pid}/task")).unwrap().filter_map(on_cpu).sum())
+/// The nanoseconds that each thread of these processes has run for.
+pub fn cpu_by_thread(pids: &[u32]) -> BTreeMap<PathBuf, u64> {
+    let threads = pids.iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten());
+    let on_cpu = |thread: &PathBuf| fs::read_to_string(thread.join("schedstat")).ok()?.split(' ').next()?.parse().ok();
+    threads.map(|thread| thread.path()).filter_map(|thread| Some((thread.clone(), on_cpu(&thread)?))).collect()
+}
+
+/// Threads that have ended meanwhile are left out.
+pub fn cpu_since(before: &BTreeMap<PathBuf, u64>, pids: &[u32]) -> Duration {
+    let since = |(thread, nanos): (PathBuf, u64)| nanos - before.get(&thread).unwrap_or(&0);
+    Duration::from_nanos(cpu_by_thread(pids).into_iter().map(since).sum())
 }
 
 pub fn summary(mut samples: Vec<Duration>) -> String {

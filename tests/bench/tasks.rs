@@ -92,21 +92,16 @@ pub fn many_tasks_then_idle() {
     let mut groups: Vec<_> =
         SERVICES.iter().chain(&["nats", "agent-1"]).map(|name| (*name, vec![cluster.process(name).pid()])).collect();
     groups.push(("supervisors", supervisors));
-    let cpu = || {
-        groups.iter().map(|(_, pids)| pids.iter().map(|pid| measure::cpu_time(*pid)).sum()).collect::<Vec<Duration>>()
-    };
     let appends = || cluster.metric("recorder", "drayman_recorder_append_seconds_count");
     // The last checkpoints are part of the burst, not of being idle.
     std::thread::sleep(Duration::from_secs(3));
-    let (appends_before, cpu_before) = (appends(), cpu());
+    let appends_before = appends();
+    let before = measure::cpu_by_thread(&groups.iter().flat_map(|(_, pids)| pids.clone()).collect::<Vec<_>>());
     std::thread::sleep(IDLE);
-    let cpu_after = cpu();
+    let used: Vec<_> = groups.iter().map(|(_, pids)| measure::cpu_since(&before, pids)).collect();
     println!("idle for {IDLE:?} with {TASKS} tasks: {} appends", appends() - appends_before);
-    for (((name, pids), before), after) in groups.iter().zip(cpu_before).zip(cpu_after) {
-        let (share, memory) = (
-            after.saturating_sub(before).div_duration_f64(IDLE),
-            pids.iter().map(|pid| measure::pss_mib(*pid)).sum::<f64>(),
-        );
-        println!("  {name:<12} {:.3}% of a core, {memory:.1} MiB PSS", share * 100.0);
+    for ((name, pids), used) in groups.iter().zip(used) {
+        let memory: f64 = pids.iter().map(|pid| measure::pss_mib(*pid)).sum();
+        println!("  {name:<12} {:.3}% of a core, {memory:.1} MiB PSS", used.div_duration_f64(IDLE) * 100.0);
     }
 }

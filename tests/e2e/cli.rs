@@ -133,6 +133,7 @@ fn a_service_is_run_inspected_changed_and_stopped() {
     let changed = drayman(&cluster, "job run --json web-2.hcl").json();
     assert_eq!((&changed["outcome"], &changed["changed"]), (&"running".into(), &true.into()));
     assert_eq!(changed["allocations"].as_array().unwrap().len(), 2);
+    assert_exits(&drayman(&cluster, "job stop web-"), 1, &["give its whole ID or --yes"]);
     assert_eq!(drayman(&cluster, "job stop -detach -json -yes web-2").json()["outcome"], "stopping");
 
     let pid = wait_for("the task's trap", || cluster.read("pid").trim().parse().ok());

@@ -1,6 +1,10 @@
 //! The log stays one unbroken chain, and says nothing when nothing happens.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    io::{BufRead, BufReader, Write},
+    net::TcpStream,
+};
 
 use drayman_events::{
     ClusterId,
@@ -56,6 +60,15 @@ fn recorders_that_start_together_agree_on_one_cluster() {
     assert_eq!(cluster.events_of_type("JobRegistered").len(), 1);
 }
 
+/// By hand, because no client would send it.
+fn publish_with_header(cluster: &Cluster, header: &[u8]) {
+    let mut connection = TcpStream::connect(cluster.nats_address()).unwrap();
+    let length = header.len() + 4;
+    write!(connection, "CONNECT {{\"headers\":true}}\r\nHPUB drayman.log {length} {}\r\n", length + 4).unwrap();
+    connection.write_all(&[header, b"\r\n\r\njunk\r\nPING\r\n"].concat()).unwrap();
+    assert!(BufReader::new(connection).lines().any(|line| line.unwrap() == "PONG"));
+}
+
 #[test]
 fn junk_in_the_stream_and_on_any_subject_harms_nothing() {
     let other_cluster = Nats::connect(&cluster(0)).log();
@@ -78,6 +91,10 @@ fn junk_in_the_stream_and_on_any_subject_harms_nothing() {
     submitter.interrupted_by(20, || {
         junk.iter().cycle().take(3 * junk.len()).for_each(|message| nats.publish_to_log(message))
     });
+
+    // Headers that the client library cannot parse, or takes for the server's own.
+    let headers: [&[u8]; 4] = [b"NATS/1.0\r\nMy Header: x", b"NATS/1.0\r\nA: \xff", b"NATS/1.0 503", b"NATS/1.0 100"];
+    submitter.interrupted_by(10, || headers.iter().for_each(|header| publish_with_header(&cluster, header)));
 
     let node = cluster.await_node("agent-1", "ready")["ID"].as_str().unwrap().to_owned();
     let of_node = ["commands", "heartbeat", "sync"].map(|kind| format!("drayman.node.{node}.{kind}"));
@@ -106,7 +123,7 @@ fn junk_in_the_stream_and_on_any_subject_harms_nothing() {
     submitter.interrupted_by(3, || {});
     submitter.assert_nothing_lost(&cluster);
     assert_nothing_restarted(&cluster);
-    assert_eq!(cluster.metric("scheduler", "drayman_log_skipped_total"), (3 * junk.len() + 1) as f64);
+    assert_eq!(cluster.metric("scheduler", "drayman_log_skipped_total"), (3 * junk.len() + headers.len() + 1) as f64);
 }
 
 #[test]
@@ -152,4 +169,18 @@ fn an_idle_cluster_appends_nothing() {
     let (sequence, heard) = (nats.last_sequence(), heartbeats());
     wait_until("many more heartbeats", || heartbeats() > heard + 60.0);
     assert_eq!(nats.last_sequence(), sequence);
+}
+
+#[test]
+fn a_service_says_when_nats_is_away_and_uses_the_password_in_its_url() {
+    let mut cluster = Cluster::new(DRAYMAN, "");
+    let url = format!("nats://drayman:p%40ss@{}", cluster.nats_address());
+    let recorder = cluster.begin(cluster.drayman_command(&["recorder", "--nats", &url]));
+    let warning = format!("cannot reach NATS at {}", cluster.nats_address());
+    wait_until("a warning", || recorder.stderr().contains(&warning));
+
+    cluster.write("nats.conf", cluster.read("nats.conf") + "\nauthorization { user: drayman, password: \"p@ss\" }");
+    cluster.start("nats");
+    wait_until("the recorder to be active", || recorder.stderr().contains("active epoch=1"));
+    assert!(!recorder.stderr().contains("p%40ss"));
 }

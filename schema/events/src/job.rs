@@ -1,6 +1,7 @@
 //! A validated job with every default filled in.
 //!
-//! It is stored as JSON. A field added later needs a `serde(default)` that means what jobs did before it existed.
+//! It is stored as JSON. An older build refuses a field that it does not know, since it would otherwise run the job
+//! without it. So a field added later needs a default that means what jobs did before, and is left out when it has it.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -15,6 +16,7 @@ pub const MAX_JOB_BYTES: usize = 768 * 1024;
 pub const ALL_POOLS: &str = "all";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Job {
     pub namespace: Namespace,
     pub id: JobId,
@@ -41,6 +43,7 @@ pub enum JobKind {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Group {
     pub name: GroupName,
     /// For a job that runs on every node, 1 or 0.
@@ -58,6 +61,7 @@ pub struct Group {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Task {
     pub name: TaskName,
     pub driver: Driver,
@@ -82,6 +86,7 @@ pub enum Driver {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct RawExec {
     pub command: String,
     pub args: Vec<String>,
@@ -90,6 +95,7 @@ pub struct RawExec {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Port {
     pub label: String,
     /// `None` asks for any free port.
@@ -99,6 +105,7 @@ pub struct Port {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct LogPolicy {
     pub max_files: u32,
     pub max_file_mb: u32,
@@ -107,6 +114,7 @@ pub struct LogPolicy {
 
 /// How the agent restarts a task where it is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct RestartPolicy {
     pub attempts: u32,
     pub interval: Span,
@@ -124,6 +132,7 @@ pub enum RestartMode {
 
 /// How the scheduler replaces a failed allocation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct ReschedulePolicy {
     pub unlimited: bool,
     pub attempts: u32,
@@ -144,6 +153,7 @@ pub enum DelayFunction {
 
 /// Either side is a literal, or one of `${node.*}`, `${attr.*}` and `${meta.*}`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Constraint {
     pub attribute: String,
     pub operator: Operator,
@@ -275,6 +285,7 @@ impl Driver {
 
 /// The file that a job was read from, kept so that it can be shown and submitted again.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Submission {
     pub source: String,
     /// As the client named it, such as `hcl2` or `json`.

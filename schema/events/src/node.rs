@@ -6,6 +6,7 @@ use crate::{NodeId, Resources};
 
 /// What an agent knows of its node from its configuration and from looking at the machine. Stored as JSON.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct NodeProfile {
     pub name: String,
     pub datacenter: String,
@@ -26,6 +27,7 @@ pub struct NodeProfile {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct DriverHealth {
     pub detected: bool,
     pub healthy: bool,
@@ -34,6 +36,7 @@ pub struct DriverHealth {
 
 /// Both ends are included.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct PortRange {
     pub first: u16,
     pub last: u16,

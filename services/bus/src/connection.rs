@@ -1,4 +1,7 @@
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
+};
 
 use anyhow::Context;
 use async_nats::{Client, ConnectOptions, Event, Message, Request, RequestErrorKind, ServerAddr, Subscriber};
@@ -59,6 +62,8 @@ impl Bus {
         let servers: Result<Vec<ServerAddr>, _> = urls.split(',').map(|url| url.trim().parse()).collect();
         let servers = servers.context("the NATS address is not a URL such as nats://127.0.0.1:4222")?;
         let (connections, connected) = watch::channel(false);
+        let places: Vec<_> = servers.iter().map(|server| format!("{}:{}", server.host(), server.port())).collect();
+        let watcher = Watcher { connections, places: places.join(", "), failures: AtomicU32::new(0) };
         let mut options = ConnectOptions::new()
             .name(format!("drayman {name}"))
             .retry_on_initial_connect()
@@ -69,9 +74,15 @@ impl Bus {
                 MAX_RECONNECT_DELAY.min(Duration::from_millis(10) * attempts.saturating_sub(1).min(100) as u32)
             })
             .event_callback(move |event| {
-                note(&connections, event);
+                watcher.note(event);
                 async {}
             });
+        // The client library leaves a URL's credentials unused.
+        options = match servers.iter().find_map(|server| Some((server.username()?, server.password()))) {
+            Some((user, Some(password))) => options.user_and_password(decoded(user), decoded(password)),
+            Some((token, None)) => options.token(decoded(token)),
+            None => options,
+        };
         if let Some(node) = node {
             options = options.custom_inbox_prefix(subjects::inbox_prefix(node));
         }
@@ -153,20 +164,36 @@ impl Bus {
     }
 }
 
-fn note(connections: &watch::Sender<bool>, event: Event) {
-    match event {
-        Event::Connected => {
-            info!("connected to NATS");
-            connections.send_replace(true);
+fn decoded(text: &str) -> String {
+    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+struct Watcher {
+    connections: watch::Sender<bool>,
+    places: String,
+    /// Attempts to connect since the last that worked.
+    failures: AtomicU32,
+}
+
+impl Watcher {
+    fn note(&self, event: Event) {
+        match event {
+            Event::Connected => {
+                info!("connected to NATS");
+                self.failures.store(0, Ordering::Relaxed);
+                self.connections.send_replace(true);
+            }
+            Event::Disconnected => {
+                warn!("lost the connection to NATS; retrying");
+                self.connections.send_replace(false);
+            }
+            // After about two seconds, and then about once a minute.
+            Event::ClientError(error) if self.failures.fetch_add(1, Ordering::Relaxed) % 120 == 20 => {
+                warn!("cannot reach NATS at {}, and will keep trying: {error}", self.places);
+            }
+            Event::SlowConsumer(_) => metrics::counter!("drayman_bus_dropped_messages_total").increment(1),
+            Event::ServerError(error) => warn!(%error, "NATS reports an error"),
+            Event::ClientError(_) | Event::LameDuckMode | Event::Draining | Event::Closed => debug!(%event, "NATS"),
         }
-        Event::Disconnected => {
-            warn!("lost the connection to NATS; retrying");
-            connections.send_replace(false);
-        }
-        // One for each failed attempt to connect.
-        Event::ClientError(error) => debug!(%error, "NATS client error"),
-        Event::SlowConsumer(_) => metrics::counter!("drayman_bus_dropped_messages_total").increment(1),
-        Event::ServerError(error) => warn!(%error, "NATS reports an error"),
-        Event::LameDuckMode | Event::Draining | Event::Closed => debug!(%event, "NATS"),
     }
 }

@@ -4,12 +4,12 @@ use drayman_events::Logged;
 use drayman_state::{Scope, State};
 use tracing::warn;
 
-use crate::{Bus, Checkpointer, Context, Cursor, LogReader, Read, ReadError};
+use crate::{Checkpointer, Context, Cursor, LogReader, Read, ReadError};
 
 /// Waiting and applying are two calls, so that the state need not be locked or borrowed during the wait.
 #[derive(Debug)]
 pub struct Follower {
-    bus: Bus,
+    context: Context,
     reader: LogReader,
     checkpointer: Checkpointer,
     cursor: Option<Cursor>,
@@ -39,8 +39,8 @@ impl Follower {
     /// Starts from the checkpoint if there is a good one.
     pub async fn open(context: &Context, scope: Scope) -> anyhow::Result<(Self, State)> {
         let (checkpointer, state, cursor) = Checkpointer::open(context.checkpoint.clone(), scope).await?;
-        let reader = LogReader::start(&context.bus, cursor);
-        Ok((Self { bus: context.bus.clone(), reader, checkpointer, cursor, current: false }, state))
+        let reader = LogReader::reporting_to(context.health.clone(), &context.bus, cursor);
+        Ok((Self { context: context.clone(), reader, checkpointer, cursor, current: false }, state))
     }
 
     /// Whether the state has been checked against the stream and has reached its end. Until then, do not act on it.
@@ -94,7 +94,8 @@ impl Follower {
             Kind::Replaced => {
                 warn!("{}; rebuilding the state", ReadError::Replaced);
                 *state = State::new(state.scope());
-                (self.reader, self.cursor, self.current) = (LogReader::start(&self.bus, None), None, false);
+                self.reader = LogReader::reporting_to(self.context.health.clone(), &self.context.bus, None);
+                (self.cursor, self.current) = (None, false);
                 self.checkpointer.start_over();
                 return Progress::StartedOver;
             }

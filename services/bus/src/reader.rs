@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use tracing::{debug, warn};
 
 use crate::{
-    Bus, LogStream, Owned,
+    Bus, Health, LogStream, Owned,
     stream::{CONSUMER_HEARTBEAT, Extent},
 };
 
@@ -60,8 +60,13 @@ pub struct LogReader {
 impl LogReader {
     /// Reads what follows `after`, or the whole log.
     pub fn start(bus: &Bus, after: Option<Cursor>) -> Self {
+        Self::reporting_to(Health::default(), bus, after)
+    }
+
+    /// The process is unhealthy while this reader is stuck.
+    pub(crate) fn reporting_to(health: Health, bus: &Bus, after: Option<Cursor>) -> Self {
         let (out, reads) = mpsc::channel(RECORDS_READ_AHEAD);
-        let task = Task { bus: bus.clone(), stream: LogStream::new(bus), cursor: after, out };
+        let task = Task { bus: bus.clone(), stream: LogStream::new(bus), cursor: after, counted: 0, health, out };
         Self { reads, _task: Owned::spawn(task.run()) }
     }
 
@@ -94,6 +99,9 @@ struct Task {
     bus: Bus,
     stream: LogStream,
     cursor: Option<Cursor>,
+    /// The last message that was counted as skipped.
+    counted: u64,
+    health: Health,
     out: mpsc::Sender<Result<Read, ReadError>>,
 }
 
@@ -105,7 +113,10 @@ impl Task {
             match interruption {
                 Break::Final(error) => return self.out.send(Err(error)).await.unwrap_or_default(),
                 // A restart of NATS is over well before this, and is no news.
-                Break::Passing(error) if failures == 40 => warn!("still cannot read the log: {error:#}"),
+                Break::Passing(error) if failures == 40 => {
+                    warn!("still cannot read the log: {error:#}");
+                    self.health.set_stuck(true);
+                }
                 Break::Passing(error) => debug!("reading the log was interrupted: {error:#}"),
             }
             failures += 1;
@@ -137,13 +148,14 @@ impl Task {
         let mut cursor = self.verified_cursor(extent).await?;
         let inbox = self.bus.client().new_inbox();
         let mut messages = self.bus.subscribe(inbox.clone()).await?;
-        self.stream.push_to(inbox, cursor.sequence + 1).await?;
-        *failures = 0;
+        let mut seen = if *failures == 0 { cursor.sequence } else { self.step_over_junk(cursor).await? };
+        self.stream.push_to(inbox, seen + 1).await?;
 
-        let (mut delivered, mut seen, mut behind) = (0, cursor.sequence, true);
+        let (mut delivered, mut behind) = (0, true);
         loop {
             if behind && seen >= extent.last_sequence {
-                behind = false;
+                (behind, *failures) = (false, 0);
+                self.health.set_stuck(false);
                 _ = self.out.send(Ok(Read::CaughtUp(cursor))).await;
             }
             let message = tokio::select! {
@@ -152,7 +164,8 @@ impl Task {
                 _ = connection.changed() => return Err(anyhow!("the connection was lost").into()),
                 () = tokio::time::sleep(WATCHDOG) => return Err(anyhow!("the consumer fell silent").into()),
             };
-            if message.status.is_some() {
+            // Junk may carry a status too, but only stored messages can be acknowledged.
+            if !message.reply.as_ref().is_some_and(|reply| reply.starts_with("$JS.ACK.")) {
                 self.answer_status(&message, delivered).await?;
                 continue;
             }
@@ -169,10 +182,30 @@ impl Task {
                     self.cursor = Some(cursor);
                     _ = self.out.send(Ok(Read::Record(record, cursor))).await;
                 }
-                Ok(Reading::Junk) => metrics::counter!("drayman_log_skipped_total", "kind" => "junk").increment(1),
-                Ok(Reading::Repeat) => metrics::counter!("drayman_log_skipped_total", "kind" => "repeat").increment(1),
+                Ok(skipped) => self.count(&skipped, seen),
                 Err(error) => return Err(Break::Final(ReadError::Chain { sequence: seen, error })),
             }
+        }
+    }
+
+    /// A header that the client library cannot parse makes it drop the connection, and would again on every attempt.
+    /// Gives the sequence of the last junk that directly follows `cursor`.
+    async fn step_over_junk(&mut self, cursor: Cursor) -> anyhow::Result<u64> {
+        let mut seen = cursor.sequence;
+        while let Some(message) = self.stream.message(seen + 1).await?
+            && let Ok(skipped @ (Reading::Junk | Reading::Repeat)) = cursor.position.read(&message)
+        {
+            seen += 1;
+            self.count(&skipped, seen);
+        }
+        Ok(seen)
+    }
+
+    fn count(&mut self, skipped: &Reading, sequence: u64) {
+        if sequence > self.counted {
+            self.counted = sequence;
+            let kind = if *skipped == Reading::Repeat { "repeat" } else { "junk" };
+            metrics::counter!("drayman_log_skipped_total", "kind" => kind).increment(1);
         }
     }
 

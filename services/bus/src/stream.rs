@@ -8,10 +8,13 @@ use async_nats::jetstream::{
     consumer::{AckPolicy, DeliverPolicy, push},
     context::GetStreamErrorKind,
     message::PublishMessage,
-    stream::{Config, DiscardPolicy, RawMessageErrorKind, StorageType},
+    response::Response,
+    stream::{Config, DiscardPolicy, StorageType},
 };
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use drayman_events::{ClusterId, subjects};
+use serde::Deserialize;
 
 use crate::{Bus, MIN_SERVER_VERSION, server_is_usable};
 
@@ -100,14 +103,24 @@ impl LogStream {
         }))
     }
 
-    /// `None` if that slot is empty, or there is no stream.
-    pub async fn message(&self, sequence: u64) -> anyhow::Result<Option<Bytes>> {
+    /// `None` if that slot is empty, or there is no stream. Its headers are not read, because junk may have any.
+    pub async fn message(&self, sequence: u64) -> anyhow::Result<Option<Vec<u8>>> {
+        #[derive(Deserialize)]
+        struct Found {
+            message: Stored,
+        }
+        #[derive(Deserialize)]
+        struct Stored {
+            #[serde(default)]
+            data: String,
+        }
+
         self.bus.wait_until_connected().await;
-        match self.jetstream.get_stream_no_info(subjects::STREAM).await?.get_raw_message(sequence).await {
-            Ok(message) => Ok(Some(message.payload)),
-            Err(error) => match error.kind() {
-                RawMessageErrorKind::NoMessageFound => Ok(None),
-                RawMessageErrorKind::JetStream(error) if error.error_code() == ErrorCode::STREAM_NOT_FOUND => Ok(None),
+        let (subject, request) = (format!("STREAM.MSG.GET.{}", subjects::STREAM), serde_json::json!({"seq": sequence}));
+        match self.jetstream.request(subject, &request).await? {
+            Response::Ok(Found { message }) => Ok(Some(BASE64_STANDARD.decode(message.data)?)),
+            Response::Err { error } => match error.error_code() {
+                ErrorCode::NO_MESSAGE_FOUND | ErrorCode::STREAM_NOT_FOUND => Ok(None),
                 _ => Err(error).with_context(|| format!("cannot fetch message {sequence}")),
             },
         }

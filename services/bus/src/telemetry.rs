@@ -3,7 +3,10 @@
 use std::{
     io::IsTerminal,
     net::SocketAddr,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -51,11 +54,12 @@ pub enum Condition {
     Active,
 }
 
-/// What `/health` answers: 200 when active or standing by, and 503 when starting or cut off from NATS.
+/// What `/health` answers: 200 when active or standing by, and 503 when starting or cut off from the log.
 #[derive(Debug, Clone, Default)]
 pub struct Health {
     condition: watch::Sender<Condition>,
     bus: Arc<OnceLock<Bus>>,
+    stuck: Arc<AtomicBool>,
 }
 
 impl Health {
@@ -69,11 +73,16 @@ impl Health {
         _ = self.bus.set(bus.clone());
     }
 
+    pub(crate) fn set_stuck(&self, stuck: bool) {
+        self.stuck.store(stuck, Ordering::Relaxed);
+    }
+
     fn answer(&self) -> (StatusCode, &'static str) {
         match *self.condition.borrow() {
             _ if self.bus.get().is_some_and(|bus| !bus.is_connected()) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "NATS cannot be reached\n")
             }
+            _ if self.stuck.load(Ordering::Relaxed) => (StatusCode::SERVICE_UNAVAILABLE, "the log cannot be read\n"),
             Condition::Starting => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
             Condition::Standby => (StatusCode::OK, "standby\n"),
             Condition::Active => (StatusCode::OK, "active\n"),

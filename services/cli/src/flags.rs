@@ -26,7 +26,11 @@ pub fn with_double_dashes(mut root: Command, arguments: impl IntoIterator<Item =
             known.get_long() == Some(name) || known.get_all_aliases().is_some_and(|aliases| aliases.contains(&name))
         };
         let Some(known) = command.get_arguments().find(is_named) else {
-            rewritten.push(argument);
+            // So that the error names the whole of an unknown flag, and not its first letter.
+            let is_short =
+                command.get_arguments().filter_map(clap::Arg::get_short).any(|short| flag.starts_with(short));
+            let is_word = name.len() > 2 && name.starts_with(|first: char| first.is_ascii_alphabetic());
+            rewritten.push(if is_word && !is_short { format!("--{flag}").into() } else { argument });
             continue;
         };
         match (known.get_action().takes_values(), value) {
@@ -60,12 +64,13 @@ mod tests {
     fn the_flags_of_the_subcommand_gain_a_dash() {
         assert_eq!(rewrite("job run -detach -address=http://a -"), "job run --detach --address=http://a -");
         assert_eq!(rewrite("job stop -purge=true -detach=false web"), "job stop --purge web");
+        assert_eq!(rewrite("job status -short web"), "job status --short web");
         assert_eq!(rewrite("agent -config a.hcl -help"), "agent --config a.hcl --help");
     }
 
     #[test]
     fn everything_else_is_left_alone() {
-        for line in ["alloc logs -f -n 5 ab", "job status -detach", "job run -- -detach", "job run --token -json a"] {
+        for line in ["alloc logs -f -n 5 ab", "alloc logs -fn5 ab", "job run -- -detach", "job run --token -json a"] {
             assert_eq!(rewrite(line), line);
         }
     }

@@ -74,7 +74,7 @@ impl Test {
             Operand::Literal(text) => Pattern::compile(operator, text),
             Operand::Property(_) => None,
         };
-        Self { text: constraint.to_string(), left: Operand::new(&constraint.attribute), operator, right, pattern }
+        Self { text: shown(constraint), left: Operand::new(&constraint.attribute), operator, right, pattern }
     }
 
     pub fn passes(&self, node: &Node) -> bool {
@@ -107,6 +107,12 @@ impl Test {
             IsSet | DistinctHosts | DistinctProperty => true,
         }
     }
+}
+
+/// A constraint as it is recorded for each group that it holds up, so not at any length.
+pub(crate) fn shown(constraint: &Constraint) -> String {
+    let text = constraint.to_string();
+    text.char_indices().nth(200).map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// By value if both are numbers, and as text otherwise.

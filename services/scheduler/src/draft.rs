@@ -27,6 +27,8 @@ pub(crate) struct Draft<'a> {
     pub alarm: Option<(Timestamp, Index)>,
     /// A lost allocation is back, and runs on until its replacement has started.
     pub awaits_start: bool,
+    /// Allocations that are no longer wanted have yet to free their room.
+    pub clearing: bool,
 }
 
 /// How a look at a job came out, besides its steps.

@@ -23,9 +23,9 @@ use std::{
 };
 
 use drayman_bus::{Context, Interrupted, Seat, now};
-use drayman_events::{Command, Role};
+use drayman_events::{Command, RefusalKind, Role};
 use drayman_state::Scope;
-use tracing::debug;
+use tracing::{debug, warn};
 
 pub use self::scheduler::Scheduler;
 
@@ -58,7 +58,12 @@ async fn serve(seat: &mut Seat) -> Result<Infallible, Interrupted> {
         let answers = seat.submit(commands, |state, logged| scheduler.observe(state, logged)).await?;
         for (job, answer) in jobs.into_iter().zip(answers) {
             if let Some(refused) = answer.refused {
-                debug!(job = %job.id, "a plan was refused: {refused}");
+                match refused.kind {
+                    RefusalKind::Conflict | RefusalKind::NotFound => {
+                        debug!(job = %job.id, "a plan came too late: {refused}")
+                    }
+                    _ => warn!(job = %job.id, "a plan was refused: {refused}"),
+                }
                 scheduler.refused(job, now());
             }
         }

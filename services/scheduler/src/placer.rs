@@ -12,6 +12,7 @@ use crate::{
     draft::{Draft, Room},
 };
 
+#[derive(Clone)]
 pub(crate) struct Placer<'g> {
     group: &'g Group,
     replicas: BTreeMap<NodeId, u32>,

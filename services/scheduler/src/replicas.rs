@@ -1,6 +1,6 @@
 //! Plans a job that asks for a count of each group: service and batch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drayman_events::{AllocId, NodeId, Step, StopReason, job::Group};
 use drayman_state::Alloc;
@@ -35,7 +35,7 @@ pub(crate) fn plan(draft: &mut Draft) -> Outcome {
     }
     // What is already making way has not yet claimed its new room, so a trial now would count that room twice.
     if !outcome.making_way {
-        retire_outdated(draft, placers, &mut outcome);
+        retire_outdated(draft, &placers, &mut outcome);
     }
     outcome
 }
@@ -65,27 +65,56 @@ fn tend<'a>(draft: &mut Draft<'a>, outcome: &mut Outcome) -> Vec<Work<'a>> {
 }
 
 /// Stops an outdated allocation only if its successor would fit, so that a change that fits nowhere takes nothing down.
-///
-/// The room is only tried, and is all given back: the old allocations hold theirs until they have ended.
-fn retire_outdated<'a>(draft: &mut Draft<'a>, groups: Vec<(&Group, Placer, Vec<&'a Alloc>)>, outcome: &mut Outcome) {
-    let mut trials = Vec::new();
-    for (group, mut placer, outdated) in groups {
-        for alloc in outdated {
-            let Some(old) = draft.room_of(alloc) else { continue };
-            draft.give_back(&old);
-            let in_place = draft.fit(group, old.node).ok().inspect(|room| draft.take(room));
-            if let Some(new) = in_place.or_else(|| placer.take_room(draft, None)) {
-                draft.steps.push(Step::Stop(alloc.id, StopReason::JobChanged));
-                outcome.making_way = true;
-                trials.push((old, new));
-            } else {
-                draft.take(&old);
-                *outcome.missing.entry(group.name.clone()).or_default() += 1;
-            }
+fn retire_outdated(draft: &mut Draft, groups: &[Outdated], outcome: &mut Outcome) {
+    let mut fitting = try_successors(draft, groups, Trial::AllAtOnce);
+    if fitting.len() < groups.iter().map(|(.., allocs)| allocs.len()).sum() {
+        fitting = try_successors(draft, groups, Trial::OneByOne);
+    }
+    for alloc in groups.iter().flat_map(|(.., allocs)| allocs) {
+        if fitting.contains(&alloc.id) {
+            draft.steps.push(Step::Stop(alloc.id, StopReason::JobChanged));
+            outcome.making_way = true;
+        } else {
+            *outcome.missing.entry(alloc.group.clone()).or_default() += 1;
         }
     }
-    for (old, new) in trials.iter().rev() {
-        draft.give_back(new);
-        draft.take(old);
+}
+
+type Outdated<'a> = (&'a Group, Placer<'a>, Vec<&'a Alloc>);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Trial {
+    /// Lets groups trade ports or room, but holds only if every successor fits.
+    AllAtOnce,
+    OneByOne,
+}
+
+/// Those whose successors would fit. The board is left as it was: old allocations hold their room until they end.
+fn try_successors(draft: &mut Draft, groups: &[Outdated], trial: Trial) -> BTreeSet<AllocId> {
+    let (mut freed, mut taken, mut fitting) = (Vec::new(), Vec::new(), BTreeSet::new());
+    if trial == Trial::AllAtOnce {
+        freed.extend(groups.iter().flat_map(|(.., allocs)| allocs).filter_map(|alloc| draft.room_of(alloc)));
+        freed.iter().for_each(|old| draft.give_back(old));
     }
+    for (group, placer, allocs) in groups {
+        let mut placer = placer.clone();
+        for alloc in allocs {
+            let Some(old) = draft.room_of(alloc) else { continue };
+            if trial == Trial::OneByOne {
+                draft.give_back(&old);
+            }
+            let in_place = draft.fit(group, old.node).ok().inspect(|room| draft.take(room));
+            let new = in_place.or_else(|| placer.take_room(draft, None));
+            match (trial, &new) {
+                (Trial::OneByOne, Some(_)) => freed.push(old),
+                (Trial::OneByOne, None) => draft.take(&old),
+                (Trial::AllAtOnce, _) => {}
+            }
+            fitting.extend(new.is_some().then_some(alloc.id));
+            taken.extend(new);
+        }
+    }
+    taken.iter().for_each(|new| draft.give_back(new));
+    freed.iter().for_each(|old| draft.take(old));
+    fitting
 }

@@ -8,7 +8,7 @@ use drayman_events::{
 };
 use drayman_state::Node;
 
-use crate::constraint::{Operand, Test};
+use crate::constraint::{Operand, Test, shown};
 
 #[derive(Debug)]
 pub(crate) struct Rules {
@@ -46,7 +46,7 @@ impl Rules {
         let (property, allowed, text) = match constraint.operator {
             Operator::DistinctHosts => ("${node.unique.id}", 1, Operator::DistinctHosts.name().to_owned()),
             Operator::DistinctProperty => {
-                (constraint.attribute.as_str(), constraint.value.parse().unwrap_or(1), constraint.to_string())
+                (constraint.attribute.as_str(), constraint.value.parse().unwrap_or(1), shown(constraint))
             }
             _ => return self.tests.push((group, Test::new(constraint))),
         };

@@ -7,9 +7,10 @@ use std::{
 };
 
 use drayman_events::{
-    Actor, Conclusion, Event, Index, JobKey, Logged, NodeId, Plan, Role, Span, Step, Timestamp, Trigger,
+    Actor, Conclusion, Event, Index, JobKey, Logged, NodeId, Plan, Role, Span, Step, Timestamp, Trigger, codec,
+    record::TARGET_RECORD_BYTES,
 };
-use drayman_state::{JobVersion, State};
+use drayman_state::{Alloc, JobVersion, State};
 use fastrand::Rng;
 
 use crate::{
@@ -21,12 +22,14 @@ use crate::{
     rules::{Crowding, Rules},
 };
 
-/// A plan of this many steps makes a record of about the target size.
-const STEPS_PER_PLAN: usize = 400;
+/// About what an event has besides its step: IDs and names.
+const EVENT_OVERHEAD_BYTES: usize = 100;
+/// Further groups' shortfalls are recorded without their filters, so that the plan still fits a record.
+const EXPLANATION_BYTES: usize = 256 * 1024;
 /// A round takes no further job after this many, so that urgent work that has come meanwhile goes next.
 const STEPS_PER_ROUND: usize = 4000;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Scheduler {
     agenda: Agenda,
     board: Board,
@@ -38,6 +41,8 @@ pub struct Scheduler {
     /// Jobs that run on every node.
     everywhere: BTreeMap<JobKey, Coverage>,
     awaiting_start: BTreeSet<JobKey>,
+    /// Jobs that have stopped allocations for the sake of their successors. The room that this frees is theirs first.
+    making_way: BTreeSet<JobKey>,
     /// How many rounds in a row each job's plans were refused in.
     refusals: BTreeMap<JobKey, u32>,
     last_round: BTreeMap<JobKey, (Due, u32)>,
@@ -46,14 +51,16 @@ pub struct Scheduler {
 impl Scheduler {
     /// Everything is due once, because nothing says what the last scheduler had got to.
     pub fn new(state: &State, seed: u64) -> Self {
-        let (agenda, board, opened, waiting, everywhere, awaiting_start, refusals, last_round) = Default::default();
-        let rng = Rng::with_seed(seed);
-        let mut scheduler =
-            Self { agenda, board, rng, opened, waiting, everywhere, awaiting_start, refusals, last_round };
+        let mut scheduler = Self { rng: Rng::with_seed(seed), ..Self::default() };
         state.nodes().values().for_each(|node| scheduler.board.touch(node.id));
         for job in state.jobs(..) {
             let due = Due { trigger: Trigger::Takeover, cause: state.index(), reach: Reach::Everywhere };
-            scheduler.agenda.add(&job.spec.key(), due);
+            let key = job.spec.key();
+            scheduler.agenda.add(&key, due);
+            let made_way = |alloc: &Arc<Alloc>| alloc.stop.is_some_and(|stop| stop.index > job.job_index);
+            if state.pending_evals(&key).next().is_some() && state.present_allocs_of(&key).any(made_way) {
+                scheduler.making_way.insert(key);
+            }
         }
         scheduler
     }
@@ -119,7 +126,7 @@ impl Scheduler {
         self.wake_waiting(state);
         let due = self.agenda.take_due(now).into_iter();
         let mut due: Vec<_> = due.filter_map(|(key, due)| Some((state.job(&key)?, key, due))).collect();
-        due.sort_by_key(|(job, ..)| (Reverse(job.spec.priority), job.job_index));
+        due.sort_by_key(|(job, key, _)| (!self.making_way.contains(key), Reverse(job.spec.priority), job.job_index));
 
         let (mut plans, mut steps) = (Vec::new(), 0);
         for (job, key, due) in due {
@@ -170,14 +177,16 @@ impl Scheduler {
             steps: Vec::new(),
             alarm: None,
             awaits_start: false,
+            clearing: false,
         };
         let mut coverage = self.everywhere.remove(key).unwrap_or_default();
         let everywhere = job.spec.kind.runs_on_every_node();
-        let outcome = if everywhere {
+        let mut outcome = if everywhere {
             every_node::plan(&mut draft, &mut coverage, &due.reach)
         } else {
             replicas::plan(&mut draft)
         };
+        outcome.making_way |= draft.clearing && !outcome.missing.is_empty();
         let conclusion = conclude(&mut draft, key, &outcome, everywhere.then_some(&coverage));
         let Draft { steps, alarm, awaits_start, .. } = draft;
 
@@ -186,6 +195,8 @@ impl Scheduler {
         }
         self.waiting.remove(key);
         self.waiting.extend((!outcome.missing.is_empty()).then(|| (key.clone(), rules)));
+        self.making_way.remove(key);
+        self.making_way.extend(outcome.making_way.then(|| key.clone()));
         self.awaiting_start.remove(key);
         self.awaiting_start.extend(awaits_start.then(|| key.clone()));
         if let Some((at, cause)) = alarm {
@@ -227,13 +238,31 @@ impl Scheduler {
             steps,
             conclusion,
         };
-        if steps.len() <= STEPS_PER_PLAN {
-            return vec![plan(steps, conclusion)];
+        let mut parts = split(steps);
+        if parts.len() <= 1 {
+            return vec![plan(parts.pop().unwrap_or_default(), conclusion)];
         }
         // Any part may be refused, so only the next look can conclude.
         self.agenda.add(&key, Due { trigger: Trigger::AllocChanged, cause, reach: Reach::Nodes(BTreeSet::new()) });
-        steps.chunks(STEPS_PER_PLAN).map(|steps| plan(steps.to_vec(), None)).collect()
+        parts.into_iter().map(|steps| plan(steps, None)).collect()
     }
+}
+
+/// Into parts that each make a record of about the target size.
+fn split(steps: Vec<Step>) -> Vec<Vec<Step>> {
+    let (mut parts, mut bytes) = (Vec::<Vec<Step>>::new(), 0);
+    for step in steps {
+        let size = codec::encoded_len(&step) + EVENT_OVERHEAD_BYTES;
+        bytes += size;
+        match parts.last_mut().filter(|_| bytes <= TARGET_RECORD_BYTES) {
+            Some(part) => part.push(step),
+            None => {
+                parts.push(vec![step]);
+                bytes = size;
+            }
+        }
+    }
+    parts
 }
 
 /// Whether some group of the job might now go on the node, perhaps in place of one of its own allocations.
@@ -257,9 +286,12 @@ fn conclude(draft: &mut Draft, key: &JobKey, outcome: &Outcome, coverage: Option
     let recorded = blocked.map(|blocked| &blocked.shortfalls).filter(|recorded| {
         !asked && recorded.iter().map(|shortfall| (&shortfall.group, &shortfall.missing)).eq(&outcome.missing)
     });
-    let explain = |(group, missing): (_, &u32)| match coverage {
-        Some(coverage) => coverage.explain(group, *missing),
-        None => draft.explain(group, *missing),
+    let mut bytes = 0;
+    let explain = |(group, missing): (_, &u32)| {
+        let mut shortfall = coverage.map_or_else(|| draft.explain(group, *missing), |all| all.explain(group, *missing));
+        bytes += codec::encoded_len(&shortfall);
+        shortfall.excluded.retain(|_| bytes <= EXPLANATION_BYTES);
+        shortfall
     };
     let shortfalls = recorded.cloned().unwrap_or_else(|| outcome.missing.iter().map(explain).collect());
     Some(Conclusion::Blocked {

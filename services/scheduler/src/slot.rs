@@ -33,6 +33,7 @@ impl<'a> Draft<'a> {
     pub fn clear_slot(&mut self, allocs: &[&'a Alloc], reason: StopReason) {
         self.mark_silent(allocs);
         let reason = if self.job.stopped.is_some() { StopReason::JobStopped } else { reason };
+        self.clearing |= allocs.iter().any(|alloc| !alloc.has_ended() && self.on_live_node(alloc));
         let unasked = allocs.iter().filter(|alloc| !alloc.has_ended() && alloc.stop.is_none());
         self.steps.extend(unasked.map(|alloc| Step::Stop(alloc.id, reason)));
     }

@@ -88,19 +88,26 @@ impl Child {
     ) -> anyhow::Result<()> {
         let mut delay = Duration::ZERO;
         let outcome = loop {
-            let (started, mut process) = (Instant::now(), self.spawn()?);
-            let logs = process.stderr.take().map(|stderr| tokio::spawn(self.clone().pass_on_logs(stderr)));
-            let status = tokio::select! {
-                status = process.wait() => status?,
-                () = self.until_due_to_stop(&mut stage) => break self.stop(process, &mut hurry).await,
+            let started = Instant::now();
+            let problem = match self.spawn() {
+                Ok(mut process) => {
+                    let logs = process.stderr.take().map(|stderr| tokio::spawn(self.clone().pass_on_logs(stderr)));
+                    let status = tokio::select! {
+                        status = process.wait() => status?,
+                        () = self.until_due_to_stop(&mut stage) => break self.stop(process, &mut hurry).await,
+                    };
+                    if let Some(logs) = logs {
+                        _ = tokio::time::timeout(Duration::from_secs(1), logs).await;
+                    }
+                    status.to_string()
+                }
+                Err(error) if *stage.borrow() >= Stage::Stopping(self.kind) => break Err(error),
+                Err(error) => format!("{error:#}"),
             };
-            if let Some(logs) = logs {
-                _ = tokio::time::timeout(Duration::from_secs(1), logs).await;
-            }
             if *stage.borrow() == Stage::Starting {
-                bail!("{} could not start ({status})", self.name);
+                bail!("{} could not start ({problem})", self.name);
             }
-            warn!("{} ended ({status}); starting it again", self.name);
+            warn!("{} is not running ({problem}); starting it again", self.name);
             delay = if started.elapsed() > LONGEST_RESTART_DELAY {
                 Duration::ZERO
             } else {

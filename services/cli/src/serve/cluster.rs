@@ -54,6 +54,9 @@ pub struct Server {
     /// Use these NATS servers, and start none
     #[arg(long, env = "DRAYMAN_NATS", hide_env_values = true, value_name = "URL", conflicts_with = "nats_addr")]
     nats: Option<String>,
+    /// How many of those servers hold the log, if this host is the one to create it [default: as many as --nats names, up to 3]
+    #[arg(long, requires = "nats", value_parser = clap::value_parser!(u8).range(1..=5))]
+    replicas: Option<u8>,
     #[command(flatten)]
     host: Host,
 }
@@ -71,7 +74,7 @@ impl Dev {
                 temporary.path()
             }
         };
-        let mut layout = Layout::new(&self.host, folder, None)?;
+        let mut layout = Layout::new(&self.host, folder, None, None)?;
         for number in 1..=self.agents {
             layout.add_agent(&config, number, self.agents)?;
         }
@@ -84,7 +87,7 @@ impl Server {
         self.host.logging.start();
         let folder = self.data_dir.or(self.host.config.load(true)?.data_dir);
         let folder = folder.context("a server needs --data-dir, or data_dir in its configuration")?;
-        Layout::new(&self.host, &folder, self.nats)?.supervise()
+        Layout::new(&self.host, &folder, self.nats, self.replicas)?.supervise()
     }
 }
 
@@ -98,7 +101,7 @@ struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    fn new(host: &'a Host, folder: &Path, other_nats: Option<String>) -> anyhow::Result<Self> {
+    fn new(host: &'a Host, folder: &Path, other_nats: Option<String>, replicas: Option<u8>) -> anyhow::Result<Self> {
         let own_nats = other_nats.is_none().then(nats::find_server).transpose()?;
         let folder = std::path::absolute(folder)?;
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
@@ -117,7 +120,8 @@ impl<'a> Layout<'a> {
         }
         let mut http = vec!["--http-addr".into(), host.http.http_addr.to_string().into()];
         http.extend(host.http.allow_insecure.then(|| "--allow-insecure".into()));
-        layout.add_process("recorder", "recorder", Kind::Carrier, Vec::new());
+        let replicas = replicas.map(|replicas| format!("--replicas={replicas}").into());
+        layout.add_process("recorder", "recorder", Kind::Carrier, replicas.into_iter().collect());
         layout.add_process("relay", "relay", Kind::Carrier, Vec::new());
         layout.add_process("scheduler", "scheduler", Kind::Decider, Vec::new());
         layout.add_process("heartbeater", "heartbeater", Kind::Decider, config_flags(&host.config.paths));

@@ -101,14 +101,15 @@ pub fn create_private(folder: &std::path::Path) -> anyhow::Result<()> {
 pub struct Recorder {
     #[command(flatten)]
     service: Service,
-    /// How many NATS servers hold the log, if this recorder is the one to create it
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=5))]
-    replicas: u8,
+    /// How many NATS servers hold the log, if this recorder is the one to create it [default: as many as --nats names, up to 3]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..=5))]
+    replicas: Option<u8>,
 }
 
 impl Recorder {
     pub fn run(self) -> anyhow::Result<()> {
-        let options = drayman_recorder::Options { replicas: self.replicas.into() };
+        let named = self.service.process.nats.split(',').count().min(3);
+        let options = drayman_recorder::Options { replicas: self.replicas.map_or(named, usize::from) };
         self.service.run("recorder", async |context| drayman_recorder::run(context, options).await)
     }
 }

@@ -93,3 +93,43 @@ fn finished_batch_work_runs_again_only_for_a_new_version() {
     story.run(&changed(&batch));
     assert_eq!(story.allocs(&batch).len(), 4);
 }
+
+#[test]
+fn the_room_that_an_update_frees_goes_to_its_successor_and_not_to_waiting_work() {
+    for takeover in [false, true] {
+        let (mut story, web) = (Story::with_nodes(&["a"]), service("web", 4));
+        story.run(&web);
+        story.run(&Job { priority: 90, ..service("other", 1) });
+        story.log.register(changed(&web));
+        story.schedule();
+        if takeover {
+            story.restart_scheduler();
+        }
+        story.settle();
+        assert_eq!(story.allocs(&web).len(), 4);
+    }
+}
+
+#[test]
+fn groups_may_be_renamed_or_trade_their_ports_without_ever_being_reported_as_waiting() {
+    let with_ports = |groups: &[(&str, u16)]| {
+        let mut web = service("web", 1);
+        let group = |(name, port): &(&str, u16)| drayman_events::job::Group {
+            name: (*name).into(),
+            ports: vec![Port { label: "http".to_owned(), fixed: Some(*port), to: None }],
+            ..web.groups[0].clone()
+        };
+        web.groups = groups.iter().map(group).collect();
+        web
+    };
+    let mut story = Story::with_nodes(&["a"]);
+    for groups in [[("a", 1), ("b", 2)], [("a", 2), ("b", 1)], [("a", 2), ("c", 1)]] {
+        let web = with_ports(&groups);
+        story.run(&web);
+        let mut running: Vec<_> =
+            story.allocs(&web).iter().map(|it| (it.group.to_string(), it.ports[0].port)).collect();
+        running.sort();
+        assert_eq!(running, groups.map(|(name, port)| (name.to_owned(), port)));
+    }
+    assert_eq!(story.count("EvalBlocked"), 0);
+}

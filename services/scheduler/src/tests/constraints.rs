@@ -75,3 +75,15 @@ fn distinct_property_limits_each_value_and_needs_one() {
     assert_eq!(story.spread(&web), [("a", 1), ("b", 1), ("c", 2)]);
     assert_eq!(story.waiting(&web).unwrap().0, 1);
 }
+
+#[test]
+fn an_explanation_fits_a_record_however_long_the_constraint() {
+    let (mut story, mut web) = (Story::with_nodes(&["a"]), service("web", 1));
+    web.constraints.push(constraint("${meta.rack}", SetContainsAny, &"é,".repeat(5000)));
+    web.groups = (0..1000)
+        .map(|n| drayman_events::job::Group { name: format!("g{n}").into(), ..web.groups[0].clone() })
+        .collect();
+    story.run(&web);
+    assert!(story.log.entries.last().unwrap().encode().len() < drayman_events::record::MAX_ENTRY_BYTES / 2);
+    assert_eq!(story.waiting(&web).unwrap().1.len(), 1);
+}

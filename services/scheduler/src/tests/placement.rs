@@ -97,7 +97,7 @@ fn a_large_job_is_placed_in_parts_under_one_evaluation() {
     story.schedule();
     assert_eq!(story.allocs(&web).iter().filter(|alloc| alloc.eval == eval).count(), 900);
     assert_eq!((story.count("EvalRequested"), story.count("EvalCompleted")), (1, 1));
-    assert!(story.log.entries.iter().all(|entry| entry.events.len() <= 400));
+    assert!(story.log.entries.iter().all(|entry| entry.encode().len() <= drayman_events::record::TARGET_RECORD_BYTES));
 }
 
 #[test]

@@ -16,7 +16,7 @@ use super::{
 use crate::client::{
     alloc::LogSource,
     api::{Api, Connection, Route},
-    model::{Alloc, Job, Receipt},
+    model::{Alloc, Desired, Job, Receipt},
     output::{self, Style, note},
     tables,
     text::{counted, escaped},
@@ -146,7 +146,13 @@ fn conclude(api: &Api, id: &str, (outcome, sight): (Outcome, &Sight), style: Sty
         }
         Outcome::Unplaced(why) => {
             let is_outdated = |alloc: &&Alloc| sight.job.as_ref().is_some_and(|job| alloc.job_version != job.version);
-            let kept = match sight.allocs.iter().filter(|alloc| alloc.is_live()).filter(is_outdated).count() {
+            let kept = match sight
+                .allocs
+                .iter()
+                .filter(|alloc| alloc.is_live() && alloc.desired_status == Desired::Run)
+                .filter(is_outdated)
+                .count()
+            {
                 0 => String::new(),
                 kept => format!("\nUntil then, an earlier version runs on in {}", counted(kept, "allocation")),
             };

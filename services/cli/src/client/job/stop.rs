@@ -20,7 +20,7 @@ use crate::client::{
 
 #[derive(Debug, clap::Args)]
 pub struct Stop {
-    /// The job's ID, or a prefix of it
+    /// The job's whole ID
     job: String,
     /// Also remove the job from the lists; its events stay in the log
     #[arg(long)]
@@ -31,9 +31,9 @@ pub struct Stop {
     /// Signal the tasks without waiting for their shutdown_delay
     #[arg(long)]
     no_shutdown_delay: bool,
-    /// Scripts written for Nomad pass this to skip a question that is never asked here.
-    #[arg(long = "yes", hide = true)]
-    _yes: bool,
+    /// Accept a prefix of the job's ID
+    #[arg(long)]
+    yes: bool,
     #[command(flatten)]
     style: Style,
     #[command(flatten)]
@@ -44,6 +44,9 @@ impl Stop {
     pub fn run(self) -> Result<ExitCode> {
         let (api, style) = (self.connection.open()?, self.style);
         let id = resolve::job(&api, &self.job)?.id;
+        if id != self.job && !self.yes {
+            anyhow::bail!("there is no job {:?}; to stop {id:?}, give its whole ID or --yes", self.job);
+        }
         let before: Vec<Alloc> = if self.detach { Vec::new() } else { api.get(allocs_route(&id))? };
         let route =
             Route::to(&["job", &id]).with("purge", self.purge).with("no_shutdown_delay", self.no_shutdown_delay);
