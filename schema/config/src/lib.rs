@@ -9,7 +9,9 @@ mod values;
 
 pub use drayman_hcl::Diagnostics;
 use drayman_hcl::{Report, Source};
-pub use settings::{Client, Config, RawExecPlugin, Server};
+pub use settings::{
+    Client, Config, Discovery, DiscoverySource, DrainOnShutdown, Gc, HealthCheck, HeartbeatBrake, RawExecPlugin, Server,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Loaded {

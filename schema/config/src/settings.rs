@@ -9,6 +9,9 @@ pub struct Config {
     pub name: Option<String>,
     pub datacenter: String,
     pub data_dir: Option<PathBuf>,
+    /// Whether SIGINT, and whether SIGTERM, makes the agent leave by `drain_on_shutdown`.
+    pub leave_on_interrupt: bool,
+    pub leave_on_terminate: bool,
     pub client: Client,
     pub raw_exec: RawExecPlugin,
     pub server: Server,
@@ -30,6 +33,26 @@ pub struct Client {
     pub network_interface: Option<String>,
     /// Caps every task's `kill_timeout`. `None` sets no cap.
     pub max_kill_timeout: Option<Span>,
+    pub drain_on_shutdown: Option<DrainOnShutdown>,
+    pub health_check: Option<HealthCheck>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct DrainOnShutdown {
+    pub deadline: Span,
+    pub force: bool,
+    pub ignore_system_jobs: bool,
+}
+
+/// A command whose failure makes the node ineligible.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct HealthCheck {
+    pub command: String,
+    pub args: Vec<String>,
+    pub interval: Span,
+    pub timeout: Span,
+    /// How many runs in a row must fail. One that passes makes the node healthy again.
+    pub failures: u32,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -42,6 +65,48 @@ pub struct RawExecPlugin {
 pub struct Server {
     pub min_heartbeat_ttl: Span,
     pub heartbeat_grace: Span,
+    pub heartbeat_brake: HeartbeatBrake,
+    /// `None` lets every agent register itself.
+    pub discovery: Option<Discovery>,
+    pub gc: Gc,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct HeartbeatBrake {
+    /// It engages when more than this share of the ready nodes are silent together. 100 turns it off.
+    pub percent: u8,
+    /// And at least this many.
+    pub min_nodes: u32,
+    /// After this, the silent nodes are marked down all the same.
+    pub hold: Span,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Discovery {
+    pub source: DiscoverySource,
+    pub interval: Span,
+    pub timeout: Span,
+    /// For a node that vanishes from the source.
+    pub drain_deadline: Span,
+}
+
+/// Each gives nodes' names or IDs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum DiscoverySource {
+    Static(Vec<String>),
+    File(PathBuf),
+    Etcd { endpoints: Vec<String>, prefix: String },
+    Command { command: String, args: Vec<String> },
+}
+
+/// Nomad's `*_gc_threshold` and `job_gc_interval`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Gc {
+    pub interval: Span,
+    pub job_threshold: Span,
+    pub eval_threshold: Span,
+    pub batch_eval_threshold: Span,
+    pub node_threshold: Span,
 }
 
 impl Default for Config {
@@ -50,6 +115,8 @@ impl Default for Config {
             name: None,
             datacenter: "dc1".to_owned(),
             data_dir: None,
+            leave_on_interrupt: false,
+            leave_on_terminate: false,
             client: Client {
                 meta: BTreeMap::new(),
                 node_class: String::new(),
@@ -62,9 +129,23 @@ impl Default for Config {
                 dynamic_ports: PortRange { first: 20_000, last: 32_000 },
                 network_interface: None,
                 max_kill_timeout: None,
+                drain_on_shutdown: None,
+                health_check: None,
             },
             raw_exec: RawExecPlugin::default(),
-            server: Server { min_heartbeat_ttl: Span::from_secs(3), heartbeat_grace: Span::from_secs(5) },
+            server: Server {
+                min_heartbeat_ttl: Span::from_secs(3),
+                heartbeat_grace: Span::from_secs(5),
+                heartbeat_brake: HeartbeatBrake { percent: 50, min_nodes: 3, hold: Span::from_secs(300) },
+                discovery: None,
+                gc: Gc {
+                    interval: Span::from_secs(300),
+                    job_threshold: Span::from_secs(4 * 3600),
+                    eval_threshold: Span::from_secs(3600),
+                    batch_eval_threshold: Span::from_secs(24 * 3600),
+                    node_threshold: Span::from_secs(24 * 3600),
+                },
+            },
         }
     }
 }

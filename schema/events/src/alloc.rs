@@ -68,8 +68,10 @@ pub enum StopReason {
     NotNeeded,
     /// Its node no longer suits a job that runs on every suitable node.
     NodeUnsuitable,
-    /// It was lost, and another has taken its place.
+    /// Its slot has another: one of the two was silent for a while.
     Replaced,
+    /// Its node is being drained, or is no longer a member.
+    Drain,
 }
 
 impl fmt::Display for StopReason {
@@ -79,7 +81,8 @@ impl fmt::Display for StopReason {
             Self::JobChanged => "its job was changed",
             Self::NotNeeded => "its job no longer needs it",
             Self::NodeUnsuitable => "its node no longer suits its job",
-            Self::Replaced => "it was replaced while its node was silent",
+            Self::Replaced => "another copy took its place after a node was silent",
+            Self::Drain => "its node was drained",
         })
     }
 }
@@ -127,6 +130,10 @@ pub enum TaskStopCause {
     SiblingFailed(TaskName),
     /// The agent is ending, and its tasks with it.
     AgentStopping,
+    /// The cluster has been out of reach for the group's `stop_on_client_after`.
+    Disconnected,
+    /// The cluster has collected the allocation while this node was away.
+    Forgotten,
 }
 
 /// One step in a task's life, as its agent reports it.

@@ -1,11 +1,13 @@
 //! What a process may ask the recorder for. Sent in bincode between builds that may differ: append variants, change
 //! nothing.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, AssignedPort, Document, Ending, EvalId, GroupName, Index, Job, JobKey, NodeId, NodeProfile, Shortfall,
-    StopReason, TaskChange, TaskName, Timestamp, Trigger, job::Submission,
+    AllocId, AssignedPort, Brake, Document, DrainSpec, Ending, EvalId, GroupName, Index, Job, JobKey, MetaChange,
+    NodeId, NodeProfile, Shortfall, Span, StopReason, TaskChange, TaskName, Timestamp, Trigger, job::Submission,
 };
 
 /// An agent's commands name no node: it is the one whose subject they arrived on.
@@ -41,15 +43,85 @@ pub enum Command {
         at: Timestamp,
         ending: Ending,
     },
-    /// `ready_index` is the node's as the heartbeater saw it.
+    /// `since` is the index at which the node's liveness last changed, as the heartbeater saw it.
     MarkNodeDown {
         node: NodeId,
-        ready_index: Index,
+        since: Index,
         reason: String,
     },
+    /// Also brings back a node that the discovery source lists again.
     MarkNodeUp {
         node: NodeId,
     },
+    SetBrake(Option<Brake>),
+    /// What the discovery source lists: nodes' names or IDs.
+    SyncRoster {
+        source: String,
+        names: BTreeSet<String>,
+        drain_deadline: Span,
+    },
+    StopDiscovery,
+
+    /// Applies the list that was held.
+    AcceptRoster,
+    /// All of it or none.
+    ApplyMeta {
+        node: NodeId,
+        changes: BTreeMap<String, MetaChange>,
+    },
+    SetEligibility {
+        node: NodeId,
+        eligible: bool,
+    },
+    StartDrain {
+        node: NodeId,
+        spec: DrainSpec,
+    },
+    CancelDrain {
+        node: NodeId,
+        mark_eligible: bool,
+    },
+    /// The drain's reason is the removal's too.
+    RemoveNode {
+        node: NodeId,
+        drain: DrainSpec,
+    },
+    ReadmitNode {
+        node: NodeId,
+    },
+    PurgeNode {
+        node: NodeId,
+    },
+    /// An outside system's verdict. `None` is healthy.
+    JudgeNode {
+        node: NodeId,
+        problem: Option<String>,
+    },
+
+    /// The agent is shutting down.
+    DrainSelf(DrainSpec),
+    /// The agent has reported the end of its work, and exits.
+    Leave,
+    ReportHealth {
+        problem: Option<String>,
+    },
+
+    /// `started` is the index of the drain.
+    CompleteDrain {
+        node: NodeId,
+        started: Index,
+    },
+    Collect(Garbage),
+}
+
+/// Something finished, with the index of its last change as gc saw it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Garbage {
+    Alloc(AllocId, Index),
+    Eval(EvalId),
+    JobVersion(Index),
+    Job(JobKey, Index),
+    Node(NodeId, Index),
 }
 
 /// The scheduler's decisions about one job. All of it is recorded or none.
@@ -63,6 +135,8 @@ pub struct Plan {
     pub trigger: Trigger,
     /// The event that made the scheduler look.
     pub cause: Index,
+    /// The last event that the scheduler had seen. Constraints are checked again on a node that has changed since.
+    pub seen: Index,
     pub steps: Vec<Step>,
     /// `None` leaves the evaluation open, because more is to follow.
     pub conclusion: Option<Conclusion>,
@@ -77,6 +151,7 @@ pub enum Step {
     MarkFound(AllocId),
     DelayReschedule(AllocId, Timestamp),
     DenyReschedule(AllocId),
+    MarkUnknown(AllocId, Option<Timestamp>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -40,6 +40,11 @@ pub enum Filter {
     /// The constraint as its job wrote it.
     Constraint(String),
     Exhausted(Dimension),
+    NodeLeft,
+    NodeRemoved,
+    Draining,
+    Ineligible,
+    Unhealthy,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -56,6 +61,11 @@ impl fmt::Display for Filter {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NodeDown => out.write_str("node is down"),
+            Self::NodeLeft => out.write_str("node has left"),
+            Self::NodeRemoved => out.write_str("node was removed"),
+            Self::Draining => out.write_str("node is draining"),
+            Self::Ineligible => out.write_str("node is ineligible"),
+            Self::Unhealthy => out.write_str("node fails its health check"),
             Self::Datacenter => out.write_str("not in the job's datacenters"),
             Self::NodePool => out.write_str("not in the job's node pool"),
             Self::Driver(name) => write!(out, "missing driver {name}"),

@@ -53,6 +53,9 @@ pub struct Group {
     pub restart: RestartPolicy,
     /// `None` for a job that runs on every node.
     pub reschedule: Option<ReschedulePolicy>,
+    /// Only a service has one.
+    pub migrate: Option<MigratePolicy>,
+    pub disconnect: Option<DisconnectPolicy>,
     pub disk_mb: u64,
     pub ports: Vec<Port>,
     pub shutdown_delay: Span,
@@ -151,6 +154,57 @@ pub enum DelayFunction {
     Fibonacci,
 }
 
+/// How fast a drain moves a group's replicas, counted over all draining nodes together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MigratePolicy {
+    pub max_parallel: u32,
+    pub health_check: HealthCheck,
+    /// How long a replacement's tasks must have run for it to count as healthy.
+    pub min_healthy_time: Span,
+    /// A replacement that is not healthy after this holds the drain up no longer.
+    pub healthy_deadline: Span,
+}
+
+/// Both mean the same for a group without services.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HealthCheck {
+    Checks,
+    TaskStates,
+}
+
+impl Default for MigratePolicy {
+    fn default() -> Self {
+        let (min_healthy_time, healthy_deadline) = (Span::from_secs(10), Span::from_secs(300));
+        Self { max_parallel: 1, health_check: HealthCheck::Checks, min_healthy_time, healthy_deadline }
+    }
+}
+
+/// What becomes of an allocation whose node falls silent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DisconnectPolicy {
+    /// For this long it is unknown, and only then lost.
+    pub lost_after: Option<Span>,
+    /// If false, it stays unknown and is not replaced, however long its node is away.
+    pub replace: bool,
+    /// Its agent stops it after this long without the cluster, and it is not replaced sooner.
+    pub stop_on_client_after: Option<Span>,
+    pub reconcile: Reconcile,
+}
+
+/// Which stays when an unknown allocation comes back and has a replacement.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reconcile {
+    /// Nodes have no score here, and a tie goes to the original.
+    BestScore,
+    KeepOriginal,
+    KeepReplacement,
+    LongestRunning,
+}
+
 /// Either side is a literal, or one of `${node.*}`, `${attr.*}` and `${meta.*}`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -228,6 +282,8 @@ impl Job {
             constraints: _,
             restart: _,
             reschedule: _,
+            migrate: _,
+            disconnect: _,
             shutdown_delay: _,
         } = ours;
         let same_task =

@@ -10,6 +10,7 @@ mod eval;
 pub mod event;
 mod ids;
 pub mod job;
+mod lifecycle;
 mod logged;
 mod node;
 pub mod record;
@@ -22,7 +23,7 @@ pub mod version;
 pub mod wire;
 
 pub use alloc::{AssignedPort, Ending, Exit, Resources, StopReason, TaskChange, TaskStopCause};
-pub use command::{Command, Conclusion, Placement, Plan, RefusalKind, Refused, Step};
+pub use command::{Command, Conclusion, Garbage, Placement, Plan, RefusalKind, Refused, Step};
 pub use document::Document;
 pub use eval::{Dimension, Filter, Shortfall, Trigger};
 pub use event::Event;
@@ -31,6 +32,7 @@ pub use ids::{
     SessionId, TaskName,
 };
 pub use job::Job;
+pub use lifecycle::{Brake, Departure, DrainPurpose, DrainSpec, MetaChange};
 pub use logged::{Actor, Cause, Logged, Origin, Role, Sender};
 pub use node::{DriverHealth, NodeProfile, PortRange};
 pub use signal::{Signal, UnknownSignal};

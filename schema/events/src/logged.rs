@@ -24,6 +24,7 @@ pub enum Role {
     Relay,
     Scheduler,
     Heartbeater,
+    Gc,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +65,7 @@ impl Role {
             Self::Relay => "relay",
             Self::Scheduler => "scheduler",
             Self::Heartbeater => "heartbeater",
+            Self::Gc => "gc",
         }
     }
 }

@@ -8,6 +8,8 @@ pub const LOG: &str = "drayman.log";
 pub const COMMANDS: &str = "drayman.commands";
 /// The heartbeater's messages to itself.
 pub const HEARTBEAT_PROBE: &str = "drayman.node.probe.heartbeat";
+pub const COLLECT_NOW: &str = "drayman.gc.now";
+pub const PREVIEW_DRAIN: &str = "drayman.scheduler.preview";
 
 const CONTROL_INBOX: &str = "_INBOX.";
 
@@ -18,6 +20,8 @@ pub enum FromNode {
     Heartbeat,
     /// Asks for the node's whole slice.
     Sync,
+    /// Asks whether another agent has the node's identity. Only those agents listen.
+    Twin,
 }
 
 impl FromNode {
@@ -26,6 +30,7 @@ impl FromNode {
             Self::Commands => "commands",
             Self::Heartbeat => "heartbeat",
             Self::Sync => "sync",
+            Self::Twin => "twin",
         }
     }
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Actor, AllocId, Command, Document, Incarnation, Index, Refused, Sender, SessionId, Span, TaskName, Timestamp,
+    Actor, AllocId, Command, Document, Filter, Incarnation, Index, NodeId, Refused, Sender, SessionId, Span, TaskName,
+    Timestamp,
     codec::{self, DecodeError},
 };
 
@@ -67,8 +68,8 @@ pub struct SliceHead {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Heartbeat {
-    /// This run of the agent.
-    pub session: SessionId,
+    /// Reports are waiting in its outbox. A node that was down gets no work until they are recorded.
+    pub unreported: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,6 +80,48 @@ pub struct HeartbeatReply {
     pub grace: Span,
     /// `None` if the cluster does not know the node.
     pub head: Option<SliceHead>,
+}
+
+/// Agents with one identity ask and answer each other with this. The one that has run for less time is refused.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Twin {
+    pub session: SessionId,
+    pub running_for: Span,
+    /// Its host and data directory, for the other's error.
+    pub place: String,
+}
+
+/// Asks gc to collect all that is finished, whatever its age. The answer is the [`Index`] at which it was done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CollectNow {
+    /// What the caller has seen, which gc must see first.
+    pub after: Index,
+}
+
+/// Asks the scheduler what a drain would do. The answer is a `Vec<PreviewedMove>`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PreviewDrain {
+    pub node: NodeId,
+    pub ignore_system: bool,
+    /// What the caller has seen, which the scheduler must see first.
+    pub after: Index,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PreviewedMove {
+    pub alloc: AllocId,
+    pub fate: Fate,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fate {
+    /// For batch work, only if it has not finished by the deadline.
+    MovesTo(NodeId),
+    /// With which filter excluded how many nodes.
+    FitsNowhere(Vec<(Filter, u32)>),
+    /// It stops, and nothing replaces it.
+    Stops,
+    Stays,
 }
 
 /// Asks the relay for one chunk of the node's whole slice. The node sets the pace by asking.

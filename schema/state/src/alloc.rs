@@ -12,7 +12,7 @@ use crate::Stamp;
 const KEPT_TASK_CHANGES: usize = 16;
 const KEPT_RESCHEDULES: usize = 1024;
 
-/// One replica of a group on one node. Intent (`stop`), observation (`phase`) and verdict (`lost`) are kept apart.
+/// One replica of a group on one node. Intent (`stop`), observation (`phase`) and verdict are kept apart.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Alloc {
     pub id: AllocId,
@@ -30,7 +30,9 @@ pub struct Alloc {
     pub reschedules: Vec<Timestamp>,
     pub stop: Option<Stop>,
     pub phase: Phase,
-    pub lost: Option<Stamp>,
+    pub verdict: Option<Verdict>,
+    /// The event at which it last ceased to fill its slot.
+    pub vacated: Option<Stamp>,
     pub follow_up: Option<FollowUp>,
     /// A task is here once its agent has reported on it.
     pub tasks: BTreeMap<TaskName, TaskState>,
@@ -44,6 +46,15 @@ pub struct Stop {
     pub skip_shutdown_delay: bool,
     /// The event that asked.
     pub index: Index,
+}
+
+/// What is made of an allocation whose node is out of reach.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// It is waited for until then, or without end.
+    Unknown(Option<Timestamp>),
+    Lost,
 }
 
 /// What the node has reported. It only moves forward.
@@ -63,18 +74,21 @@ pub enum FollowUp {
     Never,
 }
 
-/// Observation and verdict in one word. A report of how it ended outranks `Lost`.
+/// Observation and verdict in one word. A report of how it ended outranks any verdict.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AllocStatus {
     Pending,
     Running,
     Ended(Ending),
+    Unknown,
     Lost,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskState {
     pub running: bool,
+    /// When the start of its present run was recorded.
+    pub running_since: Option<Timestamp>,
     pub ending: Option<Ending>,
     pub restarts: u32,
     pub started_at: Option<Timestamp>,
@@ -106,7 +120,8 @@ impl Alloc {
             reschedules,
             stop: None,
             phase: Phase::Placed,
-            lost: None,
+            verdict: None,
+            vacated: None,
             follow_up: None,
             tasks: BTreeMap::new(),
             created: at,
@@ -128,8 +143,9 @@ impl Alloc {
                 });
             }
             Event::AllocEnded(event) => self.phase = Phase::Ended { ending: event.ending, recorded: at },
-            Event::AllocLost(_) => self.lost = Some(at),
-            Event::AllocFound(_) => self.lost = None,
+            Event::AllocLost(_) => self.verdict = Some(Verdict::Lost),
+            Event::AllocUnknown(event) => self.verdict = Some(Verdict::Unknown(event.until)),
+            Event::AllocFound(_) => (self.verdict, self.replaced_by) = (None, None),
             Event::AllocRescheduleDelayed(event) => self.follow_up = Some(FollowUp::At(event.until)),
             Event::AllocRescheduleDenied(_) => self.follow_up = Some(FollowUp::Never),
             other => {
@@ -137,9 +153,14 @@ impl Alloc {
                 if (self.phase, &change) == (Phase::Placed, &TaskChange::Started) {
                     self.phase = Phase::Running;
                 }
-                self.tasks.entry(task.clone()).or_default().evolve(time, change, keep_changes);
+                self.tasks.entry(task.clone()).or_default().evolve(time, at.time, change, keep_changes);
             }
         }
+        self.note_vacancy(at);
+    }
+
+    pub(crate) fn note_vacancy(&mut self, at: Stamp) {
+        self.vacated = (!self.fills_slot()).then(|| self.vacated.unwrap_or(at));
     }
 
     /// Nomad's form, such as `web.api[2]`.
@@ -161,13 +182,14 @@ impl Alloc {
 
     /// Whether it counts as its slot's replica.
     pub fn fills_slot(&self) -> bool {
-        !self.has_ended() && self.stop.is_none() && self.lost.is_none()
+        !self.has_ended() && self.stop.is_none() && self.verdict.is_none() && self.replaced_by.is_none()
     }
 
     pub fn status(&self) -> AllocStatus {
-        match (self.phase, self.lost) {
+        match (self.phase, self.verdict) {
             (Phase::Ended { ending, .. }, _) => AllocStatus::Ended(ending),
-            (_, Some(_)) => AllocStatus::Lost,
+            (_, Some(Verdict::Unknown(_))) => AllocStatus::Unknown,
+            (_, Some(Verdict::Lost)) => AllocStatus::Lost,
             (Phase::Placed, None) => AllocStatus::Pending,
             (Phase::Running, None) => AllocStatus::Running,
         }
@@ -175,7 +197,7 @@ impl Alloc {
 }
 
 impl TaskState {
-    fn evolve(&mut self, time: Timestamp, change: TaskChange, keep_changes: bool) {
+    fn evolve(&mut self, time: Timestamp, recorded: Timestamp, change: TaskChange, keep_changes: bool) {
         match &change {
             TaskChange::Started => (self.running, self.started_at) = (true, Some(time)),
             TaskChange::StartFailed { .. } | TaskChange::Exited { .. } => self.running = false,
@@ -187,6 +209,7 @@ impl TaskState {
                 (self.running, self.ending, self.ended_at) = (false, Some(*ending), Some(time))
             }
         }
+        self.running_since = self.running.then(|| self.running_since.unwrap_or(recorded));
         if keep_changes {
             if self.changes.len() == KEPT_TASK_CHANGES {
                 self.changes.remove(0);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drayman_events::{Index, codec};
 use serde::{Deserialize, Serialize};
 
-use crate::{Alloc, Cluster, Eval, JobVersion, Node, Scope, State, Table, receipt::Receipt};
+use crate::{Alloc, Cluster, Eval, JobVersion, Node, Roster, Scope, State, Table, receipt::Receipt};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -15,6 +15,7 @@ pub enum Entity {
     JobVersion(Arc<JobVersion>),
     Eval(Arc<Eval>),
     Alloc(Arc<Alloc>),
+    Roster(Arc<Roster>),
     Receipt(Arc<Receipt>),
 }
 
@@ -41,6 +42,7 @@ impl State {
             .chain(self.versions.values().cloned().map(Entity::JobVersion))
             .chain(self.evals.values().cloned().map(Entity::Eval))
             .chain(self.allocs.values().cloned().map(Entity::Alloc))
+            .chain(self.roster.values().cloned().map(Entity::Roster))
             .chain(self.receipts.values().cloned().map(Entity::Receipt))
     }
 
@@ -51,6 +53,7 @@ impl State {
             .chain(changes_in('j', &mut self.versions, Entity::JobVersion))
             .chain(changes_in('e', &mut self.evals, Entity::Eval))
             .chain(changes_in('a', &mut self.allocs, Entity::Alloc))
+            .chain(changes_in('d', &mut self.roster, Entity::Roster))
             .chain(changes_in('r', &mut self.receipts, Entity::Receipt))
             .collect()
     }
@@ -74,6 +77,7 @@ impl State {
                     state.indexes.refresh_alloc(&alloc, alloc.job_index);
                     state.allocs.insert(alloc.id, alloc, Index::ZERO);
                 }
+                Entity::Roster(roster) => state.roster.insert((), roster, Index::ZERO),
                 Entity::Receipt(receipt) => state.receipts.insert(receipt.sender, receipt, Index::ZERO),
             }
         }
@@ -82,6 +86,7 @@ impl State {
         state.versions.settle(index);
         state.evals.settle(index);
         state.allocs.settle(index);
+        state.roster.settle(index);
         state.receipts.settle(index);
         state
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use drayman_events::{
-    AllocId, EvalId, Event, JobKey, Logged, Trigger,
+    AllocId, Brake, EvalId, Event, Index, JobKey, Logged, Trigger,
     event::{AllocPlaced, JobRegistered, JobStopped},
     record::Entry,
 };
@@ -40,14 +40,48 @@ impl State {
         match &logged.event {
             Event::FormatLevelRaised(event) => self.cluster.format_level = event.level,
             Event::EpochClaimed(event) => _ = self.cluster.epochs.insert(event.role, event.epoch),
+            Event::BrakeEngaged(event) => {
+                self.cluster.brake = Some((Brake { silent: event.silent, nodes: event.nodes }, at))
+            }
+            Event::BrakeReleased(_) => self.cluster.brake = None,
+            Event::DiscoveryChanged(_) | Event::DiscoveryHeld(_) | Event::DiscoveryStopped(_) => {
+                self.roster.insert((), self.roster().evolved(logged), at.index);
+            }
 
             Event::NodeRegistered(event) if self.nodes.get(event.node).is_none() => {
-                self.nodes.insert(event.node, Node::registered(event, at), at.index);
+                self.nodes.insert(event.node, Node::new(event.node, Arc::clone(&event.profile.0), at), at.index);
             }
-            Event::NodeRegistered(_) | Event::NodeDown(_) | Event::NodeUp(_) => {}
+            Event::NodePurged(event) if !event.keeps_tombstone => {
+                self.nodes.remove(event.node, at.index);
+                self.cluster.collected = at.index;
+            }
+            // The node has applied these itself, above.
+            Event::NodeRegistered(_)
+            | Event::NodeDown(_)
+            | Event::NodeDisconnected(_)
+            | Event::NodeUp(_)
+            | Event::NodeVerdictLifted(_)
+            | Event::NodeLeft(_)
+            | Event::NodeJoined(_)
+            | Event::NodeRemoved(_)
+            | Event::NodeReadmitted(_)
+            | Event::NodePurged(_)
+            | Event::NodeEligibilityChanged(_)
+            | Event::NodeHealthChanged(_)
+            | Event::NodeMetaSet(_)
+            | Event::NodeMetaUnset(_)
+            | Event::NodeMetaReset(_)
+            | Event::NodeDrainStarted(_)
+            | Event::NodeDrainCompleted(_)
+            | Event::NodeDrainCanceled(_)
+            | Event::NodeDrainAbandoned(_) => {}
 
             Event::JobRegistered(event) => self.job_registered(event, at),
             Event::JobStopped(event) => self.job_stopped(event, at),
+            Event::JobVersionCollected(event) => self.forget_version(event.job_index, at),
+            Event::JobCollected(event) => self.forget_job(&JobKey::new(&event.namespace, &event.job), at),
+            Event::EvalCollected(event) => self.forget_eval(event.eval, at),
+            Event::AllocCollected(event) => self.forget_alloc(event.alloc, at),
 
             Event::EvalRequested(event) => {
                 self.open_eval(event.eval, JobKey::new(&event.namespace, &event.job), event.trigger, at);
@@ -73,6 +107,7 @@ impl State {
             | Event::AllocStopRequested(_)
             | Event::AllocEnded(_)
             | Event::AllocLost(_)
+            | Event::AllocUnknown(_)
             | Event::AllocFound(_)
             | Event::AllocRescheduleDelayed(_)
             | Event::AllocRescheduleDenied(_)
@@ -115,6 +150,29 @@ impl State {
         });
     }
 
+    fn forget_job(&mut self, key: &JobKey, at: Stamp) {
+        let Some(job) = self.indexes.jobs.get(key).cloned() else { return };
+        job.allocs.into_iter().for_each(|id| self.forget_alloc(id, at));
+        job.evals.into_iter().for_each(|id| self.forget_eval(id, at));
+        job.versions.into_iter().for_each(|job_index| self.forget_version(job_index, at));
+        self.indexes.jobs.remove(key);
+    }
+
+    fn forget_version(&mut self, job_index: Index, at: Stamp) {
+        self.versions.remove(job_index, at.index).inspect(|version| self.indexes.remove_version(version));
+        self.cluster.collected = at.index;
+    }
+
+    fn forget_eval(&mut self, id: EvalId, at: Stamp) {
+        self.evals.remove(id, at.index).inspect(|eval| self.indexes.remove_eval(eval));
+        self.cluster.collected = at.index;
+    }
+
+    fn forget_alloc(&mut self, id: AllocId, at: Stamp) {
+        self.allocs.remove(id, at.index).inspect(|alloc| self.indexes.remove_alloc(alloc));
+        self.cluster.collected = at.index;
+    }
+
     fn add_version(&mut self, version: JobVersion) {
         let job_index = version.job_index;
         self.indexes.add_version(&version);
@@ -151,7 +209,10 @@ impl State {
         self.indexes.refresh_alloc(&alloc, alloc.job_index);
         self.allocs.insert(alloc.id, alloc, at.index);
         if let Some(forerunner) = event.replaces {
-            self.edit_alloc(forerunner, at, |forerunner| forerunner.replaced_by = Some(event.alloc));
+            self.edit_alloc(forerunner, at, |forerunner| {
+                forerunner.replaced_by = Some(event.alloc);
+                forerunner.note_vacancy(at);
+            });
         }
     }
 

@@ -6,7 +6,8 @@ use drayman_events::{
     Actor, AllocId, Command, DriverHealth, Ending, EvalId, Job, Logged, NodeId, NodeProfile, Origin, PortRange,
     Refused, Resources, Role, Sender, Span, TaskChange, Timestamp,
     job::{
-        DelayFunction, Driver, Group, JobKind, LogPolicy, RawExec, ReschedulePolicy, RestartMode, RestartPolicy, Task,
+        DelayFunction, Driver, Group, JobKind, LogPolicy, MigratePolicy, RawExec, ReschedulePolicy, RestartMode,
+        RestartPolicy, Task,
     },
     record::Entry,
 };
@@ -49,6 +50,8 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> Job {
         constraints: Vec::new(),
         restart,
         reschedule: (!kind.runs_on_every_node()).then_some(reschedule),
+        migrate: (kind == JobKind::Service).then(MigratePolicy::default),
+        disconnect: None,
         disk_mb: 300,
         ports: Vec::new(),
         shutdown_delay: Span::ZERO,
@@ -103,7 +106,7 @@ impl Default for MemoryLog {
     fn default() -> Self {
         let now = Timestamp::from_unix_nanos(1_800_000_000_000_000_000);
         let mut log = Self { state: State::new(Scope::Everything), entries: Vec::new(), now, ids: 0 };
-        for role in [Role::Recorder, Role::Scheduler, Role::Heartbeater] {
+        for role in [Role::Recorder, Role::Scheduler, Role::Heartbeater, Role::Gc] {
             log.must(Actor::Service(role, log.state.epoch(role).next()), Command::ClaimEpoch);
         }
         log
@@ -145,8 +148,8 @@ impl MemoryLog {
     }
 
     pub fn mark_down(&mut self, node: NodeId) {
-        let ready_index = self.state.nodes().get(node).expect("a known node").liveness_changed.index;
-        let command = Command::MarkNodeDown { node, ready_index, reason: "silent".to_owned() };
+        let since = self.state.nodes().get(node).expect("a known node").liveness_changed.index;
+        let command = Command::MarkNodeDown { node, since, reason: "silent".to_owned() };
         self.must(self.holder(Role::Heartbeater), command);
     }
 

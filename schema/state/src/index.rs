@@ -63,16 +63,41 @@ impl Indexes {
         set(&mut job.open_evals, (eval.created.index, eval.id), eval.status.is_open());
     }
 
+    pub fn remove_version(&mut self, version: &JobVersion) {
+        self.job(&version.spec.key()).versions.remove(&version.job_index);
+    }
+
+    pub fn remove_eval(&mut self, eval: &Eval) {
+        let job = self.job(&eval.job);
+        job.evals.remove(&eval.id);
+        job.open_evals.remove(&(eval.created.index, eval.id));
+    }
+
+    pub fn remove_alloc(&mut self, alloc: &Alloc) {
+        self.set_alloc(alloc, alloc.job_index, false);
+        if self.nodes.get(&alloc.node).is_some_and(|node| node.allocs.is_empty()) {
+            self.nodes.remove(&alloc.node);
+        }
+    }
+
     /// Call after a change to `alloc`, with the job version that it had before.
     pub fn refresh_alloc(&mut self, alloc: &Alloc, earlier_job_index: Index) {
-        let live = !alloc.has_ended();
+        self.set_alloc(alloc, earlier_job_index, true);
+    }
+
+    fn set_alloc(&mut self, alloc: &Alloc, earlier_job_index: Index, exists: bool) {
+        let live = exists && !alloc.has_ended();
         let job = self.job(&alloc.job);
-        job.allocs.insert(alloc.id);
-        set(&mut job.present_allocs, alloc.id, live || alloc.replaced_by.is_none());
-        set(&mut job.filled_slots, (alloc.group.clone(), alloc.slot, alloc.node, alloc.id), alloc.fills_slot());
+        set(&mut job.allocs, alloc.id, exists);
+        set(&mut job.present_allocs, alloc.id, live || (exists && alloc.replaced_by.is_none()));
+        set(
+            &mut job.filled_slots,
+            (alloc.group.clone(), alloc.slot, alloc.node, alloc.id),
+            exists && alloc.fills_slot(),
+        );
 
         let node = self.nodes.entry(alloc.node).or_default();
-        node.allocs.insert(alloc.id);
+        set(&mut node.allocs, alloc.id, exists);
         let was_live = node.live_allocs.remove(&(earlier_job_index, alloc.id));
         set(&mut node.live_allocs, (alloc.job_index, alloc.id), live);
         if live != was_live {

@@ -16,10 +16,14 @@ pub enum Violation {
     PlacedOnClosedNode(AllocId),
     #[error("allocations {0} and {1} fill the same slot")]
     SlotShared(AllocId, AllocId),
-    #[error("allocation {0} names a node or job version that does not exist")]
+    #[error("allocation {0} names a job version that does not exist")]
     Dangling(AllocId),
     #[error("job {0:?} has more than one blocked evaluation")]
     BlockedTwice(JobKey),
+    #[error("node {0} keeps a null for {1:?}, which is not one of its static keys")]
+    NullLeaked(NodeId, String),
+    #[error("node {0} is draining although it is out of reach")]
+    DrainOutOfReach(NodeId),
     #[error("the derived look-ups disagree with the entities")]
     IndexesAdrift,
 }
@@ -40,6 +44,15 @@ impl State {
 
     fn check_nodes(&self) -> Result<(), Violation> {
         for node in self.nodes.values() {
+            let leaked = |(key, value): &(&String, &Option<String>)| {
+                value.is_none() && !node.profile.static_meta.contains_key(*key)
+            };
+            if let Some((key, _)) = node.dynamic_meta.iter().find(leaked) {
+                return Err(Violation::NullLeaked(node.id, key.clone()));
+            }
+            if node.drain.is_some() && !node.is_ready() {
+                return Err(Violation::DrainOutOfReach(node.id));
+            }
             let (mut used, mut ports, mut given_since_profile) = (Resources::default(), BTreeSet::new(), false);
             for alloc in self.live_allocs_on(node.id) {
                 used = used + alloc.resources;
@@ -47,7 +60,7 @@ impl State {
                 if let Some(shared) = alloc.ports.iter().find(|assigned| !ports.insert(assigned.port)) {
                     return Err(Violation::PortShared(node.id, shared.port));
                 }
-                if !node.is_ready() && alloc.created.index > node.liveness_changed.index {
+                if node.closed_since.is_some_and(|since| alloc.created.index > since) {
                     return Err(Violation::PlacedOnClosedNode(alloc.id));
                 }
             }
@@ -62,9 +75,7 @@ impl State {
     fn check_slots(&self) -> Result<(), Violation> {
         let mut filled = BTreeMap::new();
         for alloc in self.allocs.values() {
-            let (Some(version), Some(_)) = (self.versions.get(alloc.job_index), self.nodes.get(alloc.node)) else {
-                return Err(Violation::Dangling(alloc.id));
-            };
+            let version = self.versions.get(alloc.job_index).ok_or(Violation::Dangling(alloc.id))?;
             let node = version.spec.kind.runs_on_every_node().then_some(alloc.node);
             if alloc.fills_slot()
                 && let Some(other) = filled.insert((&alloc.job, &alloc.group, alloc.slot, node), alloc.id)

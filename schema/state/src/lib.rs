@@ -6,27 +6,34 @@
 
 mod alloc;
 mod decide;
+mod drain;
 mod entity;
 mod eval;
 mod evolve;
 #[cfg(any(test, feature = "fixtures"))]
 pub mod fixtures;
+mod garbage;
 mod index;
 mod invariants;
 mod job;
 mod node;
 mod receipt;
+mod roster;
 pub mod slice;
 mod state;
+pub mod suitability;
 mod table;
 
-pub use alloc::{Alloc, AllocStatus, FollowUp, Phase, Stop, TaskState};
+pub use alloc::{Alloc, AllocStatus, FollowUp, Phase, Stop, TaskState, Verdict};
+pub use decide::meta::{MAX_DYNAMIC_BYTES, MAX_DYNAMIC_KEYS, MAX_KEY_BYTES, MAX_VALUE_BYTES};
+pub use drain::{Drain, DrainEnding, DrainWait, Health, PastDrain};
 pub use entity::{Change, Entity};
 pub use eval::{Eval, EvalStatus};
 pub use index::Usage;
 pub use invariants::Violation;
 pub use job::{JobStatus, JobVersion, Stopped};
-pub use node::{Liveness, Node};
+pub use node::{Liveness, Membership, Node, Removal};
+pub use roster::{HeldRoster, Roster};
 pub use state::{Cluster, Scope, State};
 pub use table::{Stamp, Table};
 

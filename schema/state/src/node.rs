@@ -1,16 +1,32 @@
+//! A node has independent properties: membership, liveness, and whether it may be given work.
+
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use drayman_events::{Event, Filter, Index, Logged, NodeId, NodeProfile, event::NodeRegistered};
+use drayman_events::{Actor, Departure, Event, Filter, Index, Logged, NodeId, NodeProfile, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::Stamp;
+use crate::{Drain, DrainEnding, PastDrain, Stamp};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
     pub id: NodeId,
     pub profile: Arc<NodeProfile>,
+    /// Set at run time. `None` hides a static key.
+    pub dynamic_meta: BTreeMap<String, Option<String>>,
+    /// Read these two through [`Node::membership`].
+    pub removal: Option<Removal>,
+    pub departure: Option<Departure>,
     pub liveness: Liveness,
+    /// When it last came within reach or went out of it.
     pub liveness_changed: Stamp,
+    /// The operator's word alone. It outlasts every absence.
+    pub eligible: bool,
+    /// Why its own health command fails, if it does.
+    pub health_problem: Option<String>,
+    pub drain: Option<Drain>,
+    pub last_drain: Option<PastDrain>,
+    /// Since when it has been closed to work, if it is.
+    pub closed_since: Option<Index>,
     pub profile_index: Index,
     /// The last event about this node or any of its allocations.
     pub slice_index: Index,
@@ -22,16 +38,49 @@ pub struct Node {
 #[serde(rename_all = "snake_case")]
 pub enum Liveness {
     Ready,
-    Down { reason: String },
+    /// Silent, with work that asks to be waited for.
+    Disconnected {
+        reason: String,
+        until: Timestamp,
+    },
+    /// `held` by an outside verdict, whatever its heartbeats say.
+    Down {
+        reason: String,
+        held: bool,
+    },
+}
+
+/// The tombstone.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Removal {
+    pub by: Actor,
+    pub at: Stamp,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Membership<'a> {
+    Member,
+    Left(Departure),
+    Removed(&'a Removal),
 }
 
 impl Node {
-    pub(crate) fn registered(event: &NodeRegistered, at: Stamp) -> Self {
+    /// A ready, eligible member.
+    pub fn new(id: NodeId, profile: Arc<NodeProfile>, at: Stamp) -> Self {
         Self {
-            id: event.node,
-            profile: Arc::clone(&event.profile.0),
+            id,
+            profile,
+            dynamic_meta: BTreeMap::new(),
+            removal: None,
+            departure: None,
             liveness: Liveness::Ready,
             liveness_changed: at,
+            eligible: true,
+            health_problem: None,
+            drain: None,
+            last_drain: None,
+            closed_since: None,
             profile_index: at.index,
             slice_index: at.index,
             created: at,
@@ -47,33 +96,96 @@ impl Node {
             Event::NodeRegistered(event) => {
                 (self.profile, self.profile_index) = (Arc::clone(&event.profile.0), at.index)
             }
+            Event::NodeMetaSet(event) => _ = self.dynamic_meta.insert(event.key.clone(), Some(event.value.clone())),
+            Event::NodeMetaUnset(event) if event.hides_static => _ = self.dynamic_meta.insert(event.key.clone(), None),
+            Event::NodeMetaUnset(event) => _ = self.dynamic_meta.remove(&event.key),
+            Event::NodeMetaReset(event) => _ = self.dynamic_meta.remove(&event.key),
+
             Event::NodeDown(event) => {
-                (self.liveness, self.liveness_changed) = (Liveness::Down { reason: event.reason.clone() }, at);
+                self.set_liveness(Liveness::Down { reason: event.reason.clone(), held: event.held }, at)
             }
-            Event::NodeUp(_) => (self.liveness, self.liveness_changed) = (Liveness::Ready, at),
+            Event::NodeDisconnected(event) => {
+                self.set_liveness(Liveness::Disconnected { reason: event.reason.clone(), until: event.until }, at);
+            }
+            Event::NodeUp(_) => self.set_liveness(Liveness::Ready, at),
+            Event::NodeVerdictLifted(_) => {
+                if let Liveness::Down { held, .. } = &mut self.liveness {
+                    *held = false;
+                }
+            }
+
+            Event::NodeLeft(event) => (self.departure, self.liveness_changed) = (Some(event.why), at),
+            Event::NodeJoined(_) => (self.departure, self.liveness_changed) = (None, at),
+            Event::NodeRemoved(event) => {
+                self.removal = Some(Removal { by: logged.actor.clone(), at, reason: event.reason.clone() })
+            }
+            Event::NodeReadmitted(_) => self.removal = None,
+            // Only a tombstone gets this far.
+            Event::NodePurged(_) => (self.dynamic_meta, self.eligible, self.last_drain) = (BTreeMap::new(), true, None),
+
+            Event::NodeEligibilityChanged(event) => self.eligible = event.eligible,
+            Event::NodeHealthChanged(event) => self.health_problem = event.problem.clone(),
+            Event::NodeDrainStarted(event) => self.drain = Some(Drain::started(event, &logged.actor, at)),
+            Event::NodeDrainCompleted(_) => self.end_drain(DrainEnding::Completed, at),
+            Event::NodeDrainCanceled(_) => self.end_drain(DrainEnding::Canceled, at),
+            Event::NodeDrainAbandoned(_) => self.end_drain(DrainEnding::Abandoned, at),
             _ => return,
         }
+        self.closed_since = self.closed_to_work().map(|_| self.closed_since.unwrap_or(at.index));
         self.modified = at;
     }
 
+    fn set_liveness(&mut self, liveness: Liveness, at: Stamp) {
+        (self.liveness, self.liveness_changed) = (liveness, at);
+    }
+
+    fn end_drain(&mut self, ending: DrainEnding, ended: Stamp) {
+        self.last_drain = self.drain.take().map(|drain| PastDrain { drain, ending, ended });
+    }
+
+    pub fn membership(&self) -> Membership<'_> {
+        match (&self.removal, self.departure) {
+            (Some(removal), _) => Membership::Removed(removal),
+            (None, Some(why)) => Membership::Left(why),
+            (None, None) => Membership::Member,
+        }
+    }
+
+    /// Whether its agent can be counted on to do as it is told, and to report.
     pub fn is_ready(&self) -> bool {
-        self.liveness == Liveness::Ready
+        self.liveness == Liveness::Ready && self.departure.is_none()
+    }
+
+    pub fn is_held_down(&self) -> bool {
+        matches!(self.liveness, Liveness::Down { held: true, .. })
     }
 
     /// Why the node may be given no new work at all, if that is so.
     pub fn closed_to_work(&self) -> Option<Filter> {
-        (!self.is_ready()).then_some(Filter::NodeDown)
+        match self.membership() {
+            Membership::Removed(_) => Some(Filter::NodeRemoved),
+            Membership::Left(_) => Some(Filter::NodeLeft),
+            Membership::Member if !self.is_ready() => Some(Filter::NodeDown),
+            Membership::Member if self.drain.is_some() => Some(Filter::Draining),
+            Membership::Member if !self.eligible => Some(Filter::Ineligible),
+            Membership::Member => self.health_problem.as_ref().map(|_| Filter::Unhealthy),
+        }
     }
 
     /// The metadata in force.
     pub fn meta(&self) -> BTreeMap<&str, &str> {
-        self.profile.static_meta.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect()
+        let keys = self.profile.static_meta.keys().chain(self.dynamic_meta.keys());
+        keys.filter_map(|key| Some((key.as_str(), self.meta_value(key)?))).collect()
+    }
+
+    fn meta_value(&self, key: &str) -> Option<&str> {
+        self.dynamic_meta.get(key).map_or_else(|| self.profile.static_meta.get(key), Option::as_ref).map(String::as_str)
     }
 
     /// The value of a `node.*`, `attr.*` or `meta.*` name, as written between `${` and `}`.
     pub fn property(&self, name: &str) -> Option<Cow<'_, str>> {
         match name.strip_prefix("meta.") {
-            Some(key) => self.profile.static_meta.get(key).map(Cow::from),
+            Some(key) => self.meta_value(key).map(Cow::from),
             None => self.profile.property(self.id, name),
         }
     }

@@ -73,10 +73,17 @@ impl State {
 impl Slice {
     /// Applies what is new in `feed`, and returns those events.
     pub fn follow(&mut self, feed: Feed) -> Result<Vec<Logged>, Gap> {
-        if feed.previous.incarnation != self.head.incarnation || feed.previous.index > self.head.index {
+        let known = self.head.index;
+        // A node that the state does not hold has no chain of events, though a purged one may still have allocations.
+        let unchained = |item: &FeedItem| {
+            item.logged.index > known && (self.node.is_none() || matches!(item.logged.event, Event::NodePurged(_)))
+        };
+        if feed.previous.incarnation != self.head.incarnation
+            || feed.previous.index > known
+            || feed.items.iter().any(unchained)
+        {
             return Err(Gap);
         }
-        let known = self.head.index;
         let news = feed.items.into_iter().filter(|item| item.logged.index > known);
         Ok(news.map(|item| self.evolve(item)).collect())
     }
@@ -85,18 +92,15 @@ impl Slice {
         let at = Stamp::from(&logged);
         self.head.index = at.index;
         self.versions.extend(version.map(|version| (version.job_index, version)));
-        match (&mut self.node, &logged.event) {
-            (Some(node), _) => Arc::make_mut(node).evolve(&logged),
-            (None, Event::NodeRegistered(event)) => self.node = Some(Node::registered(event, at).into()),
-            (None, _) => {}
-        }
+        self.node.iter_mut().for_each(|node| Arc::make_mut(node).evolve(&logged));
         if let Event::AllocPlaced(event) = &logged.event {
             self.allocs.insert(event.alloc, Alloc::placed(event, at, None).into());
         } else if let Some(alloc) = logged.event.about().alloc.and_then(|id| self.allocs.get_mut(&id)) {
             let (id, earlier) = (alloc.id, alloc.job_index);
             Arc::make_mut(alloc).evolve(&logged, false);
-            let keeps_version = alloc.job_index == earlier && !alloc.has_ended();
-            if alloc.has_ended() {
+            let is_gone = alloc.has_ended() || matches!(logged.event, Event::AllocCollected(_));
+            let keeps_version = alloc.job_index == earlier && !is_gone;
+            if is_gone {
                 self.allocs.remove(&id);
             }
             if !keeps_version && self.allocs.values().all(|alloc| alloc.job_index != earlier) {

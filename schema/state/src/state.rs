@@ -1,12 +1,19 @@
 //! The state and the questions that it answers.
 
-use std::{collections::BTreeMap, ops::RangeBounds, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    ops::RangeBounds,
+    sync::{Arc, LazyLock},
+};
 
-use drayman_events::{AllocId, Ending, Epoch, EvalId, GroupName, Index, JobKey, NodeId, Role, Sender, Timestamp};
+use drayman_events::{
+    AllocId, Brake, Ending, Epoch, EvalId, GroupName, Index, JobKey, NodeId, Role, Sender, StopReason, Timestamp,
+    job::{Group, JobKind},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Alloc, AllocStatus, Eval, EvalStatus, FollowUp, JobStatus, JobVersion, Node, Table, Usage,
+    Alloc, AllocStatus, Eval, EvalStatus, FollowUp, JobStatus, JobVersion, Node, Roster, Stamp, Table, Usage,
     index::{Indexes, OfJob},
     receipt::Receipt,
 };
@@ -31,6 +38,10 @@ pub struct Cluster {
     pub time: Timestamp,
     pub format_level: u32,
     pub epochs: BTreeMap<Role, Epoch>,
+    /// Set while verdicts on silent nodes are held back.
+    pub brake: Option<(Brake, Stamp)>,
+    /// The last event that made the state forget something. No list is older than this.
+    pub collected: Index,
 }
 
 #[derive(Debug, Clone)]
@@ -41,6 +52,8 @@ pub struct State {
     pub(crate) versions: Table<Index, JobVersion>,
     pub(crate) evals: Table<EvalId, Eval>,
     pub(crate) allocs: Table<AllocId, Alloc>,
+    /// One row, so that a checkpoint writes it only when it changes.
+    pub(crate) roster: Table<(), Roster>,
     pub(crate) receipts: Table<Sender, Receipt>,
     pub(crate) indexes: Indexes,
 }
@@ -54,6 +67,7 @@ impl State {
             versions: Table::default(),
             evals: Table::default(),
             allocs: Table::default(),
+            roster: Table::default(),
             receipts: Table::default(),
             indexes: Indexes::default(),
         }
@@ -74,6 +88,16 @@ impl State {
     /// Zero if nobody has held the role yet.
     pub fn epoch(&self, role: Role) -> Epoch {
         self.cluster.epochs.get(&role).copied().unwrap_or_default()
+    }
+
+    pub fn roster(&self) -> &Roster {
+        static NONE: LazyLock<Roster> = LazyLock::new(Roster::default);
+        self.roster.get(()).map_or(&NONE, Arc::as_ref)
+    }
+
+    /// The group as the allocation's own version of its job has it.
+    pub fn group_of(&self, alloc: &Alloc) -> Option<&Group> {
+        self.versions.get(alloc.job_index)?.spec.group(&alloc.group)
     }
 
     pub fn nodes(&self) -> &Table<NodeId, Node> {
@@ -181,14 +205,16 @@ impl State {
 
     pub fn job_status(&self, job: &JobVersion) -> JobStatus {
         let key = job.spec.key();
-        let mut due = self.open_evals(&key).next().is_some() || job.spec.kind == drayman_events::job::JobKind::System;
+        let mut due = self.open_evals(&key).next().is_some() || job.spec.kind == JobKind::System;
         for alloc in self.present_allocs_of(&key) {
             let awaits_successor = alloc.replaced_by.is_none()
-                && alloc.stop.is_none()
+                && alloc.stop.is_none_or(|stop| stop.reason == StopReason::Drain)
                 && alloc.job_index == job.job_index
-                && alloc.follow_up != Some(FollowUp::Never);
+                && alloc.follow_up != Some(FollowUp::Never)
+                && (!job.spec.kind.runs_on_every_node()
+                    || self.nodes.get(alloc.node).is_some_and(|node| node.removal.is_none()));
             match alloc.status() {
-                AllocStatus::Pending | AllocStatus::Running => return JobStatus::Running,
+                AllocStatus::Pending | AllocStatus::Running | AllocStatus::Unknown => return JobStatus::Running,
                 AllocStatus::Ended(Ending::Succeeded) => {}
                 AllocStatus::Ended(Ending::Failed | Ending::Stopped) | AllocStatus::Lost => due |= awaits_successor,
             }

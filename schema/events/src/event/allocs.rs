@@ -31,13 +31,18 @@ super::fields! {
     /// A verdict about silence: its node is down, so nobody knows whether it runs.
     AllocLost { group: GroupName, slot: u32 }
 
-    /// Its node came back before anything had replaced it, so the verdict is withdrawn.
+    /// A milder verdict: its node is away, and is waited for until then, or without end.
+    AllocUnknown { until: Option<Timestamp> }
+
+    /// It fills its slot again. Any verdict is withdrawn, and any replacement is not one after all.
     AllocFound {}
+
+    AllocCollected {}
 
     /// It failed, and will be replaced at this time.
     AllocRescheduleDelayed { until: Timestamp }
 
-    /// It failed, and its job allows no further attempt.
+    /// It failed or was cut short, and its job allows no further attempt.
     AllocRescheduleDenied {}
 
     TaskStarted { task: TaskName, at: Timestamp }

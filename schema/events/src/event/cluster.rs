@@ -1,4 +1,4 @@
-use crate::{Epoch, Role};
+use crate::{Epoch, Role, Span};
 
 super::fields! {
     {}
@@ -8,4 +8,25 @@ super::fields! {
 
     /// A process took over a role. Commands under older epochs are refused.
     EpochClaimed { role: Role, epoch: Epoch }
+
+    /// Most of the fleet fell silent at once, so no node is marked down for now.
+    BrakeEngaged { silent: u32, nodes: u32 }
+
+    BrakeReleased {}
+
+    /// Membership follows this source, whose list has changed. Any held result is void.
+    DiscoveryChanged { source: String, added: Vec<String>, dropped: Vec<String>, drain_deadline: Span }
+
+    /// The source gave a list that would drop most members, and it was not applied.
+    DiscoveryHeld {
+        source: String,
+        added: Vec<String>,
+        dropped: Vec<String>,
+        drain_deadline: Span,
+        would_leave: u32,
+        members: u32,
+    }
+
+    /// Agents register themselves again.
+    DiscoveryStopped {}
 }

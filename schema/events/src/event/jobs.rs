@@ -1,4 +1,4 @@
-use crate::{Document, EvalId, Job, JobId, Namespace, Shortfall, Trigger, job::Submission};
+use crate::{Document, EvalId, Index, Job, JobId, Namespace, Shortfall, Trigger, job::Submission};
 
 super::fields! {
     { namespace: Namespace, job: JobId }
@@ -28,4 +28,11 @@ super::fields! {
 
     /// A blocked evaluation has nothing left to wait for.
     EvalCanceled { eval: EvalId }
+
+    EvalCollected { eval: EvalId }
+
+    JobVersionCollected { job_index: Index }
+
+    /// A finished job is forgotten, with all its versions, evaluations and allocations.
+    JobCollected {}
 }

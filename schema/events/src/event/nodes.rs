@@ -1,4 +1,6 @@
-use crate::{Document, NodeId, NodeProfile};
+use std::collections::BTreeMap;
+
+use crate::{Departure, Document, DrainPurpose, NodeId, NodeProfile, Span, Timestamp};
 
 super::fields! {
     { node: NodeId }
@@ -6,9 +8,76 @@ super::fields! {
     /// An agent introduced its node, or a change in it.
     NodeRegistered { profile: Document<NodeProfile> }
 
-    /// A verdict: the node is taken for dead.
-    NodeDown { name: String, reason: String }
+    NodeMetaSet { key: String, value: String }
 
-    /// A node that was down is heard again.
-    NodeUp { name: String }
+    NodeMetaUnset {
+        key: String,
+        /// A null stays, to hide the key's static value. Otherwise nothing of the key is left.
+        hides_static: bool,
+    }
+
+    /// The key's override is gone, be it a value or a null.
+    NodeMetaReset { key: String }
+}
+
+// These name their node, so that they still make sense when it has been forgotten.
+super::fields! {
+    { node: NodeId, name: String }
+
+    /// A verdict: the node is taken for dead.
+    NodeDown {
+        reason: String,
+        /// It came from outside, and stands whatever the node says until it is lifted.
+        held: bool,
+    }
+
+    /// The node is silent, and runs work that asks to be waited for.
+    NodeDisconnected { reason: String, until: Timestamp }
+
+    /// A silent node is heard again, and has reported all that happened meanwhile.
+    NodeUp {}
+
+    /// The outside verdict no longer stands. The node is up at its next heartbeat.
+    NodeVerdictLifted {}
+
+    NodeLeft { why: Departure }
+
+    /// A node that had left is a member again.
+    NodeJoined {}
+
+    /// The node stays out until it is readmitted.
+    NodeRemoved { reason: String }
+
+    NodeReadmitted {}
+
+    /// The node is forgotten, and may register afresh.
+    NodePurged {
+        reason: String,
+        /// It had been removed, and that alone is remembered.
+        keeps_tombstone: bool,
+    }
+
+    NodeEligibilityChanged { eligible: bool }
+
+    /// What the node's own health command says. `None` is healthy.
+    NodeHealthChanged { problem: Option<String> }
+
+    /// It takes the place of any drain that is under way.
+    NodeDrainStarted {
+        purpose: DrainPurpose,
+        deadline: Option<Span>,
+        deadline_at: Option<Timestamp>,
+        ignore_system: bool,
+        start_first: bool,
+        reason: String,
+        meta: BTreeMap<String, String>,
+    }
+
+    /// The node has reported the end of all the work that had to go.
+    NodeDrainCompleted {}
+
+    NodeDrainCanceled {}
+
+    /// The node went away first, so nobody knows that its work has ended.
+    NodeDrainAbandoned { reason: String }
 }

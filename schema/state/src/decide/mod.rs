@@ -1,13 +1,38 @@
 //! Checks a command against the state, and says which events follow from it.
 
+/// Builds an event about a node from its ID and name.
+macro_rules! of_node {
+    ($node:expr, $event:ident { $($fields:tt)* }) => {
+        drayman_events::event::$event { node: $node.id, name: $node.profile.name.clone(), $($fields)* }
+    };
+}
+
+/// Builds an event about an allocation from its own fields.
+macro_rules! of_alloc {
+    ($alloc:expr, $event:ident { $($fields:tt)* }) => {
+        drayman_events::event::$event {
+            alloc: $alloc.id,
+            node: $alloc.node,
+            namespace: $alloc.job.namespace.clone(),
+            job: $alloc.job.id.clone(),
+            $($fields)*
+        }
+    };
+}
+
+mod discovery;
+mod drains;
+mod garbage;
 mod jobs;
-mod nodes;
+mod liveness;
+mod membership;
+pub(crate) mod meta;
 mod plan;
 mod refusal;
 mod reports;
 
 use drayman_events::{
-    Actor, Cause, Command, Epoch, Event, Index, Logged, Origin, Role, Timestamp,
+    Actor, Cause, Command, Epoch, Event, Index, Logged, NodeId, Origin, Role, Timestamp,
     event::{EpochClaimed, FORMAT_LEVEL, FormatLevelRaised},
     record::Entry,
 };
@@ -17,6 +42,7 @@ use crate::State;
 
 /// The events of one command so far, each with the event that it answers.
 struct Decision {
+    now: Timestamp,
     last: Index,
     events: Vec<(Option<Index>, Event)>,
 }
@@ -42,7 +68,7 @@ impl Decision {
 impl State {
     /// What becomes of `command`: its events, or a refusal. Needs [`crate::Scope::Work`] or more.
     pub fn decide(&self, actor: Actor, origin: Origin, command: Command, now: Timestamp) -> Entry {
-        let mut decision = Decision { last: self.index(), events: Vec::new() };
+        let mut decision = Decision { now, last: self.index(), events: Vec::new() };
         let outcome = self.dispatch(&actor, command, &mut decision).and_then(|()| self.check_format_level(&decision));
         if let Err(refusal) = outcome {
             return Entry { time: now, actor, origin, refused: Some(refusal.into()), events: Vec::new() };
@@ -66,25 +92,64 @@ impl State {
                 Err(Refusal::StaleEpoch(*role, self.epoch(*role)))
             }
             (Service(Role::Scheduler, _), Plan(plan)) => plan::decide(self, plan, out),
-            (Service(Role::Heartbeater, _), MarkNodeDown { node, ready_index, reason }) => {
-                nodes::mark_down(self, node, ready_index, reason, out)
+            (Service(Role::Scheduler, _), CompleteDrain { node, started }) => {
+                drains::complete(self, self.node(node)?, started, out)
             }
-            (Service(Role::Heartbeater, _), MarkNodeUp { node }) => nodes::mark_up(self, node, out),
-            (Operator(_), RegisterJob { spec, submission, eval, expect }) => {
-                jobs::register(self, spec, submission, eval, expect, out)
-            }
-            (Operator(_), StopJob { job, eval, purge, skip_shutdown_delay }) => {
-                jobs::stop(self, job, eval, purge, skip_shutdown_delay, out)
-            }
-            (Node(node), RegisterNode { profile }) => nodes::register(self, *node, profile, out),
-            (Node(node), ReportTask { alloc, task, at, change }) => {
-                reports::task(self, *node, alloc, task, at, change, out)
-            }
-            (Node(node), ReportAllocEnded { alloc, at, ending }) => {
-                reports::alloc_ended(self, *node, alloc, at, ending, out)
-            }
+            (Service(Role::Heartbeater, _), command) => self.for_heartbeater(actor, command, out),
+            (Service(Role::Gc, _), Collect(item)) => garbage::collect(self, item, out),
+            (Operator(_), command) => self.for_operator(actor, command, out),
+            (Node(node), command) => self.for_agent(*node, command, out),
             _ => Err(Refusal::NotAllowed(actor.clone())),
         }
+    }
+
+    fn for_heartbeater(&self, actor: &Actor, command: Command, out: &mut Decision) -> Result<(), Refusal> {
+        use Command::*;
+        match command {
+            MarkNodeDown { node, since, reason } => liveness::mark_silent(self, self.node(node)?, since, reason, out),
+            MarkNodeUp { node } => liveness::mark_heard(self, self.node(node)?, out),
+            SetBrake(brake) => liveness::set_brake(self, brake, out),
+            SyncRoster { source, names, drain_deadline } => discovery::sync(self, source, &names, drain_deadline, out),
+            StopDiscovery => discovery::stop(self, out),
+            _ => Err(Refusal::NotAllowed(actor.clone())),
+        }
+    }
+
+    fn for_operator(&self, actor: &Actor, command: Command, out: &mut Decision) -> Result<(), Refusal> {
+        use Command::*;
+        match command {
+            RegisterJob { spec, submission, eval, expect } => jobs::register(self, spec, submission, eval, expect, out),
+            StopJob { job, eval, purge, skip_shutdown_delay } => {
+                jobs::stop(self, job, eval, purge, skip_shutdown_delay, out)
+            }
+            ApplyMeta { node, changes } => meta::apply(self.node(node)?, changes, out),
+            SetEligibility { node, eligible } => drains::set_eligibility(self.node(node)?, eligible, out),
+            StartDrain { node, spec } => drains::start_for_operator(self, self.node(node)?, spec, out),
+            CancelDrain { node, mark_eligible } => drains::cancel(self.node(node)?, mark_eligible, out),
+            RemoveNode { node, drain } => membership::remove(self, self.node(node)?, drain, out),
+            ReadmitNode { node } => membership::readmit(self, self.node(node)?, out),
+            PurgeNode { node } => membership::purge(self.node(node)?, "an operator asked", out),
+            JudgeNode { node, problem } => liveness::judge(self, self.node(node)?, problem, out),
+            AcceptRoster => discovery::accept(self, out),
+            _ => Err(Refusal::NotAllowed(actor.clone())),
+        }
+    }
+
+    fn for_agent(&self, node: NodeId, command: Command, out: &mut Decision) -> Result<(), Refusal> {
+        use Command::*;
+        match command {
+            RegisterNode { profile } => membership::register(self, node, profile, out),
+            DrainSelf(spec) => drains::start_for_shutdown(self, self.node(node)?, spec, out),
+            Leave => membership::leave(self, self.node(node)?, out),
+            ReportHealth { problem } => liveness::report_health(self.node(node)?, problem, out),
+            ReportTask { alloc, task, at, change } => reports::task(self, node, alloc, task, at, change, out),
+            ReportAllocEnded { alloc, at, ending } => reports::alloc_ended(self, node, alloc, at, ending, out),
+            _ => Err(Refusal::NotAllowed(Actor::Node(node))),
+        }
+    }
+
+    fn node(&self, id: NodeId) -> Result<&crate::Node, Refusal> {
+        self.nodes.get(id).map(AsRef::as_ref).ok_or(Refusal::NoSuchNode(id))
     }
 
     fn claim_epoch(&self, role: Role, epoch: Epoch, out: &mut Decision) -> Result<(), Refusal> {

@@ -4,28 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drayman_events::{
     AllocId, Conclusion, Dimension, Ending, EvalId, Filter, GroupName, Index, JobKey, NodeId, Placement, Plan, Step,
-    event::{
-        AllocFound, AllocLost, AllocPlaced, AllocRescheduleDelayed, AllocRescheduleDenied, AllocStopRequested,
-        AllocUpdated, EvalBlocked, EvalCanceled, EvalCompleted,
-    },
+    StopReason,
+    event::{AllocPlaced, EvalBlocked, EvalCanceled, EvalCompleted},
     job::Group,
 };
 
-use super::{Decision, Refusal, jobs::request_eval, nodes};
-use crate::{Alloc, JobVersion, State, Usage};
-
-/// Builds an event about `$alloc` from its own fields.
-macro_rules! about {
-    ($alloc:expr, $event:ident { $($fields:tt)* }) => {
-        $event {
-            alloc: $alloc.id,
-            node: $alloc.node,
-            namespace: $alloc.job.namespace.clone(),
-            job: $alloc.job.id.clone(),
-            $($fields)*
-        }
-    };
-}
+use super::{Decision, Refusal, jobs::request_eval};
+use crate::{Alloc, JobVersion, Membership, State, Usage, Verdict, suitability::Rules};
 
 pub(super) fn decide(state: &State, plan: Plan, out: &mut Decision) -> Result<(), Refusal> {
     let job = state.job(&plan.job).ok_or_else(|| Refusal::NoSuchJob(plan.job.id.clone()))?;
@@ -39,7 +24,17 @@ pub(super) fn decide(state: &State, plan: Plan, out: &mut Decision) -> Result<()
             (out.last, Some(plan.eval))
         }
     };
-    let mut check = Check { state, job, key: &plan.job, eval: plan.eval, cause, out, so_far: SoFar::default() };
+    let mut check = Check {
+        state,
+        job,
+        key: &plan.job,
+        eval: plan.eval,
+        cause,
+        seen: plan.seen,
+        rules: None,
+        out,
+        so_far: SoFar::default(),
+    };
     for step in plan.steps {
         check.step(step)?;
     }
@@ -52,6 +47,9 @@ struct Check<'a> {
     key: &'a JobKey,
     eval: EvalId,
     cause: Index,
+    seen: Index,
+    /// Compiled only if a node has changed since the plan was made.
+    rules: Option<Rules>,
     out: &'a mut Decision,
     so_far: SoFar,
 }
@@ -79,8 +77,17 @@ impl<'a> Check<'a> {
 
     fn failed_alloc(&self, id: AllocId) -> Result<&'a Alloc, Refusal> {
         let alloc = self.alloc(id)?;
-        require(alloc.ending() == Some(Ending::Failed) && alloc.replaced_by.is_none(), alloc, "awaits no replacement")?;
+        let unfinished = matches!(alloc.ending(), Some(Ending::Failed | Ending::Stopped));
+        require(unfinished && alloc.replaced_by.is_none(), alloc, "awaits no replacement")?;
         Ok(alloc)
+    }
+
+    /// With the event that took its node out of reach.
+    fn out_of_reach(&self, id: AllocId) -> Result<(&'a Alloc, Index), Refusal> {
+        let alloc = self.alloc(id)?;
+        let node = self.state.nodes.get(alloc.node);
+        require(!alloc.has_ended() && node.is_none_or(|node| !node.is_ready()), alloc, "is not silent")?;
+        Ok((alloc, node.map_or(self.cause, |node| node.liveness_changed.index)))
     }
 
     fn step(&mut self, step: Step) -> Result<(), Refusal> {
@@ -95,39 +102,52 @@ impl<'a> Check<'a> {
                     alloc,
                     "must be replaced",
                 )?;
-                self.out.because(self.cause, about!(alloc, AllocUpdated { job_index: self.job.job_index }));
+                self.out.because(self.cause, of_alloc!(alloc, AllocUpdated { job_index: self.job.job_index }));
             }
             Step::Stop(id, reason) => {
                 let alloc = self.alloc(id)?;
                 require(!alloc.has_ended() && alloc.stop.is_none(), alloc, "is already stopping")?;
+                let node = self.state.nodes.get(alloc.node).filter(|_| reason == StopReason::Drain);
+                let drain = node.and_then(|node| node.drain.as_ref());
+                require(
+                    node.is_none_or(|node| drain.is_some() || node.membership() != Membership::Member),
+                    alloc,
+                    "is not being drained",
+                )?;
                 let skip_shutdown_delay = self.job.stopped.is_some_and(|stopped| stopped.skip_shutdown_delay);
-                let index =
-                    self.out.because(self.cause, about!(alloc, AllocStopRequested { reason, skip_shutdown_delay }));
+                let index = self.out.because(
+                    drain.map_or(self.cause, |drain| drain.started.index),
+                    of_alloc!(alloc, AllocStopRequested { reason, skip_shutdown_delay }),
+                );
                 self.so_far.vacated.insert(id, index);
             }
             Step::MarkLost(id) => {
-                let alloc = self.alloc(id)?;
-                let node = nodes::find(self.state, alloc.node)?;
-                require(!alloc.has_ended() && alloc.lost.is_none() && !node.is_ready(), alloc, "is not newly silent")?;
-                let lost = about!(alloc, AllocLost { group: alloc.group.clone(), slot: alloc.slot });
-                self.so_far.vacated.insert(id, self.out.because(node.liveness_changed.index, lost));
+                let (alloc, cause) = self.out_of_reach(id)?;
+                require(alloc.verdict != Some(Verdict::Lost), alloc, "is already lost")?;
+                let lost = of_alloc!(alloc, AllocLost { group: alloc.group.clone(), slot: alloc.slot });
+                self.so_far.vacated.insert(id, self.out.because(cause, lost));
+            }
+            Step::MarkUnknown(id, until) => {
+                let (alloc, cause) = self.out_of_reach(id)?;
+                require(alloc.verdict.is_none(), alloc, "already has a verdict")?;
+                self.so_far.vacated.insert(id, self.out.because(cause, of_alloc!(alloc, AllocUnknown { until })));
             }
             Step::MarkFound(id) => {
                 let alloc = self.alloc(id)?;
-                let node = nodes::find(self.state, alloc.node)?;
-                require(!alloc.has_ended() && alloc.lost.is_some() && node.is_ready(), alloc, "has not come back")?;
-                if alloc.stop.is_none() && !self.so_far.vacated.contains_key(&id) {
-                    self.fill(&alloc.group, alloc.slot, alloc.node)?;
-                }
-                self.out.because(node.liveness_changed.index, about!(alloc, AllocFound {}));
+                let node = self.state.node(alloc.node)?;
+                let wanted = !alloc.has_ended() && alloc.stop.is_none() && !self.so_far.vacated.contains_key(&id);
+                require(wanted && !alloc.fills_slot() && node.is_ready(), alloc, "has not come back")?;
+                self.fill(&alloc.group, alloc.slot, alloc.node)?;
+                let cause = if alloc.verdict.is_some() { node.liveness_changed.index } else { self.cause };
+                self.out.because(cause, of_alloc!(alloc, AllocFound {}));
             }
             Step::DelayReschedule(id, until) => {
                 let alloc = self.failed_alloc(id)?;
-                self.out.because(self.cause, about!(alloc, AllocRescheduleDelayed { until }));
+                self.out.because(self.cause, of_alloc!(alloc, AllocRescheduleDelayed { until }));
             }
             Step::DenyReschedule(id) => {
                 let alloc = self.failed_alloc(id)?;
-                self.out.because(self.cause, about!(alloc, AllocRescheduleDenied {}));
+                self.out.because(self.cause, of_alloc!(alloc, AllocRescheduleDenied {}));
             }
         }
         Ok(())
@@ -146,6 +166,12 @@ impl<'a> Check<'a> {
             require(old.replaced_by.is_none() && self.so_far.replaced.insert(id), old, "is already replaced")?;
             let finished = old.job_index == self.job.job_index && old.ending() == Some(Ending::Succeeded);
             require(!(finished && self.job.spec.kind.runs_to_completion()), old, "has finished its work")?;
+            // Only a drain starts a replacement while the old copy is still wanted.
+            if old.fills_slot() && !self.so_far.vacated.contains_key(&id) {
+                let drain =
+                    self.state.node(old.node)?.drain.as_ref().ok_or(Refusal::AllocState(id, "is not being drained"))?;
+                self.so_far.vacated.insert(id, drain.started.index);
+            }
         }
         self.fill(&placement.group, placement.slot, placement.node)?;
         self.take_room(&placement, group)?;
@@ -171,9 +197,14 @@ impl<'a> Check<'a> {
     }
 
     fn take_room(&mut self, placement: &Placement, group: &Group) -> Result<(), Refusal> {
-        let node = nodes::find(self.state, placement.node)?;
+        let node = self.state.node(placement.node)?;
         let unfit = |filter| Refusal::NodeUnfit(node.id, filter);
         if let Some(filter) = node.closed_to_work() {
+            return Err(unfit(filter));
+        }
+        if node.modified.index > self.seen
+            && let Some(filter) = self.rules.get_or_insert_with(|| Rules::new(&self.job.spec)).objection(group, node)
+        {
             return Err(unfit(filter));
         }
         let (used, taken) = (self.state.usage(node.id), self.so_far.taken.entry(node.id).or_default());

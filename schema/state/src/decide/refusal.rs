@@ -1,5 +1,6 @@
 use drayman_events::{
-    Actor, AllocId, Epoch, EvalId, Filter, GroupName, Index, JobId, NodeId, RefusalKind, Refused, Role, TaskName,
+    Actor, AllocId, DrainPurpose, Epoch, EvalId, Filter, GroupName, Index, JobId, NodeId, RefusalKind, Refused, Role,
+    TaskName,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +35,30 @@ pub(super) enum Refusal {
     #[error("node {0} cannot take the allocation: {1}")]
     NodeUnfit(NodeId, Filter),
 
+    #[error("node {0} was removed; readmit it first")]
+    NodeRemoved(NodeId),
+    #[error("node {0} is draining, and cannot be made eligible; cancel the drain first")]
+    Draining(NodeId),
+    #[error("the drain of node {0} cannot be canceled, because {1}")]
+    DrainNotYours(NodeId, DrainPurpose),
+    #[error("the drain of node {0} has changed, or has work left")]
+    DrainUnfinished(NodeId),
+    #[error("no discovery result is being held")]
+    NothingHeld,
+    #[error("it is in use again, or is already gone")]
+    NotGarbage,
+
+    #[error("the update names no key")]
+    NoMeta,
+    #[error(
+        "{0:?} is not a metadata key: write identifiers joined by dots, each a letter or `_` and then letters, digits, `_` or `-`"
+    )]
+    BadMetaKey(String),
+    #[error("the value of {0:?} holds a NUL character")]
+    BadMetaValue(String),
+    #[error("that makes {count} {what}, and the limit is {limit}")]
+    MetaLimit { what: &'static str, count: usize, limit: usize },
+
     #[error("allocation {0} not found")]
     NoSuchAlloc(AllocId),
     #[error("allocation {0} belongs to another node or job")]
@@ -59,12 +84,25 @@ impl From<Refusal> for Refused {
             NotAllowed(_) | ForeignAlloc(_) => RefusalKind::Forbidden,
             StaleEpoch(..) => RefusalKind::Deposed,
             NoSuchJob(_) | NoSuchNode(_) | NoSuchAlloc(_) => RefusalKind::NotFound,
-            TooLarge { .. } | KindChanged(..) | NamelessNode | NoSuchSlot(..) | WrongPorts(_) | NoSuchTask(..) => {
-                RefusalKind::Invalid
-            }
+            TooLarge { .. }
+            | KindChanged(..)
+            | NamelessNode
+            | NoMeta
+            | BadMetaKey(_)
+            | BadMetaValue(_)
+            | MetaLimit { .. }
+            | NoSuchSlot(..)
+            | WrongPorts(_)
+            | NoSuchTask(..) => RefusalKind::Invalid,
             FormatLevel(..)
             | JobIndexMismatch { .. }
             | StalePlan
+            | NodeRemoved(_)
+            | Draining(_)
+            | DrainNotYours(..)
+            | DrainUnfinished(_)
+            | NothingHeld
+            | NotGarbage
             | EvalUnusable(_)
             | StaleVerdict(_)
             | NodeUnfit(..)

@@ -2,16 +2,16 @@
 
 use std::{borrow::Cow, cmp::Ordering};
 
+use crate::Node;
 use drayman_events::{
     job::{Constraint, Operator},
     version::{Dialect, Requirement},
 };
-use drayman_state::Node;
 use regex_lite::Regex;
 
 /// One side of a constraint.
 #[derive(Debug)]
-pub(crate) enum Operand {
+pub(super) enum Operand {
     Literal(String),
     Property(String),
 }
@@ -57,7 +57,7 @@ impl Pattern {
 }
 
 #[derive(Debug)]
-pub(crate) struct Test {
+pub(super) struct Test {
     /// As the job wrote it.
     pub text: String,
     left: Operand,
@@ -110,7 +110,7 @@ impl Test {
 }
 
 /// A constraint as it is recorded for each group that it holds up, so not at any length.
-pub(crate) fn shown(constraint: &Constraint) -> String {
+pub(super) fn shown(constraint: &Constraint) -> String {
     let text = constraint.to_string();
     text.char_indices().nth(200).map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
 }

@@ -1,17 +1,19 @@
 //! What a job asks of a node, apart from room.
 
+mod constraint;
+
 use std::{collections::BTreeMap, sync::Arc};
 
+use crate::Node;
 use drayman_events::{
     Filter, GroupName, Job,
     job::{ALL_POOLS, Constraint, Group, Operator},
 };
-use drayman_state::Node;
 
-use crate::constraint::{Operand, Test, shown};
+use self::constraint::{Operand, Test, shown};
 
 #[derive(Debug)]
-pub(crate) struct Rules {
+pub struct Rules {
     job: Arc<Job>,
     /// Each holds for one group, or for all.
     tests: Vec<(Option<GroupName>, Test)>,
@@ -86,7 +88,7 @@ fn glob_matches(pattern: &str, text: &str) -> bool {
 
 /// How many of a job's allocations have each value that its rules limit.
 #[derive(Debug, Clone)]
-pub(crate) struct Crowding<'a> {
+pub struct Crowding<'a> {
     rules: &'a Rules,
     counts: BTreeMap<(usize, String), u32>,
 }

@@ -1,0 +1,146 @@
+//! Eligibility, and the start and end of drains. The scheduler does the moving.
+
+use drayman_events::{Departure, DrainPurpose, DrainSpec, Index};
+
+use super::{Decision, Refusal, refusal::check_size};
+use crate::{Drain, Node, State};
+
+const MAX_NOTES_BYTES: usize = 8 * 1024;
+
+pub(super) fn set_eligibility(node: &Node, eligible: bool, out: &mut Decision) -> Result<(), Refusal> {
+    if eligible && node.removal.is_some() {
+        return Err(Refusal::NodeRemoved(node.id));
+    }
+    if eligible && node.drain.as_ref().is_some_and(|drain| drain.purpose == DrainPurpose::Operator) {
+        return Err(Refusal::Draining(node.id));
+    }
+    record_eligibility(node, eligible, out);
+    Ok(())
+}
+
+fn record_eligibility(node: &Node, eligible: bool, out: &mut Decision) {
+    if node.eligible != eligible {
+        out.record(of_node!(node, NodeEligibilityChanged { eligible }));
+    }
+}
+
+pub(super) fn check(spec: &DrainSpec) -> Result<(), Refusal> {
+    check_size("the reason and metadata", &(&spec.reason, &spec.meta), MAX_NOTES_BYTES)
+}
+
+/// Only an operator's drain leaves the node ineligible. The others close it through its membership.
+pub(super) fn start_for_operator(
+    state: &State,
+    node: &Node,
+    spec: DrainSpec,
+    out: &mut Decision,
+) -> Result<(), Refusal> {
+    check(&spec)?;
+    record_eligibility(node, node.eligible && node.removal.is_some(), out);
+    let started = start(node, DrainPurpose::Operator, spec.clone(), None, out);
+    if !node.is_ready() {
+        end_unattended(state, node, spec.ignore_system, started, out);
+    }
+    Ok(())
+}
+
+/// The agent asks again whenever it sees no drain, so a repeat records nothing.
+pub(super) fn start_for_shutdown(
+    state: &State,
+    node: &Node,
+    spec: DrainSpec,
+    out: &mut Decision,
+) -> Result<(), Refusal> {
+    check(&spec)?;
+    let due = spec.deadline.map(|deadline| out.now + deadline);
+    let covers = |drain: &Drain| {
+        drain.purpose >= DrainPurpose::Shutdown
+            && (due.is_none() || drain.deadline_at.is_some_and(|at| Some(at) <= due))
+    };
+    let has_nothing_to_do = node.removal.is_some() && state.live_allocs_on(node.id).next().is_none();
+    if node.is_ready() && !has_nothing_to_do && !node.drain.as_ref().is_some_and(covers) {
+        start(node, DrainPurpose::Shutdown, spec, None, out);
+    }
+    Ok(())
+}
+
+/// An operator's word replaces an earlier drain's terms. Anybody else's can only make them stricter.
+pub(super) fn start(
+    node: &Node,
+    mut purpose: DrainPurpose,
+    mut spec: DrainSpec,
+    cause: Option<Index>,
+    out: &mut Decision,
+) -> Index {
+    let mut deadline_at = spec.deadline.map(|deadline| out.now + deadline);
+    if let Some(earlier) = &node.drain {
+        let by_operator = matches!(purpose, DrainPurpose::Operator | DrainPurpose::Removal);
+        if !by_operator && earlier.deadline_at.is_some_and(|at| deadline_at.is_none_or(|ours| at < ours)) {
+            (spec.deadline, deadline_at) = (earlier.spec.deadline, earlier.deadline_at);
+        }
+        if !by_operator || earlier.purpose > purpose {
+            spec.ignore_system &= earlier.spec.ignore_system;
+            spec.start_first |= earlier.spec.start_first;
+        }
+        purpose = purpose.max(earlier.purpose);
+    }
+    let DrainSpec { deadline, ignore_system, start_first, reason, meta } = spec;
+    let started =
+        of_node!(node, NodeDrainStarted { purpose, deadline, deadline_at, ignore_system, start_first, reason, meta });
+    out.push(cause, started.into())
+}
+
+pub(super) fn cancel(node: &Node, mark_eligible: bool, out: &mut Decision) -> Result<(), Refusal> {
+    match node.drain.as_ref().map(|drain| drain.purpose) {
+        None => {}
+        Some(DrainPurpose::Operator) => _ = out.record(of_node!(node, NodeDrainCanceled {})),
+        Some(purpose) => return Err(Refusal::DrainNotYours(node.id, purpose)),
+    }
+    if mark_eligible && node.removal.is_some() {
+        return Err(Refusal::NodeRemoved(node.id));
+    }
+    record_eligibility(node, node.eligible || mark_eligible, out);
+    Ok(())
+}
+
+/// A shutdown's drain ends only when its agent leaves, or the node would be given work in between.
+pub(super) fn complete(state: &State, node: &Node, started: Index, out: &mut Decision) -> Result<(), Refusal> {
+    let drain =
+        node.drain.as_ref().filter(|drain| drain.started.index == started && drain.purpose != DrainPurpose::Shutdown);
+    let drain = drain.filter(|drain| state.to_drain(node.id, drain.spec.ignore_system).next().is_none());
+    let purpose = drain.ok_or(Refusal::DrainUnfinished(node.id))?.purpose;
+    let completed = out.because(started, of_node!(node, NodeDrainCompleted {}));
+    leave_if_unlisted(node, purpose, completed, out);
+    Ok(())
+}
+
+/// Ends the node's drain, if it has one, because the node has gone out of reach.
+pub(super) fn end_with_node(state: &State, node: &Node, cause: Index, out: &mut Decision) {
+    if let Some(drain) = &node.drain {
+        let ended = end_unattended(state, node, drain.spec.ignore_system, cause, out);
+        leave_if_unlisted(node, drain.purpose, ended, out);
+    }
+}
+
+/// A drain is complete only if its work has been reported dead.
+pub(super) fn end_unattended(
+    state: &State,
+    node: &Node,
+    ignore_system: bool,
+    cause: Index,
+    out: &mut Decision,
+) -> Index {
+    match state.to_drain(node.id, ignore_system).count() {
+        0 => out.because(cause, of_node!(node, NodeDrainCompleted {})),
+        left => {
+            let reason = format!("the node is out of reach, and has not reported the end of {left} of its allocations");
+            out.because(cause, of_node!(node, NodeDrainAbandoned { reason }))
+        }
+    }
+}
+
+fn leave_if_unlisted(node: &Node, purpose: DrainPurpose, cause: Index, out: &mut Decision) {
+    if purpose == DrainPurpose::Discovery {
+        out.because(cause, of_node!(node, NodeLeft { why: Departure::Unlisted }));
+    }
+}

@@ -1,0 +1,106 @@
+//! Joining, leaving, removal and purging. Only an operator undoes a removal.
+
+use drayman_events::{
+    Departure, Document, DrainPurpose, DrainSpec, NodeId, NodeProfile,
+    event::{NodeMetaReset, NodeRegistered},
+};
+
+use super::{Decision, Refusal, discovery, drains, refusal::check_size};
+use crate::{Node, Stamp, State};
+
+const MAX_PROFILE_BYTES: usize = 128 * 1024;
+
+/// An agent has started, or has read its configuration again.
+pub(super) fn register(
+    state: &State,
+    id: NodeId,
+    profile: Document<NodeProfile>,
+    out: &mut Decision,
+) -> Result<(), Refusal> {
+    check_size("the node's description", &profile, MAX_PROFILE_BYTES)?;
+    if profile.name.is_empty() {
+        return Err(Refusal::NamelessNode);
+    }
+    let listed = state.roster().lists(id, &profile.name);
+    let Some(known) = state.nodes.get(id) else {
+        let node = Node::new(id, profile.0.clone(), Stamp::default());
+        let registered = out.record(NodeRegistered { node: id, profile });
+        if !listed {
+            out.because(registered, of_node!(node, NodeLeft { why: Departure::Unlisted }));
+        }
+        return Ok(());
+    };
+    let mut node = Node { profile: profile.0.clone(), ..Node::clone(known) };
+    if known.profile != node.profile {
+        let registered = out.record(NodeRegistered { node: id, profile });
+        let hides_nothing =
+            |key: &String, value: &Option<String>| value.is_none() && !node.profile.static_meta.contains_key(key);
+        for (key, _) in node.dynamic_meta.iter().filter(|(key, value)| hides_nothing(key, value)) {
+            out.because(registered, NodeMetaReset { node: id, key: key.clone() });
+        }
+    }
+    if node.removal.is_some() {
+        return Ok(());
+    }
+    // The agent that began it is gone.
+    if node.drain.take_if(|drain| drain.purpose == DrainPurpose::Shutdown).is_some() {
+        out.record(of_node!(node, NodeDrainCanceled {}));
+    }
+    match (node.departure, listed) {
+        (Some(_), true) => _ = out.record(of_node!(node, NodeJoined {})),
+        (Some(Departure::Shutdown), false) => _ = out.record(of_node!(node, NodeLeft { why: Departure::Unlisted })),
+        (Some(Departure::Unlisted), false) => {}
+        (None, _) => discovery::follow_listing(&node, listed, state.roster().drain_deadline, None, out),
+    }
+    Ok(())
+}
+
+pub(super) fn leave(state: &State, node: &Node, out: &mut Decision) -> Result<(), Refusal> {
+    if let Some(drain) = &node.drain {
+        drains::end_unattended(state, node, drain.spec.ignore_system, drain.started.index, out);
+    }
+    if node.departure != Some(Departure::Shutdown) {
+        out.record(of_node!(node, NodeLeft { why: Departure::Shutdown }));
+    }
+    Ok(())
+}
+
+/// Asking again changes the terms of the drain, and keeps the first tombstone.
+pub(super) fn remove(state: &State, node: &Node, drain: DrainSpec, out: &mut Decision) -> Result<(), Refusal> {
+    drains::check(&drain)?;
+    let cause =
+        node.removal.is_none().then(|| out.record(of_node!(node, NodeRemoved { reason: drain.reason.clone() })));
+    if node.is_ready() && (node.drain.is_some() || state.live_allocs_on(node.id).next().is_some()) {
+        drains::start(node, DrainPurpose::Removal, DrainSpec { ignore_system: false, ..drain }, cause, out);
+    }
+    Ok(())
+}
+
+pub(super) fn readmit(state: &State, node: &Node, out: &mut Decision) -> Result<(), Refusal> {
+    if node.removal.is_none() {
+        return Ok(());
+    }
+    let readmitted = out.record(of_node!(node, NodeReadmitted {}));
+    if node.drain.is_some() {
+        out.because(readmitted, of_node!(node, NodeDrainCanceled {}));
+    }
+    let (node, roster) = (Node { removal: None, drain: None, ..node.clone() }, state.roster());
+    discovery::follow_listing(
+        &node,
+        roster.lists(node.id, &node.profile.name),
+        roster.drain_deadline,
+        Some(readmitted),
+        out,
+    );
+    Ok(())
+}
+
+/// The node's allocations stay, and the scheduler finds them out of reach.
+pub(super) fn purge(node: &Node, reason: &str, out: &mut Decision) -> Result<(), Refusal> {
+    let keeps_tombstone = node.removal.is_some();
+    if node.drain.is_some() && !keeps_tombstone {
+        out.record(of_node!(node, NodeDrainAbandoned { reason: "the node was purged".to_owned() }));
+    }
+    out.record(of_node!(node, NodePurged { reason: reason.to_owned(), keeps_tombstone }));
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! What may be forgotten without changing what runs. How old it must be is gc's business.
+
+use drayman_events::{Ending, StopReason, job::JobKind};
+
+use crate::{Alloc, Eval, FollowUp, JobStatus, JobVersion, Liveness, Membership, Node, Stamp, State, Verdict};
+
+impl State {
+    /// Whether nothing more will be heard of it. A lost one may still be reported on while its node is a member.
+    fn is_over(&self, alloc: &Alloc) -> bool {
+        let node_is_gone = || self.nodes.get(alloc.node).is_none_or(|node| node.removal.is_some());
+        alloc.has_ended() || (alloc.verdict == Some(Verdict::Lost) && node_is_gone())
+    }
+
+    /// Not if the scheduler needs it to know that its slot is done, or has failed.
+    pub fn may_collect_alloc(&self, alloc: &Alloc) -> bool {
+        let Some(job) = self.job(&alloc.job) else { return true };
+        let tells_outcome = match alloc.ending() {
+            Some(Ending::Succeeded) => true,
+            Some(Ending::Failed) => alloc.stop.is_none(),
+            Some(Ending::Stopped) | None => alloc.follow_up == Some(FollowUp::Never),
+        };
+        let slot_is_gone = job.spec.kind == JobKind::System && self.nodes.get(alloc.node).is_none();
+        // The scheduler has yet to decide whether work that was cut short runs again.
+        let undecided =
+            job.spec.kind == JobKind::Batch && alloc.stop.is_none_or(|stop| stop.reason == StopReason::Drain);
+        let needed = (tells_outcome || undecided)
+            && !slot_is_gone
+            && alloc.job_index == job.job_index
+            && alloc.replaced_by.is_none();
+        self.is_over(alloc) && !needed
+    }
+
+    pub fn may_collect_eval(&self, eval: &Eval) -> bool {
+        !eval.status.is_open()
+    }
+
+    /// Not the newest, nor one that an allocation or evaluation still names.
+    pub fn may_collect_version(&self, version: &JobVersion) -> bool {
+        let (key, job_index) = (version.spec.key(), version.job_index);
+        self.job(&key).is_some_and(|newest| newest.job_index != job_index)
+            && self.allocs_of(&key).all(|alloc| alloc.job_index != job_index)
+            && self.evals_of(&key).all(|eval| eval.job_index != job_index)
+    }
+
+    /// `job` is the newest version. It goes in one event with all its work, so none of that can run again.
+    pub fn may_collect_job(&self, job: &JobVersion) -> bool {
+        let key = job.spec.key();
+        self.job_status(job) == JobStatus::Dead
+            && self.evals_of(&key).all(|eval| self.may_collect_eval(eval))
+            && self.allocs_of(&key).all(|alloc| self.is_over(alloc))
+    }
+
+    /// The last change to the job, its evaluations or its allocations.
+    pub fn last_activity(&self, job: &JobVersion) -> Stamp {
+        let key = job.spec.key();
+        let changes =
+            self.evals_of(&key).map(|eval| eval.modified).chain(self.allocs_of(&key).map(|alloc| alloc.modified));
+        let own = Stamp { index: job.job_index, time: job.submitted_at };
+        changes.fold(own, |last, change| if change.index > last.index { change } else { last })
+    }
+
+    /// Never a tombstone, a node that an outside verdict holds down, or one whose work is still waited for.
+    pub fn may_collect_node(&self, node: &Node) -> bool {
+        let is_away = match node.membership() {
+            Membership::Member => matches!(node.liveness, Liveness::Down { .. }),
+            Membership::Left(_) => true,
+            Membership::Removed(_) => false,
+        };
+        let is_given_up = |alloc: &Alloc| {
+            let irreplaceable =
+                || self.group_of(alloc).and_then(|group| group.disconnect).is_some_and(|policy| !policy.replace);
+            alloc.verdict == Some(Verdict::Lost) || (alloc.verdict.is_some() && !irreplaceable())
+        };
+        is_away && !node.is_held_down() && self.live_allocs_on(node.id).all(|alloc| is_given_up(alloc))
+    }
+}

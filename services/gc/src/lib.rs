@@ -1,0 +1,1 @@
+//! Retires finished work and long-dead nodes.
