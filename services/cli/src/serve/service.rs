@@ -126,9 +126,7 @@ impl Heartbeater {
     pub fn run(self) -> anyhow::Result<()> {
         let show_warnings = self.service.process.supervised.is_none();
         self.service.run("heartbeater", async |context| {
-            let server = self.config.load(show_warnings)?.server;
-            let options = drayman_heartbeater::Options { ttl: server.min_heartbeat_ttl, grace: server.heartbeat_grace };
-            drayman_heartbeater::run(context, options).await
+            drayman_heartbeater::run(context, self.config.load(show_warnings)?.server).await
         })
     }
 }
