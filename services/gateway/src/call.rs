@@ -2,11 +2,18 @@
 
 use std::{str::FromStr, sync::Arc, time::Duration};
 
-use axum::{http::HeaderValue, response::IntoResponse};
-use drayman_events::{Actor, Command, Index, InvalidId, JobKey, Span, wire::Answer};
+use axum::{
+    http::{HeaderValue, StatusCode},
+    response::IntoResponse,
+};
+use drayman_events::{
+    Actor, Command, Index, InvalidId, JobKey, Span, codec,
+    wire::{self, Answer},
+};
 use drayman_state::State;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout;
 
 use crate::{
     Gateway,
@@ -18,6 +25,8 @@ use crate::{
 const DEFAULT_WAIT: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const WRITE_PATIENCE: Duration = Duration::from_secs(20);
+/// NATS would refuse a much larger command, and with it the others that share its message.
+const MAX_CHANGE_BYTES: usize = 768 * 1024;
 
 #[derive(Debug)]
 pub struct Call {
@@ -45,6 +54,11 @@ impl Call {
     pub async fn watch<T>(&self, topic: Topic, look: impl Fn(&State) -> Seen<T>) -> Result<Seen<T>, Failure> {
         let wait = self.query.parsed::<Span>("wait")?.filter(|wait| *wait > Span::ZERO);
         let wait = wait.map_or(DEFAULT_WAIT, Duration::from).min(MAX_WAIT);
+        // A row that was forgotten can no longer speak for its own last change.
+        let look = |state: &State| {
+            let seen = look(state);
+            Seen { index: seen.index.max(state.cluster().collected), ..seen }
+        };
         match self.known_index()? {
             None => self.read(look).await,
             Some(known) => self.gateway.projection.watch(topic, wait, look, |seen| seen.index > known).await,
@@ -58,22 +72,49 @@ impl Call {
 
     /// Returns once reads show the outcome.
     pub async fn write(&self, command: Command) -> Result<Answer, Failure> {
-        let deadline = Instant::now() + WRITE_PATIENCE;
-        let answer = timeout_at(deadline, self.gateway.commands.submit(Actor::anonymous(), command)).await;
+        let answer = timeout(WRITE_PATIENCE, self.gateway.commands.submit(Actor::anonymous(), command)).await;
         let answer = answer.map_err(|_| {
             Failure::unavailable(format!(
                 "the recorder did not answer within {WRITE_PATIENCE:?}, so the outcome is unknown: \
                  the change may still take effect"
             ))
         })?;
-        if timeout_at(deadline, self.gateway.projection.reach(answer.index)).await.is_err() && answer.refused.is_none()
-        {
-            let index = answer.index;
-            return Err(Failure::unavailable(format!(
-                "recorded at index {index}, but this gateway cannot show it yet"
-            )));
+        match self.await_shown(answer.index).await {
+            Err(failure) if answer.refused.is_none() => Err(failure),
+            Ok(()) | Err(_) => Ok(answer),
         }
-        Ok(answer)
+    }
+
+    /// A write whose refusal is a failure. Gives an index at which it has taken effect.
+    pub async fn change(&self, command: Command) -> Result<Index, Failure> {
+        let bytes = codec::encoded_len(&command);
+        if bytes > MAX_CHANGE_BYTES {
+            return Err(Failure::invalid(format!("the update takes {bytes} bytes; the limit is {MAX_CHANGE_BYTES}")));
+        }
+        let Answer { index, refused } = self.write(command).await?;
+        refused.map_or(Ok(index), |refused| Err(refused.into()))
+    }
+
+    pub async fn await_shown(&self, index: Index) -> Result<(), Failure> {
+        let late = |_| Failure::unavailable(format!("recorded at index {index}, but this gateway cannot show it yet"));
+        timeout(WRITE_PATIENCE, self.gateway.projection.reach(index)).await.map_err(late)
+    }
+
+    /// Puts a question to another service of the control plane.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        service: &str,
+        subject: &str,
+        question: &impl Serialize,
+        patience: Duration,
+    ) -> Result<T, Failure> {
+        let answer = self.gateway.bus.request(subject.to_owned(), wire::encode(question).into(), patience).await;
+        let answer = answer.map_err(|error| {
+            Failure::unavailable(format!("{service} did not answer: {error}; check that it is running"))
+        })?;
+        wire::decode(&answer).map_err(|error| {
+            Failure::new(StatusCode::BAD_GATEWAY, format!("{service} gave an answer that cannot be read: {error}"))
+        })
     }
 
     pub fn json(&self, value: &Value) -> Outcome {

@@ -18,7 +18,9 @@ use percent_encoding::percent_decode_str;
 use crate::{
     Gateway,
     call::Call,
-    handlers::{allocs, cluster, evals, history, job_writes, jobs, nodes, stats, task_logs},
+    handlers::{
+        allocs, cluster, drains, evals, history, job_writes, jobs, membership, metadata, nodes, stats, task_logs,
+    },
     http::{Failure, Outcome, Query, guard},
     is_loopback,
 };
@@ -79,11 +81,19 @@ const ROUTES: &[Route] = routes! {
     Get    "/v1/evaluation/:id"               [BLOCKING, "related"]            evals::one;
     Get    "/v1/deployments"                  [LIST]                           cluster::deployments;
 
-    Get    "/v1/nodes"                        [LIST, "resources os"]           nodes::list;
+    Get    "/v1/nodes"                        [LIST, "resources os removed"]   nodes::list;
+    Delete "/v1/nodes/:id"                    ["deadline force reason"]        membership::remove;
+    Put    "/v1/nodes/:id"                    []                               membership::readmit;
     Get    "/v1/node/pools"                   [LIST]                           nodes::pools;
     Get    "/v1/node/:id/allocations"         [BLOCKING]                       allocs::of_node;
+    Put    "/v1/node/:id/drain"               ["dry_run"]                      drains::update;
+    Put    "/v1/node/:id/eligibility"         []                               drains::set_eligibility;
+    Put    "/v1/node/:id/health"              []                               membership::judge;
+    Put    "/v1/node/:id/purge"               []                               membership::purge;
     Get    "/v1/node/:id"                     [BLOCKING]                       nodes::one;
 
+    Get    "/v1/client/metadata"              [BLOCKING, "node_id"]            metadata::read;
+    Put    "/v1/client/metadata"              ["node_id"]                      metadata::apply;
     Get    "/v1/client/fs/logs/:id"   ["task type follow plain origin offset"] task_logs::read;
     Get    "/v1/client/stats"                 ["node_id"]                      stats::of_node;
     Get    "/v1/client/allocation/:id/stats"  []                               stats::of_alloc;
@@ -95,9 +105,12 @@ const ROUTES: &[Route] = routes! {
     Get    "/v1/status/peers"                 []                               cluster::peers;
     Get    "/v1/agent/self"                   []                               cluster::agent;
     Get    "/v1/agent/health"                 ["type=server"]                  cluster::health;
+    Put    "/v1/system/gc"                    []                               cluster::collect_garbage;
 
     Get    "/v1/drayman/log"          ["from to follow node job alloc type"]   history::log;
     Get    "/v1/drayman/replay"               ["to"]                           history::replay;
+    Get    "/v1/drayman/membership"           []                               membership::status;
+    Put    "/v1/drayman/membership/accept"    []                               membership::accept;
 };
 
 /// Nomad has these below a job. They must not be taken for the end of a job's ID.
@@ -190,7 +203,7 @@ mod tests {
         assert_eq!(find("/v1/job/a%2Fsummary"), Some(("/v1/job/:id", "a%2Fsummary")));
         assert_eq!(find("/v1/job/summary"), Some(("/v1/job/:id", "summary")));
         assert_eq!(find("/v1/job/plan"), Some(("/v1/job/:id", "plan")));
-        for path in ["/v1/job/a/plan", "/v1/job/", "/v1/node/a/drain"] {
+        for path in ["/v1/job/a/plan", "/v1/job/", "/v1/node/a/b/drain"] {
             assert_eq!(find(path), None, "{path}");
         }
     }

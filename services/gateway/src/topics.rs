@@ -2,11 +2,11 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use drayman_events::{Event, JobKey, NodeId};
-use drayman_state::State;
+use drayman_state::{Alloc, State};
 use tokio::sync::watch;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -20,6 +20,7 @@ pub enum Topic {
     Job(JobKey),
     /// One node, with its allocations.
     Node(NodeId),
+    Everything,
     /// For a result that no event changes.
     Nothing,
 }
@@ -28,17 +29,41 @@ impl Topic {
     /// Adds the topics of `event`, which has yet to be applied to `state`.
     pub fn gather(state: &State, event: &Event, topics: &mut HashSet<Self>) {
         let about = event.about();
+        topics.insert(Self::Everything);
         topics.extend(about.node.map(Self::Node));
-        match about.job {
-            Some((namespace, id)) => {
-                let table = if about.alloc.is_some() { Self::Allocs } else { Self::Evals };
-                topics.extend([Self::Jobs, Self::Job(JobKey::new(namespace, id)), table]);
-            }
-            None => topics.extend(about.node.map(|_| Self::Nodes)),
+        let job = about.job.map(|(namespace, id)| JobKey::new(namespace, id));
+        if let Some(job) = &job {
+            let table = if about.alloc.is_some() { Self::Allocs } else { Self::Evals };
+            topics.extend([Self::Jobs, Self::Job(job.clone()), table]);
         }
-        if let Event::AllocPlaced(placed) = event {
-            let forerunner = placed.replaces.and_then(|id| state.allocs().get(id));
-            topics.extend(forerunner.map(|forerunner| Self::Node(forerunner.node)));
+        // A removed node leaves the list with the last of its work.
+        let is_removed = |node| state.nodes().get(node).is_some_and(|node| node.removal.is_some());
+        topics.extend(about.node.filter(|node| job.is_none() || is_removed(*node)).map(|_| Self::Nodes));
+
+        // An allocation's view also shows something of its successor, its node and its job.
+        let touch = |alloc: &Arc<Alloc>| {
+            topics.extend([Self::Allocs, Self::Jobs, Self::Job(alloc.job.clone()), Self::Node(alloc.node)]);
+        };
+        let (node, job) = (about.node.into_iter(), job.iter());
+        match event {
+            Event::AllocPlaced(placed) => {
+                placed.replaces.and_then(|id| state.allocs().get(id)).into_iter().for_each(touch)
+            }
+            Event::AllocCollected(collected) => {
+                let successor = state.allocs().get(collected.alloc).and_then(|alloc| alloc.replaced_by);
+                successor.and_then(|id| state.allocs().get(id)).into_iter().for_each(touch);
+            }
+            Event::NodeMetaSet(_) | Event::NodeMetaUnset(_) | Event::NodeMetaReset(_) => {
+                node.flat_map(|node| state.live_allocs_on(node)).for_each(touch);
+            }
+            Event::NodeRegistered(_) | Event::NodeRemoved(_) | Event::NodeReadmitted(_) | Event::NodePurged(_) => {
+                node.flat_map(|node| state.allocs_on(node)).for_each(touch);
+            }
+            Event::JobRegistered(_) | Event::JobStopped(_) => {
+                job.flat_map(|job| state.present_allocs_of(job)).filter(|it| it.follow_up.is_some()).for_each(touch);
+            }
+            Event::JobCollected(_) => job.flat_map(|job| state.allocs_of(job)).for_each(touch),
+            _ => {}
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     page::{PageSize, Seen, id_range},
     shapes::alloc::{self, Parts},
     topics::Topic,
-    views::{AllocView, job_start},
+    views::{AllocView, AllocViewer, job_start},
 };
 
 pub fn usual_stub(view: &AllocView) -> Value {
@@ -19,7 +19,8 @@ pub fn usual_stub(view: &AllocView) -> Value {
 }
 
 fn views<'a>(state: &State, allocs: impl Iterator<Item = &'a Arc<Alloc>>) -> Seen<Vec<AllocView>> {
-    Seen::rows(allocs.filter_map(|alloc| AllocView::new(state, alloc)), AllocView::modified)
+    let viewer = AllocViewer::new(state);
+    Seen::rows(allocs.filter_map(|alloc| viewer.view(alloc)), |view| view.modified)
 }
 
 /// The allocation that the path names.
@@ -36,7 +37,12 @@ pub async fn list(call: Call) -> Outcome {
     let look = |state: &State| {
         let allocs = ids.iter().flat_map(|ids| state.allocs().range(ids.clone()));
         let allocs = allocs.filter(|alloc| namespace.as_ref().is_none_or(|name| alloc.job.namespace == *name));
-        size.take(allocs, |alloc| (alloc.modified.index, AllocView::new(state, alloc)), |alloc| alloc.id.to_string())
+        let viewer = AllocViewer::new(state);
+        let show = |alloc: &&Arc<Alloc>| {
+            let view = viewer.view(alloc);
+            (view.as_ref().map_or(alloc.modified.index, |view| view.modified), view)
+        };
+        size.take(allocs, show, |alloc| alloc.id.to_string())
     };
     call.list(call.watch(Topic::Allocs, look).await?, move |view| alloc::stub(view, parts)).await
 }
@@ -48,7 +54,7 @@ pub async fn one(call: Call) -> Outcome {
     let look = |state: &State| {
         let view = state.allocs().get(id).and_then(|alloc| AllocView::new(state, alloc));
         let found = view.map(|view| (view.job_status(state), view)).map(|(status, view)| (view, status));
-        Seen::row(found, |(view, _)| view.modified())
+        Seen::row(found, |(view, _)| view.modified)
     };
     call.one(call.watch(topic, look).await?, "alloc", alloc::whole)
 }
@@ -76,13 +82,13 @@ pub async fn of_eval(call: Call) -> Outcome {
 pub async fn of_node(call: Call) -> Outcome {
     let id: NodeId = call.uuid()?;
     let look = |state: &State| {
-        let mut statuses = BTreeMap::new();
+        let (viewer, mut statuses) = (AllocViewer::new(state), BTreeMap::new());
         let allocs = state.allocs_on(id).filter_map(|alloc| {
-            let view = AllocView::new(state, alloc)?;
+            let view = viewer.view(alloc)?;
             let status = *statuses.entry(&alloc.job).or_insert_with(|| view.job_status(state));
             Some((view, status))
         });
-        Seen::rows(allocs, |(view, _)| view.modified())
+        Seen::rows(allocs, |(view, _)| view.modified)
     };
     call.list(call.watch(Topic::Node(id), look).await?, alloc::whole).await
 }

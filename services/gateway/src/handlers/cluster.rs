@@ -1,18 +1,20 @@
 //! Routes about the cluster as a whole.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
-use axum::{http::StatusCode, response::IntoResponse};
-use drayman_events::Index;
+use axum::{body::Body, http::StatusCode, response::IntoResponse};
+use drayman_events::{Index, subjects, wire::CollectNow};
 use drayman_state::State;
 use serde_json::{Value, json};
 
 use crate::{
     call::Call,
-    http::{Failure, Outcome, REGION},
+    http::{Failure, Fields, Outcome, REGION},
     page::{PageSize, Seen},
     topics::Topic,
 };
+
+const COLLECTION_PATIENCE: Duration = Duration::from_secs(50);
 
 /// Lists things that are only a name and a description. `look` also gives the last change among them.
 pub async fn list_names(call: &Call, topic: Topic, look: fn(&State) -> (BTreeMap<&str, &str>, Index)) -> Outcome {
@@ -44,6 +46,14 @@ pub async fn deployment(call: Call) -> Outcome {
 
 pub async fn deployments(call: Call) -> Outcome {
     without_deployments(&call, json!([])).await
+}
+
+pub async fn collect_garbage(call: Call, body: Body) -> Outcome {
+    Fields::expect_none(body).await?;
+    let question = CollectNow { after: call.read(State::index).await? };
+    let index = call.ask("gc", subjects::COLLECT_NOW, &question, COLLECTION_PATIENCE).await?;
+    call.await_shown(index).await?;
+    call.indexed(index, Ok(().into_response()))
 }
 
 pub async fn regions(call: Call) -> Outcome {

@@ -74,7 +74,8 @@ pub async fn of_job(call: Call) -> Outcome {
     let look = |state: &State| {
         let start = if all { Index::ZERO } else { job_start(state, &key) };
         let evals = state.evals_of(&key).filter(|eval| eval.created.index >= start);
-        Seen::rows(evals.filter_map(|eval| EvalView::new(state, eval)), EvalView::modified)
+        let seen = Seen::rows(evals.filter_map(|eval| EvalView::new(state, eval)), EvalView::modified);
+        Seen::new(seen.value, [seen.index, start])
     };
     call.list(call.watch(Topic::Job(key.clone()), look).await?, eval::whole).await
 }

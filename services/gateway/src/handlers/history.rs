@@ -20,7 +20,7 @@ use crate::{
         stream::{self, Sink},
     },
     shapes::{eval, job, node},
-    views::{AllocView, EvalView, JobView},
+    views::{AllocView, AllocViewer, EvalView, JobView},
 };
 
 /// A reader waits for ever. This is long enough for it to notice a stall and attach again.
@@ -222,13 +222,16 @@ pub async fn replay(call: Call) -> Outcome {
 
     let (until, _slot) = (Until::of(&call.query)?, call.gateway.replays.claim()?);
     let state = &rebuild(&call.gateway, until).await?;
-    let replay = Replay {
-        index: state.index(),
-        time: (state.index() > Index::ZERO).then_some(state.cluster().time),
-        nodes: Rows(state.nodes().values().cloned().collect(), |node| node::stub(node)),
-        jobs: Rows(state.jobs(..).filter_map(|job| JobView::listed(state, job).1).collect(), job::stub),
-        allocations: Rows(state.allocs().values().filter_map(|it| AllocView::new(state, it)).collect(), usual_stub),
-        evaluations: Rows(state.evals().values().filter_map(|it| EvalView::new(state, it)).collect(), eval::whole),
+    let replay = {
+        let viewer = AllocViewer::new(state);
+        Replay {
+            index: state.index(),
+            time: (state.index() > Index::ZERO).then_some(state.cluster().time),
+            nodes: Rows(state.nodes().values().cloned().collect(), |node| node::stub(node)),
+            jobs: Rows(state.jobs(..).filter_map(|job| JobView::listed(state, job).1).collect(), job::stub),
+            allocations: Rows(state.allocs().values().filter_map(|it| viewer.view(it)).collect(), usual_stub),
+            evaluations: Rows(state.evals().values().filter_map(|it| EvalView::new(state, it)).collect(), eval::whole),
+        }
     };
     reply::large(&call.query, replay).await
 }

@@ -1,5 +1,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
+use axum::body::Body;
 use drayman_events::{Index, NodeId, job::ALL_POOLS};
 use drayman_state::{Node, State};
 use serde_json::json;
@@ -7,18 +8,20 @@ use serde_json::json;
 use super::cluster::list_names;
 use crate::{
     call::Call,
-    http::Outcome,
+    http::{Failure, Fields, Outcome},
     page::{PageSize, Seen, id_range},
     shapes::{merged, node},
     topics::Topic,
+    views::{NodeView, listed_node},
 };
 
 pub async fn list(call: Call) -> Outcome {
     let (ids, size) = (id_range(&call.query, NodeId::starting_with)?, PageSize::of(&call.query)?);
     let (with_resources, with_os) = (call.query.flag("resources")?, call.query.flag("os")?);
+    let only_removed = call.query.flag("removed")?;
     let look = |state: &State| {
         let nodes = ids.iter().flat_map(|ids| state.nodes().range(ids.clone()));
-        size.take(nodes, |node| (node.modified.index, Some(Arc::clone(node))), |node| node.id.to_string())
+        size.take(nodes, |node| listed_node(state, node, only_removed), |node| node.id.to_string())
     };
     let shape = move |node: &Arc<Node>| {
         let os = with_os.then(|| json!({"Attributes": {"os.name": node.profile.attributes.get("os.name")}}));
@@ -28,9 +31,33 @@ pub async fn list(call: Call) -> Outcome {
 }
 
 pub async fn one(call: Call) -> Outcome {
-    let id = call.uuid()?;
-    let look = |state: &State| Seen::row(state.nodes().get(id).cloned(), |node| node.modified.index);
-    call.one(call.watch(Topic::Node(id), look).await?, "node", |node| node::whole(node))
+    let (id, known) = (call.uuid()?, call.known_index()?);
+    // What a drain waits for depends on other nodes' work. A caller that is ahead may know of a drain already.
+    let may_drain =
+        |state: &State| known > Some(state.index()) || state.nodes().get(id).is_some_and(|node| node.drain.is_some());
+    let topic = if call.read(may_drain).await? { Topic::Everything } else { Topic::Node(id) };
+    let look = |state: &State| {
+        let view = state.nodes().get(id).map(|node| NodeView::new(state, node, drayman_bus::now()));
+        Seen::row(view, |view| view.modified)
+    };
+    call.one(call.watch(topic, look).await?, "node", node::whole)
+}
+
+/// The node in the path, and a body that may name it again.
+pub async fn body_about(call: &Call, body: Body) -> Result<(NodeId, Fields), Failure> {
+    let (id, mut fields) = (call.uuid()?, Fields::read(body).await?);
+    match fields.take_id::<NodeId>("NodeID")? {
+        Some(other) if other != id => {
+            Err(Failure::invalid(format!("the path names node {id}, but \"NodeID\" names {other}")))
+        }
+        Some(_) | None => Ok((id, fields)),
+    }
+}
+
+/// Nomad's answer to a change of a node. The scheduler opens its own evaluations, later.
+pub fn updated(call: &Call, index: Index) -> Outcome {
+    let reply = json!({"NodeModifyIndex": index, "EvalIDs": null, "EvalCreateIndex": 0, "Index": index});
+    call.indexed(index, call.json(&reply))
 }
 
 /// A pool exists for as long as a node names it.

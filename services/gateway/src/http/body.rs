@@ -1,8 +1,9 @@
 //! Request bodies, read as Go's clients write them: any case in keys, and zero values for what is unset.
 
-use std::time::Duration;
+use std::{str::FromStr, time::Duration};
 
 use axum::{body::Body, http::StatusCode};
+use drayman_events::InvalidId;
 use drayman_hcl::quote;
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
@@ -25,9 +26,19 @@ impl From<Map<String, Value>> for Fields {
 
 impl Fields {
     pub async fn read(body: Body) -> Result<Self, Failure> {
-        let late = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, format!("the body took over {PATIENCE:?} to arrive"));
-        let bytes = tokio::time::timeout(PATIENCE, collect(body)).await.map_err(late)??;
-        let members = serde_json::from_slice(&bytes);
+        Self::parse(&receive(body).await?)
+    }
+
+    /// For a route that takes no fields, and so needs no body.
+    pub async fn expect_none(body: Body) -> Result<(), Failure> {
+        match receive(body).await?.trim_ascii() {
+            b"" | b"null" => Ok(()),
+            bytes => Self::parse(bytes)?.finish(),
+        }
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, Failure> {
+        let members = serde_json::from_slice(bytes);
         members.map(Self).map_err(|error| Failure::invalid(format!("the body is not a JSON object: {error}")))
     }
 
@@ -41,6 +52,12 @@ impl Fields {
         }
     }
 
+    /// `None` if it is absent or empty.
+    pub fn take_id<T: FromStr<Err = InvalidId>>(&mut self, name: &str) -> Result<Option<T>, Failure> {
+        let id = Some(self.take::<String>(name)?).filter(|text| !text.is_empty()).map(|text| text.parse());
+        id.transpose().map_err(|error| Failure::invalid(format!("the field {name:?} is invalid: {error}")))
+    }
+
     /// Refuses any remaining field that asks for something.
     pub fn finish(self) -> Result<(), Failure> {
         match self.0.iter().find(|(_, value)| !is_zero(value)) {
@@ -48,6 +65,11 @@ impl Fields {
             None => Ok(()),
         }
     }
+}
+
+async fn receive(body: Body) -> Result<Vec<u8>, Failure> {
+    let late = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, format!("the body took over {PATIENCE:?} to arrive"));
+    tokio::time::timeout(PATIENCE, collect(body)).await.map_err(late)?
 }
 
 async fn collect(body: Body) -> Result<Vec<u8>, Failure> {

@@ -1,8 +1,8 @@
 use drayman_events::{
-    AssignedPort, Ending,
+    AssignedPort, Ending, StopReason,
     job::{Group, Task},
 };
-use drayman_state::{Alloc, AllocStatus, FollowUp, JobStatus, Phase};
+use drayman_state::{Alloc, AllocStatus, FollowUp, JobStatus, Phase, Verdict};
 use serde_json::{Value, json};
 
 use super::{id_or_empty, job, map_or_null, merged, node::legacy_resources, task};
@@ -20,24 +20,24 @@ impl Parts {
 }
 
 pub fn stub(view: &AllocView, parts: Parts) -> Value {
-    let AllocView { alloc, version, node, reschedules } = view;
+    let AllocView { alloc, version, node, reschedules, reschedule_at, .. } = view;
     let (client_status, client_description) = match alloc.status() {
         AllocStatus::Pending => ("pending", "No tasks have started"),
         AllocStatus::Running => ("running", "Tasks are running"),
         AllocStatus::Ended(Ending::Succeeded) => ("complete", "All tasks have completed"),
         AllocStatus::Ended(Ending::Stopped) => ("complete", "Stopped before its tasks finished"),
         AllocStatus::Ended(Ending::Failed) => ("failed", "Failed tasks"),
+        AllocStatus::Unknown => ("unknown", "Its node is out of reach, and is waited for"),
         AllocStatus::Lost => ("lost", "Its node is down, so its tasks may or may not be running"),
     };
-    let (desired_status, desired_description) = match (alloc.stop, alloc.lost) {
+    let (desired_status, desired_description) = match (alloc.stop, alloc.verdict) {
         (Some(stop), _) => ("stop", stop.reason.to_string()),
-        (None, Some(_)) => ("stop", "its node went down".to_owned()),
-        (None, None) => ("run", String::new()),
+        (None, Some(Verdict::Lost)) => ("stop", "its node went down".to_owned()),
+        (None, Some(Verdict::Unknown(_)) | None) => ("run", String::new()),
     };
-    let reschedule_at = match alloc.follow_up {
-        Some(FollowUp::At(time)) => Some(time),
-        Some(FollowUp::Never) | None => None,
-    };
+    // In a drain that starts replacements first, an allocation has one before it is told to stop.
+    let outlived = alloc.replaced_by.is_some() && alloc.verdict.is_none() && !alloc.has_ended();
+    let migrates = alloc.stop.map_or(outlived, |stop| stop.reason == StopReason::Drain);
     let tracker = || json!({"Events": reschedules.iter().map(|(old, new)| reschedule(old, new)).collect::<Value>()});
     json!({
         "ID": alloc.id,
@@ -52,10 +52,11 @@ pub fn stub(view: &AllocView, parts: Parts) -> Value {
         "TaskGroup": alloc.group,
         "DesiredStatus": desired_status,
         "DesiredDescription": desired_description,
-        "DesiredTransition": {"Migrate": null, "Reschedule": null},
+        "DesiredTransition": {"Migrate": migrates.then_some(true), "Reschedule": null},
         "ClientStatus": client_status,
         "ClientDescription": client_description,
         "Ending": alloc.ending(),
+        "Violation": view.violation().map(|filter| filter.to_string()),
         "TaskStates": parts.task_states.then(|| by_task(view, |it| task::state(alloc, &it.name))),
         "AllocatedResources": parts.resources.then(|| allocated(view)),
         "DeploymentStatus": null,

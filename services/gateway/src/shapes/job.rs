@@ -46,7 +46,7 @@ pub fn summary(view: &JobView) -> Value {
     let tally = |tally: &Tally| {
         json!({
             "Queued": tally.queued, "Starting": tally.starting, "Running": tally.running,
-            "Complete": tally.complete, "Failed": tally.failed, "Lost": tally.lost, "Unknown": 0,
+            "Complete": tally.complete, "Failed": tally.failed, "Lost": tally.lost, "Unknown": tally.unknown,
         })
     };
     json!({

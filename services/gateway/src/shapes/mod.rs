@@ -1,6 +1,7 @@
 //! Nomad's JSON objects, as pure functions of views.
 
 pub mod alloc;
+pub mod drain;
 pub mod eval;
 pub mod job;
 pub mod node;

@@ -1,21 +1,59 @@
 use drayman_events::{DriverHealth, PortRange, Resources};
-use drayman_state::{Liveness, Node, Stamp};
+use drayman_state::{Liveness, Membership, Node, Removal, Stamp};
 use serde_json::{Value, json};
 
-use super::{map_or_null, merged};
+use super::{drain, map_or_null, merged};
+use crate::views::NodeView;
+
+fn removed(Removal { by, reason, .. }: &Removal) -> String {
+    if reason.is_empty() { format!("removed by {by}") } else { format!("removed by {by}: {reason}") }
+}
+
+/// Each of the node's properties, and what they come to in Nomad's terms.
+fn standing(node: &Node) -> Value {
+    let (liveness, why) = match &node.liveness {
+        Liveness::Ready => {
+            let problem = node.health_problem.as_ref().map(|problem| format!("its health command fails: {problem}"));
+            ("ready", problem.unwrap_or_default())
+        }
+        Liveness::Disconnected { reason, until } => ("disconnected", format!("{reason}; waited for until {until}")),
+        Liveness::Down { reason, .. } => ("down", reason.clone()),
+    };
+    let (membership, status, description) = match node.membership() {
+        Membership::Member => ("member", liveness, why),
+        Membership::Left(why) => ("left", "left", why.to_string()),
+        Membership::Removed(removal) => ("removed", "removed", removed(removal)),
+    };
+    let eligible = node.eligible
+        && node.drain.is_none()
+        && node.health_problem.is_none()
+        && node.membership() == Membership::Member;
+    let eligibility = |eligible| if eligible { "eligible" } else { "ineligible" };
+    let removal =
+        |removal: &Removal| json!({"By": removal.by.to_string(), "At": removal.at.time, "Reason": removal.reason});
+    json!({
+        "Status": status,
+        "StatusDescription": description,
+        "SchedulingEligibility": eligibility(eligible),
+        "Drain": node.drain.is_some(),
+        "LastDrain": drain::last(node),
+        "Membership": membership,
+        "Liveness": liveness,
+        "Scheduling": if node.drain.is_some() { "draining" } else { eligibility(node.eligible) },
+        "HealthProblem": node.health_problem,
+        "HeldDown": node.is_held_down(),
+        "Removal": node.removal.as_ref().map(removal),
+    })
+}
 
 pub fn stub(node: &Node) -> Value {
     let profile = &node.profile;
-    let (status, description) = match &node.liveness {
-        Liveness::Ready => ("ready", ""),
-        Liveness::Down { reason } => ("down", reason.as_str()),
-    };
     let driver = |driver: &DriverHealth| {
         let DriverHealth { detected, healthy, description } = driver;
         json!({"Detected": detected, "Healthy": healthy, "HealthDescription": description})
     };
     let version = ["drayman.version", "nomad.version"].into_iter().find_map(|name| profile.attributes.get(name));
-    json!({
+    let stub = json!({
         "ID": node.id,
         "Name": profile.name,
         "Address": profile.address,
@@ -23,15 +61,11 @@ pub fn stub(node: &Node) -> Value {
         "NodeClass": profile.class,
         "NodePool": profile.pool,
         "Version": version.map_or("", String::as_str),
-        "Status": status,
-        "StatusDescription": description,
-        "SchedulingEligibility": "eligible",
-        "Drain": false,
-        "LastDrain": null,
         "Drivers": map_or_null(profile.drivers.iter().map(|(name, health)| (name, driver(health)))),
         "CreateIndex": node.created.index,
         "ModifyIndex": node.modified.index,
-    })
+    });
+    merged(stub, standing(node))
 }
 
 pub fn resources(node: &Node) -> Value {
@@ -57,7 +91,7 @@ pub fn legacy_resources(of: Resources) -> Value {
     json!({"CPU": of.cpu_mhz, "MemoryMB": of.memory_mb, "DiskMB": of.disk_mb})
 }
 
-pub fn whole(node: &Node) -> Value {
+pub fn whole(NodeView { node, waiting, .. }: &NodeView) -> Value {
     let more = json!({
         // Empty, so that clients ask the gateway for logs and do not dial the node.
         "HTTPAddr": "",
@@ -66,20 +100,37 @@ pub fn whole(node: &Node) -> Value {
         "Meta": node.meta(),
         "Resources": legacy_resources(node.profile.capacity),
         "Reserved": legacy_resources(node.profile.reserved),
-        "DrainStrategy": null,
+        "DrainStrategy": node.drain.as_ref().map(|it| drain::strategy(it, waiting)),
         "StatusUpdatedAt": node.liveness_changed.time.unix_nanos() / 1_000_000_000,
         "Events": events(node),
     });
     merged(merged(stub(node), resources(node)), more)
 }
 
-/// The state knows only the first and the latest. The log has those between.
+pub fn metadata(node: &Node) -> Value {
+    json!({"Meta": node.meta(), "Dynamic": node.dynamic_meta, "Static": node.profile.static_meta})
+}
+
+/// The latest of each property, oldest first, and then those of which the state keeps no time. The log has them all.
 fn events(node: &Node) -> Value {
-    let latest = (node.liveness_changed != node.created).then(|| match &node.liveness {
-        Liveness::Ready => (node.liveness_changed, "Node is heard again".to_owned()),
-        Liveness::Down { reason } => (node.liveness_changed, format!("Node is down: {reason}")),
-    });
-    let events = std::iter::once((node.created, "Node registered".to_owned())).chain(latest);
-    let event = |(at, text): (Stamp, String)| json!({"Message": text, "Subsystem": "Cluster", "Timestamp": at.time});
-    events.map(event).collect()
+    let reach = match (node.departure, &node.liveness) {
+        (_, Liveness::Down { reason, held: true }) | (None, Liveness::Down { reason, .. }) => {
+            Some(format!("Node is down: {reason}"))
+        }
+        (Some(why), _) => Some(format!("Node left: {why}")),
+        (None, Liveness::Disconnected { reason, .. }) => Some(format!("Node is disconnected: {reason}")),
+        (None, Liveness::Ready) => (node.liveness_changed != node.created).then(|| "Node is back".to_owned()),
+    };
+    let events = [
+        Some((Some(node.created), "Cluster", "Node registered".to_owned())),
+        reach.map(|text| (Some(node.liveness_changed), "Cluster", text)),
+        node.removal.as_ref().map(|removal| (Some(removal.at), "Cluster", format!("Node {}", removed(removal)))),
+        drain::latest(node).map(|(latest, ending, at)| (Some(at), "Drain", drain::event(latest, ending))),
+        (!node.eligible).then(|| (None, "Cluster", "Node marked as ineligible for scheduling".to_owned())),
+        node.health_problem.as_ref().map(|problem| (None, "Health", format!("Health command fails: {problem}"))),
+    ];
+    let mut events: Vec<_> = events.into_iter().flatten().collect();
+    events.sort_by_key(|(at, ..)| (at.is_none(), at.map(|at| at.index)));
+    let event = |(at, subsystem, text): (Option<Stamp>, &str, String)| json!({"Message": text, "Subsystem": subsystem, "Timestamp": at.map(|at| at.time)});
+    events.into_iter().map(event).collect()
 }

@@ -36,6 +36,8 @@ fn event(at: Timestamp, change: &TaskChange) -> Option<Value> {
             let (kind, cause, sibling) = match why {
                 TaskStopCause::Requested => ("Killing", "Stop requested".to_owned(), ""),
                 TaskStopCause::AgentStopping => ("Killing", "The agent is stopping".to_owned(), ""),
+                TaskStopCause::Disconnected => ("Killing", "Its node was cut off for too long".to_owned(), ""),
+                TaskStopCause::Forgotten => ("Killing", "The cluster no longer knows it".to_owned(), ""),
                 TaskStopCause::SiblingFailed(task) => ("Sibling Task Failed", format!("Task {task:?} failed"), &**task),
             };
             let after = if delay.as_nanos() == 0 { String::new() } else { format!(" after {delay}") };

@@ -26,7 +26,16 @@ impl Story {
     fn plan(&mut self, steps: Vec<Step>, conclusion: Option<Conclusion>) {
         let (job, cause) = (self.job.key(), self.log.state.index());
         let job_index = self.log.state.job(&job).unwrap().job_index;
-        let plan = Plan { job, job_index, eval: self.eval, trigger: Trigger::AllocChanged, cause, steps, conclusion };
+        let plan = Plan {
+            job,
+            job_index,
+            eval: self.eval,
+            trigger: Trigger::AllocChanged,
+            cause,
+            seen: cause,
+            steps,
+            conclusion,
+        };
         self.log.must(self.log.holder(Role::Scheduler), Command::Plan(plan));
     }
 

@@ -1,12 +1,22 @@
 //! What an answer needs of the state. Views are cheap to take under its lock, and are rendered after.
 
+mod alloc;
+mod node;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use drayman_events::{Ending, GroupName, Index, JobKey};
-use drayman_state::{Alloc, AllocStatus, Eval, JobStatus, JobVersion, Node, State};
+use drayman_state::{Alloc, AllocStatus, Eval, JobStatus, JobVersion, State};
 
-/// Shown of an allocation's forerunners, unless its job counts more attempts than this.
-const SHOWN_RESCHEDULES: usize = 5;
+pub use self::{
+    alloc::{AllocView, AllocViewer},
+    node::{NodeView, Waiting, listed_node},
+};
+
+/// Neither reported ended nor given up.
+fn may_run(alloc: &Alloc) -> bool {
+    matches!(alloc.status(), AllocStatus::Pending | AllocStatus::Running | AllocStatus::Unknown)
+}
 
 /// The job's newest version, unless it was purged.
 pub fn listed_job<'a>(state: &'a State, key: &JobKey) -> Option<&'a Arc<JobVersion>> {
@@ -26,6 +36,7 @@ pub struct Tally {
     pub complete: u32,
     pub failed: u32,
     pub lost: u32,
+    pub unknown: u32,
 }
 
 #[derive(Debug)]
@@ -33,7 +44,7 @@ pub struct JobView {
     pub version: Arc<JobVersion>,
     pub status: JobStatus,
     pub groups: BTreeMap<GroupName, Tally>,
-    /// The status and the tallies follow from evaluations and allocations, so their changes count.
+    /// The status and the tallies follow from evaluations and allocations, so their changes and their collection count.
     pub modified: Index,
 }
 
@@ -48,7 +59,8 @@ impl JobView {
         let key = version.spec.key();
         let mut groups: BTreeMap<_, _> =
             version.spec.groups.iter().map(|group| (group.name.clone(), Tally::default())).collect();
-        let mut modified = state.evals_of(&key).map(|eval| eval.modified.index).fold(version.job_index, Index::max);
+        let floor = version.job_index.max(state.cluster().collected);
+        let mut modified = state.evals_of(&key).map(|eval| eval.modified.index).fold(floor, Index::max);
         for alloc in state.allocs_of(&key) {
             modified = modified.max(alloc.modified.index);
             if alloc.created.index < version.create_index {
@@ -60,6 +72,7 @@ impl JobView {
                 AllocStatus::Running => &mut tally.running,
                 AllocStatus::Ended(Ending::Succeeded | Ending::Stopped) => &mut tally.complete,
                 AllocStatus::Ended(Ending::Failed) => &mut tally.failed,
+                AllocStatus::Unknown => &mut tally.unknown,
                 AllocStatus::Lost => &mut tally.lost,
             } += 1;
         }
@@ -83,39 +96,5 @@ impl EvalView {
 
     pub fn modified(&self) -> Index {
         self.eval.modified.index
-    }
-}
-
-#[derive(Debug)]
-pub struct AllocView {
-    pub alloc: Arc<Alloc>,
-    pub version: Arc<JobVersion>,
-    pub node: Option<Arc<Node>>,
-    /// The latest failed forerunners, each with the allocation that replaced it, oldest first.
-    pub reschedules: Vec<(Arc<Alloc>, Arc<Alloc>)>,
-}
-
-impl AllocView {
-    pub fn new(state: &State, alloc: &Arc<Alloc>) -> Option<Self> {
-        let version = state.versions().get(alloc.job_index)?;
-        let policy = version.spec.group(&alloc.group).and_then(|group| group.reschedule);
-        let shown = policy.map_or(0, |policy| policy.attempts as usize).max(SHOWN_RESCHEDULES);
-        let forerunner = |alloc: &Alloc| state.allocs().get(alloc.replaces.filter(|_| !alloc.reschedules.is_empty())?);
-        let line = std::iter::successors(Some(alloc), |alloc| forerunner(alloc)).take(shown);
-        let rescheduled = line.filter(|alloc| alloc.reschedules.last() == Some(&alloc.created.time));
-        let mut reschedules: Vec<_> =
-            rescheduled.filter_map(|alloc| Some((Arc::clone(forerunner(alloc)?), Arc::clone(alloc)))).collect();
-        reschedules.reverse();
-        let node = state.nodes().get(alloc.node).cloned();
-        Some(Self { alloc: Arc::clone(alloc), version: Arc::clone(version), node, reschedules })
-    }
-
-    pub fn modified(&self) -> Index {
-        self.alloc.modified.index
-    }
-
-    /// The present status of its job.
-    pub fn job_status(&self, state: &State) -> JobStatus {
-        state.job(&self.alloc.job).map_or(JobStatus::Dead, |job| state.job_status(job))
     }
 }

@@ -1,0 +1,85 @@
+//! Drains and eligibility.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use axum::body::Body;
+use drayman_events::{
+    Command, DrainSpec, NodeId, Span, subjects,
+    wire::{Fate, PreviewDrain, PreviewedMove},
+};
+use drayman_hcl::quote;
+use drayman_state::State;
+use serde_json::{Map, json};
+
+use super::nodes::{body_about, updated};
+use crate::{
+    call::Call,
+    http::{Failure, Fields, Outcome},
+    shapes::drain::{self, MESSAGE_KEY},
+};
+
+const PREVIEW_PATIENCE: Duration = Duration::from_secs(10);
+
+pub async fn set_eligibility(call: Call, body: Body) -> Outcome {
+    let (node, mut fields) = body_about(&call, body).await?;
+    let eligible = match fields.take::<String>("Eligibility")?.as_str() {
+        "eligible" => true,
+        "ineligible" => false,
+        other => {
+            let problem = format!("\"Eligibility\" must be \"eligible\" or \"ineligible\", not {}", quote(other));
+            return Err(Failure::invalid(problem));
+        }
+    };
+    fields.finish()?;
+    updated(&call, call.change(Command::SetEligibility { node, eligible }).await?)
+}
+
+fn drain_spec(mut fields: Fields, reason: String, meta: BTreeMap<String, String>) -> Result<DrainSpec, Failure> {
+    let deadline = match fields.take::<i64>("Deadline")? {
+        0 => None,
+        nanos => Some(u64::try_from(nanos).map_or(Span::ZERO, Span::from_nanos)),
+    };
+    let (ignore_system, start_first) = (fields.take("IgnoreSystemJobs")?, fields.take("StartFirst")?);
+    let reasons = [fields.take("Reason")?, reason, meta.get(MESSAGE_KEY).cloned().unwrap_or_default()];
+    let reason = reasons.into_iter().find(|reason| !reason.is_empty()).unwrap_or_default();
+    fields.finish().map(|()| DrainSpec { deadline, ignore_system, start_first, reason, meta })
+}
+
+pub async fn update(call: Call, body: Body) -> Outcome {
+    let (node, mut fields) = body_about(&call, body).await?;
+    let (reason, meta, mark_eligible) = (fields.take("Reason")?, fields.take("Meta")?, fields.take("MarkEligible")?);
+    let spec = fields.take::<Option<Map<_, _>>>("DrainSpec")?;
+    let spec = spec.map(|spec| drain_spec(spec.into(), reason, meta)).transpose()?;
+    fields.finish()?;
+    match (spec, call.query.flag("dry_run")?) {
+        (Some(spec), false) => start(&call, node, spec).await,
+        (Some(spec), true) => preview(&call, node, spec.ignore_system).await,
+        (None, false) => updated(&call, call.change(Command::CancelDrain { node, mark_eligible }).await?),
+        (None, true) => Err(Failure::invalid("a dry run needs a \"DrainSpec\"")),
+    }
+}
+
+/// Nomad's monitor waits for a change after the index that this gives. A drain may end in the same write that starts
+/// it, so that is the index of its start.
+async fn start(call: &Call, node: NodeId, spec: DrainSpec) -> Outcome {
+    let written = call.change(Command::StartDrain { node, spec }).await?;
+    let started = call.read(|state| Some(drain::latest(state.nodes().get(node)?)?.0.started.index)).await?;
+    updated(call, started.map_or(written, |started| started.min(written)))
+}
+
+async fn preview(call: &Call, node: NodeId, ignore_system: bool) -> Outcome {
+    let after = call.read(|state| state.nodes().get(node).map(|_| state.index())).await?;
+    let question = PreviewDrain { node, ignore_system, after: after.ok_or_else(|| Failure::missing("node"))? };
+    let moves: Vec<PreviewedMove> =
+        call.ask("the scheduler", subjects::PREVIEW_DRAIN, &question, PREVIEW_PATIENCE).await?;
+    let look = |state: &State| {
+        let with_rows = |PreviewedMove { alloc, fate }| {
+            let target = if let Fate::MovesTo(target) = fate { state.nodes().get(target).cloned() } else { None };
+            Some((state.allocs().get(alloc).cloned()?, fate, target))
+        };
+        moves.into_iter().filter_map(with_rows).collect::<Vec<_>>()
+    };
+    let moves = call.read(look).await?;
+    let moves = moves.iter().map(|(alloc, fate, target)| drain::previewed(alloc, fate, target.as_deref()));
+    call.indexed(question.after, call.json(&json!({"Moves": moves.collect::<Vec<_>>()})))
+}
