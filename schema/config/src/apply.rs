@@ -2,27 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use drayman_hcl::{Entry, Name, Node, Place, Report, Value, did_you_mean, nearest, quote};
+use drayman_hcl::{Entry, Name, Node, Report, Value, did_you_mean, nearest, quote};
 
 use crate::{
-    Config,
+    draft::{Draft, Origin},
     keys::{Key, Section, TOP},
     values,
 };
 
-/// Returns the place where the file last moved the range of dynamic ports.
-pub(crate) fn file(file: &Node, config: &mut Config, report: &mut Report<'_>) -> Option<Place> {
-    let mut walk = Walk { config, report, seen: BTreeSet::new(), ports_set_at: None };
-    walk.section(&TOP, "", file);
-    walk.ports_set_at
+pub(crate) fn file(file: usize, content: &Node, draft: &mut Draft, report: &mut Report<'_>) {
+    Walk { file, draft, report, seen: BTreeSet::new() }.section(&TOP, "", content);
 }
 
 struct Walk<'a, 'source> {
-    config: &'a mut Config,
+    file: usize,
+    draft: &'a mut Draft,
     report: &'a mut Report<'source>,
     /// The paths of the keys met so far in this file.
     seen: BTreeSet<String>,
-    ports_set_at: Option<Place>,
 }
 
 /// `plugin "raw_exec" { ... }` is short for `plugin { raw_exec { ... } }`.
@@ -67,11 +64,11 @@ impl Walk<'_, '_> {
 
     fn key(&mut self, key: Key, path: &str, entry: &Entry) {
         let (node, place) = (&unlabelled(entry), entry.key.place);
-        let ports = self.config.client.dynamic_ports;
+        self.draft.given.insert(path.to_lowercase(), Origin { file: self.file, place: node.place });
         let outcome = match key {
             Key::Section(section) => return self.section(section, path, node),
             Key::Meta => return self.meta(path, node),
-            Key::Set(set) => set(self.config, &node.value),
+            Key::Set(set) => set(self.draft, &node.value),
             Key::Role => values::flag(&node.value).map(|enabled| {
                 if !enabled {
                     self.report.warning(place, format!("`{path}` has no meaning here: the command chooses what runs"));
@@ -90,9 +87,6 @@ impl Walk<'_, '_> {
         if !self.seen.insert(path.to_owned()) {
             self.report.warning(place, format!("`{path}` is set twice in this file; the last value counts"));
         }
-        if self.config.client.dynamic_ports != ports {
-            self.ports_set_at = Some(node.place);
-        }
     }
 
     fn meta(&mut self, path: &str, node: &Node) {
@@ -101,7 +95,7 @@ impl Walk<'_, '_> {
                 _ if key.text.is_empty() || key.text.contains(char::is_control) => {
                     self.report.error(key.place, format!("{} is not a valid key in `{path}`", quote(&key.text)));
                 }
-                Some(text) => drop(self.config.client.meta.insert(key.text.clone(), text)),
+                Some(text) => drop(self.draft.config.client.meta.insert(key.text.clone(), text)),
                 None => self.mismatch(&format!("{path}.{}", key.text), node, "text"),
             }
         }
@@ -116,6 +110,7 @@ impl Walk<'_, '_> {
         let help = meant.map_or_else(|| did_you_mean(&key.text, ours()), |meant| did_you_mean(meant, [meant]));
         let (planned, foreign) = (listed(section.planned), listed(section.foreign));
         if !(planned || foreign || section.open) {
+            self.draft.has_unknown_keys_in.insert(outer.to_lowercase());
             let within = if outer.is_empty() { String::new() } else { format!(" in `{outer}`") };
             self.report.error(key.place, format!("unknown key {}{within}", quote(&key.text))).help(help);
         } else if self.seen.insert(path.clone()) {

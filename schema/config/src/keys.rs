@@ -2,7 +2,7 @@
 
 use drayman_hcl::Value;
 
-use crate::{Config, values, values::Read};
+use crate::{draft::Draft, values, values::Read};
 
 pub(crate) struct Section {
     pub keys: &'static [(&'static str, Key)],
@@ -16,7 +16,7 @@ pub(crate) struct Section {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Key {
-    Set(fn(&mut Config, &Value) -> Read<()>),
+    Set(fn(&mut Draft, &Value) -> Read<()>),
     Section(&'static Section),
     Meta,
     /// Says which roles a Nomad agent has. Here the command decides, so only `false` is worth a warning.
@@ -27,15 +27,15 @@ pub(crate) enum Key {
 
 const EMPTY: Section = Section { keys: &[], planned: "", foreign: "", open: false };
 
-/// Sets a place in the configuration to what a function of `values` reads, or with `if` only to `Some`.
+/// Sets a place in the draft to what a function of `values` reads, or with `if` only to `Some`.
 macro_rules! set {
     ($($path:ident).+ = $read:ident) => {
-        Key::Set(|config, value| values::$read(value).map(|value| config.$($path).+ = value.into()))
+        Key::Set(|draft, value| values::$read(value).map(|value| draft.$($path).+ = value.into()))
     };
     ($($path:ident).+ = if $read:ident) => {
-        Key::Set(|config, value| {
+        Key::Set(|draft, value| {
             if let Some(value) = values::$read(value)? {
-                config.$($path).+ = value.into();
+                draft.$($path).+ = value.into();
             }
             Ok(())
         })
@@ -44,16 +44,18 @@ macro_rules! set {
 
 pub(crate) static TOP: Section = Section {
     keys: &[
-        ("name", set!(name = if text)),
-        ("datacenter", set!(datacenter = if datacenter)),
+        ("name", set!(config.name = if text)),
+        ("datacenter", set!(config.datacenter = if datacenter)),
         ("data_dir", Key::Set(data_dir)),
+        ("leave_on_interrupt", set!(config.leave_on_interrupt = flag)),
+        ("leave_on_terminate", set!(config.leave_on_terminate = flag)),
         ("client", Key::Section(&CLIENT)),
         ("server", Key::Section(&SERVER)),
         ("plugin", Key::Section(&PLUGINS)),
         ("acl", Key::Section(&ACL)),
         ("tls", Key::Section(&TLS)),
     ],
-    planned: "leave_on_interrupt leave_on_terminate",
+    planned: "",
     foreign: "addresses advertise audit autopilot bind_addr consul disable_anonymous_signature disable_update_check \
         enable_debug enable_syslog eventlog http_api_response_headers keyring limits log_file log_include_location \
         log_json log_level log_rotate_bytes log_rotate_duration log_rotate_max_files plugin_dir ports region \
@@ -61,7 +63,7 @@ pub(crate) static TOP: Section = Section {
     open: false,
 };
 
-fn data_dir(config: &mut Config, value: &Value) -> Read<()> {
+fn data_dir(Draft { config, .. }: &mut Draft, value: &Value) -> Read<()> {
     config.data_dir = values::text(value)?.map(Into::into).or(config.data_dir.take());
     Ok(())
 }
@@ -70,19 +72,21 @@ static CLIENT: Section = Section {
     keys: &[
         ("enabled", Key::Role),
         ("meta", Key::Meta),
-        ("node_class", set!(client.node_class = if text)),
-        ("node_pool", set!(client.node_pool = if node_pool)),
-        ("cpu_total_compute", set!(client.cpu_total_compute = total)),
-        ("memory_total_mb", set!(client.memory_total_mb = total)),
-        ("disk_total_mb", set!(client.disk_total_mb = total)),
-        ("min_dynamic_port", set!(client.dynamic_ports.first = port)),
-        ("max_dynamic_port", set!(client.dynamic_ports.last = port)),
-        ("network_interface", set!(client.network_interface = if text)),
-        ("max_kill_timeout", set!(client.max_kill_timeout = positive_span)),
+        ("node_class", set!(config.client.node_class = if text)),
+        ("node_pool", set!(config.client.node_pool = if node_pool)),
+        ("cpu_total_compute", set!(config.client.cpu_total_compute = total)),
+        ("memory_total_mb", set!(config.client.memory_total_mb = total)),
+        ("disk_total_mb", set!(config.client.disk_total_mb = total)),
+        ("min_dynamic_port", set!(config.client.dynamic_ports.first = port)),
+        ("max_dynamic_port", set!(config.client.dynamic_ports.last = port)),
+        ("network_interface", set!(config.client.network_interface = if text)),
+        ("max_kill_timeout", set!(config.client.max_kill_timeout = positive_span)),
         ("reserved", Key::Section(&RESERVED)),
+        ("drain_on_shutdown", Key::Section(&DRAIN_ON_SHUTDOWN)),
+        ("health_check", Key::Section(&HEALTH_CHECK)),
         ("options", Key::Section(&OPTIONS)),
     ],
-    planned: "drain_on_shutdown eviction gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_max_allocs \
+    planned: "eviction gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_max_allocs \
         gc_parallel_destroys gc_volumes_on_node_gc host_volume",
     foreign: "alloc_dir alloc_mounts_dir artifact bind_wildcard_default_host_network bridge_network_hairpin_mode \
         bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6 cgroup_parent chroot_env client_max_port \
@@ -95,17 +99,37 @@ static CLIENT: Section = Section {
 
 static RESERVED: Section = Section {
     keys: &[
-        ("cpu", set!(client.reserved.cpu_mhz = amount)),
-        ("memory", set!(client.reserved.memory_mb = amount)),
-        ("disk", set!(client.reserved.disk_mb = amount)),
-        ("reserved_ports", set!(client.reserved_ports = port_ranges)),
+        ("cpu", set!(config.client.reserved.cpu_mhz = amount)),
+        ("memory", set!(config.client.reserved.memory_mb = amount)),
+        ("disk", set!(config.client.reserved.disk_mb = amount)),
+        ("reserved_ports", set!(config.client.reserved_ports = port_ranges)),
     ],
     foreign: "cores iops",
     ..EMPTY
 };
 
+static DRAIN_ON_SHUTDOWN: Section = Section {
+    keys: &[
+        ("deadline", set!(drain.deadline = positive_span)),
+        ("force", set!(drain.force = flag)),
+        ("ignore_system_jobs", set!(drain.ignore_system_jobs = flag)),
+    ],
+    ..EMPTY
+};
+
+static HEALTH_CHECK: Section = Section {
+    keys: &[
+        ("command", set!(health.command = required_text)),
+        ("args", set!(health.args = arguments)),
+        ("interval", set!(health.interval = positive_span)),
+        ("timeout", set!(health.timeout = positive_span)),
+        ("failures", set!(health.failures = count)),
+    ],
+    ..EMPTY
+};
+
 static OPTIONS: Section =
-    Section { keys: &[("driver.raw_exec.enable", set!(raw_exec.enabled = flag))], open: true, ..EMPTY };
+    Section { keys: &[("driver.raw_exec.enable", set!(config.raw_exec.enabled = flag))], open: true, ..EMPTY };
 
 static PLUGINS: Section = Section {
     keys: &[("raw_exec", Key::Section(&RAW_EXEC))],
@@ -117,7 +141,7 @@ static PLUGINS: Section = Section {
 static RAW_EXEC: Section = Section { keys: &[("config", Key::Section(&RAW_EXEC_CONFIG))], foreign: "args", ..EMPTY };
 
 static RAW_EXEC_CONFIG: Section = Section {
-    keys: &[("enabled", set!(raw_exec.enabled = flag))],
+    keys: &[("enabled", set!(config.raw_exec.enabled = flag))],
     foreign: "denied_envvars denied_host_gids denied_host_uids no_cgroups",
     ..EMPTY
 };
@@ -125,12 +149,18 @@ static RAW_EXEC_CONFIG: Section = Section {
 static SERVER: Section = Section {
     keys: &[
         ("enabled", Key::Role),
-        ("heartbeat_grace", set!(server.heartbeat_grace = span)),
-        ("min_heartbeat_ttl", set!(server.min_heartbeat_ttl = positive_span)),
+        ("heartbeat_grace", set!(config.server.heartbeat_grace = span)),
+        ("min_heartbeat_ttl", set!(config.server.min_heartbeat_ttl = positive_span)),
+        ("heartbeat_brake", Key::Section(&HEARTBEAT_BRAKE)),
+        ("discovery", Key::Section(&DISCOVERY)),
+        ("job_gc_interval", set!(config.server.gc.interval = positive_span)),
+        ("job_gc_threshold", set!(config.server.gc.job_threshold = span)),
+        ("eval_gc_threshold", set!(config.server.gc.eval_threshold = span)),
+        ("batch_eval_gc_threshold", set!(config.server.gc.batch_eval_threshold = span)),
+        ("node_gc_threshold", set!(config.server.gc.node_threshold = span)),
     ],
-    planned: "acl_token_gc_threshold batch_eval_gc_threshold csi_plugin_gc_threshold csi_volume_claim_gc_interval \
-        csi_volume_claim_gc_threshold deployment_gc_threshold eval_gc_threshold job_gc_interval job_gc_threshold \
-        node_gc_threshold root_key_gc_interval root_key_gc_threshold",
+    planned: "acl_token_gc_threshold csi_plugin_gc_threshold csi_volume_claim_gc_interval \
+        csi_volume_claim_gc_threshold deployment_gc_threshold root_key_gc_interval root_key_gc_threshold",
     foreign: "authoritative_region bootstrap_expect client_introduction data_dir default_scheduler_config \
         deploy_query_rate_limit enable_event_broker enabled_schedulers encrypt event_buffer_size \
         failover_heartbeat_ttl job_default_priority job_max_count job_max_priority job_max_source_size \
@@ -139,6 +169,34 @@ static SERVER: Section = Section {
         raft_snapshot_threshold raft_trailing_logs redundancy_zone rejoin_after_leave retry_interval retry_join \
         retry_max root_key_rotation_threshold search server_join start_join start_timeout upgrade_version",
     open: false,
+};
+
+static HEARTBEAT_BRAKE: Section = Section {
+    keys: &[
+        ("percent", set!(config.server.heartbeat_brake.percent = percent)),
+        ("min_nodes", set!(config.server.heartbeat_brake.min_nodes = count)),
+        ("hold", set!(config.server.heartbeat_brake.hold = positive_span)),
+    ],
+    ..EMPTY
+};
+
+static DISCOVERY: Section = Section {
+    keys: &[
+        ("nodes", set!(discovery.nodes = names)),
+        ("file", set!(discovery.file = required_text)),
+        ("etcd", Key::Section(&ETCD)),
+        ("command", set!(discovery.command = required_text)),
+        ("args", set!(discovery.args = arguments)),
+        ("interval", set!(discovery.interval = positive_span)),
+        ("timeout", set!(discovery.timeout = positive_span)),
+        ("drain_deadline", set!(discovery.drain_deadline = span)),
+    ],
+    ..EMPTY
+};
+
+static ETCD: Section = Section {
+    keys: &[("endpoints", set!(discovery.endpoints = names)), ("prefix", set!(discovery.prefix = required_text))],
+    ..EMPTY
 };
 
 static ACL: Section = Section {

@@ -10,6 +10,8 @@ const FULL: &str = r#"
 name = "web-1"
 datacenter = "eu"
 data_dir = "/var/lib/drayman"
+leave_on_interrupt = true
+leave_on_terminate = true
 client {
   enabled = true
   node_class = "big"
@@ -22,6 +24,8 @@ client {
   max_dynamic_port = 41000
   network_interface = "lo"
   max_kill_timeout = "1m"
+  drain_on_shutdown { deadline = "2m", force = true, ignore_system_jobs = true }
+  health_check { command = "sh", args = ["-c", "a\nb", ""], interval = "3s", timeout = "4s", failures = 5 }
   reserved {
     cpu = 1
     memory = 2
@@ -32,12 +36,20 @@ client {
 server {
   heartbeat_grace = "1s"
   min_heartbeat_ttl = "2s"
+  heartbeat_brake { percent = 70, min_nodes = 9, hold = "6s" }
+  discovery { command = "list", args = ["all"], interval = "7s", timeout = "8s", drain_deadline = "9s" }
+  job_gc_interval = "11s"
+  job_gc_threshold = "12s"
+  eval_gc_threshold = "13s"
+  batch_eval_gc_threshold = "14s"
+  node_gc_threshold = "15s"
 }
 plugin "raw_exec" { config { enabled = true } }
 "#;
 
 #[test]
 fn every_setting_is_read() {
+    let seconds = Span::from_secs;
     let client = Client {
         meta: [("a.b", "c"), ("rack", "7")].map(|(key, value)| (key.into(), value.into())).into(),
         node_class: "big".into(),
@@ -49,15 +61,43 @@ fn every_setting_is_read() {
         reserved_ports: vec![PortRange { first: 22, last: 22 }, PortRange { first: 80, last: 90 }],
         dynamic_ports: PortRange { first: 40_000, last: 41_000 },
         network_interface: Some("lo".into()),
-        max_kill_timeout: Some(Span::from_secs(60)),
+        max_kill_timeout: Some(seconds(60)),
+        drain_on_shutdown: Some(DrainOnShutdown { deadline: seconds(120), force: true, ignore_system_jobs: true }),
+        health_check: Some(HealthCheck {
+            command: "sh".into(),
+            args: vec!["-c".into(), "a\nb".into(), String::new()],
+            interval: seconds(3),
+            timeout: seconds(4),
+            failures: 5,
+        }),
+    };
+    let server = Server {
+        min_heartbeat_ttl: seconds(2),
+        heartbeat_grace: seconds(1),
+        heartbeat_brake: HeartbeatBrake { percent: 70, min_nodes: 9, hold: seconds(6) },
+        discovery: Some(Discovery {
+            source: DiscoverySource::Command { command: "list".into(), args: vec!["all".into()] },
+            interval: seconds(7),
+            timeout: seconds(8),
+            drain_deadline: seconds(9),
+        }),
+        gc: Gc {
+            interval: seconds(11),
+            job_threshold: seconds(12),
+            eval_threshold: seconds(13),
+            batch_eval_threshold: seconds(14),
+            node_threshold: seconds(15),
+        },
     };
     let config = Config {
         name: Some("web-1".into()),
         datacenter: "eu".into(),
         data_dir: Some("/var/lib/drayman".into()),
+        leave_on_interrupt: true,
+        leave_on_terminate: true,
         client,
         raw_exec: RawExecPlugin { enabled: Some(true) },
-        server: Server { min_heartbeat_ttl: Span::from_secs(2), heartbeat_grace: Span::from_secs(1) },
+        server,
     };
     assert_eq!(read(&[FULL]), Ok(Loaded { config, warnings: Diagnostics::default() }));
     assert_eq!(read(&["", "{}"]).unwrap().config, Config::default());
@@ -73,6 +113,62 @@ fn later_files_override_key_by_key() {
     expected.client.meta.extend([("rack".into(), "8".into()), ("os".into(), "x".into())]);
     assert_eq!(read(&[FULL, later]).unwrap().config, expected);
     assert!(read(&["client { min_dynamic_port = 40000 }", "client { max_dynamic_port = 41000 }"]).is_ok());
+}
+
+#[test]
+fn optional_blocks_have_defaults_and_an_empty_one_counts() {
+    let seconds = Span::from_secs;
+    let client = read(&["client { drain_on_shutdown {}\nhealth_check { command = \"x\" } }"]).unwrap().config.client;
+    let drain = DrainOnShutdown { deadline: seconds(3600), force: false, ignore_system_jobs: false };
+    assert_eq!(client.drain_on_shutdown, Some(drain));
+    let check = client.health_check.unwrap();
+    assert_eq!((check.interval, check.timeout, check.failures), (seconds(10), seconds(5), 3));
+    assert_eq!(
+        read(&[r#"{"client": {"drain_on_shutdown": {}}}"#]).unwrap().config.client.drain_on_shutdown,
+        Some(drain)
+    );
+}
+
+#[test]
+fn each_discovery_source_is_read_and_a_later_file_replaces_it() {
+    let etcd = DiscoverySource::Etcd { endpoints: vec!["http://a:1".into()], prefix: "/n/".into() };
+    let cases = [
+        (r#"nodes = ["a", "b"]"#, DiscoverySource::Static(vec!["a".into(), "b".into()]), 5),
+        (r#"file = "/nodes""#, DiscoverySource::File("/nodes".into()), 1),
+        (r#"etcd { endpoints = ["http://a:1"], prefix = "/n/" }"#, etcd, 5),
+    ];
+    for (keys, source, interval) in cases {
+        let [interval, timeout, drain_deadline] = [interval, 10, 3600].map(Span::from_secs);
+        let earlier = r#"server { discovery { command = "x", args = ["y"] } }"#;
+        let server = read(&[earlier, &format!("server {{ discovery {{ {keys} }} }}")]).unwrap().config.server;
+        assert_eq!(server.discovery, Some(Discovery { source, interval, timeout, drain_deadline }));
+    }
+}
+
+#[test]
+fn each_mistake_in_a_block_gives_one_error_with_its_line() {
+    let cases = [
+        ("client", "drain_on_shutdown { deadline = 5 }", "must be a duration"),
+        ("client", "drain_on_shutdown = true", "must be a block"),
+        ("client", "health_check {}", "needs `command`"),
+        ("client", r#"health_check { comand = "x" }"#, "did you mean \"command\""),
+        ("client", r#"health_check { command = "" }"#, "not empty"),
+        ("client", r#"health_check { command = "x", args = "y" }"#, "must be a list"),
+        ("client", r#"health_check { command = "x", failures = 0 }"#, "from 1 to"),
+        ("server", "heartbeat_brake { percent = 101 }", "from 1 to 100"),
+        ("server", "discovery {}", "needs one of"),
+        ("server", "discovery { nodes = [] }", "one or more"),
+        ("server", r#"discovery { nodes = ["a"], file = "b" }"#, "both `nodes` and `file`"),
+        ("server", r#"discovery { file = "b", args = [] }"#, "belongs to `command`"),
+        ("server", r#"discovery { etcd { prefix = "p" } }"#, "needs `endpoints`"),
+        ("server", r#"discovery { etcd { endpoints = ["http://a:1"] } }"#, "needs `prefix`"),
+        ("server", r#"job_gc_interval = "0s""#, "longer than zero"),
+        ("server", r#"node_gc_threshold = "1d""#, "must be a duration"),
+    ];
+    for (block, line, cause) in cases {
+        let found = read(&["", &format!("{block} {{\n{line}\n}}")]).unwrap_err().messages();
+        assert!(matches!(&found[..], [only] if only.starts_with("b:2:") && only.contains(cause)), "{found:#?}");
+    }
 }
 
 #[test]

@@ -14,6 +14,26 @@ pub(crate) fn text(value: &Value) -> Read<Option<String>> {
         .ok_or_else(|| "text without control characters".to_owned())
 }
 
+pub(crate) fn required_text(value: &Value) -> Read<String> {
+    text(value)?.ok_or_else(|| "text that is not empty".to_owned())
+}
+
+fn list(value: &Value, read: impl Fn(&Value) -> Option<String>) -> Option<Vec<String>> {
+    let Value::List(items) = value else { return None };
+    items.iter().map(|item| read(&item.value)).collect()
+}
+
+pub(crate) fn names(value: &Value) -> Read<Vec<String>> {
+    let names = list(value, |item| required_text(item).ok()).filter(|names| !names.is_empty());
+    names.ok_or_else(|| "a list of one or more texts, none empty or with a control character".to_owned())
+}
+
+/// For a command, so they may be empty or span lines.
+pub(crate) fn arguments(value: &Value) -> Read<Vec<String>> {
+    let arguments = list(value, |item| item.to_text().filter(|text| !text.contains('\0')));
+    arguments.ok_or_else(|| "a list of texts without NUL characters".to_owned())
+}
+
 pub(crate) fn datacenter(value: &Value) -> Read<Option<String>> {
     match text(value)? {
         Some(name) if name.contains('*') => Err("a name without `*`".to_owned()),
@@ -53,6 +73,14 @@ pub(crate) fn amount(value: &Value) -> Read<u64> {
 /// Zero asks for the measured amount.
 pub(crate) fn total(value: &Value) -> Read<Option<u64>> {
     Ok(Some(amount(value)?).filter(|amount| *amount > 0))
+}
+
+pub(crate) fn count(value: &Value) -> Read<u32> {
+    number(value, 1..=1_000_000)
+}
+
+pub(crate) fn percent(value: &Value) -> Read<u8> {
+    number(value, 1..=100)
 }
 
 pub(crate) fn port(value: &Value) -> Read<u16> {

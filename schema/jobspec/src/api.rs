@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use drayman_events::{
-    Job, Signal,
-    job::{Constraint, Driver, Group, Port, ReschedulePolicy, RestartPolicy, Task},
+    Job, Signal, Span,
+    job::{Constraint, DisconnectPolicy, Driver, Group, MigratePolicy, Port, ReschedulePolicy, RestartPolicy, Task},
 };
 use serde_json::{Value, json};
 
@@ -39,8 +39,10 @@ pub fn to_api(job: &Job) -> Value {
 
 fn with_nulls(mut object: Value, table: &Table) -> Value {
     // Nomad's answers never hold a job's tokens.
-    let absent =
-        table.fields.iter().filter(|field| matches!(field.kind, Kind::Unbuilt(_)) && !field.api.ends_with("Token"));
+    let absent = table
+        .fields
+        .iter()
+        .filter(|field| matches!(field.kind, Kind::Unbuilt(_) | Kind::Replaced(_)) && !field.api.ends_with("Token"));
     if let Value::Object(members) = &mut object {
         for field in absent.filter(|field| !field.api.is_empty()) {
             members.entry(field.api).or_insert(Value::Null);
@@ -71,6 +73,8 @@ fn group(group: &Group) -> Value {
         "Constraints": list(&group.constraints, constraint),
         "RestartPolicy": restart(&group.restart),
         "ReschedulePolicy": group.reschedule.as_ref().map(reschedule),
+        "Migrate": group.migrate.as_ref().map(migrate),
+        "Disconnect": group.disconnect.as_ref().map(disconnect),
         "EphemeralDisk": {"SizeMB": group.disk_mb, "Sticky": false, "Migrate": false},
         "Networks": (!group.ports.is_empty()).then(network),
         "ShutdownDelay": Some(group.shutdown_delay.as_nanos()).filter(|nanos| *nanos > 0),
@@ -137,5 +141,23 @@ fn reschedule(policy: &ReschedulePolicy) -> Value {
         "Delay": policy.delay.as_nanos(),
         "DelayFunction": policy.delay_function,
         "MaxDelay": policy.max_delay.as_nanos(),
+    })
+}
+
+fn migrate(policy: &MigratePolicy) -> Value {
+    json!({
+        "MaxParallel": policy.max_parallel,
+        "HealthCheck": policy.health_check,
+        "MinHealthyTime": policy.min_healthy_time.as_nanos(),
+        "HealthyDeadline": policy.healthy_deadline.as_nanos(),
+    })
+}
+
+fn disconnect(policy: &DisconnectPolicy) -> Value {
+    json!({
+        "LostAfter": policy.lost_after.map_or(0, Span::as_nanos),
+        "Replace": policy.replace,
+        "StopOnClientAfter": policy.stop_on_client_after.map(Span::as_nanos),
+        "Reconcile": policy.reconcile,
     })
 }

@@ -10,7 +10,7 @@ use drayman_hcl::{Entry, Name, Node, Place, Report, Value, did_you_mean, nearest
 use crate::{
     Format,
     schema::{
-        Field, Kind, Table,
+        Field, Idle, Kind, Table,
         tables::{FILE, JOB},
     },
 };
@@ -125,8 +125,9 @@ impl Shaper<'_, '_> {
         let fields = || table.fields.iter().filter(|field| !field.name(format).is_empty());
         let alias = fields().find(|field| [field.hcl, field.api].iter().any(|name| name.eq_ignore_ascii_case(key)));
         let meant = alias.or_else(|| table.find(nearest(key, fields().map(|field| field.name(format)))?, format));
-        let usable =
-            fields().filter(|field| !matches!(field.kind, Kind::Unbuilt(_) | Kind::Obsolete | Kind::ServerSet));
+        let usable = fields().filter(|field| {
+            !matches!(field.kind, Kind::Unbuilt(_) | Kind::Replaced(_) | Kind::Obsolete | Kind::ServerSet)
+        });
         let help = match meant {
             Some(meant) => did_you_mean(meant.name(format), [meant.name(format)]),
             None => did_you_mean(key, usable.map(|field| field.name(format))),
@@ -148,6 +149,10 @@ impl Shaper<'_, '_> {
             (Kind::Unbuilt(_), value) => {
                 let setting = value.to_text().map(|_| format!(" = {}", value.describe())).unwrap_or_default();
                 self.fail(entry.key.place, format!("{title}{setting} is not supported in this version"))
+            }
+            (Kind::Replaced(_), value) if !is_block && Idle::Unset.covers(&node.to_json()) => value.clone(),
+            (Kind::Replaced(successor), _) => {
+                self.fail(entry.key.place, format!("{title} is obsolete and is not supported; write `{successor}`"))
             }
             (Kind::Obsolete, value) => value.clone(),
             (Kind::Block(table), _) => self.nested(entry, node, table, &title),

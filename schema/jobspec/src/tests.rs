@@ -5,6 +5,8 @@ use crate::*;
 
 const FULL_HCL: &[u8] = include_bytes!("../fixtures/full.nomad.hcl");
 const FULL_JSON: &[u8] = include_bytes!("../fixtures/full.json");
+const MOVING_HCL: &[u8] = include_bytes!("../fixtures/moving.nomad.hcl");
+const MOVING_JSON: &[u8] = include_bytes!("../fixtures/moving.json");
 /// A service job as a Nomad 1.11.3 server gives it back.
 const STORED: &str = include_str!("../fixtures/stored.json");
 
@@ -44,18 +46,20 @@ fn without_empty(value: &Value) -> Value {
 
 #[test]
 fn hcl_converts_as_the_stock_cli_converts_it() {
-    let stock: Value = serde_json::from_slice(FULL_JSON).unwrap();
-    let parsed = parse("f", FULL_HCL).unwrap();
+    assert_converts(FULL_HCL, FULL_JSON);
+    assert_converts(MOVING_HCL, MOVING_JSON);
+}
+
+fn assert_converts(hcl: &[u8], json: &[u8]) {
+    let stock: Value = serde_json::from_slice(json).unwrap();
+    let parsed = parse("f", hcl).unwrap();
     assert_eq!(without_empty(&parsed.api), without_empty(&stock["Job"]));
-    assert_eq!((parsed.format.name(), parse("f", FULL_JSON).unwrap().format.name()), ("hcl2", "json"));
+    assert_eq!((parsed.format.name(), parse("f", json).unwrap().format.name()), ("hcl2", "json"));
     let validated = parsed.validate().unwrap();
     assert_eq!(validated.warnings, [""; 0]);
-    for same in [
-        from_api(&stock["Job"]).unwrap(),
-        from_api(&parsed.api).unwrap(),
-        valid(FULL_JSON),
-        valid(stock["Job"].to_string()),
-    ] {
+    for same in
+        [from_api(&stock["Job"]).unwrap(), from_api(&parsed.api).unwrap(), valid(json), valid(stock["Job"].to_string())]
+    {
         assert_eq!(same, validated);
     }
 }
@@ -74,6 +78,41 @@ fn policies_are_inherited_key_by_key() {
 }
 
 #[test]
+fn migrate_is_inherited_key_by_key_and_disconnect_has_its_defaults() {
+    let job = valid(MOVING_HCL).job;
+    let (waits, stops, seconds) = (job.group("waits").unwrap(), job.group("stops").unwrap(), Span::from_secs);
+    let inherited = MigratePolicy { max_parallel: 3, min_healthy_time: seconds(2), ..MigratePolicy::default() };
+    let own = MigratePolicy { health_check: HealthCheck::TaskStates, healthy_deadline: seconds(60), ..inherited };
+    assert_eq!((stops.migrate, waits.migrate), (Some(inherited), Some(own)));
+
+    let plain = DisconnectPolicy {
+        lost_after: None,
+        replace: true,
+        stop_on_client_after: None,
+        reconcile: Reconcile::BestScore,
+    };
+    let waiting = DisconnectPolicy {
+        lost_after: Some(seconds(3600)),
+        replace: false,
+        reconcile: Reconcile::LongestRunning,
+        ..plain
+    };
+    assert_eq!(stops.disconnect, Some(DisconnectPolicy { stop_on_client_after: Some(seconds(120)), ..plain }));
+    assert_eq!(waits.disconnect, Some(waiting));
+    assert_eq!(valid(file("", "disconnect { lost_after = \"0s\" }", "")).job.groups[0].disconnect, Some(plain));
+}
+
+#[test]
+fn other_job_types_pass_with_the_default_migrate_object_and_no_other() {
+    let mut job: Value = serde_json::from_str(STORED).unwrap();
+    job["Type"] = json!("batch");
+    assert_eq!(from_api(&job).unwrap().job.groups[0].migrate, None);
+    job["TaskGroups"][0]["Migrate"]["MaxParallel"] = json!(2);
+    let expected = ["group \"g\", migrate: only a service migrates, not a batch job"];
+    assert_eq!(from_api(&job).unwrap_err().messages(), expected);
+}
+
+#[test]
 fn defaults_are_those_of_a_nomad_server() {
     let ours =
         valid(file("", "network {; port \"a\" {}; port \"b\" { static = 80 }; }", "").replace("\"j\"", "\"service\""));
@@ -81,10 +120,7 @@ fn defaults_are_those_of_a_nomad_server() {
     let (shown, stored) = (to_api(&ours.job), serde_json::from_str::<Value>(STORED).unwrap());
     for pointer in ["", "/TaskGroups/0", "/TaskGroups/0/Tasks/0", "/TaskGroups/0/Tasks/0/Resources"] {
         for key in shown.pointer(pointer).unwrap().as_object().unwrap().keys() {
-            assert!(
-                ["Reschedule", "Migrate"].contains(&&**key) || stored.pointer(pointer).unwrap().get(key).is_some(),
-                "{key}"
-            );
+            assert!(stored.pointer(pointer).unwrap().get(key).is_some(), "{key}");
         }
     }
 }
@@ -94,7 +130,7 @@ fn a_job_survives_the_round_trip_through_the_api() {
     let kinds = JobKind::ALL
         .iter()
         .map(|kind| file(&format!("type = {:?}", kind.name()), "", "logs { disabled = true }").into_bytes());
-    for file in kinds.chain([FULL_HCL.to_vec()]) {
+    for file in kinds.chain([FULL_HCL.to_vec(), MOVING_HCL.to_vec()]) {
         let validated = valid(file);
         assert_eq!(from_api(&to_api(&validated.job)).unwrap(), validated);
     }
@@ -177,6 +213,20 @@ fn each_broken_rule_gives_one_error_that_names_it() {
         (group("reschedule { delay = \"0s\" }"), "longer than zero"),
         (group("reschedule { max_delay = \"1s\" }"), "shorter than the first delay"),
         (group("reschedule {; attempts = 1; unlimited = false; }"), "`interval` of 0s is too short"),
+        (job("type = \"batch\"; migrate { max_parallel = 2 }"), "only a service migrates, not a batch job"),
+        (file("type = \"system\"", "migrate {}", ""), "only a service migrates"),
+        (group("migrate { max_parallel = -1 }"), "`max_parallel` must be from 0"),
+        (group("migrate { health_check = \"task_state\" }"), "did you mean \"task_states\""),
+        (group("migrate { healthy_deadline = \"9s\" }"), "shorter than the `min_healthy_time` of 10s"),
+        (group("migrate {; healthy_deadline = \"9s\"; min_healthy_time = \"1\"; }"), "must be a duration"),
+        (file("migrate { min_healthy_time = \"6m\" }", "migrate {}", ""), "f:2:1: migrate: `healthy_deadline` of 5m"),
+        (group("disconnect {; lost_after = \"1h\"; stop_on_client_after = \"1h\"; }"), "cannot be combined"),
+        (file("type = \"system\"", "disconnect { stop_on_client_after = \"1h\" }", ""), "not a system job"),
+        (group("disconnect { lost_after = \"-1h\" }"), "must be a duration"),
+        (group("disconnect { reconcile = \"keep_orignal\" }"), "did you mean \"keep_original\""),
+        (group("max_client_disconnect = \"1h\""), "write `disconnect { lost_after"),
+        (group("stop_after_client_disconnect = \"1h\""), "write `disconnect { stop_on_client_after"),
+        (group("prevent_reschedule_on_lost = true"), "write `disconnect { replace = false }`"),
         (group("ephemeral_disk { size = 50 }"), "logs may take 100 MB"),
         (group("network { mode = \"bridge\" }"), "`mode` = \"bridge\" is not supported"),
         (
@@ -237,7 +287,7 @@ fn the_api_refuses_by_name_whatever_asks_for_a_missing_feature() {
             "`update` (Update) is not",
         ),
         ("/TaskGroups/0/Update/Canary", json!(1), "group \"g\": `update` (Update) is not"),
-        ("/TaskGroups/0/Migrate/MaxParallel", json!(2), "group \"g\": `migrate` (Migrate) is not"),
+        ("/TaskGroups/0/MaxClientDisconnect", json!(1), "group \"g\": `max_client_disconnect`"),
         ("/ParameterizedJob", json!({"Payload": "", "MetaRequired": null}), "`parameterized`"),
         ("/Stop", json!(true), "`Stop` = true"),
         ("/TaskGroups/0/Volumes", json!({"v": {}}), "group \"g\": `volume`"),

@@ -3,6 +3,7 @@
 //! After an error a default stands in, so that checking goes on. The caller throws such a job away.
 
 mod constraint;
+mod moving;
 mod network;
 mod policy;
 mod task;
@@ -44,7 +45,6 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
             view.error(key, format_args!("{} does not exist: this version has only {only:?}", quote(other)));
         }
     }
-    let reschedule = view.block("Reschedule");
     let job = Job {
         namespace,
         id: id.into(),
@@ -60,7 +60,7 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
         node_pool: node_pool(&view),
         constraints: constraint::all(&view),
         meta: view.map("Meta"),
-        groups: view.named_blocks("TaskGroups").iter().map(|view| group(view, kind, reschedule.as_ref())).collect(),
+        groups: view.named_blocks("TaskGroups").iter().map(|block| group(&view, block, kind)).collect(),
     };
     let bytes = serde_json::to_vec(&job).map_or(0, |json| json.len()) + source_bytes;
     if bytes > MAX_JOB_BYTES {
@@ -86,7 +86,7 @@ fn node_pool(job: &View<'_, '_>) -> String {
     pool.to_owned()
 }
 
-fn group<'a, 's>(view: &View<'a, 's>, kind: JobKind, inherited: Option<&View<'a, 's>>) -> Group {
+fn group<'a, 's>(job: &View<'a, 's>, view: &View<'a, 's>, kind: JobKind) -> Group {
     let count = view.number("Count", 0..=MAX_COUNT).unwrap_or(1);
     if kind.runs_on_every_node() && count > 1 {
         view.error("Count", format_args!("must be 0 or 1: a {} job runs once on every node", kind.name()));
@@ -98,7 +98,9 @@ fn group<'a, 's>(view: &View<'a, 's>, kind: JobKind, inherited: Option<&View<'a,
         count,
         constraints: constraint::all(view),
         restart,
-        reschedule: policy::reschedule(view, kind, inherited),
+        reschedule: policy::reschedule(view, kind, job.block("Reschedule").as_ref()),
+        migrate: moving::migrate(job, view, kind),
+        disconnect: moving::disconnect(view, kind),
         disk_mb,
         ports: network::ports(view),
         shutdown_delay: view.span("ShutdownDelay").unwrap_or_default(),

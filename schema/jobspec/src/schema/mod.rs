@@ -43,6 +43,8 @@ pub(crate) enum Kind {
     Blocks(&'static Table),
     /// Not implemented: refused unless it asks for nothing.
     Unbuilt(Idle),
+    /// An old key: refused unless it is unset, with what to write instead.
+    Replaced(&'static str),
     /// Nomad accepts it and does nothing with it. So do we, with a warning.
     Obsolete,
     /// A server's own note on a job, which clients send back with it.

@@ -17,9 +17,6 @@ const UPDATE: Kind = Unbuilt(Idle::Or(&[
     r#"{"MaxParallel": 1, "Stagger": 30000000000, "HealthCheck": "checks", "MinHealthyTime": 10000000000,
         "HealthyDeadline": 300000000000, "ProgressDeadline": 600000000000}"#,
 ]));
-const MIGRATE: Kind = Unbuilt(Idle::Or(&[
-    r#"{"MaxParallel": 1, "HealthCheck": "checks", "MinHealthyTime": 10000000000, "HealthyDeadline": 300000000000}"#,
-]));
 const CONSUL: Kind = Unbuilt(Idle::Or(&[r#"{"Cluster": "default"}"#]));
 const IDENTITY: Kind = Unbuilt(Idle::Or(&[r#"{"Name": "default", "Audience": ["nomadproject.io"]}"#]));
 
@@ -57,13 +54,13 @@ pub static JOB: Table = Table {
         field("meta", "Meta", TextMap),
         field("constraint", "Constraints", Blocks(&CONSTRAINT)),
         field("reschedule", "Reschedule", Block(&RESCHEDULE)),
+        field("migrate", "Migrate", Block(&MIGRATE)),
         field("group", "TaskGroups", Blocks(&GROUP)),
         field("task", "", Blocks(&TASK)),
         field("all_at_once", "AllAtOnce", UNBUILT),
         field("affinity", "Affinities", UNBUILT),
         field("spread", "Spreads", UNBUILT),
         field("update", "Update", UPDATE),
-        field("migrate", "Migrate", MIGRATE),
         field("multiregion", "Multiregion", UNBUILT),
         field("periodic", "Periodic", UNBUILT),
         field("parameterized", "ParameterizedJob", UNBUILT),
@@ -102,6 +99,8 @@ pub static GROUP: Table = Table {
         field("constraint", "Constraints", Blocks(&CONSTRAINT)),
         field("restart", "RestartPolicy", Block(&RESTART)),
         field("reschedule", "ReschedulePolicy", Block(&RESCHEDULE)),
+        field("migrate", "Migrate", Block(&MIGRATE)),
+        field("disconnect", "Disconnect", Block(&DISCONNECT)),
         field("ephemeral_disk", "EphemeralDisk", Block(&DISK)),
         field("network", "Networks", Blocks(&NETWORK)),
         field("shutdown_delay", "ShutdownDelay", Duration),
@@ -110,17 +109,19 @@ pub static GROUP: Table = Table {
         field("affinity", "Affinities", UNBUILT),
         field("spread", "Spreads", UNBUILT),
         field("volume", "Volumes", UNBUILT_MAP),
-        field("disconnect", "Disconnect", UNBUILT_MAP),
         field("update", "Update", UPDATE),
-        field("migrate", "Migrate", MIGRATE),
         field("service", "Services", UNBUILT),
         field("scaling", "Scaling", UNBUILT),
         field("consul", "Consul", CONSUL),
         field("vault", "", UNBUILT),
         field("secret", "", UNBUILT),
-        field("stop_after_client_disconnect", "StopAfterClientDisconnect", UNBUILT),
-        field("max_client_disconnect", "MaxClientDisconnect", UNBUILT),
-        field("prevent_reschedule_on_lost", "PreventRescheduleOnLost", UNBUILT),
+        field(
+            "stop_after_client_disconnect",
+            "StopAfterClientDisconnect",
+            Replaced("disconnect { stop_on_client_after = ... }"),
+        ),
+        field("max_client_disconnect", "MaxClientDisconnect", Replaced("disconnect { lost_after = ... }")),
+        field("prevent_reschedule_on_lost", "PreventRescheduleOnLost", Replaced("disconnect { replace = false }")),
     ],
 };
 
@@ -215,6 +216,26 @@ static RESCHEDULE: Table = table(
         field("delay_function", "DelayFunction", Text),
         field("max_delay", "MaxDelay", Duration),
         field("unlimited", "Unlimited", Flag),
+    ],
+);
+
+static MIGRATE: Table = table(
+    "migrate",
+    &[
+        field("max_parallel", "MaxParallel", Integer),
+        field("health_check", "HealthCheck", Text),
+        field("min_healthy_time", "MinHealthyTime", Duration),
+        field("healthy_deadline", "HealthyDeadline", Duration),
+    ],
+);
+
+static DISCONNECT: Table = table(
+    "disconnect",
+    &[
+        field("lost_after", "LostAfter", Duration),
+        field("replace", "Replace", Flag),
+        field("stop_on_client_after", "StopOnClientAfter", Duration),
+        field("reconcile", "Reconcile", Text),
     ],
 );
 

@@ -1,0 +1,70 @@
+//! `migrate` and `disconnect`: how a group's allocations leave a node that is drained, or falls silent.
+
+use drayman_events::{
+    Span,
+    job::{DisconnectPolicy, HealthCheck, JobKind, MigratePolicy, Reconcile},
+};
+
+use super::View;
+use crate::{Format, schema::Idle};
+
+const HEALTH_CHECKS: &[(&str, HealthCheck)] =
+    &[("checks", HealthCheck::Checks), ("task_states", HealthCheck::TaskStates)];
+const RECONCILES: &[(&str, Reconcile)] = &[
+    ("best_score", Reconcile::BestScore),
+    ("keep_original", Reconcile::KeepOriginal),
+    ("keep_replacement", Reconcile::KeepReplacement),
+    ("longest_running", Reconcile::LongestRunning),
+];
+
+/// What API clients send with a job of any type.
+const IDLE_MIGRATE: Idle = Idle::Or(&[
+    r#"{"MaxParallel": 1, "HealthCheck": "checks", "MinHealthyTime": 10000000000, "HealthyDeadline": 300000000000}"#,
+]);
+
+/// A group inherits each key from its job.
+pub(super) fn migrate<'a, 's>(job: &View<'a, 's>, group: &View<'a, 's>, kind: JobKind) -> Option<MigratePolicy> {
+    let blocks: Vec<_> = [job, group].iter().filter_map(|owner| owner.block("Migrate")).collect();
+    if kind != JobKind::Service {
+        let asks = |block: &&View<'_, '_>| block.format == Format::Hcl || !IDLE_MIGRATE.covers(&block.node.to_json());
+        for block in blocks.iter().filter(asks) {
+            block.error_at(block.node.place, format_args!("only a service migrates, not a {} job", kind.name()), None);
+        }
+        return None;
+    }
+    let policy = blocks.iter().fold(MigratePolicy::default(), |base, block| MigratePolicy {
+        max_parallel: block.number("MaxParallel", 0..=u32::MAX).unwrap_or(base.max_parallel),
+        health_check: block.choice("HealthCheck", HEALTH_CHECKS).unwrap_or(base.health_check),
+        min_healthy_time: block.span("MinHealthyTime").unwrap_or(base.min_healthy_time),
+        healthy_deadline: block.span("HealthyDeadline").unwrap_or(base.healthy_deadline),
+    });
+    let MigratePolicy { min_healthy_time, healthy_deadline, .. } = policy;
+    let times = ["MinHealthyTime", "HealthyDeadline"];
+    let sound = !blocks.iter().any(|block| times.iter().any(|key| block.is_invalid(key)));
+    let culprit = blocks.iter().rfind(|block| times.iter().any(|key| block.get(key).is_some()));
+    if let Some(block) = culprit.filter(|_| sound && healthy_deadline < min_healthy_time) {
+        let problem =
+            format_args!("of {healthy_deadline} is shorter than the `min_healthy_time` of {min_healthy_time}");
+        block.error("HealthyDeadline", problem);
+    }
+    Some(policy)
+}
+
+pub(super) fn disconnect(group: &View<'_, '_>, kind: JobKind) -> Option<DisconnectPolicy> {
+    let block = group.block("Disconnect")?;
+    let duration = |key| block.span(key).filter(|span| *span > Span::ZERO);
+    let policy = DisconnectPolicy {
+        lost_after: duration("LostAfter"),
+        replace: block.flag("Replace").unwrap_or(true),
+        stop_on_client_after: duration("StopOnClientAfter"),
+        reconcile: block.choice("Reconcile", RECONCILES).unwrap_or(Reconcile::BestScore),
+    };
+    if policy.stop_on_client_after.is_some() {
+        if kind.runs_on_every_node() {
+            block.error("StopOnClientAfter", format_args!("is for service and batch jobs, not a {} job", kind.name()));
+        } else if policy.lost_after.is_some() {
+            block.error("StopOnClientAfter", "cannot be combined with `lost_after`, which keeps the tasks running");
+        }
+    }
+    Some(policy)
+}
