@@ -1,18 +1,18 @@
 //! One job's plan while it is being made.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drayman_events::{
-    AllocId, AssignedPort, Filter, GroupName, Index, NodeId, Placement, Resources, Shortfall, Step, Timestamp,
-    job::Group,
+    AllocId, AssignedPort, Filter, GroupName, Index, NodeId, Placement, Resources, Shortfall, Step, StopReason,
+    Timestamp, job::Group,
 };
-use drayman_state::{Alloc, JobVersion, Node, State};
+use drayman_state::{
+    Alloc, JobVersion, Node, State,
+    suitability::{Crowding, Rules},
+};
 use fastrand::Rng;
 
-use crate::{
-    board::Board,
-    rules::{Crowding, Rules},
-};
+use crate::board::Board;
 
 pub(crate) struct Draft<'a> {
     pub state: &'a State,
@@ -25,10 +25,14 @@ pub(crate) struct Draft<'a> {
     pub steps: Vec<Step>,
     /// When to look again, and because of which event.
     pub alarm: Option<(Timestamp, Index)>,
-    /// A lost allocation is back, and runs on until its replacement has started.
+    /// Something is held back until one of the job's tasks has started.
     pub awaits_start: bool,
     /// Allocations that are no longer wanted have yet to free their room.
     pub clearing: bool,
+    /// Taken to be draining, for a preview.
+    pub closed: Option<NodeId>,
+    /// Those that this plan stops or replaces.
+    leaving: BTreeSet<AllocId>,
 }
 
 /// How a look at a job came out, besides its steps.
@@ -50,13 +54,55 @@ pub(crate) struct Room<'a> {
 }
 
 impl<'a> Draft<'a> {
+    pub fn new(
+        state: &'a State,
+        job: &'a JobVersion,
+        rules: &'a Rules,
+        now: Timestamp,
+        board: &'a mut Board,
+        rng: &'a mut Rng,
+    ) -> Self {
+        let (steps, alarm, awaits_start, clearing, closed, leaving) = Default::default();
+        Self {
+            state,
+            job,
+            rules,
+            now,
+            board,
+            crowding: Crowding::new(rules),
+            rng,
+            steps,
+            alarm,
+            awaits_start,
+            clearing,
+            closed,
+            leaving,
+        }
+    }
+
+    /// Does nothing to one that has ended or is already on its way out.
+    pub fn stop(&mut self, alloc: &Alloc, reason: StopReason) {
+        if !alloc.has_ended() && alloc.stop.is_none() && self.leaving.insert(alloc.id) {
+            self.steps.push(Step::Stop(alloc.id, reason));
+        }
+    }
+
+    pub fn is_stopping(&self, alloc: &Alloc) -> bool {
+        alloc.stop.is_some() || self.leaving.contains(&alloc.id)
+    }
+
+    pub fn wake_at(&mut self, at: Option<Timestamp>, cause: Index) {
+        self.alarm = self.alarm.into_iter().chain(at.map(|at| (at, cause))).min();
+    }
+
     pub fn node(&self, id: NodeId) -> Option<&'a Node> {
         self.state.nodes().get(id).map(AsRef::as_ref)
     }
 
     /// Every test, in the order in which a node is counted against them.
     pub fn fit(&mut self, group: &Group, node: &'a Node) -> Result<Room<'a>, Filter> {
-        let objection = node.closed_to_work().or_else(|| self.objection(group, node));
+        let closed = node.closed_to_work().or((self.closed == Some(node.id)).then_some(Filter::Draining));
+        let objection = closed.or_else(|| self.objection(group, node));
         let ports = objection.map_or_else(
             || self.board.fit(self.state, node, group, self.rng.u16(..)).map_err(Filter::Exhausted),
             Err,
@@ -90,6 +136,7 @@ impl<'a> Draft<'a> {
 
     /// `room` has been taken.
     pub fn place(&mut self, Room { node, group, ports, .. }: Room, slot: u32, replaces: Option<AllocId>) {
+        self.leaving.extend(replaces);
         self.steps.push(Step::Place(Placement {
             alloc: self.rng.u128(..).into(),
             node: node.id,

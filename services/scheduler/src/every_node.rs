@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drayman_events::{Filter, GroupName, NodeId, Shortfall, Step, StopReason, job::Group};
+use drayman_events::{Filter, GroupName, NodeId, Shortfall, StopReason, job::Group};
 use drayman_state::{Alloc, JobStatus, Node};
 
 use crate::{
@@ -72,7 +72,7 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
     let groups: Vec<_> =
         job.spec.groups.iter().filter(|group| job.stopped.is_none() && !finished && group.count > 0).collect();
 
-    let (nodes, allocs): (BTreeSet<NodeId>, Vec<_>) = match reach {
+    let (mut nodes, allocs): (BTreeSet<NodeId>, Vec<_>) = match reach {
         Reach::Nodes(nodes) if !draft.rules.has_limits() => (
             nodes.clone(),
             nodes.iter().flat_map(|node| state.allocs_on(*node)).filter(|alloc| alloc.job == key).collect(),
@@ -84,6 +84,8 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
     };
     let mut slots = BTreeMap::<_, Vec<&Alloc>>::new();
     for alloc in allocs.into_iter().filter(|alloc| !alloc.has_ended() || alloc.replaced_by.is_none()) {
+        // A purged node's allocations outlast it.
+        nodes.insert(alloc.node);
         slots.entry((alloc.node, &alloc.group, alloc.slot)).or_default().push(alloc);
     }
 
@@ -91,6 +93,7 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
     for (id, group) in nodes.iter().flat_map(|node| groups.iter().map(move |group| (*node, *group))) {
         let allocs = slots.remove(&(id, &group.name, 0)).unwrap_or_default();
         let Some(node) = draft.node(id) else {
+            draft.judge(&allocs, true);
             coverage.set(id, &group.name, None);
             continue;
         };
@@ -100,6 +103,7 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
             continue;
         }
         match draft.tend_slot(group, &allocs) {
+            Need::Filled(alloc) if draft.stop_if_due(alloc) => needs.push((node, group, Need::MakingWay)),
             Need::Filled(alloc) if draft.keep(group, alloc) => coverage.set(id, &group.name, Some(Standing::Served)),
             need => needs.push((node, group, need)),
         }
@@ -137,9 +141,9 @@ fn meet<'a>(draft: &mut Draft<'a>, node: &'a Node, group: &Group, need: Need<'a>
             let successor = draft.fit(group, node);
             draft.take(&old);
             match successor {
-                Ok(_) => draft.steps.push(Step::Stop(alloc.id, StopReason::JobChanged)),
+                Ok(_) => draft.stop(alloc, StopReason::JobChanged),
                 Err(limit @ Filter::Constraint(_)) => {
-                    draft.steps.push(Step::Stop(alloc.id, StopReason::NodeUnsuitable));
+                    draft.stop(alloc, StopReason::NodeUnsuitable);
                     draft.crowding.count(&group.name, node, -1);
                     return Err(limit);
                 }

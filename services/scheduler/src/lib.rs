@@ -5,66 +5,99 @@
 
 mod agenda;
 mod board;
-mod constraint;
 mod draft;
+mod drain;
 mod every_node;
 mod placer;
+mod plans;
+mod preview;
 mod replicas;
 mod reschedule;
-mod rules;
+
 mod scheduler;
+mod silence;
 mod slot;
 #[cfg(test)]
 mod tests;
 
 use std::{
+    collections::VecDeque,
     convert::Infallible,
     time::{Duration, Instant},
 };
 
-use drayman_bus::{Context, Interrupted, Seat, now};
-use drayman_events::{Command, RefusalKind, Role};
-use drayman_state::Scope;
+use async_nats::Message;
+use drayman_bus::{Bus, Context, Interrupted, Seat, now};
+use drayman_events::{
+    RefusalKind, Role, subjects,
+    wire::{self, PreviewDrain},
+};
+use drayman_state::{Scope, State};
+use futures_util::{FutureExt, StreamExt};
 use tracing::{debug, warn};
 
-pub use self::scheduler::Scheduler;
+pub use self::{preview::preview_drain, scheduler::Scheduler};
 
 /// Deadlines are in wall time, which may be stepped during a long sleep.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
+const WAITING_PREVIEWS: usize = 16;
 
 /// Returns only on an error that waiting cannot mend.
 pub async fn run(context: Context) -> anyhow::Result<Infallible> {
-    drayman_bus::hold(&context, Role::Scheduler, Scope::Work, serve).await
+    drayman_bus::hold(&context, Role::Scheduler, Scope::Work, async |seat| serve(&context.bus, seat).await).await
 }
 
-async fn serve(seat: &mut Seat) -> Result<Infallible, Interrupted> {
+async fn serve(bus: &Bus, seat: &mut Seat) -> Result<Infallible, Interrupted> {
     let mut scheduler = Scheduler::new(seat.state(), drayman_bus::random_id::<u128>() as u64);
+    let (mut questions, mut previews) = (bus.subscribe(subjects::PREVIEW_DRAIN.to_owned()).await?, Previews::default());
     loop {
+        previews.add(questions.next().now_or_never().flatten());
+        previews.answer(bus, seat.state()).await;
         let started = Instant::now();
-        let plans = scheduler.round(seat.state(), now());
+        let commands = scheduler.round(seat.state(), now());
         metrics::gauge!("drayman_scheduler_waiting_jobs").set(scheduler.waiting_jobs() as f64);
-        if plans.is_empty() {
+        if commands.is_empty() {
             let sleep = scheduler.wake_at().map(|at| Duration::from(at.since(now())).min(LONGEST_SLEEP));
             tokio::select! {
                 followed = seat.follow(|state, logged| scheduler.observe(state, logged)) => followed?,
+                question = questions.next() => previews.add(question),
                 () = tokio::time::sleep(sleep.unwrap_or_default()), if sleep.is_some() => {}
             }
             continue;
         }
         metrics::histogram!("drayman_scheduler_round_seconds").record(started.elapsed());
-        metrics::counter!("drayman_scheduler_plans_total").increment(plans.len() as u64);
-        let jobs: Vec<_> = plans.iter().map(|plan| plan.job.clone()).collect();
-        let commands = plans.into_iter().map(Command::Plan).collect();
+        metrics::counter!("drayman_scheduler_plans_total").increment(commands.len() as u64);
         let answers = seat.submit(commands, |state, logged| scheduler.observe(state, logged)).await?;
-        for (job, answer) in jobs.into_iter().zip(answers) {
-            if let Some(refused) = answer.refused {
-                match refused.kind {
-                    RefusalKind::Conflict | RefusalKind::NotFound => {
-                        debug!(job = %job.id, "a plan came too late: {refused}")
-                    }
-                    _ => warn!(job = %job.id, "a plan was refused: {refused}"),
-                }
-                scheduler.refused(job, now());
+        scheduler.answered(&answers, now());
+        for refused in answers.into_iter().filter_map(|answer| answer.refused) {
+            match refused.kind {
+                RefusalKind::Conflict | RefusalKind::NotFound => debug!("a plan came too late: {refused}"),
+                _ => warn!("a plan was refused: {refused}"),
+            }
+        }
+    }
+}
+
+/// Questions, each with where to answer, that wait for the state to reach what their asker had seen.
+#[derive(Default)]
+struct Previews(VecDeque<(PreviewDrain, String)>);
+
+impl Previews {
+    fn add(&mut self, message: Option<Message>) {
+        self.0.extend(
+            message.and_then(|message| Some((wire::decode(&message.payload).ok()?, Bus::reply_subject(&message)?))),
+        );
+        if self.0.len() > WAITING_PREVIEWS {
+            self.0.pop_front();
+        }
+    }
+
+    async fn answer(&mut self, bus: &Bus, state: &State) {
+        for (question, reply_to) in std::mem::take(&mut self.0) {
+            if question.after > state.index() {
+                self.0.push_back((question, reply_to));
+            } else {
+                bus.publish(reply_to, wire::encode(&preview_drain(state, question.node, question.ignore_system))).await;
             }
         }
     }

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drayman_events::{AllocId, NodeId, Step, StopReason, job::Group};
+use drayman_events::{AllocId, NodeId, StopReason, job::Group};
 use drayman_state::Alloc;
 
 use crate::{
     draft::{Draft, Outcome},
+    drain,
     placer::Placer,
     slot::Need,
 };
@@ -14,7 +15,7 @@ use crate::{
 /// What is left to do for one group once its slots have been tended.
 struct Work<'a> {
     group: &'a Group,
-    replicas: BTreeMap<NodeId, u32>,
+    filled: Vec<&'a Alloc>,
     empty: Vec<(u32, Option<AllocId>, Option<NodeId>)>,
     outdated: Vec<&'a Alloc>,
 }
@@ -23,7 +24,10 @@ pub(crate) fn plan(draft: &mut Draft) -> Outcome {
     let mut outcome = Outcome::default();
     let work = tend(draft, &mut outcome);
     let mut placers = Vec::new();
-    for Work { group, replicas, empty, outdated } in work {
+    for Work { group, filled, empty, mut outdated } in work {
+        let mut replicas = BTreeMap::new();
+        filled.iter().for_each(|alloc| *replicas.entry(alloc.node).or_default() += 1);
+        outdated.iter().for_each(|alloc| *replicas.entry(alloc.node).or_default() -= 1);
         let mut placer = Placer::new(group, replicas);
         for (slot, replaces, avoid) in empty {
             match placer.take_room(draft, avoid) {
@@ -31,6 +35,8 @@ pub(crate) fn plan(draft: &mut Draft) -> Outcome {
                 None => *outcome.missing.entry(group.name.clone()).or_default() += 1,
             }
         }
+        drain::migrate(draft, group, &filled, &mut placer, &mut outcome);
+        outdated.retain(|alloc| !draft.is_stopping(alloc));
         placers.push((group, placer, outdated));
     }
     // What is already making way has not yet claimed its new room, so a trial now would count that room twice.
@@ -48,14 +54,16 @@ fn tend<'a>(draft: &mut Draft<'a>, outcome: &mut Outcome) -> Vec<Work<'a>> {
     }
     let mut all = Vec::new();
     for group in job.spec.groups.iter().filter(|_| job.stopped.is_none()) {
-        let mut work = Work { group, replicas: BTreeMap::new(), empty: Vec::new(), outdated: Vec::new() };
+        let mut work = Work { group, filled: Vec::new(), empty: Vec::new(), outdated: Vec::new() };
         for slot in 0..group.count {
             match draft.tend_slot(group, &slots.remove(&(&group.name, slot)).unwrap_or_default()) {
                 Need::Nothing => {}
                 Need::MakingWay => outcome.making_way = true,
                 Need::Placement { replaces, avoid } => work.empty.push((slot, replaces, avoid)),
-                Need::Filled(alloc) if draft.keep(group, alloc) => *work.replicas.entry(alloc.node).or_default() += 1,
-                Need::Filled(alloc) => work.outdated.push(alloc),
+                Need::Filled(alloc) => {
+                    work.filled.push(alloc);
+                    work.outdated.extend((!draft.keep(group, alloc)).then_some(alloc));
+                }
             }
         }
         all.push(work);
@@ -72,7 +80,7 @@ fn retire_outdated(draft: &mut Draft, groups: &[Outdated], outcome: &mut Outcome
     }
     for alloc in groups.iter().flat_map(|(.., allocs)| allocs) {
         if fitting.contains(&alloc.id) {
-            draft.steps.push(Step::Stop(alloc.id, StopReason::JobChanged));
+            draft.stop(alloc, StopReason::JobChanged);
             outcome.making_way = true;
         } else {
             *outcome.missing.entry(alloc.group.clone()).or_default() += 1;

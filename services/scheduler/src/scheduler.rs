@@ -7,25 +7,20 @@ use std::{
 };
 
 use drayman_events::{
-    Actor, Conclusion, Event, Index, JobKey, Logged, NodeId, Plan, Role, Span, Step, Timestamp, Trigger, codec,
-    record::TARGET_RECORD_BYTES,
+    Actor, Command, Event, Index, JobKey, Logged, NodeId, Plan, Role, Span, Timestamp, Trigger, wire::Answer,
 };
-use drayman_state::{Alloc, JobVersion, State};
+use drayman_state::{Alloc, JobVersion, State, suitability::Rules};
 use fastrand::Rng;
 
 use crate::{
     agenda::{Agenda, Due, Reach},
     board::Board,
-    draft::{Draft, Outcome},
+    draft::Draft,
+    drain,
     every_node::{self, Coverage},
-    replicas,
-    rules::{Crowding, Rules},
+    plans, replicas,
 };
 
-/// About what an event has besides its step: IDs and names.
-const EVENT_OVERHEAD_BYTES: usize = 100;
-/// Further groups' shortfalls are recorded without their filters, so that the plan still fits a record.
-const EXPLANATION_BYTES: usize = 256 * 1024;
 /// A round takes no further job after this many, so that urgent work that has come meanwhile goes next.
 const STEPS_PER_ROUND: usize = 4000;
 
@@ -34,7 +29,7 @@ pub struct Scheduler {
     agenda: Agenda,
     board: Board,
     rng: Rng,
-    /// Nodes that may have room that they lacked, each with the event that says so.
+    /// Nodes that may have room that they lacked or have finished a drain, each with the event that says so.
     opened: BTreeMap<NodeId, Index>,
     /// Jobs with work that fits nowhere.
     waiting: BTreeMap<JobKey, Arc<Rules>>,
@@ -46,13 +41,15 @@ pub struct Scheduler {
     /// How many rounds in a row each job's plans were refused in.
     refusals: BTreeMap<JobKey, u32>,
     last_round: BTreeMap<JobKey, (Due, u32)>,
+    /// The job of each of the last round's plans, in order.
+    planned: Vec<JobKey>,
 }
 
 impl Scheduler {
     /// Everything is due once, because nothing says what the last scheduler had got to.
     pub fn new(state: &State, seed: u64) -> Self {
         let mut scheduler = Self { rng: Rng::with_seed(seed), ..Self::default() };
-        state.nodes().values().for_each(|node| scheduler.board.touch(node.id));
+        state.nodes().values().for_each(|node| scheduler.open(node.id, state.index()));
         for job in state.jobs(..) {
             let due = Due { trigger: Trigger::Takeover, cause: state.index(), reach: Reach::Everywhere };
             let key = job.spec.key();
@@ -77,18 +74,29 @@ impl Scheduler {
             Event::AllocPlaced(event) => self.board.touch(event.node),
             Event::AllocEnded(event) => {
                 self.agenda.add(&JobKey::new(&event.namespace, &event.job), due(Trigger::AllocChanged));
+                // System jobs wait for the others to go.
+                if state.nodes().get(event.node).is_some_and(|node| node.drain.is_some()) {
+                    self.everywhere.keys().for_each(|job| self.agenda.add(job, due(Trigger::NodeChanged)));
+                }
                 self.open(event.node, cause);
             }
+            Event::AllocFound(event) => {
+                self.agenda.add(&JobKey::new(&event.namespace, &event.job), due(Trigger::AllocChanged))
+            }
+            Event::AllocCollected(event) => self.open(event.node, cause),
             Event::TaskStarted(_) => {
                 if let Some(job) = job().filter(|job| self.awaiting_start.contains(job)) {
                     self.agenda.add(&job, due(Trigger::AllocChanged));
                 }
             }
-            _ => {
+            Event::JobCollected(event) => self.forget(&JobKey::new(&event.namespace, &event.job)),
+            event => {
                 // Any event about a node itself.
                 let (Some(node), None) = (about.node, about.alloc) else { return };
-                let affected = state.live_allocs_on(node).map(|alloc| &alloc.job).chain(self.everywhere.keys());
-                affected.for_each(|job| self.agenda.add(job, due(Trigger::NodeChanged)));
+                self.everywhere.keys().for_each(|job| self.agenda.add(job, due(Trigger::NodeChanged)));
+                if !bears_only_on_new_work(event) {
+                    state.live_allocs_on(node).for_each(|alloc| self.agenda.add(&alloc.job, due(Trigger::NodeChanged)));
+                }
                 self.open(node, cause);
             }
         }
@@ -99,8 +107,17 @@ impl Scheduler {
         self.opened.insert(node, cause);
     }
 
-    /// A plan from the last round was refused. That is usually a race, so the first retry is at once.
-    pub fn refused(&mut self, job: JobKey, now: Timestamp) {
+    /// The answers to the last round's commands, in order.
+    pub fn answered(&mut self, answers: &[Answer], now: Timestamp) {
+        for (job, answer) in std::mem::take(&mut self.planned).into_iter().zip(answers) {
+            if answer.refused.is_some() {
+                self.refused(job, now);
+            }
+        }
+    }
+
+    /// That is usually a race, so the first retry is at once.
+    fn refused(&mut self, job: JobKey, now: Timestamp) {
         let Some((due, refusals)) = self.last_round.remove(&job) else { return };
         match refusals {
             0 => self.agenda.add(&job, Due { reach: Reach::Everywhere, ..due }),
@@ -118,12 +135,13 @@ impl Scheduler {
         self.waiting.len()
     }
 
-    /// Plans for what is due, highest priority first. `state` must show what became of the last round's plans.
-    /// If there are no plans, nothing is left to do until the next event or [`Scheduler::wake_at`].
-    pub fn round(&mut self, state: &State, now: Timestamp) -> Vec<Plan> {
+    /// Commands for what is due, highest priority first. `state` must show what became of the last round's.
+    /// If there are none, nothing is left to do until the next event or [`Scheduler::wake_at`].
+    pub fn round(&mut self, state: &State, now: Timestamp) -> Vec<Command> {
         self.last_round.clear();
         self.board.begin_round(state);
-        self.wake_waiting(state);
+        let opened = std::mem::take(&mut self.opened);
+        self.wake_waiting(state, &opened);
         let due = self.agenda.take_due(now).into_iter();
         let mut due: Vec<_> = due.filter_map(|(key, due)| Some((state.job(&key)?, key, due))).collect();
         due.sort_by_key(|(job, key, _)| (!self.making_way.contains(key), Reverse(job.spec.priority), job.job_index));
@@ -140,11 +158,12 @@ impl Scheduler {
                 self.last_round.insert(key, (due, refusals));
             }
         }
-        plans
+        self.planned = plans.iter().map(|plan| plan.job.clone()).collect();
+        let completions = opened.into_keys().filter_map(|node| drain::completion(state, node));
+        plans.into_iter().map(Command::Plan).chain(completions).collect()
     }
 
-    fn wake_waiting(&mut self, state: &State) {
-        let opened = std::mem::take(&mut self.opened);
+    fn wake_waiting(&mut self, state: &State, opened: &BTreeMap<NodeId, Index>) {
         for (key, rules) in &self.waiting {
             let Some(job) = state.job(key) else { continue };
             for (node, cause) in opened.iter().filter(|(node, _)| may_take(state, &self.board, job, rules, **node)) {
@@ -165,20 +184,7 @@ impl Scheduler {
 
     fn look_at(&mut self, state: &State, job: &JobVersion, key: &JobKey, due: &Due, now: Timestamp) -> Vec<Plan> {
         let rules = Arc::new(Rules::new(&job.spec));
-        let (board, rng, crowding) = (&mut self.board, &mut self.rng, Crowding::new(&rules));
-        let mut draft = Draft {
-            state,
-            job,
-            rules: &rules,
-            now,
-            board,
-            crowding,
-            rng,
-            steps: Vec::new(),
-            alarm: None,
-            awaits_start: false,
-            clearing: false,
-        };
+        let mut draft = Draft::new(state, job, &rules, now, &mut self.board, &mut self.rng);
         let mut coverage = self.everywhere.remove(key).unwrap_or_default();
         let everywhere = job.spec.kind.runs_on_every_node();
         let mut outcome = if everywhere {
@@ -187,82 +193,35 @@ impl Scheduler {
             replicas::plan(&mut draft)
         };
         outcome.making_way |= draft.clearing && !outcome.missing.is_empty();
-        let conclusion = conclude(&mut draft, key, &outcome, everywhere.then_some(&coverage));
-        let Draft { steps, alarm, awaits_start, .. } = draft;
+        let plans = plans::write(&mut draft, due, &outcome, everywhere.then_some(&coverage));
+        let (alarm, awaits_start) = (draft.alarm, draft.awaits_start);
 
+        self.forget(key);
         if everywhere && job.stopped.is_none() {
             self.everywhere.insert(key.clone(), coverage);
         }
-        self.waiting.remove(key);
+
         self.waiting.extend((!outcome.missing.is_empty()).then(|| (key.clone(), rules)));
-        self.making_way.remove(key);
+
         self.making_way.extend(outcome.making_way.then(|| key.clone()));
-        self.awaiting_start.remove(key);
+
         self.awaiting_start.extend(awaits_start.then(|| key.clone()));
         if let Some((at, cause)) = alarm {
             self.agenda.set_alarm(key, at, cause);
         }
-        self.write_plans(state, job, due, steps, conclusion)
+        if plans.len() > 1 {
+            let reach = Reach::Nodes(BTreeSet::new());
+            self.agenda.add(key, Due { trigger: Trigger::AllocChanged, cause: due.cause, reach });
+        }
+        plans
     }
 
-    fn write_plans(
-        &mut self,
-        state: &State,
-        job: &JobVersion,
-        due: &Due,
-        steps: Vec<Step>,
-        conclusion: Option<Conclusion>,
-    ) -> Vec<Plan> {
-        let key = job.spec.key();
-        let (pending, blocked) = (state.pending_evals(&key).last(), state.blocked_eval(&key));
-        let concludes_anew = match (&conclusion, blocked) {
-            (None, _) => false,
-            (Some(Conclusion::Blocked { shortfalls, .. }), Some(blocked)) => {
-                pending.is_some() || *shortfalls != blocked.shortfalls
-            }
-            (Some(Conclusion::Satisfied), None) => pending.is_some(),
-            (Some(_), _) => true,
-        };
-        if steps.is_empty() && !concludes_anew {
-            return Vec::new();
-        }
-        let open = pending.or(blocked.filter(|_| steps.iter().all(|step| matches!(step, Step::Place(_)))));
-        let eval = open.map_or_else(|| self.rng.u128(..).into(), |eval| eval.id);
-        let cause = pending.map_or(due.cause, |eval| eval.created.index);
-        let plan = |steps, conclusion| Plan {
-            job: key.clone(),
-            job_index: job.job_index,
-            eval,
-            trigger: due.trigger,
-            cause,
-            steps,
-            conclusion,
-        };
-        let mut parts = split(steps);
-        if parts.len() <= 1 {
-            return vec![plan(parts.pop().unwrap_or_default(), conclusion)];
-        }
-        // Any part may be refused, so only the next look can conclude.
-        self.agenda.add(&key, Due { trigger: Trigger::AllocChanged, cause, reach: Reach::Nodes(BTreeSet::new()) });
-        parts.into_iter().map(|steps| plan(steps, None)).collect()
+    fn forget(&mut self, key: &JobKey) {
+        self.everywhere.remove(key);
+        self.waiting.remove(key);
+        self.making_way.remove(key);
+        self.awaiting_start.remove(key);
     }
-}
-
-/// Into parts that each make a record of about the target size.
-fn split(steps: Vec<Step>) -> Vec<Vec<Step>> {
-    let (mut parts, mut bytes) = (Vec::<Vec<Step>>::new(), 0);
-    for step in steps {
-        let size = codec::encoded_len(&step) + EVENT_OVERHEAD_BYTES;
-        bytes += size;
-        match parts.last_mut().filter(|_| bytes <= TARGET_RECORD_BYTES) {
-            Some(part) => part.push(step),
-            None => {
-                parts.push(vec![step]);
-                bytes = size;
-            }
-        }
-    }
-    parts
 }
 
 /// Whether some group of the job might now go on the node, perhaps in place of one of its own allocations.
@@ -274,28 +233,11 @@ fn may_take(state: &State, board: &Board, job: &JobVersion, rules: &Rules, node:
     suited.any(|group| board.fit(state, node, group, 0).is_ok() || runs_older())
 }
 
-/// The explanation is recorded once: it is made again only when somebody asks, or the amount of waiting work changes.
-fn conclude(draft: &mut Draft, key: &JobKey, outcome: &Outcome, coverage: Option<&Coverage>) -> Option<Conclusion> {
-    if outcome.making_way {
-        return None;
-    }
-    if outcome.missing.is_empty() {
-        return Some(Conclusion::Satisfied);
-    }
-    let (asked, blocked) = (draft.state.pending_evals(key).next().is_some(), draft.state.blocked_eval(key));
-    let recorded = blocked.map(|blocked| &blocked.shortfalls).filter(|recorded| {
-        !asked && recorded.iter().map(|shortfall| (&shortfall.group, &shortfall.missing)).eq(&outcome.missing)
-    });
-    let mut bytes = 0;
-    let explain = |(group, missing): (_, &u32)| {
-        let mut shortfall = coverage.map_or_else(|| draft.explain(group, *missing), |all| all.explain(group, *missing));
-        bytes += codec::encoded_len(&shortfall);
-        shortfall.excluded.retain(|_| bytes <= EXPLANATION_BYTES);
-        shortfall
-    };
-    let shortfalls = recorded.cloned().unwrap_or_else(|| outcome.missing.iter().map(explain).collect());
-    Some(Conclusion::Blocked {
-        eval: blocked.map_or_else(|| draft.rng.u128(..).into(), |blocked| blocked.id),
-        shortfalls,
-    })
+/// What already runs on the node stays, except in a job that runs everywhere.
+fn bears_only_on_new_work(event: &Event) -> bool {
+    use Event::*;
+    matches!(
+        event,
+        NodeMetaSet(_) | NodeMetaUnset(_) | NodeMetaReset(_) | NodeEligibilityChanged(_) | NodeHealthChanged(_)
+    )
 }

@@ -1,14 +1,14 @@
 //! What one slot needs: a replica number of a group, or for a job that runs everywhere, a group on one node.
 
-use drayman_events::{AllocId, Ending, NodeId, Step, StopReason, job::Group};
-use drayman_state::{Alloc, FollowUp, Phase};
+use drayman_events::{AllocId, Departure, Ending, Index, NodeId, Step, StopReason, job::Group};
+use drayman_state::{Alloc, FollowUp, Health, Membership, Node, Phase, Stamp};
 
 use crate::{draft::Draft, reschedule};
 
 pub(crate) enum Need<'a> {
     /// Its work is done, or may not be tried again yet.
     Nothing,
-    /// This fills it, though perhaps from an older version of the job.
+    /// This fills it, though perhaps from an older version of the job, or on a draining node.
     Filled(&'a Alloc),
     /// Two copies must not overlap, so the successor waits until the old one has ended.
     MakingWay,
@@ -18,70 +18,115 @@ pub(crate) enum Need<'a> {
     },
 }
 
+/// Nothing may stay on it, and no drain is seeing to that, as when it was out of reach at the time.
+fn is_expelled(node: &Node) -> bool {
+    node.drain.is_none() && matches!(node.membership(), Membership::Removed(_) | Membership::Left(Departure::Unlisted))
+}
+
 impl<'a> Draft<'a> {
-    fn on_live_node(&self, alloc: &Alloc) -> bool {
-        self.node(alloc.node).is_some_and(|node| node.is_ready())
-    }
-
-    fn mark_silent(&mut self, allocs: &[&'a Alloc]) {
-        let newly_silent = |alloc: &&&Alloc| !alloc.has_ended() && alloc.lost.is_none() && !self.on_live_node(alloc);
-        let steps: Vec<_> = allocs.iter().filter(newly_silent).map(|alloc| Step::MarkLost(alloc.id)).collect();
-        self.steps.extend(steps);
-    }
-
     /// Stops whatever is in a slot that is no longer wanted. A lost allocation stops when its node returns.
     pub fn clear_slot(&mut self, allocs: &[&'a Alloc], reason: StopReason) {
-        self.mark_silent(allocs);
+        self.judge(allocs, false);
         let reason = if self.job.stopped.is_some() { StopReason::JobStopped } else { reason };
-        self.clearing |= allocs.iter().any(|alloc| !alloc.has_ended() && self.on_live_node(alloc));
-        let unasked = allocs.iter().filter(|alloc| !alloc.has_ended() && alloc.stop.is_none());
-        self.steps.extend(unasked.map(|alloc| Step::Stop(alloc.id, reason)));
+        self.clearing |= allocs.iter().any(|alloc| !alloc.has_ended() && self.is_in_reach(alloc));
+        allocs.iter().for_each(|alloc| self.stop(alloc, reason));
     }
 
     /// Settles the allocations that are or were in a wanted slot, and says what is left to do.
     pub fn tend_slot(&mut self, group: &Group, allocs: &[&'a Alloc]) -> Need<'a> {
-        self.mark_silent(allocs);
+        self.judge(allocs, true);
+        for alloc in allocs {
+            if self.node(alloc.node).is_some_and(is_expelled) {
+                self.stop(alloc, StopReason::Drain);
+            }
+        }
         let finished =
             |alloc: &&Alloc| alloc.job_index == self.job.job_index && alloc.ending() == Some(Ending::Succeeded);
         let done = self.job.spec.kind.runs_to_completion() && allocs.iter().any(finished);
-        let (mut claimants, stopping): (Vec<&Alloc>, Vec<&Alloc>) = allocs
-            .iter()
-            .filter(|alloc| !alloc.has_ended() && self.on_live_node(alloc))
-            .partition(|alloc| alloc.stop.is_none());
-        claimants.sort_by_key(|alloc| (alloc.lost.is_none(), alloc.created.index));
-        let keeper = claimants.pop_if(|_| !done);
-        for other in claimants {
-            if other.phase == Phase::Running && keeper.is_some_and(|keeper| keeper.phase == Phase::Placed) {
-                self.awaits_start = true;
-            } else {
-                self.steps.push(Step::Stop(other.id, StopReason::Replaced));
-            }
+        let keeper = self.choose_keeper(allocs).filter(|_| !done);
+        for other in allocs.iter().filter(|alloc| keeper.is_none_or(|keeper| keeper.id != alloc.id)) {
+            self.retire(group, other, keeper, done);
         }
         if let Some(keeper) = keeper {
-            self.steps.extend(keeper.lost.map(|_| Step::MarkFound(keeper.id)));
+            self.steps.extend((!keeper.fills_slot()).then_some(Step::MarkFound(keeper.id)));
             return Need::Filled(keeper);
         }
         if done {
             return Need::Nothing;
         }
-        if !stopping.is_empty() {
+        if allocs.iter().any(|alloc| !alloc.has_ended() && self.is_stopping(alloc) && self.is_in_reach(alloc)) {
             return Need::MakingWay;
         }
-        match allocs.iter().filter(|alloc| alloc.replaced_by.is_none()).max_by_key(|alloc| alloc.created.index) {
+        let unreplaced = allocs.iter().filter(|alloc| alloc.replaced_by.is_none());
+        match unreplaced.max_by_key(|alloc| alloc.vacated.map_or(Index(u64::MAX), |vacated| vacated.index)) {
             None => Need::Placement { replaces: None, avoid: None },
             Some(last) => self.succeed(group, last),
         }
     }
 
-    fn succeed(&mut self, group: &Group, last: &Alloc) -> Need<'a> {
-        let failed = match last.phase {
-            Phase::Ended { ending: Ending::Failed, recorded }
-                if last.job_index == self.job.job_index && last.stop.is_none() =>
-            {
-                recorded
-            }
-            _ => return Need::Placement { replaces: Some(last.id), avoid: None },
+    /// There is more than one to choose from when a silent node has returned, or a drain starts replacements first.
+    fn choose_keeper(&self, allocs: &[&'a Alloc]) -> Option<&'a Alloc> {
+        let newest = |test: &dyn Fn(&Alloc) -> bool| {
+            let claimants =
+                allocs.iter().filter(|alloc| !alloc.has_ended() && !self.is_stopping(alloc) && self.is_in_reach(alloc));
+            claimants.filter(|alloc| test(alloc)).max_by_key(|alloc| alloc.created.index).copied()
         };
+        match newest(&Alloc::fills_slot) {
+            Some(holder) => newest(&|alloc| self.prefers_original(alloc, holder)).or(Some(holder)),
+            None => newest(&|alloc| alloc.verdict.is_some() || self.drain_of(alloc).is_none()),
+        }
+    }
+
+    /// Stops an allocation that is not the slot's keeper, as soon as that leaves no gap in service.
+    fn retire(&mut self, group: &Group, other: &Alloc, keeper: Option<&Alloc>, done: bool) {
+        let is_held_down = self.node(other.node).is_some_and(Node::is_held_down);
+        if other.has_ended() || self.is_stopping(other) || !(self.is_in_reach(other) || is_held_down) {
+            return;
+        }
+        let drain = self.drain_of(other);
+        let is_handing_over = other.verdict.is_none() && other.replaced_by.is_some() && !is_held_down;
+        let still_serves = match keeper.map(|keeper| (keeper.phase, keeper.health(group, self.now))) {
+            _ if done || drain.is_some_and(|drain| drain.is_overdue(self.now)) => false,
+            None => true,
+            Some((_, Health::Unsettled(until))) if is_handing_over => {
+                self.wake_at(until, other.modified.index);
+                true
+            }
+            Some((phase, _)) => phase == Phase::Placed && other.phase == Phase::Running && drain.is_none(),
+        };
+        if still_serves {
+            self.awaits_start = true;
+            drain.into_iter().for_each(|drain| self.wake_at(drain.deadline_at, drain.started.index));
+        } else {
+            self.stop(other, if drain.is_some() { StopReason::Drain } else { StopReason::Replaced });
+        }
+    }
+
+    fn succeed(&mut self, group: &Group, last: &Alloc) -> Need<'a> {
+        let replace = Need::Placement { replaces: Some(last.id), avoid: None };
+        let is_current = last.job_index == self.job.job_index;
+        match last.phase {
+            Phase::Placed | Phase::Running if !self.may_give_up(last) => Need::Nothing,
+            Phase::Ended { ending: Ending::Failed, recorded } if is_current && last.stop.is_none() => {
+                self.retry(group, last, recorded)
+            }
+            Phase::Ended { .. } if is_current && self.may_run_only_once(group, last) => {
+                self.steps.extend(last.follow_up.is_none().then_some(Step::DenyReschedule(last.id)));
+                Need::Nothing
+            }
+            _ => replace,
+        }
+    }
+
+    /// Batch work that was cut short starts from the beginning, which a job with no attempts has ruled out.
+    pub fn may_run_only_once(&self, group: &Group, alloc: &Alloc) -> bool {
+        self.job.spec.kind.runs_to_completion()
+            && group.reschedule.is_some_and(|policy| !policy.unlimited && policy.attempts == 0)
+            && alloc.tasks.values().any(|task| task.started_at.is_some())
+            && alloc.stop.is_none_or(|stop| stop.reason == StopReason::Drain)
+    }
+
+    fn retry(&mut self, group: &Group, last: &Alloc, failed: Stamp) -> Need<'a> {
         let due = match (&group.reschedule, last.follow_up) {
             (Some(_), Some(FollowUp::At(due))) => Some(due),
             (Some(_), Some(FollowUp::Never)) => None,
@@ -93,11 +138,10 @@ impl<'a> Draft<'a> {
                 (returned || (asked && last.follow_up.is_some())).then_some(self.now)
             }
         };
-        match due {
-            Some(due) if due <= self.now => return Need::Placement { replaces: Some(last.id), avoid: Some(last.node) },
-            Some(due) => self.alarm = self.alarm.into_iter().chain([(due, failed.index)]).min(),
-            None => {}
+        if due.is_some_and(|due| due <= self.now) {
+            return Need::Placement { replaces: Some(last.id), avoid: Some(last.node) };
         }
+        self.wake_at(due, failed.index);
         if last.follow_up.is_none() {
             self.steps.push(due.map_or(Step::DenyReschedule(last.id), |due| Step::DelayReschedule(last.id, due)));
         }

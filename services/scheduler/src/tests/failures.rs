@@ -1,3 +1,4 @@
+use drayman_events::job::{DisconnectPolicy, Reconcile};
 use drayman_state::{AllocStatus, JobStatus};
 
 use super::*;
@@ -88,10 +89,16 @@ fn random_histories_converge() {
     for seed in 0..150 {
         let (mut story, mut rng) = (Story::with_nodes(&["a", "b", "c", "d"]), fastrand::Rng::with_seed(seed));
         let mut jobs = [service("web", 3), job("batch", JobKind::Batch, 2), job("logs", JobKind::System, 1)];
-        for _ in 0..40 {
+        jobs[0].groups[0].disconnect = rng.bool().then(|| DisconnectPolicy {
+            lost_after: rng.bool().then_some(Span::from_secs(50)),
+            replace: rng.bool(),
+            stop_on_client_after: None,
+            reconcile: if rng.bool() { Reconcile::KeepOriginal } else { Reconcile::KeepReplacement },
+        });
+        for _ in 0..60 {
             let (job, node) = (&mut jobs[rng.usize(..3)], story.node(["a", "b", "c", "d"][rng.usize(..4)]));
             let live: Vec<_> = story.log.state.live_allocs_on(node).map(|alloc| alloc.id).collect();
-            match rng.u8(..10) {
+            match rng.u8(..17) {
                 0 | 1 => _ = story.log.register(std::mem::replace(job, changed(job))),
                 2 if story.log.state.job(&job.key()).is_some_and(|job| !job.is_purged()) => {
                     _ = story.log.stop(job, rng.bool())
@@ -101,11 +108,29 @@ fn random_histories_converge() {
                 5 => rng.choice(live).into_iter().for_each(|alloc| story.log.end(alloc, Ending::Failed)),
                 6 => story.restart_scheduler(),
                 7 => story.pass(rng.u64(..100)),
+                8 | 9 => {
+                    let deadline = rng.choice([None, Some(0), Some(60)]).unwrap().map(Span::from_secs);
+                    let spec = DrainSpec {
+                        deadline,
+                        ignore_system: rng.bool(),
+                        start_first: rng.bool(),
+                        ..DrainSpec::default()
+                    };
+                    story.ask(if rng.bool() {
+                        Command::StartDrain { node, spec }
+                    } else {
+                        Command::RemoveNode { node, drain: spec }
+                    });
+                }
+                10 => story.reopen(node),
+                11 => story.ask(Command::JudgeNode { node, problem: rng.bool().then(String::new) }),
+                12 => rng.choice(live).into_iter().for_each(|alloc| story.log.report(alloc, TaskChange::Started)),
                 _ => story.schedule(),
             }
         }
-        ["a", "b", "c", "d"].into_iter().for_each(|name| story.log.mark_up(story.node(name)));
+        ["a", "b", "c", "d"].into_iter().for_each(|name| story.reopen(story.node(name)));
         jobs.iter().for_each(|job| story.run(&changed(job)));
+        story.pass(60);
         assert_eq!(jobs.each_ref().map(|job| story.allocs(job).len()), [3, 2, 4], "seed {seed}");
         assert_eq!(story.log.state.allocs().values().filter(|alloc| !alloc.has_ended()).count(), 9, "seed {seed}");
         assert!(story.log.state.evals().values().all(|eval| !eval.status.is_open()), "seed {seed}");

@@ -2,6 +2,8 @@
 
 mod changes;
 mod constraints;
+mod disconnects;
+mod drains;
 mod everywhere;
 mod failures;
 mod placement;
@@ -9,7 +11,7 @@ mod placement;
 use std::{collections::BTreeMap, sync::Arc};
 
 use drayman_events::{
-    Command, Ending, Filter, Job, NodeId, NodeProfile, Role, Span, TaskChange,
+    Actor, Command, DrainSpec, Ending, Filter, Job, NodeId, NodeProfile, Role, Span, TaskChange,
     job::{Constraint, JobKind, Operator},
 };
 use drayman_state::{
@@ -69,7 +71,7 @@ impl Story {
             if plans.is_empty() {
                 return;
             }
-            plans.into_iter().for_each(|plan| _ = self.log.must(self.log.holder(Role::Scheduler), Command::Plan(plan)));
+            plans.into_iter().for_each(|plan| _ = self.log.must(self.log.holder(Role::Scheduler), plan));
         }
         panic!("the scheduler does not come to rest");
     }
@@ -103,6 +105,27 @@ impl Story {
         self.settle();
     }
 
+    fn ask(&mut self, command: Command) {
+        self.log.must(Actor::anonymous(), command);
+    }
+
+    /// Undoes whatever keeps work off the node.
+    fn reopen(&mut self, node: NodeId) {
+        self.ask(Command::ReadmitNode { node });
+        self.ask(Command::CancelDrain { node, mark_eligible: true });
+        self.ask(Command::JudgeNode { node, problem: None });
+        self.log.mark_up(node);
+    }
+
+    fn drain(&mut self, name: &str, spec: DrainSpec) {
+        self.ask(Command::StartDrain { node: self.node(name), spec });
+    }
+
+    /// The index of each event of that type.
+    fn indexes(&self, event: &str) -> Vec<u64> {
+        self.log.events().filter(|logged| logged.event.name() == event).map(|logged| logged.index.0).collect()
+    }
+
     fn restart_scheduler(&mut self) {
         self.scheduler = Scheduler::new(&self.seen.0, self.log.state.index().0);
     }
@@ -132,6 +155,6 @@ impl Story {
     }
 
     fn count(&self, event: &str) -> usize {
-        self.log.events().filter(|logged| logged.event.name() == event).count()
+        self.indexes(event).len()
     }
 }

@@ -1,4 +1,4 @@
-use drayman_events::{Dimension, PortRange, job::Port};
+use drayman_events::{Dimension, PortRange, RefusalKind, Refused, job::Port, wire::Answer};
 
 use super::*;
 
@@ -106,13 +106,15 @@ fn a_refused_plan_is_made_again_at_once_and_then_ever_more_slowly() {
     story.log.register(web.clone());
     let (state, now) = (&story.log.state, story.log.now);
     let mut scheduler = Scheduler::new(state, 1);
+    let refused = Some(Refused { kind: RefusalKind::Conflict, reason: String::new() });
+    let refusal = [Answer { index: state.index(), refused }];
     for _ in 0..2 {
         assert_eq!(scheduler.round(state, now).len(), 1);
-        scheduler.refused(web.key(), now);
+        scheduler.answered(&refusal, now);
     }
     assert_eq!(scheduler.round(state, now), []);
     let later = scheduler.wake_at().unwrap();
     assert_eq!(scheduler.round(state, later).len(), 1);
-    scheduler.refused(web.key(), later);
+    scheduler.answered(&refusal, later);
     assert!(scheduler.wake_at().unwrap().since(later) > later.since(now));
 }

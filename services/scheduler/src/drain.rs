@@ -1,0 +1,93 @@
+//! Moves work off draining nodes: services at their `migrate` pace, batch work at the deadline, system jobs last.
+
+use drayman_events::{
+    Command, DrainPurpose, NodeId, StopReason,
+    job::{Group, JobKind},
+};
+use drayman_state::{Alloc, Drain, Health, State};
+
+use crate::{
+    draft::{Draft, Outcome},
+    placer::Placer,
+};
+
+impl<'a> Draft<'a> {
+    pub fn drain_of(&self, alloc: &Alloc) -> Option<&'a Drain> {
+        self.node(alloc.node)?.drain.as_ref()
+    }
+
+    /// Stops the allocation if its node's drain has no more time for it, and otherwise looks again when it has not.
+    pub fn stop_if_due(&mut self, alloc: &Alloc) -> bool {
+        let Some(drain) = self.drain_of(alloc) else { return false };
+        let due = match self.job.spec.kind {
+            JobKind::System => !drain.spec.ignore_system && self.state.to_drain(alloc.node, true).next().is_none(),
+            JobKind::Service | JobKind::Batch | JobKind::Sysbatch => drain.is_overdue(self.now),
+        };
+        if due {
+            self.stop(alloc, StopReason::Drain);
+        } else if self.job.spec.kind != JobKind::System {
+            self.wake_at(drain.deadline_at, drain.started.index);
+        }
+        due
+    }
+}
+
+/// `replicas` are all that fill the group's slots, so the pace holds over every draining node together.
+pub(crate) fn migrate<'a>(
+    draft: &mut Draft<'a>,
+    group: &Group,
+    replicas: &[&'a Alloc],
+    placer: &mut Placer,
+    outcome: &mut Outcome,
+) {
+    if replicas.iter().all(|alloc| draft.drain_of(alloc).is_none()) {
+        return;
+    }
+    let staying: Vec<_> = replicas.iter().filter(|alloc| !draft.stop_if_due(alloc)).collect();
+    outcome.making_way |= staying.len() < replicas.len();
+    let Some(policy) = group.migrate else { return };
+    draft.awaits_start = true;
+
+    let mut unhealthy = group.count;
+    for alloc in &staying {
+        match alloc.health(group, draft.now) {
+            Health::Settled => unhealthy -= 1,
+            Health::Unsettled(until) => draft.wake_at(until, alloc.modified.index),
+        }
+    }
+    // One that has only just been found waits for the next look, when the state shows it.
+    for alloc in staying.into_iter().filter(|alloc| alloc.fills_slot()) {
+        let Some(drain) = draft.drain_of(alloc) else { continue };
+        // Moving one that is not serving takes nothing away.
+        if alloc.health(group, draft.now) == Health::Settled {
+            if unhealthy >= policy.max_parallel {
+                continue;
+            }
+            unhealthy += 1;
+        }
+        if !drain.spec.start_first {
+            draft.stop(alloc, StopReason::Drain);
+            outcome.making_way = true;
+        } else if !start_replacement(draft, alloc, placer) {
+            *outcome.missing.entry(group.name.clone()).or_default() += 1;
+        }
+    }
+}
+
+fn start_replacement(draft: &mut Draft, alloc: &Alloc, placer: &mut Placer) -> bool {
+    let Some(node) = draft.node(alloc.node) else { return false };
+    draft.crowding.count(&alloc.group, node, -1);
+    let Some(room) = placer.take_room(draft, None) else {
+        draft.crowding.count(&alloc.group, node, 1);
+        return false;
+    };
+    draft.place(room, alloc.slot, Some(alloc.id));
+    true
+}
+
+/// A shutdown's drain is completed by its agent's leaving.
+pub(crate) fn completion(state: &State, node: NodeId) -> Option<Command> {
+    let drain = state.nodes().get(node)?.drain.as_ref().filter(|drain| drain.purpose != DrainPurpose::Shutdown)?;
+    let is_empty = state.to_drain(node, drain.spec.ignore_system).next().is_none();
+    is_empty.then_some(Command::CompleteDrain { node, started: drain.started.index })
+}
