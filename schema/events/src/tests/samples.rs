@@ -26,6 +26,12 @@ fn job(kind: JobKind, mode: RestartMode, delay_function: DelayFunction) -> Job {
     };
     let (interval, delay) = (Span::from_secs(1800), Span::from_millis(1500));
     let restart = RestartPolicy { attempts: 2, interval, delay, mode };
+    let (health_check, reconcile) = match kind {
+        JobKind::Service => (HealthCheck::Checks, Reconcile::BestScore),
+        JobKind::Batch => (HealthCheck::TaskStates, Reconcile::KeepOriginal),
+        JobKind::System => (HealthCheck::Checks, Reconcile::KeepReplacement),
+        JobKind::Sysbatch => (HealthCheck::Checks, Reconcile::LongestRunning),
+    };
     let task = Task {
         name: "server".into(),
         driver: Driver::RawExec(RawExec {
@@ -56,6 +62,13 @@ fn job(kind: JobKind, mode: RestartMode, delay_function: DelayFunction) -> Job {
             delay,
             delay_function,
             max_delay: interval,
+        }),
+        migrate: Some(MigratePolicy { health_check, ..MigratePolicy::default() }),
+        disconnect: Some(DisconnectPolicy {
+            lost_after: Some(interval),
+            replace: true,
+            stop_on_client_after: None,
+            reconcile,
         }),
         disk_mb: 300,
         ports: vec![Port { label: "http".to_owned(), fixed: Some(8080), to: Some(80) }],
@@ -112,14 +125,65 @@ macro_rules! of_alloc {
     };
 }
 
+macro_rules! of_node {
+    ($event:ident { $($fields:tt)* }) => {
+        Event::from($event { node: NODE.into(), name: "web-1".to_owned(), $($fields)* })
+    };
+}
+
 fn cluster_events() -> Vec<Event> {
-    let (node, name) = (NODE.into(), || "web-1".to_owned());
     let mut events = vec![FormatLevelRaised { level: 1 }.into()];
-    let roles = [Role::Recorder, Role::Relay, Role::Scheduler, Role::Heartbeater];
+    let roles = [Role::Recorder, Role::Relay, Role::Scheduler, Role::Heartbeater, Role::Gc];
     events.extend(roles.map(|role| EpochClaimed { role, epoch: Epoch(300) }.into()));
-    events.push(NodeRegistered { node, profile: profile().into() }.into());
-    events.push(NodeDown { node, name: name(), reason: "no heartbeat for 8s".to_owned() }.into());
-    events.push(NodeUp { node, name: name() }.into());
+    events.extend([BrakeEngaged { silent: 7, nodes: 9 }.into(), BrakeReleased {}.into(), DiscoveryStopped {}.into()]);
+    let (source, drain_deadline) = ("file /etc/nodes".to_owned(), Span::from_secs(3600));
+    let (added, dropped) = (vec!["web-2".to_owned()], vec!["web-1".to_owned()]);
+    events.push(
+        DiscoveryChanged { source: source.clone(), added: added.clone(), dropped: dropped.clone(), drain_deadline }
+            .into(),
+    );
+    events.push(DiscoveryHeld { source, added, dropped, drain_deadline, would_leave: 2, members: 3 }.into());
+    events.extend(node_events());
+    events
+}
+
+fn node_events() -> Vec<Event> {
+    use DrainPurpose::*;
+    let (node, key, reason) = (NODE.into(), || "rack".to_owned(), || "kernel upgrade".to_owned());
+    let mut events = vec![
+        NodeRegistered { node, profile: profile().into() }.into(),
+        NodeMetaSet { node, key: key(), value: "r8".to_owned() }.into(),
+        NodeMetaUnset { node, key: key(), hides_static: true }.into(),
+        NodeMetaReset { node, key: key() }.into(),
+        of_node!(NodeDown { reason: "no heartbeat for 8s".to_owned(), held: false }),
+        of_node!(NodeDisconnected { reason: "no heartbeat for 8s".to_owned(), until: AT }),
+        of_node!(NodeUp {}),
+        of_node!(NodeVerdictLifted {}),
+        of_node!(NodeLeft { why: Departure::Shutdown }),
+        of_node!(NodeLeft { why: Departure::Unlisted }),
+        of_node!(NodeJoined {}),
+        of_node!(NodeRemoved { reason: reason() }),
+        of_node!(NodeReadmitted {}),
+        of_node!(NodePurged { reason: reason(), keeps_tombstone: true }),
+        of_node!(NodeEligibilityChanged { eligible: false }),
+        of_node!(NodeHealthChanged { problem: Some("exit code 1".to_owned()) }),
+        of_node!(NodeDrainCompleted {}),
+        of_node!(NodeDrainCanceled {}),
+        of_node!(NodeDrainAbandoned { reason: "the node was purged".to_owned() }),
+    ];
+    let (deadline, deadline_at) = (Some(Span::from_secs(300)), Some(AT));
+    events.extend([Operator, Shutdown, Discovery, Removal].map(|purpose| {
+        let (reason, meta) = (reason(), texts("ticket", "7"));
+        of_node!(NodeDrainStarted {
+            purpose,
+            deadline,
+            deadline_at,
+            ignore_system: true,
+            start_first: false,
+            reason,
+            meta
+        })
+    }));
     events
 }
 
@@ -155,11 +219,13 @@ fn job_events() -> Vec<Event> {
     let mut filters = vec![Filter::NodeDown, Filter::Datacenter, Filter::NodePool, Filter::Driver("docker".to_owned())];
     filters.push(Filter::Constraint("${meta.rack} = r7".to_owned()));
     filters.extend([Cpu, Memory, Disk, Dimension::Port(8080), DynamicPorts].map(Filter::Exhausted));
+    filters.extend([Filter::NodeLeft, Filter::NodeRemoved, Filter::Draining, Filter::Ineligible, Filter::Unhealthy]);
     let shortfall =
-        Shortfall { group: "api".into(), missing: 2, nodes: 55, excluded: filters.into_iter().zip(1..).collect() };
+        Shortfall { group: "api".into(), missing: 2, nodes: 120, excluded: filters.into_iter().zip(1..).collect() };
     events.push(of_job!(EvalBlocked { eval, shortfalls: vec![shortfall] }));
     events.push(of_job!(EvalCompleted { eval, blocked_eval: Some((EVAL + 1).into()) }));
-    events.push(of_job!(EvalCanceled { eval }));
+    events.extend([of_job!(EvalCanceled { eval }), of_job!(EvalCollected { eval })]);
+    events.extend([of_job!(JobVersionCollected { job_index: Index(9) }), of_job!(JobCollected {})]);
     events
 }
 
@@ -177,11 +243,13 @@ fn alloc_events() -> Vec<Event> {
         }),
         of_alloc!(AllocUpdated { job_index: Index(10) }),
         of_alloc!(AllocLost { group: "api".into(), slot: 2 }),
+        of_alloc!(AllocUnknown { until: Some(AT) }),
         of_alloc!(AllocFound {}),
+        of_alloc!(AllocCollected {}),
         of_alloc!(AllocRescheduleDelayed { until: AT }),
         of_alloc!(AllocRescheduleDenied {}),
     ];
-    let reasons = [StopReason::JobStopped, JobChanged, NotNeeded, NodeUnsuitable, Replaced];
+    let reasons = [StopReason::JobStopped, JobChanged, NotNeeded, NodeUnsuitable, Replaced, Drain];
     events.extend(reasons.map(|reason| of_alloc!(AllocStopRequested { reason, skip_shutdown_delay: true })));
     events.extend(
         [Ending::Succeeded, Ending::Failed, Ending::Stopped].map(|ending| of_alloc!(AllocEnded { at: AT, ending })),
@@ -194,7 +262,13 @@ fn alloc_events() -> Vec<Event> {
             .map(|exit| TaskChange::Exited { exit }),
     );
     changes.push(TaskChange::Restarting { delay });
-    let causes = [TaskStopCause::Requested, TaskStopCause::SiblingFailed("proxy".into()), TaskStopCause::AgentStopping];
+    let causes = [
+        TaskStopCause::Requested,
+        TaskStopCause::SiblingFailed("proxy".into()),
+        TaskStopCause::AgentStopping,
+        TaskStopCause::Disconnected,
+        TaskStopCause::Forgotten,
+    ];
     changes.extend(causes.map(|why| TaskChange::Stopping { why, delay, kill_timeout }));
     changes.push(TaskChange::Ended { ending: Ending::Failed, reason: "no restarts are left".to_owned() });
     let ids = || (ALLOC.into(), NODE.into(), Namespace::default(), "web".into());

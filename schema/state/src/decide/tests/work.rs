@@ -48,6 +48,7 @@ impl Bench {
             eval: self.log.id(),
             trigger: Trigger::Takeover,
             cause,
+            seen: cause,
             steps,
             conclusion,
         })
@@ -117,7 +118,7 @@ fn a_plan_for_an_older_version_or_from_an_older_epoch_is_refused() {
 fn lost_is_only_for_silence_and_a_late_report_supersedes_it() {
     let mut bench = Bench::new(|_| {});
     bench.plan(vec![bench.place(1, 0, &[])]).unwrap();
-    bench.refuses(vec![Step::MarkLost(id(1))], "not newly silent");
+    bench.refuses(vec![Step::MarkLost(id(1))], "is not silent");
     bench.log.mark_down(bench.node);
     let down = bench.log.state.index();
     bench.refuses(vec![bench.place(2, 1, &[])], "node is down");
@@ -192,8 +193,16 @@ fn a_checkpoint_at_any_point_and_the_rest_of_the_log_equal_the_whole_log() {
 fn a_slice_that_follows_the_feed_equals_one_fetched_whole_and_gets_each_version_once() {
     let (Bench { log, node, .. }, incarnation) = (short_history(), Incarnation::MIN);
     let mut state = State::new(Scope::Work);
+    let mut events = log.events();
+    events
+        .by_ref()
+        .take_while(|logged| {
+            state.evolve(logged);
+            state.nodes().is_empty()
+        })
+        .for_each(drop);
     let (mut slice, mut versions_sent) = (state.slice(node, incarnation), 0);
-    for logged in log.events() {
+    for logged in events {
         let feed = Feed {
             previous: state.slice_head(node, incarnation),
             items: state.feed_item(logged).map(|(_, item)| item).into_iter().collect(),
