@@ -23,3 +23,18 @@ download_checked() {
     return 1
   fi
 }
+
+# unpack_debian PACKAGE SUITE INTO: installs nothing. It uses a private sources list and state, so it needs no root and
+# leaves the system's apt alone.
+unpack_debian() {
+  local package=$1 suite=$2 into=$3 keyring=/usr/share/keyrings/debian-archive-keyring.gpg mirror
+  command -v apt-get >/dev/null && [ -f "$keyring" ] || return 1
+  mirror=$(cat /etc/apt/sources.list.d/debian.sources /etc/apt/sources.list 2>/dev/null |
+    grep -v '^ *#' | grep -Eo 'https?://[^ ]+/debian/?( |$)' | head -n 1)
+  [ -n "$mirror" ] || return 1
+  mkdir -p "$into"/{lists/partial,cache,none}
+  echo "deb [signed-by=$keyring target=Packages] $mirror $suite main" >"$into/sources.list"
+  local apt=(apt-get -qq -o "APT::Sandbox::User=$(id -un)" -o "Dir::Etc::SourceList=$into/sources.list"
+    -o "Dir::Etc::SourceParts=$into/none" -o "Dir::State::Lists=$into/lists" -o "Dir::Cache=$into/cache")
+  (cd "$into" && "${apt[@]}" update && "${apt[@]}" download "$package/$suite" && dpkg-deb --extract "$package"_*.deb .)
+}
