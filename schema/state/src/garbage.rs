@@ -21,12 +21,16 @@ impl State {
         };
         let slot_is_gone = job.spec.kind == JobKind::System && self.nodes.get(alloc.node).is_none();
         // The scheduler has yet to decide whether work that was cut short runs again.
-        let undecided =
-            job.spec.kind == JobKind::Batch && alloc.stop.is_none_or(|stop| stop.reason == StopReason::Drain);
-        let needed = (tells_outcome || undecided)
-            && !slot_is_gone
-            && alloc.job_index == job.job_index
-            && alloc.replaced_by.is_none();
+        // Lost sysbatch work may in fact be done, which its node will say if it returns.
+        let is_wanted = alloc.stop.is_none_or(|stop| stop.reason == StopReason::Drain);
+        let undecided = is_wanted
+            && (job.spec.kind == JobKind::Batch || (job.spec.kind == JobKind::Sysbatch && !alloc.has_ended()));
+        // Without it, the successor would not wait for the silent agent to stop it.
+        let policy = self.group_of(alloc).and_then(|group| group.disconnect);
+        let delays_successor =
+            is_wanted && !alloc.has_ended() && policy.is_some_and(|policy| policy.stop_on_client_after.is_some());
+        let holds_slot = (tells_outcome || undecided) && !slot_is_gone && alloc.job_index == job.job_index;
+        let needed = (holds_slot || delays_successor) && alloc.replaced_by.is_none();
         self.is_over(alloc) && !needed
     }
 
@@ -43,9 +47,11 @@ impl State {
     }
 
     /// `job` is the newest version. It goes in one event with all its work, so none of that can run again.
+    /// A service stays until it is stopped, though it be scaled to zero or have failed for good.
     pub fn may_collect_job(&self, job: &JobVersion) -> bool {
         let key = job.spec.key();
-        self.job_status(job) == JobStatus::Dead
+        (job.stopped.is_some() || job.spec.kind.runs_to_completion())
+            && self.job_status(job) == JobStatus::Dead
             && self.evals_of(&key).all(|eval| self.may_collect_eval(eval))
             && self.allocs_of(&key).all(|alloc| self.is_over(alloc))
     }
