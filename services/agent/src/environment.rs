@@ -183,7 +183,7 @@ mod tests {
             slot: 2,
             ports: vec![AssignedPort { label: "my-http".to_owned(), port: 20_001 }],
         };
-        let node = crate::fingerprint::as_node(1.into(), fixtures::profile("a"));
+        let node = drayman_state::Node::new(1.into(), fixtures::profile("a").into(), Default::default());
         let (inherited, dirs) = (pairs(&[("HOME", "/root")]), TaskDirs::new("/data".into(), "main"));
         test(&Environment::new(&node, &inherited, (7.into(), &assignment, &assignment.group.tasks[0]), &dirs));
     }

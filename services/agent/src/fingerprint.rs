@@ -9,8 +9,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use drayman_config::Config;
-use drayman_events::{DriverHealth, Index, NodeId, NodeProfile, Resources};
-use drayman_state::{Liveness, Node, Stamp};
+use drayman_events::{DriverHealth, NodeProfile, Resources};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
@@ -125,20 +124,6 @@ pub fn profile(
         address,
         network_interface,
     })
-}
-
-/// The node as its agent knows it without the cluster.
-pub fn as_node(id: NodeId, profile: NodeProfile) -> Node {
-    Node {
-        id,
-        profile: profile.into(),
-        liveness: Liveness::Ready,
-        liveness_changed: Stamp::default(),
-        profile_index: Index::ZERO,
-        slice_index: Index::ZERO,
-        created: Stamp::default(),
-        modified: Stamp::default(),
-    }
 }
 
 /// Empty if this machine has no such file.

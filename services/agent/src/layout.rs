@@ -43,6 +43,10 @@ impl DataDir {
         Ok((root, lock))
     }
 
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
     fn private(&self) -> PathBuf {
         self.0.join("agent")
     }

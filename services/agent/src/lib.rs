@@ -2,7 +2,8 @@
 //!
 //! - [`core`] decides. `runner` feeds it, commits its effects to the `store`, and hands its actions to a `driver`.
 //! - `supervisor` is the separate process that holds one task, so that tasks outlive the agent.
-//! - `uplink` registers the node, heartbeats and sends reports. `answers` serves logs and usage.
+//! - `uplink` sends heartbeats, requests and reports, once `twin` has found no other agent with this identity.
+//! - `signals` and `health_check` are further inputs. `answers` serves logs and usage.
 //!
 //! Disk and process work happens on other threads, so that it never holds up a heartbeat.
 
@@ -12,57 +13,69 @@ pub mod core;
 mod driver;
 mod environment;
 mod fingerprint;
+mod health_check;
 mod layout;
 mod procfs;
 mod runner;
 mod signals;
 mod store;
 mod supervisor;
+mod twin;
 mod uplink;
 
 use std::{io, os::fd::OwnedFd, sync::Arc};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use drayman_bus::{Bus, Health, SliceFollower};
 use drayman_config::Config;
 use drayman_events::subjects;
 use tokio::{
     io::{Interest, unix::AsyncFd},
-    sync::{mpsc, watch},
+    sync::{Notify, mpsc, watch},
 };
 use tracing::{info, warn};
 
-pub use self::supervisor::supervise;
 use self::{
     answers::Answerer,
     clock::Clock,
-    core::Core,
+    core::{Core, Parting, Settings},
     driver::Drivers,
     fingerprint::Hardware,
     layout::DataDir,
     runner::{Inputs, Runner},
-    signals::Signals,
-    store::{Machine, Store},
+    store::{Contents, Machine, Store},
+    twin::Lookout,
+    uplink::Uplink,
+};
+pub use self::{
+    signals::{Reload, Signals},
+    supervisor::supervise,
 };
 
 /// When this is the program's first argument, `main` must call [`supervise`] and nothing else.
 pub const SUPERVISOR_COMMAND: &str = "supervise";
 
-#[derive(Debug)]
 pub struct Options {
     pub config: Config,
+    pub reload: Reload,
+    pub signals: Signals,
     /// URLs, separated by commas.
     pub nats: String,
     pub health: Health,
-    /// Otherwise tasks keep running, for the next agent to adopt.
+    /// Takes precedence over `drain_on_shutdown`.
     pub stop_tasks_on_exit: bool,
 }
 
-/// Returns after SIGINT or SIGTERM.
-pub async fn run(Options { config, nats, health, stop_tasks_on_exit }: Options) -> anyhow::Result<()> {
-    let signals = Signals::listen().context("cannot listen for signals")?;
+impl std::fmt::Debug for Options {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Options").field("config", &self.config).finish_non_exhaustive()
+    }
+}
+
+/// Returns after SIGINT or SIGTERM, and whatever shutdown that begins.
+pub async fn run(options: Options) -> anyhow::Result<()> {
     procfs::Identity::own().and_then(|own| own.open()).context("the agent needs /proc and Linux 5.3 or newer")?;
-    let path = config.data_dir.as_ref().context("the agent needs `data_dir` in its configuration")?;
+    let path = options.config.data_dir.as_ref().context("the agent needs `data_dir` in its configuration")?;
     let (data, _lock) = DataDir::claim(path)?;
     let (mut store, contents) = Store::open(data.store())?;
 
@@ -75,40 +88,88 @@ pub async fn run(Options { config, nats, health, stop_tasks_on_exit }: Options) 
     if earlier != Some(&machine) {
         store.set_machine(&machine)?;
     }
-    let drivers = Drivers::new(&config, &data);
-    let profile = fingerprint::profile(&config, &machine.hardware, &data.allocs(), drivers.health())?;
-    let node = Arc::new(fingerprint::as_node(machine.node, profile));
-    info!(node = %node.id, name = node.profile.name, allocations = contents.saved.records.len(), "starting");
-    state_limits(&node.profile);
+    let drivers = Drivers::new(&options.config, &data);
+    let profile = fingerprint::profile(&options.config, &machine.hardware, &data.allocs(), drivers.health())?;
+    info!(node = %machine.node, name = profile.name, allocations = contents.saved.records.len(), "starting");
+    state_limits(&profile, &options.config);
 
-    let allocs: Vec<_> = contents.saved.records.keys().copied().collect();
-    let (acknowledge, acknowledged) = watch::channel(contents.saved.acknowledged);
-    let core = Core::restore(contents.saved, config.client.max_kill_timeout, fastrand::u64(..));
-    let under_way: Vec<_> = allocs.into_iter().flat_map(|alloc| core.runs(alloc)).collect();
-    for (name, driver) in drivers.all() {
-        _ = driver.forget_all_but(&under_way).inspect_err(|error| warn!(%error, "cannot tidy up after {name}"));
+    let bus = Bus::connect(&options.nats, &format!("agent {}", profile.name), Some(machine.node)).await?;
+    options.health.depend_on(&bus);
+    let lookout = Lookout::new(bus.clone(), machine.node, data.root());
+    let settings = Settings::new(machine.node, profile.into(), &options.config, options.stop_tasks_on_exit);
+    let agent = Agent { bus, machine, data, drivers, store, contents, settings };
+    let serve = async {
+        lookout.first_look().await;
+        agent.serve(options, lookout.alone()).await
+    };
+    let parting = tokio::select! {
+        biased;
+        Err(twin) = lookout.keep_watch() => return Err(twin),
+        parting = serve => parting?,
+    };
+    match parting {
+        Parting::Detached => info!("exiting; tasks keep running"),
+        Parting::Stopped => info!("exiting; every task has ended"),
+        Parting::Left => info!("exiting; this node has left the cluster"),
+        Parting::Unreported => warn!("exiting without an answer from the cluster; it will report at its next start"),
+        Parting::Refused(refused) => bail!("the cluster refuses this node: {refused}"),
     }
-    let (core, shown) = watch::channel(core);
-    let (outbox, reports) = mpsc::unbounded_channel();
-    contents.outbox.into_iter().for_each(|report| _ = outbox.send(report));
+    Ok(())
+}
 
-    let bus = Bus::connect(&nats, &format!("agent {}", node.profile.name), Some(node.id)).await?;
-    health.depend_on(&bus);
-    let questions = bus.subscribe(subjects::ask(node.id)).await?;
-    let slice = SliceFollower::start(&bus, node.id).await?;
-    let answerer = Answerer::new(shown, node.clone(), machine.hardware.cpu_mhz, data.clone(), drivers.clone());
-    tokio::spawn(answerer.serve(bus.clone(), questions));
-    tokio::spawn(uplink::send_reports(bus.clone(), node.id, reports, acknowledge));
+/// An agent that has touched no task and sent nothing yet.
+struct Agent {
+    bus: Bus,
+    machine: Machine,
+    data: DataDir,
+    drivers: Drivers,
+    store: Store,
+    contents: Contents,
+    settings: Settings,
+}
 
-    let inputs = Inputs { slice: slice.watch(), acknowledged, signals, stop_tasks_on_exit };
-    let runner = Runner { core, clock: machine.clock, node: node.clone(), data, drivers, outbox };
-    tokio::select! {
-        () = runner.run(store, inputs) => Ok(()),
-        Err(refusal) = uplink::stay_present(&bus, &node, &slice, &health) => Err(refusal),
+impl Agent {
+    async fn serve(self, options: Options, alone: watch::Receiver<bool>) -> anyhow::Result<Parting> {
+        let Self { bus, machine, data, drivers, store, contents, settings } = self;
+        let allocs: Vec<_> = contents.saved.records.keys().copied().collect();
+        let core = Core::restore(contents.saved, settings, fastrand::u64(..), machine.clock.now());
+        let under_way: Vec<_> = allocs.into_iter().flat_map(|alloc| core.runs(alloc)).collect();
+        for (name, driver) in drivers.all() {
+            _ = driver.forget_all_but(&under_way).inspect_err(|error| warn!(%error, "cannot tidy up after {name}"));
+        }
+        let node = core.node().clone();
+        let (core, shown) = watch::channel(core);
+        let (inbox, received) = mpsc::unbounded_channel();
+        let (requests, requested) = mpsc::unbounded_channel();
+        let (outbox, reports) = mpsc::unbounded_channel();
+        contents.outbox.into_iter().for_each(|report| _ = outbox.send(report));
+
+        let questions = bus.subscribe(subjects::ask(node.id)).await?;
+        let follower = SliceFollower::start(&bus, node.id).await?;
+        let inputs = Inputs { slice: follower.watch(), alone: alone.clone(), inbox: received };
+        let answerer = Answerer::new(shown.clone(), node, machine.hardware.cpu_mhz, data.clone(), drivers.clone());
+        tokio::spawn(answerer.serve(bus.clone(), questions));
+        let heartbeat_now = Arc::new(Notify::new());
+        let uplink = Uplink { bus, node: machine.node, alone, inbox: inbox.clone() };
+        tokio::spawn(uplink.clone().send_reports(reports));
+        tokio::spawn(uplink.clone().send_requests(requested));
+        tokio::spawn(uplink.heartbeat(shown, follower, heartbeat_now.clone()));
+
+        let Options { config, reload, signals, health, .. } = options;
+        let checks = health_check::keep_checking(config.client.health_check.clone(), inbox.clone());
+        signals.pass_on(config, reload, inbox);
+        let runner = Runner { core, clock: machine.clock, data, drivers, health, outbox, requests, heartbeat_now };
+        tokio::select! {
+            parting = runner.run(store, inputs) => Ok(parting),
+            never = checks => match never {},
+        }
     }
 }
 
-fn state_limits(profile: &drayman_events::NodeProfile) {
+fn state_limits(profile: &drayman_events::NodeProfile, config: &Config) {
+    if config.client.drain_on_shutdown.is_some() && !config.leave_on_interrupt && !config.leave_on_terminate {
+        warn!("`drain_on_shutdown` can never take effect: set `leave_on_interrupt` or `leave_on_terminate` as well");
+    }
     if !profile.drivers.keys().any(|name| profile.has_driver(name)) {
         warn!("no driver is enabled, so this node can run nothing; see `plugin \"raw_exec\"` in the configuration");
     }

@@ -4,39 +4,55 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use drayman_events::{Command, Span, TaskChange};
-use drayman_state::{Node, slice::Slice};
-use tokio::sync::{mpsc, watch};
+use drayman_bus::{Condition, Health};
+use drayman_events::{
+    Command, Span, TaskChange,
+    wire::{Answer, HeartbeatReply},
+};
+use drayman_state::slice::Slice;
+use tokio::sync::{Notify, mpsc, watch};
 use tracing::{debug, error, info, warn};
 
 use crate::{
     clock::Clock,
-    core::{Action, Core, Effects, Halt, Observation, RunId, StartError, Steady},
+    core::{Action, Core, Effects, ExitSignal, Halt, Now, Observation, Parting, RunId, StartError, Steady},
     driver::{Driver, Drivers, Launch, Link},
     layout::{self, DataDir, TaskDirs},
-    signals::Signals,
     store::Store,
 };
 
 const COMMIT_RETRY_DELAY: Span = Span::from_secs(1);
-/// How long a leaving agent waits for its last reports to be recorded. They stay in the outbox otherwise.
-const PARTING_PATIENCE: Span = Span::from_secs(2);
+
+/// What the agent's other tasks have for the core.
+#[derive(Debug)]
+pub enum Input {
+    Acknowledged(u64),
+    Answered(Answer),
+    Heard(Option<HeartbeatReply>),
+    Checked(Result<(), String>),
+    Reloaded(BTreeMap<String, String>),
+    Signalled(ExitSignal),
+}
+
+pub type Inbox = mpsc::UnboundedSender<Input>;
 
 pub struct Inputs {
     pub slice: watch::Receiver<Option<Slice>>,
-    pub acknowledged: watch::Receiver<u64>,
-    pub signals: Signals,
-    pub stop_tasks_on_exit: bool,
+    /// The slice is followed only while no twin can be following it too.
+    pub alone: watch::Receiver<bool>,
+    pub inbox: mpsc::UnboundedReceiver<Input>,
 }
 
 pub struct Runner {
     /// Others read it, and are woken when a record changes.
     pub core: watch::Sender<Core>,
     pub clock: Clock,
-    pub node: Arc<Node>,
     pub data: DataDir,
     pub drivers: Drivers,
+    pub health: Health,
     pub outbox: mpsc::UnboundedSender<(u64, Command)>,
+    pub requests: mpsc::UnboundedSender<Command>,
+    pub heartbeat_now: Arc<Notify>,
 }
 
 /// The runs that drivers are attending to.
@@ -52,20 +68,25 @@ struct Attended {
 
 impl Runner {
     /// Returns when the agent is to exit.
-    pub async fn run(self, mut store: Store, mut inputs: Inputs) {
+    pub async fn run(self, mut store: Store, mut inputs: Inputs) -> Parting {
         let (observations, mut observed) = mpsc::unbounded_channel();
         let mut runs = Runs { attended: BTreeMap::new(), observations };
-        let mut pending = Effects::default();
-        let (mut leaving, mut give_up_at, mut retry_at) = (false, None, None);
+        let (mut pending, mut retry_at, mut active) = (Effects::default(), None, false);
         inputs.slice.mark_changed();
         loop {
-            let now = self.clock.now();
+            let (now, alone) = (self.clock.now(), *inputs.alone.borrow_and_update());
             pending.append(self.tell(|core| {
+                while let Ok(input) = inputs.inbox.try_recv() {
+                    input.apply(core, now);
+                }
+                if core.parting().is_some() {
+                    return Effects::default();
+                }
                 while let Ok((run, observation)) = observed.try_recv() {
                     core.observe(&run, observation, now);
                 }
-                core.acknowledge(*inputs.acknowledged.borrow_and_update());
-                if inputs.slice.has_changed().unwrap_or(false)
+                if alone
+                    && inputs.slice.has_changed().unwrap_or(false)
                     && let Some(slice) = &*inputs.slice.borrow_and_update()
                 {
                     core.follow(slice, now);
@@ -80,33 +101,26 @@ impl Runner {
             if retry_at.is_none() {
                 self.release(std::mem::take(&mut pending), &mut runs);
             } else {
-                // Tasks can be found and stopped on a full disk. Only starting one has to wait for the store.
-                let urgent = |action: &mut Action| matches!(action, Action::Adopt(..) | Action::Halt(..));
+                // Tasks can be found and stopped on a full disk. Starting one, or forgetting it, waits for the store.
+                let urgent = |action: &mut Action| !matches!(action, Action::Start(..) | Action::Forget(_));
                 pending.actions.extract_if(.., urgent).for_each(|action| self.act(action, &mut runs));
             }
 
-            let (live, unacknowledged, due) = self.survey();
-            if leaving && live == 0 {
-                let by = *give_up_at.get_or_insert(now.steady + PARTING_PATIENCE);
-                if unacknowledged == 0 || by <= now.steady {
-                    return;
-                }
+            if let Some(parting) = self.core.borrow().parting() {
+                return parting.clone();
             }
-            let wake = [due, retry_at, give_up_at].into_iter().flatten().min();
+            if !active && self.core.borrow().is_active() {
+                active = true;
+                self.health.set(Condition::Active);
+            }
+            let wake = Steady::earliest([self.survey(), retry_at]);
             let nap = wake.map(|wake| Duration::from(wake.since(self.clock.now().steady)));
             tokio::select! {
                 biased;
-                () = inputs.signals.exit_requested() => {
-                    if !inputs.stop_tasks_on_exit {
-                        return info!("exiting; tasks keep running");
-                    }
-                    info!("{} every task before exiting", if leaving { "killing" } else { "stopping" });
-                    leaving = true;
-                    self.tell(|core| core.leave(self.clock.now()));
-                }
+                Some(input) = inputs.inbox.recv() => self.tell(|core| input.apply(core, self.clock.now())),
                 Some((run, seen)) = observed.recv() => self.tell(|core| core.observe(&run, seen, self.clock.now())),
-                Ok(()) = inputs.slice.changed() => inputs.slice.mark_changed(),
-                Ok(()) = inputs.acknowledged.changed() => {}
+                Ok(()) = inputs.slice.changed(), if alone => inputs.slice.mark_changed(),
+                Ok(()) = inputs.alone.changed() => {}
                 () = tokio::time::sleep(nap.unwrap_or_default()), if nap.is_some() => {}
             }
         }
@@ -123,7 +137,7 @@ impl Runner {
 
     /// Gives back what it took, and whether the effects are stored.
     async fn commit(&self, mut store: Store, effects: Effects, at: Steady, failing: bool) -> (Store, Effects, bool) {
-        if effects.records.is_empty() && effects.reports.is_empty() {
+        if effects.records.is_empty() && effects.reports.is_empty() && effects.dynamic_meta.is_none() {
             return (store, effects, true);
         }
         self.core.send_modify(|_| {});
@@ -157,7 +171,7 @@ impl Runner {
                 let Some(task) = assignment.group.task(&run.task).cloned() else { return };
                 let (driver, first) = (self.drivers.of(&task), run.number == 1);
                 let dirs = TaskDirs::new(self.data.alloc(run.alloc), &task.name);
-                let launch = Launch { dirs, assignment, task, node: self.node.clone() };
+                let launch = Launch { dirs, assignment, task, node: self.core.borrow().node().clone() };
                 runs.attend(run, driver, async move |driver, link| {
                     match crate::blocking(move || prepare(&launch, first).map(|()| launch)).await {
                         Ok(launch) => driver.start(launch, link).await,
@@ -176,20 +190,33 @@ impl Runner {
                     tokio::task::spawn_blocking(move || driver.forget(&run));
                 }
             }
-            Action::WarnUnlisted(alloc) => {
-                warn!(%alloc, "the cluster does not list this allocation; leaving it running")
-            }
+            Action::Ask(request) => _ = self.requests.send(request),
+            Action::Heartbeat => self.heartbeat_now.notify_one(),
+            Action::Say(notice) if notice.is_warning() => warn!("{notice}"),
+            Action::Say(notice) => info!("{notice}"),
         }
     }
 
-    /// Updates the gauges. Gives the live allocations, the unacknowledged reports and the core's next wake-up.
-    fn survey(&self) -> (usize, u64, Option<Steady>) {
+    /// Updates the gauges. Gives the core's next wake-up.
+    fn survey(&self) -> Option<Steady> {
         let core = self.core.borrow();
-        let (live, unacknowledged) = (core.live_allocs(), core.unacknowledged_reports());
-        metrics::gauge!("drayman_agent_allocations").set(live as f64);
+        metrics::gauge!("drayman_agent_allocations").set(core.live_allocs() as f64);
         metrics::gauge!("drayman_agent_running_tasks").set(core.running_tasks() as f64);
-        metrics::gauge!("drayman_agent_outbox_reports").set(unacknowledged as f64);
-        (live, unacknowledged, core.next_wake())
+        metrics::gauge!("drayman_agent_outbox_reports").set(core.unacknowledged_reports() as f64);
+        core.next_wake()
+    }
+}
+
+impl Input {
+    fn apply(self, core: &mut Core, now: Now) {
+        match self {
+            Self::Acknowledged(number) => core.acknowledge(number),
+            Self::Answered(answer) => core.answered(answer, now),
+            Self::Heard(reply) => core.heard(reply, now),
+            Self::Checked(outcome) => core.checked(outcome),
+            Self::Reloaded(static_meta) => core.reload(static_meta),
+            Self::Signalled(signal) => core.signal(signal, now),
+        }
     }
 }
 

@@ -21,7 +21,7 @@ use crate::{
 };
 
 const FORMAT: u32 = 1;
-/// Holds `format`, `machine` and `progress`.
+/// Holds `format`, `machine`, `progress` and `dynamic_meta`.
 const META: TableDefinition<&str, &str> = TableDefinition::new("meta");
 const ALLOCS: TableDefinition<&str, &str> = TableDefinition::new("allocs");
 const OUTBOX: TableDefinition<u64, &str> = TableDefinition::new("outbox");
@@ -104,6 +104,7 @@ impl Store {
             for (number, report) in &effects.reports {
                 outbox.insert(number, serde_json::to_string(report)?.as_str())?;
             }
+            effects.dynamic_meta.iter().try_for_each(|meta| put(transaction, "dynamic_meta", meta))?;
             put(transaction, "progress", &progress)
         })
     }
@@ -171,9 +172,11 @@ fn read(database: &Database) -> anyhow::Result<Contents> {
         let (number, report) = row?;
         contents.outbox.push((number.value(), serde_json::from_str(report.value())?));
     }
-    let acknowledged = reported.saturating_sub(contents.outbox.len() as u64);
-    ensure!(contents.outbox.iter().map(|(number, _)| *number).eq(acknowledged + 1..=reported), "its outbox has a gap");
-    (contents.saved.reported, contents.saved.acknowledged) = (reported, acknowledged);
+    let dynamic_meta = meta.get("dynamic_meta")?.map(|json| serde_json::from_str(json.value())).transpose()?;
+    contents.saved.dynamic_meta = dynamic_meta.unwrap_or_default();
+    contents.saved.waiting = contents.outbox.iter().map(|(number, _)| *number).collect();
+    ensure!(contents.saved.waiting.last().is_none_or(|last| *last == reported), "its outbox lacks the last report");
+    contents.saved.reported = reported;
     Ok(contents)
 }
 

@@ -1,127 +1,119 @@
-//! What the agent tells the cluster: that its node exists, that it is alive, and what happened.
+//! Carries what the core tells the cluster, and brings back the answers.
 
-use std::{convert::Infallible, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use anyhow::bail;
-use drayman_bus::{Bus, CommandClient, Condition, Health, SliceFollower};
+use drayman_bus::{Bus, SliceFollower};
 use drayman_events::{
-    Actor, Command, Document, NodeId, Sender, codec,
+    Actor, Command, NodeId, Sender, codec,
     subjects::FromNode,
-    wire::{self, Heartbeat, HeartbeatReply, MAX_REQUEST_COMMANDS, Request, TARGET_MESSAGE_BYTES},
+    wire::{self, Answer, HeartbeatReply, MAX_REQUEST_COMMANDS, Request, TARGET_MESSAGE_BYTES},
 };
-use drayman_state::Node;
 use tokio::{
     sync::{Notify, mpsc, watch},
     time::Instant,
 };
-use tracing::{debug, info, warn};
+use tracing::{debug, warn};
+
+use crate::{
+    core::Core,
+    runner::{Inbox, Input},
+};
 
 const FIRST_INTERVAL: Duration = Duration::from_secs(1);
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
 
-/// Ends only if the cluster refuses the node.
-pub async fn stay_present(
-    bus: &Bus,
-    node: &Node,
-    slice: &SliceFollower,
-    health: &Health,
-) -> anyhow::Result<Infallible> {
-    let (unknown, told_unknown) = watch::channel(());
-    let registered = Notify::new();
-    tokio::select! {
-        refusal = keep_registered(bus, node, slice, health, told_unknown, &registered) => refusal,
-        never = heartbeat(bus, node.id, slice, &unknown, &registered) => match never {},
-    }
+#[derive(Clone)]
+pub struct Uplink {
+    pub bus: Bus,
+    pub node: NodeId,
+    /// No command is sent on a connection until it has been checked for a twin.
+    pub alone: watch::Receiver<bool>,
+    pub inbox: Inbox,
 }
 
-async fn keep_registered(
-    bus: &Bus,
-    node: &Node,
-    slice: &SliceFollower,
-    health: &Health,
-    mut told_unknown: watch::Receiver<()>,
-    registered: &Notify,
-) -> anyhow::Result<Infallible> {
-    let client = CommandClient::start(bus, Some(node.id));
-    loop {
-        let command = Command::RegisterNode { profile: Document(node.profile.clone()) };
-        if let Some(refused) = client.submit(Actor::Node(node.id), command).await.refused {
-            bail!("the cluster refuses this node: {refused}");
-        }
-        info!(node = %node.id, name = node.profile.name, "registered");
-        registered.notify_one();
-        told_unknown.mark_unchanged();
-        slice.watch().wait_for(Option::is_some).await?;
-        health.set(Condition::Active);
-        told_unknown.changed().await?;
-    }
-}
-
-async fn heartbeat(
-    bus: &Bus,
-    node: NodeId,
-    slice: &SliceFollower,
-    unknown: &watch::Sender<()>,
-    registered: &Notify,
-) -> Infallible {
-    let payload = bytes::Bytes::from(wire::encode(&Heartbeat { session: drayman_bus::random_id() }));
-    let mut interval = FIRST_INTERVAL;
-    loop {
-        bus.wait_until_connected().await;
-        let (mut connection, sent) = (bus.connection(), Instant::now());
-        let reply = bus.request(FromNode::Heartbeat.subject(node), payload.clone(), interval).await;
-        let next = match reply.map(|reply| wire::decode::<HeartbeatReply>(&reply)) {
-            Ok(Ok(reply)) => {
-                interval = (Duration::from(reply.ttl) / 3).max(MIN_INTERVAL);
-                match reply.head {
-                    Some(head) => slice.compare(head),
-                    None => unknown.send_replace(()),
+impl Uplink {
+    /// It has its own timer, so that a slow disk never holds it up.
+    pub async fn heartbeat(mut self, core: watch::Receiver<Core>, slice: SliceFollower, now: Arc<Notify>) {
+        // Only the first waits: after a reconnection, the node's grace may be running out.
+        _ = self.alone.wait_for(|alone| *alone).await;
+        let mut interval = FIRST_INTERVAL;
+        loop {
+            if !self.bus.is_connected() {
+                _ = self.inbox.send(Input::Heard(None));
+                self.bus.wait_until_connected().await;
+            }
+            let (mut connection, sent) = (self.bus.connection(), Instant::now());
+            let payload = wire::encode(&core.borrow().heartbeat());
+            let reply = self.bus.request(FromNode::Heartbeat.subject(self.node), payload.into(), interval).await;
+            let (reply, next) = match reply.map(|reply| wire::decode::<HeartbeatReply>(&reply)) {
+                Ok(Ok(reply)) => {
+                    interval = (Duration::from(reply.ttl) / 3).max(MIN_INTERVAL);
+                    reply.head.into_iter().for_each(|head| slice.compare(head));
+                    (Some(reply), interval)
                 }
-                interval
+                unanswered => {
+                    debug!(?unanswered, "a heartbeat got no answer");
+                    metrics::counter!("drayman_agent_missed_heartbeats_total").increment(1);
+                    (None, interval.min(FIRST_INTERVAL))
+                }
+            };
+            _ = self.inbox.send(Input::Heard(reply));
+            tokio::select! {
+                () = tokio::time::sleep_until(sent + next) => {}
+                Ok(()) = connection.changed() => {}
+                () = now.notified() => {}
             }
-            unanswered => {
-                debug!(?unanswered, "a heartbeat got no answer");
-                metrics::counter!("drayman_agent_missed_heartbeats_total").increment(1);
-                interval.min(FIRST_INTERVAL)
-            }
-        };
-        tokio::select! {
-            () = tokio::time::sleep_until(sent + next) => {}
-            Ok(()) = connection.changed() => {}
-            () = registered.notified() => {}
         }
     }
-}
 
-/// Sends the stored reports in order, and tells the number of the last one answered.
-pub async fn send_reports(
-    bus: Bus,
-    node: NodeId,
-    mut outbox: mpsc::UnboundedReceiver<(u64, Command)>,
-    acknowledged: watch::Sender<u64>,
-) {
-    let mut left_over = None;
-    loop {
-        let first = if left_over.is_some() { left_over.take() } else { outbox.recv().await };
-        let Some((first_number, first)) = first else { return };
-        let mut bytes = codec::encoded_len(&first);
-        let mut commands = vec![(Actor::Node(node), first)];
-        while let Ok((number, report)) = outbox.try_recv() {
-            bytes += codec::encoded_len(&report);
-            if bytes > TARGET_MESSAGE_BYTES || commands.len() == MAX_REQUEST_COMMANDS {
-                left_over = Some((number, report));
-                break;
-            }
-            commands.push((Actor::Node(node), report));
+    pub async fn send_requests(mut self, mut requests: mpsc::UnboundedReceiver<Command>) {
+        let (sender, mut first_number) = (Sender::Session(drayman_bus::random_id()), 0);
+        while let Some(command) = requests.recv().await {
+            first_number += 1;
+            let request = Request { sender, first_number, commands: vec![(Actor::Node(self.node), command)] };
+            let Some(answers) = self.deliver(&request).await else { return };
+            answers.into_iter().for_each(|answer| _ = self.inbox.send(Input::Answered(answer)));
         }
-        let request = Request { sender: Sender::Outbox(node), first_number, commands };
-        let answers = drayman_bus::deliver(&bus, Some(node), &request).await;
-        for (answer, (_, report)) in answers.iter().zip(&request.commands) {
-            if let Some(refused) = &answer.refused {
-                metrics::counter!("drayman_agent_refused_reports_total").increment(1);
-                warn!(?report, "dropping a report that the cluster refuses: {refused}");
+    }
+
+    /// Sends the stored reports in order.
+    pub async fn send_reports(mut self, mut outbox: mpsc::UnboundedReceiver<(u64, Command)>) {
+        let mut left_over = None;
+        loop {
+            let first = if left_over.is_some() { left_over.take() } else { outbox.recv().await };
+            let Some((first_number, first)) = first else { return };
+            let (mut last_number, mut bytes) = (first_number, codec::encoded_len(&first));
+            let mut commands = vec![(Actor::Node(self.node), first)];
+            while let Ok((number, report)) = outbox.try_recv() {
+                bytes += codec::encoded_len(&report);
+                if bytes > TARGET_MESSAGE_BYTES || commands.len() == MAX_REQUEST_COMMANDS || number != last_number + 1 {
+                    left_over = Some((number, report));
+                    break;
+                }
+                last_number = number;
+                commands.push((Actor::Node(self.node), report));
+            }
+            let request = Request { sender: Sender::Outbox(self.node), first_number, commands };
+            let Some(answers) = self.deliver(&request).await else { return };
+            for (answer, (_, report)) in answers.iter().zip(&request.commands) {
+                if let Some(refused) = &answer.refused {
+                    metrics::counter!("drayman_agent_refused_reports_total").increment(1);
+                    warn!(?report, "dropping a report that the cluster refuses: {refused}");
+                }
+            }
+            _ = self.inbox.send(Input::Acknowledged(last_number));
+        }
+    }
+
+    /// `None` if the agent is exiting.
+    async fn deliver(&mut self, request: &Request) -> Option<Vec<Answer>> {
+        loop {
+            self.alone.wait_for(|alone| *alone).await.ok()?;
+            tokio::select! {
+                biased;
+                changed = self.alone.changed() => changed.ok()?,
+                answers = drayman_bus::deliver(&self.bus, Some(self.node), request) => return Some(answers),
             }
         }
-        acknowledged.send_replace(first_number + answers.len() as u64 - 1);
     }
 }

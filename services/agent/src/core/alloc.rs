@@ -1,11 +1,13 @@
 //! The life of one allocation and its tasks.
 
-use drayman_events::{AllocId, Command, Ending, Exit, Span, TaskChange, TaskName, TaskStopCause, Timestamp, job::Task};
+use drayman_events::{
+    AllocId, Command, Ending, Exit, Span, TaskChange, TaskName, TaskStopCause, Timestamp, job::Task, wire::SliceHead,
+};
 use drayman_state::Alloc;
 
 use super::{
     Action, AllocRecord, Assignment, Context, Halt, Now, Observation, RunId, Steady,
-    record::{StopStage, TaskPhase, TaskRecord},
+    record::{StopStage, TaskPhase, TaskRecord, kill_timeout},
     restart::Restarts,
 };
 
@@ -13,7 +15,7 @@ use super::{
 const MAX_TEXT_BYTES: usize = 1024;
 
 impl AllocRecord {
-    pub(super) fn new(assignment: Assignment, now: Steady) -> Self {
+    pub(super) fn new(assignment: Assignment, placed: SliceHead, now: Steady) -> Self {
         let fresh = TaskRecord {
             runs: 0,
             restarts: Restarts::starting(now),
@@ -21,7 +23,7 @@ impl AllocRecord {
             stop: None,
         };
         let tasks = assignment.group.tasks.iter().map(|task| (task.name.clone(), fresh.clone())).collect();
-        Self { assignment: assignment.into(), tasks, end_report: None }
+        Self { assignment: assignment.into(), tasks, end_report: None, placed: Some(placed), assigned: now }
     }
 }
 
@@ -52,7 +54,7 @@ impl Step<'_> {
 
     pub fn kill(&mut self) {
         self.each_task(|step| {
-            if step.task.asked().is_some() {
+            if step.task.asked().is_some() && step.task.stop != Some(StopStage::Killed) {
                 step.halt(Halt::Kill);
             }
         });
@@ -81,8 +83,8 @@ impl Step<'_> {
             let worst =
                 [Ending::Failed, Ending::Stopped].into_iter().find(|bad| endings().any(|one| one == Some(*bad)));
             let ending = worst.unwrap_or(Ending::Succeeded);
-            self.context.report(Command::ReportAllocEnded { alloc: self.id, at: self.now.wall, ending });
-            self.record.end_report = Some(self.context.reported);
+            let report = Command::ReportAllocEnded { alloc: self.id, at: self.now.wall, ending };
+            self.record.end_report = Some(self.context.outbox.put(report));
             self.context.changed.insert(self.id);
         }
     }
@@ -213,7 +215,7 @@ impl TaskStep<'_> {
     }
 
     fn kill_timeout(&self) -> Span {
-        self.context.max_kill_timeout.map_or(self.spec.kill_timeout, |most| most.min(self.spec.kill_timeout))
+        kill_timeout(self.spec, self.context.max_kill_timeout)
     }
 
     fn end(&mut self, ending: Ending, reason: String) {
@@ -234,18 +236,11 @@ impl TaskStep<'_> {
     }
 
     fn report_at(&mut self, at: Timestamp, change: TaskChange) {
-        self.context.report(Command::ReportTask { alloc: self.alloc, task: self.name(), at, change });
+        self.context.outbox.put(Command::ReportTask { alloc: self.alloc, task: self.name(), at, change });
     }
 }
 
-impl Context {
-    fn report(&mut self, command: Command) {
-        self.reported += 1;
-        self.reports.push((self.reported, command));
-    }
-}
-
-fn bounded(mut text: String) -> String {
+pub(super) fn bounded(mut text: String) -> String {
     text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
     text
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use drayman_events::{AllocId, Command, Exit, Timestamp};
 
-use super::{AllocRecord, Assignment, RunId, Steady};
+use super::{AllocRecord, Assignment, DynamicMeta, Notice, RunId, Steady};
 
 /// What a driver saw of a run. It may say `Started` again after adopting the run.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -45,16 +45,21 @@ pub enum Action {
     Halt(RunId, Halt),
     /// The run's end is stored, so its driver may discard what it kept.
     Forget(RunId),
-    /// The cluster does not list this allocation, which is left as it is.
-    WarnUnlisted(AllocId),
+    /// Send this as the node, outside the outbox, until it is answered. No other comes before `Core::answered`.
+    Ask(Command),
+    /// Send one now, ahead of its timer.
+    Heartbeat,
+    Say(Notice),
 }
 
-/// Store `records` and `reports` in one transaction. Only then send the reports and take the actions.
+/// Store all but `actions` in one transaction. Only then send the reports and take the actions.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Effects {
     /// `None` deletes.
     pub records: BTreeMap<AllocId, Option<AllocRecord>>,
-    /// With their consecutive numbers.
+    /// If it has changed.
+    pub dynamic_meta: Option<DynamicMeta>,
+    /// With their numbers, which are consecutive but for a jump at each start. No request may span a jump.
     pub reports: Vec<(u64, Command)>,
     pub actions: Vec<Action>,
 }
@@ -62,6 +67,7 @@ pub struct Effects {
 impl Effects {
     pub fn append(&mut self, later: Self) {
         self.records.extend(later.records);
+        self.dynamic_meta = later.dynamic_meta.or(self.dynamic_meta.take());
         self.reports.extend(later.reports);
         self.actions.extend(later.actions);
     }

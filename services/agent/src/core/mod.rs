@@ -1,43 +1,75 @@
-//! Decides what runs on a node. The slice, drivers' observations and the time go in; records, reports and actions
-//! come out. Nothing here does I/O or reads a clock.
+//! Decides what runs on a node, what the cluster is told, and when the agent exits. Nothing here does I/O or reads a
+//! clock.
+//!
+//! A shell calls [`Core::restore`], and then [`Core::advance`] after any input and at [`Core::next_wake`]. The inputs
+//! are `follow`, `observe`, `acknowledge`, `answered`, `heard`, `checked`, `reload` and `signal`. It sends
+//! [`Core::heartbeat`] on a timer of its own, until [`Core::parting`] tells it to exit.
 
 mod alloc;
+mod contact;
 mod effects;
+mod notice;
+mod outbox;
+mod presence;
 mod record;
 mod restart;
+mod settings;
+mod shutdown;
 #[cfg(test)]
 pub(crate) mod tests;
+mod twin;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use drayman_events::{AllocId, Command, Span, TaskStopCause};
-use drayman_state::{Alloc, Phase, slice::Slice};
+use drayman_events::{
+    AllocId, Exit, Span, TaskStopCause,
+    wire::{Heartbeat, SliceHead},
+};
+use drayman_state::{Alloc, Node, Phase, Stamp, slice::Slice};
 
 use self::{
     alloc::Step,
+    contact::Contact,
+    outbox::Outbox,
+    presence::Presence,
     record::{StopStage, TaskPhase, TaskRecord},
+    shutdown::Shutdown,
 };
 pub use self::{
     effects::{Action, Effects, Halt, Observation, StartError},
+    notice::Notice,
     record::{AllocRecord, Assignment, Now, RunId, Steady},
+    settings::{DynamicMeta, ExitSignal, OnSignal, Saved, Settings},
+    shutdown::Parting,
+    twin::must_yield,
 };
 
-/// What the store holds for the core.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Saved {
-    pub records: BTreeMap<AllocId, AllocRecord>,
-    /// The number of the last report made, and of the last that is known to be recorded.
-    pub reported: u64,
-    pub acknowledged: u64,
-}
+/// How a task ends that was sent SIGTERM: by itself, and under a shell.
+const TERMINATED: [Exit; 2] = [Exit::Signal(15), Exit::Code(143)];
 
 #[derive(Debug)]
 pub struct Core {
+    /// The profile is this agent's own, and the dynamic metadata the last that a slice showed.
+    node: Arc<Node>,
+    meta_changed: bool,
+    slice: Option<Slice>,
     records: BTreeMap<AllocId, AllocRecord>,
     /// The records that the latest slice lacks.
     unlisted: BTreeSet<AllocId>,
-    acknowledged: u64,
-    leaving: bool,
+    /// An earlier agent's runs, of which no driver has said anything yet.
+    adopting: BTreeSet<RunId>,
+    was_unreported: bool,
+    contact: Contact,
+    presence: Presence,
+    on_interrupt: OnSignal,
+    on_terminate: OnSignal,
+    shutdown: Option<Shutdown>,
+    parting: Option<Parting>,
+    /// Apart from the tasks' own timers.
+    wake: Option<Steady>,
     context: Context,
 }
 
@@ -46,20 +78,26 @@ pub struct Core {
 struct Context {
     max_kill_timeout: Option<Span>,
     random: fastrand::Rng,
-    reported: u64,
+    outbox: Outbox,
     changed: BTreeSet<AllocId>,
-    reports: Vec<(u64, Command)>,
     actions: Vec<Action>,
+}
+
+impl Context {
+    fn say(&mut self, notice: Notice) {
+        self.actions.push(Action::Say(notice));
+    }
 }
 
 impl Core {
     /// Its first effects adopt the runs that were under way, and repeat the orders to end them.
-    pub fn restore(saved: Saved, max_kill_timeout: Option<Span>, seed: u64) -> Self {
-        let mut actions = Vec::new();
+    pub fn restore(saved: Saved, settings: Settings, seed: u64, now: Now) -> Self {
+        let (mut actions, mut adopting) = (Vec::new(), BTreeSet::new());
         for (id, record) in &saved.records {
             for (name, task) in &record.tasks {
                 let Some(asked) = task.asked() else { continue };
                 let run = RunId { alloc: *id, task: name.clone(), number: task.runs };
+                adopting.insert(run.clone());
                 actions.push(Action::Adopt(run.clone(), record.assignment.clone(), asked));
                 match task.stop {
                     Some(StopStage::Signalled { .. }) => actions.push(Action::Halt(run, Halt::Signal)),
@@ -69,31 +107,42 @@ impl Core {
             }
         }
         let context = Context {
-            max_kill_timeout,
+            max_kill_timeout: settings.max_kill_timeout,
             random: fastrand::Rng::with_seed(seed),
-            reported: saved.reported,
+            outbox: Outbox::resume(saved.reported, saved.waiting, now.wall),
             changed: BTreeSet::new(),
-            reports: Vec::new(),
             actions,
         };
+        let node = Node::new(settings.node, settings.profile.clone(), Stamp::default());
         Self {
+            node: Node { dynamic_meta: saved.dynamic_meta, ..node }.into(),
+            meta_changed: false,
+            slice: None,
             records: saved.records,
             unlisted: BTreeSet::new(),
-            acknowledged: saved.acknowledged,
-            leaving: false,
+            adopting,
+            was_unreported: false,
+            contact: Contact::none_yet(now.steady),
+            presence: Presence::new(settings.profile, settings.health_failures),
+            on_interrupt: settings.on_interrupt,
+            on_terminate: settings.on_terminate,
+            shutdown: None,
+            parting: None,
+            wake: None,
             context,
         }
     }
 
     /// Takes in what the cluster now wants of this node.
     pub fn follow(&mut self, slice: &Slice, now: Now) {
+        self.follow_node(slice);
         for alloc in slice.allocs.values() {
             let known = self.records.get(&alloc.id).map(|record| record.assignment.job_index);
             if known != Some(alloc.job_index)
                 && let Some(version) = slice.versions.get(&alloc.job_index)
                 && let Some(assignment) = Assignment::new(alloc, version)
             {
-                self.assign(alloc, assignment, now);
+                self.assign(alloc, assignment, SliceHead { index: alloc.created.index, ..slice.head }, now);
             }
             if let Some(stop) = alloc.stop
                 && let Some(mut step) = self.step(alloc.id, now)
@@ -102,19 +151,32 @@ impl Core {
             }
         }
         self.unlisted.retain(|id| !slice.allocs.contains_key(id));
-        for (id, record) in self.records.iter().filter(|(id, _)| !slice.allocs.contains_key(id)) {
-            if self.unlisted.insert(*id) && record.end_report.is_none() {
-                self.context.actions.push(Action::WarnUnlisted(*id));
+        for (id, record) in self.records.iter_mut().filter(|(id, _)| !slice.allocs.contains_key(id)) {
+            let is_news = self.unlisted.insert(*id);
+            if record.is_stopping() {
+                continue;
+            }
+            // Otherwise the log may have gone backwards, or the relay may be behind.
+            let is_past =
+                |placed: SliceHead| placed.incarnation == slice.head.incarnation && placed.index <= slice.head.index;
+            if slice.node.is_some() && record.placed.is_some_and(is_past) {
+                self.context.say(Notice::AllocForgotten(*id));
+                Step { id: *id, record, now, context: &mut self.context }.stop(&TaskStopCause::Forgotten, false);
+            } else if is_news {
+                self.context.say(Notice::AllocUnlisted(*id));
             }
         }
+        self.slice = Some(slice.clone());
     }
 
-    fn assign(&mut self, alloc: &Alloc, assignment: Assignment, now: Now) {
+    fn assign(&mut self, alloc: &Alloc, assignment: Assignment, placed: SliceHead, now: Now) {
         let has_run = alloc.phase != Phase::Placed || !alloc.tasks.is_empty();
+        // A draining agent takes everything, but only to report it stopped.
+        let takes_it = self.shutdown.as_ref().map_or(alloc.verdict.is_none(), Shutdown::drains);
         if let Some(record) = self.records.get_mut(&alloc.id) {
             record.assignment = assignment.into();
-        } else if has_run || alloc.stop.is_some() || (alloc.lost.is_none() && !self.leaving) {
-            self.records.insert(alloc.id, AllocRecord::new(assignment, now.steady));
+        } else if has_run || alloc.stop.is_some() || takes_it {
+            self.records.insert(alloc.id, AllocRecord::new(assignment, placed, now.steady));
             if has_run && let Some(mut step) = self.step(alloc.id, now) {
                 step.disown(alloc);
             }
@@ -125,61 +187,109 @@ impl Core {
     }
 
     pub fn observe(&mut self, run: &RunId, observation: Observation, now: Now) {
+        self.adopting.remove(run);
+        // A machine that shuts down may signal the tasks along with their agent. That is no failure of theirs.
+        let goes_with_agent = self.shutdown.is_some()
+            && matches!(&observation, Observation::Exited { exit, .. } if TERMINATED.contains(exit));
         if let Some(mut step) = self.step(run.alloc, now) {
+            if goes_with_agent {
+                step.stop(&TaskStopCause::AgentStopping, false);
+            }
             step.observe(run, observation);
         }
     }
 
     /// The reports up to `number` have been answered.
     pub fn acknowledge(&mut self, number: u64) {
-        self.acknowledged = self.acknowledged.max(number);
-    }
-
-    /// Takes no more work, and stops every task without its `shutdown_delay`. Called again, it kills them.
-    pub fn leave(&mut self, now: Now) {
-        let again = std::mem::replace(&mut self.leaving, true);
-        for (id, record) in &mut self.records {
-            let mut step = Step { id: *id, record, now, context: &mut self.context };
-            step.stop(&TaskStopCause::AgentStopping, true);
-            if again {
-                step.kill();
-            }
-        }
+        self.context.outbox.acknowledge(number);
     }
 
     /// Does what is due, and hands over all that has followed from the inputs since the last call.
     pub fn advance(&mut self, now: Now) -> Effects {
+        let disconnection = self.stop_disconnected(now);
+        let mut next_stop = self.stop_for_shutdown(now);
+        self.advance_allocs(now);
+        if self.shutdown.is_some() {
+            // What has just ended may have been all that the system jobs were waiting for.
+            next_stop = self.stop_for_shutdown(now);
+            self.advance_allocs(now);
+        }
+        self.wake = Steady::earliest([disconnection, next_stop, self.finish_shutdown(now.steady)]);
+        self.ask(now.steady);
+
+        let unreported = self.heartbeat().unreported;
+        let has_cleared = std::mem::replace(&mut self.was_unreported, unreported) && !unreported;
+        if has_cleared && !self.listed_node().is_some_and(Node::is_ready) {
+            self.context.actions.push(Action::Heartbeat);
+        }
+        self.drop_settled_records();
+        let changed = std::mem::take(&mut self.context.changed);
+        Effects {
+            records: changed.into_iter().map(|id| (id, self.records.get(&id).cloned())).collect(),
+            dynamic_meta: std::mem::take(&mut self.meta_changed).then(|| self.node.dynamic_meta.clone()),
+            reports: std::mem::take(&mut self.context.outbox.fresh),
+            actions: std::mem::take(&mut self.context.actions),
+        }
+    }
+
+    fn advance_allocs(&mut self, now: Now) {
         for (id, record) in &mut self.records {
             Step { id: *id, record, now, context: &mut self.context }.advance();
         }
+    }
+
+    /// Carries out `stop_on_client_after`. Gives the time of the next such stop.
+    fn stop_disconnected(&mut self, now: Now) -> Option<Steady> {
+        let (silent_since, mut wake) = (self.contact.silent_since()?, None);
+        for (id, record) in self.records.iter_mut().filter(|(_, record)| !record.is_stopping()) {
+            let policy = record.assignment.group.disconnect;
+            let Some(after) = policy.and_then(|policy| policy.stop_on_client_after) else { continue };
+            let due = silent_since.max(record.assigned) + after;
+            if due <= now.steady {
+                self.context.say(Notice::AllocDisconnected(*id, after));
+                Step { id: *id, record, now, context: &mut self.context }.stop(&TaskStopCause::Disconnected, false);
+            } else {
+                wake = Steady::earliest([wake, Some(due)]);
+            }
+        }
+        wake
+    }
+
+    fn drop_settled_records(&mut self) {
+        let acknowledged = self.acknowledged();
         self.unlisted.retain(|id| {
             let end_report = self.records.get(id).and_then(|record| record.end_report);
-            let settled = end_report.is_some_and(|number| number <= self.acknowledged);
+            let settled = end_report.is_some_and(|number| number <= acknowledged);
             if settled {
                 self.records.remove(id);
                 self.context.changed.insert(*id);
             }
             !settled
         });
-        let changed = std::mem::take(&mut self.context.changed);
-        Effects {
-            records: changed.into_iter().map(|id| (id, self.records.get(&id).cloned())).collect(),
-            reports: std::mem::take(&mut self.context.reports),
-            actions: std::mem::take(&mut self.context.actions),
-        }
     }
 
     /// When to call [`Self::advance`] if nothing happens sooner.
     pub fn next_wake(&self) -> Option<Steady> {
-        self.tasks().filter_map(TaskRecord::due).min()
+        self.tasks().filter_map(TaskRecord::due).chain(self.wake).min()
     }
 
+    /// What a heartbeat sent now says.
+    pub fn heartbeat(&self) -> Heartbeat {
+        Heartbeat { unreported: self.unacknowledged_reports() > 0 || !self.adopting.is_empty() }
+    }
+
+    /// The node as tasks are to see it.
+    pub fn node(&self) -> &Arc<Node> {
+        &self.node
+    }
+
+    /// The store may drop the reports up to this number.
     pub fn acknowledged(&self) -> u64 {
-        self.acknowledged
+        self.context.outbox.acknowledged()
     }
 
-    pub fn unacknowledged_reports(&self) -> u64 {
-        self.context.reported.saturating_sub(self.acknowledged)
+    pub fn unacknowledged_reports(&self) -> usize {
+        self.context.outbox.waiting()
     }
 
     pub fn live_allocs(&self) -> usize {

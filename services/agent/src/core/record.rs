@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use drayman_events::{
     AllocId, AssignedPort, Ending, Index, JobKey, Span, TaskName, Timestamp,
-    job::{Group, JobKind},
+    job::{Group, JobKind, Task},
+    wire::SliceHead,
 };
 use drayman_state::{Alloc, JobVersion};
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,18 @@ impl Steady {
     pub fn since(self, earlier: Self) -> Span {
         Span::from_nanos(self.0.saturating_sub(earlier.0))
     }
+
+    pub(crate) fn earliest(times: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
+        times.into_iter().flatten().min()
+    }
+}
+
+impl std::ops::Sub<Span> for Steady {
+    type Output = Self;
+
+    fn sub(self, span: Span) -> Self {
+        Self(self.0.saturating_sub(span.as_nanos()))
+    }
 }
 
 impl std::ops::Add<Span> for Steady {
@@ -32,7 +45,7 @@ impl std::ops::Add<Span> for Steady {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Now {
-    /// Only for reports.
+    /// Only for reports and their numbers.
     pub wall: Timestamp,
     pub steady: Steady,
 }
@@ -91,6 +104,34 @@ pub struct AllocRecord {
     pub(super) tasks: BTreeMap<TaskName, TaskRecord>,
     /// The number of the report that told of its end.
     pub(super) end_report: Option<u64>,
+    /// Where the log placed it.
+    #[serde(default)]
+    pub(super) placed: Option<SliceHead>,
+    /// When the agent learned of it.
+    #[serde(default)]
+    pub(super) assigned: Steady,
+}
+
+impl AllocRecord {
+    pub(super) fn has_started(&self) -> bool {
+        self.tasks.values().any(|task| task.runs > 0)
+    }
+
+    /// Whether each of its tasks has ended, or is being stopped.
+    pub(super) fn is_stopping(&self) -> bool {
+        self.tasks.values().all(|task| task.stop.is_some() || task.ending().is_some())
+    }
+
+    /// The longest that a stop can take.
+    pub(super) fn time_to_stop(&self, max_kill_timeout: Option<Span>) -> Span {
+        let group = &self.assignment.group;
+        let tasks = group.tasks.iter().map(|task| task.shutdown_delay + kill_timeout(task, max_kill_timeout));
+        group.shutdown_delay + tasks.max().unwrap_or(Span::ZERO)
+    }
+}
+
+pub(super) fn kill_timeout(task: &Task, most: Option<Span>) -> Span {
+    most.map_or(task.kill_timeout, |most| most.min(task.kill_timeout))
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

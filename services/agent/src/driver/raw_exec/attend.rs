@@ -47,27 +47,34 @@ impl RawExec {
 
     async fn follow(&self, link: &mut Link, origin: Origin) -> io::Result<Observation> {
         let opening = self.await_start(&link.run).await?;
-        if let Some(at) = opening.started {
-            _ = link.observations.send((link.run.clone(), Observation::Started { at }));
-        }
-        let mut watched = origin == Origin::Child;
+        let started = opening.started.map(|at| (link.run.clone(), Observation::Started { at }));
+        let tell = |link: &Link| started.into_iter().for_each(|started| _ = link.observations.send(started));
         if let Some(supervisor) = opening.supervisor.as_ref().map(Identity::open).transpose()?.flatten() {
-            watched = true;
+            tell(link);
             relay_orders(&pollable(supervisor)?, link).await?;
+            return self.last_observation(&link.run, origin, true).await;
         }
+        // A run that is over must not pass for adopted and well while its end is being worked out.
+        let last = self.last_observation(&link.run, origin, origin == Origin::Child).await?;
+        tell(link);
+        Ok(last)
+    }
+
+    /// `watched` if the supervisor was seen alive a moment ago.
+    async fn last_observation(&self, run: &RunId, origin: Origin, watched: bool) -> io::Result<Observation> {
         let unknown = |why: &str| Observation::Exited { at: drayman_bus::now(), exit: Exit::Unknown(why.to_owned()) };
-        Ok(match self.journal(&link.run)? {
+        Ok(match self.journal(run)? {
             Journal { exit: Some((at, exit)), .. } => Observation::Exited { at, exit },
             Journal { failure: Some(error), .. } => Observation::StartFailed(error),
             // Even an empty journal proves nothing, since its entries may not have reached the disk.
             _ if origin == Origin::EarlierBoot => unknown("the machine was restarted"),
             Journal { supervisor: None, .. } => {
                 // There is something to find only if the journal was deleted, but then a restart would make a twin.
-                sweep(&link.run, None).await?;
+                sweep(run, None).await?;
                 Observation::NeverStarted
             }
             Journal { supervisor: Some(supervisor), .. } => {
-                sweep(&link.run, watched.then_some(supervisor)).await?;
+                sweep(run, watched.then_some(supervisor)).await?;
                 unknown("its supervisor was killed")
             }
         })

@@ -1,0 +1,244 @@
+//! Keeps the cluster's picture of the node true: its registration, its health and its shutdown drain.
+//!
+//! These are requests about the present, so they bypass the outbox: a later agent must not repeat them. One is open at
+//! a time. A slice can show that one needs repeating only once it has moved past the answer, so none loops.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use drayman_events::{
+    Command, Departure, Document, DrainPurpose, Index, NodeProfile, Refused, Span,
+    wire::{Answer, HeartbeatReply},
+};
+use drayman_state::{Membership, Node, slice::Slice};
+
+use super::{Action, Core, Notice, Now, Parting, Steady, alloc::bounded};
+
+/// The heartbeater may not know a node for a moment after its registration.
+const REGISTRATION_LATENESS: Span = Span::from_secs(1);
+
+#[derive(Debug)]
+pub(super) struct Presence {
+    open: Option<Command>,
+    must_register: bool,
+    registered: Option<(Index, Steady)>,
+    /// What to go back to if a reloaded profile is refused.
+    accepted: Arc<NodeProfile>,
+    standing: Standing,
+    health: Health,
+    /// Where the answer to the last `DrainSelf` was.
+    pub drain_asked: Option<Index>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    Member,
+    Unlisted,
+    Removed,
+}
+
+#[derive(Debug)]
+struct Health {
+    /// How many runs in a row must fail, and how many have.
+    limit: u32,
+    failures: u32,
+    /// `None` until the command has passed once, or failed often enough.
+    verdict: Option<Result<(), String>>,
+    /// Whether the last report was of a problem, and where its answer was.
+    told: Option<(bool, Index)>,
+}
+
+impl Presence {
+    pub fn new(profile: Arc<NodeProfile>, health_failures: Option<u32>) -> Self {
+        let verdict = health_failures.is_none().then_some(Ok(()));
+        Self {
+            open: None,
+            must_register: true,
+            registered: None,
+            accepted: profile,
+            standing: Standing::Member,
+            health: Health { limit: health_failures.unwrap_or(1), failures: 0, verdict, told: None },
+            drain_asked: None,
+        }
+    }
+}
+
+impl Core {
+    /// A heartbeat was answered, or with `None` it was not. The loss of the connection counts as a miss too.
+    pub fn heard(&mut self, reply: Option<HeartbeatReply>, now: Now) {
+        self.contact.note(reply.is_some(), now.steady);
+        let settled = self.presence.registered.is_some_and(|(_, at)| at + REGISTRATION_LATENESS <= now.steady);
+        if reply.is_some_and(|reply| reply.head.is_none()) && settled && !self.is_registering() {
+            self.presence.must_register = true;
+        }
+    }
+
+    /// The answer to the last [`Action::Ask`].
+    pub fn answered(&mut self, Answer { index, refused }: Answer, now: Now) {
+        match (self.presence.open.take(), refused) {
+            (Some(Command::RegisterNode { profile }), None) => {
+                (self.presence.accepted, self.presence.registered) = (profile.0, Some((index, now.steady)));
+                self.context.actions.extend([Action::Say(Notice::Registered), Action::Heartbeat]);
+            }
+            (Some(Command::RegisterNode { profile }), Some(refused)) => self.registration_refused(&profile.0, refused),
+            (Some(request), refused) => {
+                match request {
+                    Command::ReportHealth { problem } => self.presence.health.told = Some((problem.is_some(), index)),
+                    _ => self.presence.drain_asked = self.presence.drain_asked.map(|_| index),
+                }
+                self.context.actions.extend(refused.map(Notice::Refused).map(Action::Say));
+            }
+            (None, _) => {}
+        }
+    }
+
+    fn registration_refused(&mut self, profile: &Arc<NodeProfile>, refused: Refused) {
+        if *profile == self.presence.accepted {
+            self.parting = Some(Parting::Refused(refused));
+            return;
+        }
+        if *profile == self.node.profile {
+            Arc::make_mut(&mut self.node).profile = self.presence.accepted.clone();
+        }
+        self.presence.must_register = true;
+        self.context.say(Notice::ReloadRefused(refused));
+    }
+
+    /// The configuration has been read again.
+    pub fn reload(&mut self, static_meta: BTreeMap<String, String>) {
+        // Registering would cancel the drain.
+        if self.shutdown.is_some() {
+            return self.context.say(Notice::ReloadTooLate);
+        }
+        Arc::make_mut(&mut Arc::make_mut(&mut self.node).profile).static_meta = static_meta;
+        self.presence.must_register = true;
+    }
+
+    /// The outcome of one run of the health command.
+    pub fn checked(&mut self, outcome: Result<(), String>) {
+        let health = &mut self.presence.health;
+        health.failures = if outcome.is_ok() { 0 } else { health.failures.saturating_add(1) };
+        if outcome.is_err() && health.failures < health.limit {
+            return;
+        }
+        let outcome = outcome.map_err(bounded);
+        match (health.verdict.replace(outcome.clone()), outcome) {
+            (None | Some(Ok(())), Err(problem)) => self.context.say(Notice::Unhealthy(problem)),
+            (Some(Err(_)), Ok(())) => self.context.say(Notice::Healthy),
+            (None | Some(Ok(())), Ok(())) | (Some(Err(_)), Err(_)) => {}
+        }
+    }
+
+    /// Whether it has registered, and has been told its work.
+    pub fn is_active(&self) -> bool {
+        self.presence.registered.is_some() && self.slice.is_some()
+    }
+
+    /// Call this before `slice` replaces the last one.
+    pub(super) fn follow_node(&mut self, slice: &Slice) {
+        if self.slice.as_ref().is_some_and(|last| last.head.incarnation != slice.head.incarnation) {
+            // The log has gone backwards, so the places of earlier answers mean nothing.
+            let presence = &mut self.presence;
+            (presence.registered, presence.health.told, presence.drain_asked) = (None, None, None);
+            presence.must_register = true;
+        }
+        let Some(node) = &slice.node else { return };
+        if node.dynamic_meta != self.node.dynamic_meta {
+            Arc::make_mut(&mut self.node).dynamic_meta = node.dynamic_meta.clone();
+            self.meta_changed = true;
+        }
+        let (standing, notice) = match node.membership() {
+            Membership::Removed(removal) => (Standing::Removed, Notice::Removed { reason: removal.reason.clone() }),
+            Membership::Left(Departure::Unlisted) => (Standing::Unlisted, Notice::Unlisted),
+            _ if drain_purpose(node) == Some(DrainPurpose::Discovery) => (Standing::Unlisted, Notice::Unlisted),
+            // That hides whether the source lists it.
+            Membership::Left(Departure::Shutdown) if self.presence.standing == Standing::Unlisted => return,
+            Membership::Left(Departure::Shutdown) | Membership::Member => (Standing::Member, Notice::Listed),
+        };
+        match (std::mem::replace(&mut self.presence.standing, standing), standing) {
+            (before, after) if before == after => {}
+            (Standing::Removed, Standing::Member) => self.context.say(Notice::Readmitted),
+            (Standing::Removed, _) => self.context.actions.extend([Notice::Readmitted, notice].map(Action::Say)),
+            _ => self.context.say(notice),
+        }
+    }
+
+    /// Opens the next request, if one is due.
+    pub(super) fn ask(&mut self, now: Steady) {
+        if self.presence.open.is_some() || self.parting.is_some() {
+            return;
+        }
+        let request = if self.shutdown.is_some() { self.drain_request(now) } else { self.registration() };
+        self.presence.open = request.or_else(|| self.health_report());
+        self.context.actions.extend(self.presence.open.clone().map(Action::Ask));
+    }
+
+    fn registration(&mut self) -> Option<Command> {
+        let is_shown_gone = self.listed_node().is_some_and(shows_shutdown) && self.slice_follows_registration();
+        // An earlier agent's `Leave` must not undo it.
+        if !(self.presence.must_register || is_shown_gone) || self.context.outbox.holds_inherited() {
+            return None;
+        }
+        self.presence.must_register = false;
+        Some(Command::RegisterNode { profile: Document(self.node.profile.clone()) })
+    }
+
+    fn drain_request(&mut self, now: Steady) -> Option<Command> {
+        let spec = self.shutdown.as_ref()?.drain_spec(now)?;
+        let is_undrained = |node: &Node| node.is_ready() && drain_purpose(node) < Some(DrainPurpose::Shutdown);
+        let is_due = match self.presence.drain_asked {
+            None => self.slice.is_none() || self.listed_node().is_some() || !self.presence.must_register,
+            Some(answered) => self.slice_is_past(answered) && self.listed_node().is_some_and(is_undrained),
+        };
+        is_due.then(|| {
+            self.presence.drain_asked = Some(Index::ZERO);
+            Command::DrainSelf(spec)
+        })
+    }
+
+    fn health_report(&self) -> Option<Command> {
+        let Health { verdict, told, .. } = &self.presence.health;
+        let problem = verdict.as_ref()?.as_ref().err();
+        let differs = self.listed_node()?.health_problem.is_some() != problem.is_some();
+        let is_news = told.is_none_or(|(unwell, answered)| unwell != problem.is_some() || self.slice_is_past(answered));
+        (differs && is_news).then(|| Command::ReportHealth { problem: problem.cloned() })
+    }
+
+    /// Whether the slice holds all the work that this node will be given before it leaves.
+    pub(super) fn is_closed(&self) -> bool {
+        let Some(slice) = self.slice.as_ref().filter(|_| !self.is_registering()) else { return false };
+        let Some(node) = &slice.node else { return self.presence.must_register };
+        if shows_shutdown(node) {
+            return self.slice_follows_registration();
+        }
+        node.membership() != Membership::Member
+            || node.is_held_down()
+            || drain_purpose(node) > Some(DrainPurpose::Shutdown)
+    }
+
+    /// The node as the cluster has it.
+    pub(super) fn listed_node(&self) -> Option<&Node> {
+        self.slice.as_ref()?.node.as_deref()
+    }
+
+    fn is_registering(&self) -> bool {
+        matches!(self.presence.open, Some(Command::RegisterNode { .. }))
+    }
+
+    fn slice_follows_registration(&self) -> bool {
+        self.presence.registered.is_none_or(|(answered, _)| self.slice_is_past(answered))
+    }
+
+    fn slice_is_past(&self, index: Index) -> bool {
+        self.slice.as_ref().is_some_and(|slice| slice.head.index > index)
+    }
+}
+
+fn drain_purpose(node: &Node) -> Option<DrainPurpose> {
+    node.drain.as_ref().map(|drain| drain.purpose)
+}
+
+/// Whether a shutdown has left a mark on it that registering would remove.
+fn shows_shutdown(node: &Node) -> bool {
+    node.removal.is_none()
+        && (node.departure == Some(Departure::Shutdown) || drain_purpose(node) == Some(DrainPurpose::Shutdown))
+}

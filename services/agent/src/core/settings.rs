@@ -1,0 +1,66 @@
+//! What the core is given at its start.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use drayman_config::{Config, DrainOnShutdown};
+use drayman_events::{AllocId, NodeId, NodeProfile, Span};
+
+use super::AllocRecord;
+
+/// A node's metadata as set at run time. `None` hides a static key.
+pub type DynamicMeta = BTreeMap<String, Option<String>>;
+
+/// What the store holds for the core.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Saved {
+    pub records: BTreeMap<AllocId, AllocRecord>,
+    /// The number of the last report made.
+    pub reported: u64,
+    /// The numbers of the reports in the outbox, in order. The shell sends those again.
+    pub waiting: Vec<u64>,
+    pub dynamic_meta: DynamicMeta,
+}
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub node: NodeId,
+    pub profile: Arc<NodeProfile>,
+    pub max_kill_timeout: Option<Span>,
+    pub on_interrupt: OnSignal,
+    pub on_terminate: OnSignal,
+    /// How many runs of the health command must fail in a row. `None` if there is no such command.
+    pub health_failures: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ExitSignal {
+    Interrupt,
+    Terminate,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnSignal {
+    /// Exit at once. The next agent adopts the tasks.
+    Detach,
+    /// Stop every task without its `shutdown_delay`, and exit without leaving the cluster.
+    StopTasks,
+    Drain(DrainOnShutdown),
+}
+
+impl Settings {
+    pub fn new(node: NodeId, profile: Arc<NodeProfile>, config: &Config, stop_tasks_on_exit: bool) -> Self {
+        let on_signal = |leaves: bool| match config.client.drain_on_shutdown {
+            _ if stop_tasks_on_exit => OnSignal::StopTasks,
+            Some(drain) if leaves => OnSignal::Drain(drain),
+            Some(_) | None => OnSignal::Detach,
+        };
+        Self {
+            node,
+            profile,
+            max_kill_timeout: config.client.max_kill_timeout,
+            on_interrupt: on_signal(config.leave_on_interrupt),
+            on_terminate: on_signal(config.leave_on_terminate),
+            health_failures: config.client.health_check.as_ref().map(|check| check.failures),
+        }
+    }
+}
