@@ -34,9 +34,12 @@ fn unlabelled(entry: &Entry) -> Node {
 
 impl Walk<'_, '_> {
     fn mismatch(&mut self, path: &str, node: &Node, wanted: &str) {
-        if node.value != Value::Invalid {
-            self.report.error(node.place, format!("`{path}` must be {wanted}, not {}", node.value.describe()));
-        }
+        let found = match &node.value {
+            Value::Invalid => return,
+            Value::List(_) if wanted.starts_with("a list") => String::new(),
+            other => format!(", not {}", other.describe()),
+        };
+        self.report.error(node.place, format!("`{path}` must be {wanted}{found}"));
     }
 
     /// The members of a block. JSON may write a block as a list of objects.

@@ -195,7 +195,7 @@ static DISCOVERY: Section = Section {
 };
 
 static ETCD: Section = Section {
-    keys: &[("endpoints", set!(discovery.endpoints = names)), ("prefix", set!(discovery.prefix = required_text))],
+    keys: &[("endpoints", set!(discovery.endpoints = endpoints)), ("prefix", set!(discovery.prefix = required_text))],
     ..EMPTY
 };
 

@@ -162,6 +162,7 @@ fn each_mistake_in_a_block_gives_one_error_with_its_line() {
         ("server", r#"discovery { file = "b", args = [] }"#, "belongs to `command`"),
         ("server", r#"discovery { etcd { prefix = "p" } }"#, "needs `endpoints`"),
         ("server", r#"discovery { etcd { endpoints = ["http://a:1"] } }"#, "needs `prefix`"),
+        ("server", r#"discovery { etcd { endpoints = ["https://a:1"], prefix = "p" } }"#, "lacks TLS"),
         ("server", r#"job_gc_interval = "0s""#, "longer than zero"),
         ("server", r#"node_gc_threshold = "1d""#, "must be a duration"),
     ];

@@ -28,6 +28,12 @@ pub(crate) fn names(value: &Value) -> Read<Vec<String>> {
     names.ok_or_else(|| "a list of one or more texts, none empty or with a control character".to_owned())
 }
 
+pub(crate) fn endpoints(value: &Value) -> Read<Vec<String>> {
+    let is_plain = |url: &String| url.starts_with("http://") || !url.contains("://");
+    let endpoints = Some(names(value)?).filter(|urls| urls.iter().all(is_plain));
+    endpoints.ok_or_else(|| "a list of http:// addresses, since this version lacks TLS".to_owned())
+}
+
 /// For a command, so they may be empty or span lines.
 pub(crate) fn arguments(value: &Value) -> Read<Vec<String>> {
     let arguments = list(value, |item| item.to_text().filter(|text| !text.contains('\0')));
