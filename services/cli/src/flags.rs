@@ -27,8 +27,8 @@ pub fn with_double_dashes(mut root: Command, arguments: impl IntoIterator<Item =
         };
         let Some(known) = command.get_arguments().find(is_named) else {
             // So that the error names the whole of an unknown flag, and not its first letter.
-            let is_short =
-                command.get_arguments().filter_map(clap::Arg::get_short).any(|short| flag.starts_with(short));
+            let is_flag = |letter| command.get_arguments().any(|known| known.get_short() == Some(letter));
+            let is_short = name.chars().all(|letter| is_flag(letter) || letter.is_ascii_digit());
             let is_word = name.len() > 2 && name.starts_with(|first: char| first.is_ascii_alphabetic());
             rewritten.push(if is_word && !is_short { format!("--{flag}").into() } else { argument });
             continue;
@@ -65,6 +65,7 @@ mod tests {
         assert_eq!(rewrite("job run -detach -address=http://a -"), "job run --detach --address=http://a -");
         assert_eq!(rewrite("job stop -purge=true -detach=false web"), "job stop --purge web");
         assert_eq!(rewrite("job status -short web"), "job status --short web");
+        assert_eq!(rewrite("node drain -m why -monitr a"), "node drain -m why --monitr a");
         assert_eq!(rewrite("agent -config a.hcl -help"), "agent --config a.hcl --help");
     }
 

@@ -164,7 +164,16 @@ impl Api {
     }
 
     pub fn write<T: DeserializeOwned>(&self, method: Method, route: Route, body: Option<&Value>) -> Result<T> {
-        model::read(self.read(self.request(method, route, body)?)?)
+        model::read(self.write_json(method, route, body)?)
+    }
+
+    pub fn write_json(&self, method: Method, route: Route, body: Option<&Value>) -> Result<Value> {
+        self.read(self.request(method, route, body)?)
+    }
+
+    /// A write whose success is all there is to know.
+    pub fn send(&self, method: Method, route: Route, body: Option<&Value>) -> Result<()> {
+        self.request(method, route, body).map(drop)
     }
 
     pub fn broke_off(&self, cause: impl Display) -> anyhow::Error {

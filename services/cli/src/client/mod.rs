@@ -2,12 +2,14 @@
 
 mod alloc;
 mod api;
+mod changes;
 mod history;
 mod job;
 mod model;
 mod node;
 mod output;
 mod resolve;
+mod system;
 mod tables;
 mod text;
 
@@ -26,9 +28,12 @@ pub enum Command {
     /// Inspect allocations and read their tasks' output
     #[command(subcommand)]
     Alloc(alloc::Command),
-    /// Inspect nodes
+    /// Inspect, label, drain and remove nodes
     #[command(subcommand)]
     Node(node::Command),
+    /// Look after the cluster as a whole
+    #[command(subcommand)]
+    System(system::Command),
     /// Show the cluster's events
     Log(history::Log),
     /// Show the cluster as it was, rebuilt from its events
@@ -44,7 +49,8 @@ impl Command {
         let outcome = match self {
             Self::Job(command) => command.run(),
             Self::Alloc(command) => command.run().map(succeeded),
-            Self::Node(command) => command.run().map(succeeded),
+            Self::Node(command) => command.run(),
+            Self::System(command) => command.run().map(succeeded),
             Self::Log(command) => command.run().map(succeeded),
             Self::Replay(command) => command.run().map(succeeded),
             Self::Completions { shell } => {

@@ -7,7 +7,7 @@ use drayman_events::Timestamp;
 use super::{
     model::{Alloc, Eval, EvalStatus, Job, Node, Shortfall},
     output::Style,
-    text::{counted, escaped, relative, table},
+    text::{clock, counted, escaped, relative, table},
 };
 
 pub fn jobs(jobs: &[Job], style: Style, now: Timestamp) -> String {
@@ -28,12 +28,28 @@ pub fn job_status(job: &Job) -> String {
 pub fn nodes(nodes: &[Node], style: Style) -> String {
     let mut nodes: Vec<_> = nodes.iter().collect();
     nodes.sort_by_key(|node| &node.name);
+    let last = if nodes.iter().any(|node| !node.status_description.is_empty()) { "Reason" } else { "" };
     let rows = nodes.into_iter().map(|node| {
         let class = if node.node_class.is_empty() { "-" } else { &node.node_class };
-        let Node { id, name, datacenter, node_pool, scheduling_eligibility, status, .. } = node;
-        [&*style.id(id), name, datacenter, node_pool, class, scheduling_eligibility, status].map(str::to_owned)
+        let eligibility = if node.drain { "draining" } else { &node.scheduling_eligibility };
+        let Node { id, name, datacenter, node_pool, status, status_description: why, .. } = node;
+        [&*style.id(id), name, datacenter, node_pool, class, eligibility, status, why].map(str::to_owned)
     });
-    table(["ID", "Name", "Datacenter", "Pool", "Class", "Eligibility", "Status"], rows, "No nodes")
+    table(["ID", "Name", "Datacenter", "Pool", "Class", "Eligibility", "Status", last], rows, "No nodes")
+}
+
+/// One line of a command's progress.
+pub fn news(unix_nanos: i64, alloc: &Alloc, text: &str, style: Style) -> String {
+    let clock = clock(Timestamp::from_unix_nanos(unix_nanos), "%H:%M:%S");
+    escaped(format!("{clock}  {} {}  {text}", style.id(&alloc.id), alloc.name))
+}
+
+/// The allocations whose nodes no longer meet their jobs' constraints. Empty if there are none.
+pub fn violations(allocs: &[Alloc], style: Style) -> String {
+    let row = |alloc: &Alloc| {
+        Some([style.id(&alloc.id), alloc.name.clone(), alloc.node_name.clone(), alloc.violation.clone()?])
+    };
+    table(["ID", "Name", "Node", "No longer met"], allocs.iter().filter_map(row), "")
 }
 
 /// Live ones first, then the newest.

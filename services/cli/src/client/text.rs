@@ -19,6 +19,32 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Such as `a, b and 3 more`.
+pub fn some_of(names: &[impl AsRef<str>], most: usize) -> String {
+    let shown = names.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if names.len() > most { format!("{shown} and {} more", names.len() - most) } else { shown }
+}
+
+pub fn indented(lines: &str) -> String {
+    format!("  {}", lines.replace('\n', "\n  "))
+}
+
+/// `text: why`, or the text alone if no reason was given.
+pub fn with_reason(text: impl Display, why: &str) -> String {
+    if why.is_empty() { text.to_string() } else { format!("{text}: {why}") }
+}
+
+/// Such as `deadline 1h, system jobs stay`. A deadline of zero forces the drain.
+pub fn drain_terms(deadline: Option<Span>, start_first: bool, ignore_system: bool) -> String {
+    let deadline = match deadline {
+        None => "no deadline".to_owned(),
+        Some(Span::ZERO) => "forced".to_owned(),
+        Some(span) => format!("deadline {}", rough(span)),
+    };
+    let order = if start_first { ", replacements start first" } else { "" };
+    format!("{deadline}{order}{}", if ignore_system { ", system jobs stay" } else { "" })
+}
+
 pub fn now() -> Timestamp {
     Timestamp::from_unix_nanos(jiff::Timestamp::now().as_nanosecond().try_into().unwrap_or(i64::MAX))
 }

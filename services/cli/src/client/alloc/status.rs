@@ -8,7 +8,7 @@ use crate::client::{
     model::{self, Alloc, Job, Port, TaskState},
     output::{self, Style},
     resolve, tables,
-    text::{self, fields, sections, table},
+    text::{self, fields, sections, table, with_reason},
 };
 
 #[derive(Debug, clap::Args)]
@@ -47,16 +47,16 @@ impl Status {
 
 fn describe(alloc: &Alloc, style: Style, now: Timestamp) -> String {
     let shared = &alloc.allocated_resources.shared;
-    let why =
-        if alloc.desired_description.is_empty() { String::new() } else { format!(": {}", alloc.desired_description) };
     let next = tables::follow_up(alloc, style, now).map(|next| format!(", and {next}")).unwrap_or_default();
+    let doubt = if alloc.is_out_of_reach() { " (its node is out of reach, so it may still run)" } else { "" };
     let head = fields([
         ("ID", alloc.id.clone()),
         ("Name", alloc.name.clone()),
         ("Job", format!("{} (version {})", alloc.job_id, alloc.version())),
         ("Node", format!("{} ({})", alloc.node_name, style.id(&alloc.node_id))),
-        ("Status", alloc.status() + &next),
-        ("Desired", format!("{}{why}", alloc.desired_status)),
+        ("Status", format!("{}{doubt}{next}", alloc.status())),
+        ("Violation", alloc.violation.as_ref().map(|it| format!("its node no longer meets {it}")).unwrap_or_default()),
+        ("Desired", with_reason(alloc.desired_status, &alloc.desired_description)),
         ("Replaces", style.id(&alloc.previous_allocation)),
         ("Evaluation", style.id(&alloc.eval_id)),
         ("Created", style.time(alloc.create_time, now)),

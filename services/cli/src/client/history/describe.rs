@@ -9,12 +9,13 @@ use serde_json::Value;
 use crate::client::{
     model::{Node, ending_name},
     output::Style,
-    text::{self, counted, escaped, rough},
+    text::{self, counted, escaped, rough, with_reason},
 };
 
 /// Shown in columns of their own, or as what the event is about.
 const SHOWN_APART: [&str; 9] = ["index", "time", "type", "actor", "cause", "namespace", "job", "alloc", "node"];
 const LONGEST_VALUE: usize = 120;
+const SHOWN_NAMES: usize = 10;
 
 pub struct Narrator {
     node_names: HashMap<String, String>,
@@ -27,7 +28,9 @@ impl Narrator {
     }
 
     pub fn line(&mut self, event: &Value) -> String {
-        if let (Some(id), Some(name)) = (event["node"].as_str(), event["profile"]["name"].as_str()) {
+        if let (Some(id), Some(name)) =
+            (event["node"].as_str(), event["profile"]["name"].as_str().or(event["name"].as_str()))
+        {
             self.node_names.insert(id.to_owned(), name.to_owned());
         }
         let time = Timestamp::deserialize(&event["time"]).map(|time| text::clock(time, "%Y-%m-%d %H:%M:%S%.3f"));
@@ -68,14 +71,51 @@ impl Narrator {
             };
         }
         let id = |id: &dyn ToString| self.style.id(&id.to_string());
+        let moment = |time| text::clock(time, "%F %T");
         wordings! {
             EpochClaimed { role, epoch } => format!("{role}, epoch {epoch}"),
             NodeRegistered { profile } => {
                 let Resources { cpu_mhz, memory_mb, disk_mb } = profile.capacity;
                 format!("in {}, with {cpu_mhz} MHz, {memory_mb} MB of memory, {disk_mb} MB of disk", profile.datacenter)
             },
-            NodeDown { reason } => reason,
+            BrakeEngaged { silent, nodes } => {
+                format!("{silent} of {nodes} nodes fell silent together, so none is marked down for now")
+            },
+            BrakeReleased {} => "silent nodes are marked down again".to_owned(),
+            DiscoveryChanged { source, added, dropped } => format!("{source} {}", listing(&added, &dropped)),
+            DiscoveryHeld { source, added, dropped, would_leave, members } => {
+                let change = listing(&added, &dropped);
+                format!("{source} {change}; not applied, because {would_leave} of {members} members would leave")
+            },
+            DiscoveryStopped {} => "agents register themselves again".to_owned(),
+            NodeDown { reason, held } => if held { with_reason("held down by an outside verdict", &reason) } else { reason },
+            NodeDisconnected { reason, until } => format!("{reason}; waited for until {}", moment(until)),
             NodeUp {} => "heard from again".to_owned(),
+            NodeVerdictLifted {} => "no longer held down".to_owned(),
+            NodeLeft { why } => why.to_string(),
+            NodeJoined {} => "a member again".to_owned(),
+            NodeRemoved { reason } => with_reason(format!("by {}", self.value(&json["actor"])), &reason),
+            NodeReadmitted {} => format!("by {}", self.value(&json["actor"])),
+            NodePurged { reason, keeps_tombstone } => {
+                with_reason(if keeps_tombstone { "forgotten, but still removed" } else { "forgotten" }, &reason)
+            },
+            NodeEligibilityChanged { eligible } => if eligible { "eligible" } else { "ineligible" }.to_owned(),
+            NodeHealthChanged { problem } => match problem {
+                Some(problem) => with_reason("its health command fails", &problem),
+                None => "its health command passes".to_owned(),
+            },
+            NodeMetaSet { key, value } => format!("{key} = {}", self.value(&value.into())),
+            NodeMetaUnset { key, hides_static } => if hides_static { key + ", hiding its static value" } else { key },
+            NodeMetaReset { key } => key + " follows the node's configuration again",
+            NodeDrainStarted { purpose, deadline, start_first, ignore_system, reason } => {
+                let (terms, purpose) = (text::drain_terms(deadline, start_first, ignore_system), purpose.to_string());
+                with_reason(format!("{terms}, because {purpose}"), if reason == purpose { "" } else { &reason })
+            },
+            NodeDrainCompleted {} => "all the work that had to go has ended".to_owned(),
+            NodeDrainCanceled {} => format!("by {}", self.value(&json["actor"])),
+            NodeDrainAbandoned { reason } => reason,
+            JobVersionCollected { job_index } => format!("the version of event {job_index}"),
+            EvalCollected { eval } => format!("evaluation {}", id(&eval)),
             JobRegistered { version, spec } => {
                 format!("version {version}, a {} job with {}", spec.kind.name(), counted(spec.groups.len(), "group"))
             },
@@ -100,7 +140,12 @@ impl Narrator {
             AllocStopRequested { reason } => reason.to_string(),
             AllocEnded { ending } => ending_name(ending).to_owned(),
             AllocLost { group, slot } => format!("{group}[{slot}], because its node is down"),
-            AllocRescheduleDelayed { until } => format!("to be replaced at {}", text::clock(until, "%F %T")),
+            AllocUnknown { until } => match until {
+                Some(until) => format!("its node is out of reach; waited for until {}", moment(until)),
+                None => "its node is out of reach; waited for without end".to_owned(),
+            },
+            AllocFound {} => "its node is back, and it carries on".to_owned(),
+            AllocRescheduleDelayed { until } => format!("to be replaced at {}", moment(until)),
             AllocRescheduleDenied {} => "no reschedule attempt is left".to_owned(),
             TaskStarted { task } => format!("task {task}"),
             TaskStartFailed { task, error } => format!("task {task}, {error}"),
@@ -112,6 +157,8 @@ impl Narrator {
                     TaskStopCause::Requested => format!("task {task}{delay}, as asked"),
                     TaskStopCause::SiblingFailed(other) => format!("task {task}{delay}, because task {other} failed"),
                     TaskStopCause::AgentStopping => format!("task {task}{delay}, because its agent is stopping"),
+                    TaskStopCause::Disconnected => format!("task {task}{delay}, because the cluster is out of reach"),
+                    TaskStopCause::Forgotten => format!("task {task}{delay}, because the cluster has forgotten it"),
                 }
             },
             TaskEnded { task, ending, reason } => {
@@ -140,6 +187,13 @@ impl Narrator {
             _ => text,
         }
     }
+}
+
+fn listing(added: &[String], dropped: &[String]) -> String {
+    let changes = [("adds", added), ("drops", dropped)].into_iter().filter(|(_, names)| !names.is_empty());
+    let changes: Vec<_> =
+        changes.map(|(verb, names)| format!("{verb} {}", text::some_of(names, SHOWN_NAMES))).collect();
+    if changes.is_empty() { "adds and drops nothing".to_owned() } else { changes.join(" and ") }
 }
 
 fn shortfall(Shortfall { group, missing, excluded, .. }: &Shortfall) -> String {

@@ -3,6 +3,7 @@
 use std::io::BufRead;
 
 use anyhow::{Context, Result, bail};
+use drayman_events::NodeId;
 use serde_json::Value;
 
 use super::describe::Narrator;
@@ -10,7 +11,7 @@ use crate::client::{
     api::{Api, Connection, Outage, Route},
     model::Node,
     output::{self, Style},
-    resolve,
+    resolve::{self, Access},
 };
 
 #[derive(Debug, clap::Args)]
@@ -43,8 +44,8 @@ impl Log {
     pub fn run(self) -> Result<()> {
         let api = self.connection.open()?;
         let nodes: Vec<Node> =
-            if self.style.json && self.node.is_none() { Vec::new() } else { api.get(Route::to(&["nodes"]))? };
-        let node = self.node.map(|typed| resolve::node(&nodes, &typed).map(|node| &node.id)).transpose()?;
+            if self.style.json && self.node.is_none() { Vec::new() } else { resolve::all_nodes(&api)? };
+        let node = self.node.map(|typed| logged_node(&api, &nodes, &typed)).transpose()?;
         let alloc = self.alloc.map(|typed| resolve::alloc(&api, &typed).map(|alloc| alloc.id)).transpose()?;
         let job = self.job.map(|typed| logged_job(&api, typed, self.follow)).transpose()?;
         let route = log_route()
@@ -101,10 +102,18 @@ fn log_route() -> Route {
     Route::to(&["drayman", "log"])
 }
 
+/// The log also knows nodes that were purged. Those need their whole ID.
+fn logged_node(api: &Api, nodes: &[Node], typed: &str) -> Result<String> {
+    match resolve::node(nodes, typed, Access::Read) {
+        Err(_) if typed.parse::<NodeId>().is_ok() && has_events(api, "node", typed)? => Ok(typed.to_owned()),
+        listed => Ok(listed?.id.clone()),
+    }
+}
+
 /// The log also knows jobs that were purged, and one that is followed may be yet to come. Those need their whole ID.
 fn logged_job(api: &Api, typed: String, follow: bool) -> Result<String> {
     let listed = resolve::find_job(api, &typed);
-    if matches!(&listed, Ok(Some(job)) if job.id == typed) || (!typed.is_empty() && has_events(api, &typed)?) {
+    if matches!(&listed, Ok(Some(job)) if job.id == typed) || (!typed.is_empty() && has_events(api, "job", &typed)?) {
         return Ok(typed);
     }
     match listed? {
@@ -114,8 +123,8 @@ fn logged_job(api: &Api, typed: String, follow: bool) -> Result<String> {
     }
 }
 
-fn has_events(api: &Api, job: &str) -> Result<bool> {
-    let mut lines = api.open(log_route().with("job", job))?.body.lines();
+fn has_events(api: &Api, filter: &str, id: &str) -> Result<bool> {
+    let mut lines = api.open(log_route().with(filter, id))?.body.lines();
     let first = lines.find(|line| !line.as_ref().is_ok_and(String::is_empty)).transpose();
     Ok(first.map_err(|cause| api.broke_off(cause))?.is_some())
 }

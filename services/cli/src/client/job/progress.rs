@@ -5,14 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use drayman_events::Timestamp;
-
 use super::watch::Sight;
 use crate::client::{
-    model::{Alloc, ClientStatus, Desired},
+    model::{Alloc, Desired},
     output::Style,
     tables,
-    text::{self, escaped},
 };
 
 /// A scheduler that is running answers long before this.
@@ -59,8 +56,7 @@ impl Progress {
         }
         news.sort_by_key(|(time, ..)| *time);
         for (time, alloc, text) in news {
-            let clock = text::clock(Timestamp::from_unix_nanos(time), "%H:%M:%S");
-            self.style.progress(escaped(format!("{clock}  {} {}  {text}", self.style.id(&alloc.id), alloc.name)));
+            self.style.progress(tables::news(time, alloc, &text, self.style));
         }
         let is_stopping = |alloc: &Alloc| alloc.is_live() && alloc.desired_status != Desired::Run;
         if sight.is_scheduled() || sight.allocs.iter().any(is_stopping) {
@@ -84,7 +80,7 @@ fn story(alloc: &Alloc, sight: &Sight, style: Style) -> Vec<(i64, Topic, String)
         let old = &alloc.previous_allocation;
         let replacing = if old.is_empty() { String::new() } else { format!(", replacing {}", style.id(old)) };
         story.push((began, Topic::Placed, format!("placed on {}{replacing}", alloc.node_name)));
-    } else if alloc.desired_status != Desired::Run && alloc.client_status != ClientStatus::Lost {
+    } else if alloc.desired_status != Desired::Run && !alloc.is_out_of_reach() {
         story.push((began, Topic::StopRequested, format!("stopping on {}", alloc.node_name)));
     }
     for (name, task) in &alloc.task_states {

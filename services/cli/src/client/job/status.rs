@@ -5,7 +5,7 @@ use drayman_events::Ending;
 
 use crate::client::{
     api::{Api, Connection, Route},
-    model::{self, Alloc, Eval, Job, JobSummary},
+    model::{self, Alloc, Eval, GroupSummary, Job, JobSummary},
     output::{self, Style},
     resolve, tables,
     text::{self, escaped, fields, sections, table},
@@ -54,10 +54,8 @@ fn describe(api: &Api, job: &Job, style: Style) -> Result<String> {
         ("Node pool", job.node_pool.clone()),
     ]);
     let groups = summary.summary.iter().map(|(name, group)| {
-        let [a, b, c, d, e, f] =
-            [group.queued, group.starting, group.running, group.failed, group.complete, group.lost]
-                .map(|n| n.to_string());
-        [name.clone(), a, b, c, d, e, f]
+        let GroupSummary { queued, starting, running, failed, complete, lost, unknown } = group;
+        [name as &dyn ToString, queued, starting, running, failed, complete, lost, unknown].map(ToString::to_string)
     });
     let unreplaced = |alloc: &&Alloc| {
         alloc.ending == Some(Ending::Failed) && alloc.next_allocation.is_empty() && alloc.version() == job.version
@@ -68,9 +66,13 @@ fn describe(api: &Api, job: &Job, style: Style) -> Result<String> {
     });
     Ok(sections([
         ("", head),
-        ("Summary", table(["Group", "Queued", "Starting", "Running", "Failed", "Complete", "Lost"], groups, "")),
+        (
+            "Summary",
+            table(["Group", "Queued", "Starting", "Running", "Failed", "Complete", "Lost", "Unknown"], groups, ""),
+        ),
         ("Waiting", tables::waiting(&evals)),
         ("Failures", failures.collect::<Vec<_>>().join("\n")),
+        ("Violations", tables::violations(&allocs, style)),
         ("Evaluations", if style.verbose { tables::evals(&evals, style, now) } else { String::new() }),
         ("Allocations", tables::allocs(&allocs, style, now)),
     ]))

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::client::{
     api::{Connection, Route},
-    model::{Alloc, ClientStatus, Receipt},
+    model::{Alloc, Receipt},
     output::{Style, note},
     resolve,
     text::escaped,
@@ -85,14 +85,14 @@ fn follow(watch: &Watch<'_>, before: &[Alloc], style: Style) -> Result<(&'static
         watch.wait(deadline);
     };
     let mut outcome = ("stopped", None);
-    for alloc in sight.allocs.iter().filter(|alloc| alloc.client_status == ClientStatus::Lost) {
+    for alloc in sight.allocs.iter().filter(|alloc| alloc.is_out_of_reach()) {
         let (id, node) = (style.id(&alloc.id), escaped(&alloc.node_name));
         note(format_args!(
-            "warning: allocation {id} may still run on {node}, which is down; it stops if the node returns"
+            "warning: allocation {id} may still run on {node}, which is out of reach; it stops if the node returns"
         ));
         // A node that died long ago must not fail every later stop.
         if !before.iter().any(|earlier| earlier.id == alloc.id && !earlier.is_live()) {
-            outcome = ("lost", Some("is stopped, but a node went down before its tasks were seen to end"));
+            outcome = ("lost", Some("is stopped, but a node went out of reach before its tasks were seen to end"));
         }
     }
     Ok(outcome)

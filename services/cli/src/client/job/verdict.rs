@@ -80,13 +80,14 @@ pub fn judge(sight: &Sight, goal: Goal) -> Option<Verdict> {
         if running > 0 || replicas.iter().any(|alloc| will_be_replaced(alloc, job) && !now_due(alloc)) {
             return None;
         }
-        if unplaced.is_some() && !replicas.is_empty() { STALL } else { Duration::ZERO }
+        let is_unknown = |alloc: &&Alloc| alloc.client_status == ClientStatus::Unknown;
+        let may_go_on = (unplaced.is_some() && !replicas.is_empty()) || replicas.iter().any(is_unknown);
+        if may_go_on { STALL } else { Duration::ZERO }
     } else {
         if replicas.iter().any(|alloc| is_settling(alloc, sight)) { SETTLING } else { Duration::ZERO }
     };
     // Work that was lost and now waits for room is reported as waiting.
-    let excused =
-        |alloc: &Alloc| unplaced.is_some() && !job.runs_on_every_node() && alloc.client_status == ClientStatus::Lost;
+    let excused = |alloc: &Alloc| unplaced.is_some() && !job.runs_on_every_node() && alloc.is_out_of_reach();
     let mut ailing = replicas.iter().filter(|alloc| !is_up(alloc) && !excused(alloc)).peekable();
     let all_up = ailing.peek().is_none();
     let outcome = match (ailing.find_map(|alloc| failure(alloc, job)), unplaced) {
@@ -106,7 +107,7 @@ pub fn replicas<'a>(sight: &'a Sight, job: &Job) -> Vec<&'a Alloc> {
         let is_this_job = alloc.create_index > job.create_index;
         match (alloc.ending, alloc.client_status) {
             // A node that was down beforehand is no part of this run.
-            (None, ClientStatus::Lost) if job.runs_on_every_node() => {
+            (None, ClientStatus::Lost | ClientStatus::Unknown) if job.runs_on_every_node() => {
                 sight.is_news(if job.runs_to_completion() { alloc.modify_index } else { alloc.create_index })
             }
             (None, ClientStatus::Lost) => is_this_job && is_this_version,
@@ -135,7 +136,9 @@ fn is_settling(alloc: &Alloc, sight: &Sight) -> bool {
 }
 
 fn will_be_replaced(alloc: &Alloc, job: &Job) -> bool {
-    !job.runs_on_every_node() && alloc.ending != Some(Ending::Succeeded) && !alloc.reschedule_denied
+    // One that is unknown is replaced at once or else waited for, perhaps without end.
+    let is_over = alloc.ending != Some(Ending::Succeeded) && alloc.client_status != ClientStatus::Unknown;
+    is_over && !job.runs_on_every_node() && !alloc.reschedule_denied
 }
 
 /// The last thing that went wrong with it, if anything has.
@@ -148,6 +151,7 @@ fn failure(alloc: &Alloc, job: &Job) -> Option<Failure> {
     });
     let (task, what) = match (faults.max_by_key(|(_, event)| event.time), alloc.client_status, alloc.ending) {
         (_, ClientStatus::Lost, _) => (None, "was lost, because its node went down".to_owned()),
+        (_, ClientStatus::Unknown, _) => (None, "is unknown, because its node is out of reach".to_owned()),
         (Some((name, event)), ..) => (Some(name.clone()), event.phrase().unwrap_or_default()),
         (None, _, Some(Ending::Failed)) => (None, "failed".to_owned()),
         (None, _, Some(Ending::Stopped)) => (None, "was stopped".to_owned()),
@@ -202,6 +206,18 @@ mod tests {
         assert_eq!(verdict("system", false, &[alloc(11, "pending", None, &[])]), None);
         let allocs = [alloc(5, "lost", None, &[]), alloc(11, "running", None, &[("Started", 0)])];
         assert_eq!(verdict("system", false, &allocs), Some((ONE_RUNNING, SETTLING)));
+    }
+
+    #[test]
+    fn an_unknown_allocation_is_not_waited_for_unless_another_has_taken_its_place() {
+        let unknown = alloc(5, "unknown", None, &[("Started", 0)]);
+        for (kind, to_end) in [("service", false), ("batch", true)] {
+            let alone = verdict(kind, to_end, std::slice::from_ref(&unknown));
+            assert!(matches!(alone, Some((Outcome::Failed(_), _))), "{alone:?}");
+        }
+        let replaced = [unknown, alloc(6, "running", None, &[("Started", 0)])];
+        assert_eq!(verdict("service", false, &replaced), Some((ONE_RUNNING, Duration::ZERO)));
+        assert_eq!(verdict("batch", true, &replaced), None);
     }
 
     #[test]

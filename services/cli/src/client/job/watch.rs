@@ -1,16 +1,13 @@
 //! Following one job through blocking queries.
 
-use std::{
-    sync::mpsc::{self, Receiver, SyncSender, TrySendError},
-    thread,
-    time::Instant,
-};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use drayman_events::Timestamp;
 
 use crate::client::{
-    api::{Api, Outage, RECONNECT_PAUSE, Route},
+    api::{Api, Outage, Route},
+    changes::Changes,
     model::{Alloc, Eval, EvalStatus, Job},
     text,
 };
@@ -42,7 +39,7 @@ pub struct Watch<'a> {
     api: &'a Api,
     job: &'a str,
     eval: &'a str,
-    changed: Receiver<()>,
+    changes: Changes,
 }
 
 pub fn allocs_route(job: &str) -> Route {
@@ -55,15 +52,9 @@ fn routes(job: &str) -> [Route; 3] {
 
 impl<'a> Watch<'a> {
     pub fn start(api: &'a Api, job: &'a str, eval: &'a str) -> Self {
-        // Changes that come faster than they are looked at collapse into one.
-        let (wake, changed) = mpsc::sync_channel(1);
         // Every change to the job itself brings an evaluation, so it needs no query of its own.
         let [evals, allocs, _] = routes(job);
-        for route in [evals, allocs] {
-            let (api, wake) = (api.clone(), wake.clone());
-            thread::spawn(move || signal_changes(&api, &route, &wake));
-        }
-        Self { api, job, eval, changed }
+        Self { api, job, eval, changes: Changes::of(api, [evals, allocs]) }
     }
 
     pub fn look(&self) -> Result<Sight> {
@@ -79,27 +70,6 @@ impl<'a> Watch<'a> {
 
     /// Returns when there may be something new, or at the deadline.
     pub fn wait(&self, deadline: Option<Instant>) {
-        match deadline {
-            Some(deadline) => _ = self.changed.recv_timeout(deadline.saturating_duration_since(Instant::now())),
-            None => _ = self.changed.recv(),
-        }
-    }
-}
-
-/// A failure is a signal too: the next look meets it, and judges how long to bear it.
-fn signal_changes(api: &Api, route: &Route, wake: &SyncSender<()>) {
-    let mut index = 0;
-    loop {
-        index = api.open(route.clone().after(index)).map_or(0, |mut answer| {
-            // Reading to the end keeps the connection for the next query.
-            _ = std::io::copy(&mut answer.body, &mut std::io::sink());
-            answer.index
-        });
-        if wake.try_send(()) == Err(TrySendError::Disconnected(())) {
-            return;
-        }
-        if index == 0 {
-            thread::sleep(RECONNECT_PAUSE);
-        }
+        self.changes.wait(deadline);
     }
 }

@@ -1,12 +1,15 @@
 //! The parts of the API's objects that the commands read. One type serves an object and its list entry.
 
-use std::{collections::BTreeMap, fmt};
+mod node;
+
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use drayman_events::{Ending, Exit, Span, Timestamp, job::JobKind};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::node::*;
 use super::text::rough;
 
 pub fn read<T: DeserializeOwned>(mut value: Value) -> Result<T> {
@@ -30,13 +33,14 @@ fn drop_nulls(value: &mut Value) {
 macro_rules! objects {
     ($($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $field:ident $($key:literal)?: $type:ty,)* })*) => {$(
         $(#[$doc])*
-        #[derive(Debug, Clone, Default, Deserialize)]
+        #[derive(Debug, Clone, Default, serde::Deserialize)]
         #[serde(default, rename_all = "PascalCase")]
         pub struct $name {
             $($(#[$note])* $(#[serde(rename = $key)])? pub $field: $type,)*
         }
     )*};
 }
+use objects;
 
 objects! {
     /// The answer to a write.
@@ -78,6 +82,7 @@ objects! {
         failed: u64,
         complete: u64,
         lost: u64,
+        unknown: u64,
     }
 
     Eval {
@@ -102,6 +107,8 @@ objects! {
         id "ID": String,
         name: String,
         job_id "JobID": String,
+        namespace: String,
+        job_type: Option<JobKind>,
         job_version: u64,
         /// Not in lists.
         job: Option<Job>,
@@ -111,7 +118,11 @@ objects! {
         eval_id "EvalID": String,
         desired_status: Desired,
         desired_description: String,
+        desired_transition: Transition,
+        /// `Unknown` while its node is disconnected.
         client_status: ClientStatus,
+        /// The constraint that its node no longer meets.
+        violation: Option<String>,
         ending: Option<Ending>,
         reschedule_at: Option<Timestamp>,
         reschedule_denied: bool,
@@ -123,6 +134,9 @@ objects! {
         modify_index: u64,
         create_time: i64,
         modify_time: i64,
+    }
+    Transition {
+        migrate: bool,
     }
     TaskState {
         state: TaskPhase,
@@ -152,25 +166,6 @@ objects! {
         host_ip "HostIP": String,
     }
 
-    Node {
-        id "ID": String,
-        name: String,
-        datacenter: String,
-        node_class: String,
-        node_pool: String,
-        status: String,
-        status_description: String,
-        scheduling_eligibility: String,
-        drivers: BTreeMap<String, Driver>,
-        attributes: BTreeMap<String, String>,
-        meta: BTreeMap<String, String>,
-        node_resources: Resources,
-        reserved_resources: Resources,
-    }
-    Driver {
-        detected: bool,
-        healthy: bool,
-    }
     Resources {
         cpu: Cpu,
         memory: Memory,
@@ -190,8 +185,8 @@ objects! {
 /// Declares the words that a status field may hold. One that a newer gateway adds is `Unknown`.
 macro_rules! statuses {
     ($($name:ident { $($variant:ident),* })*) => {$(
-        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-        #[serde(rename_all = "lowercase")]
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
+        #[serde(rename_all = "snake_case")]
         pub enum $name {
             $($variant,)*
             #[default]
@@ -199,13 +194,14 @@ macro_rules! statuses {
             Unknown,
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 out.write_str(&format!("{self:?}").to_lowercase())
             }
         }
     )*};
 }
+use statuses;
 
 statuses! {
     EvalStatus { Pending, Blocked, Complete, Failed, Canceled }
@@ -240,6 +236,11 @@ impl Alloc {
     /// On a node that is heard from, and not yet ended.
     pub fn is_live(&self) -> bool {
         matches!(self.client_status, ClientStatus::Pending | ClientStatus::Running)
+    }
+
+    /// Its node is silent, so nobody knows whether it runs.
+    pub fn is_out_of_reach(&self) -> bool {
+        matches!(self.client_status, ClientStatus::Lost | ClientStatus::Unknown)
     }
 
     pub fn version(&self) -> u64 {
