@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{Api, Output, Process, Sandbox, tool, wait_for, wait_until};
 
-pub const SERVICES: &[&str] = &["recorder", "relay", "scheduler", "heartbeater", "gateway"];
+pub const SERVICES: &[&str] = &["recorder", "relay", "scheduler", "heartbeater", "gc", "gateway"];
 
 /// A cluster whose processes the test starts and kills one by one. Nothing restarts by itself.
 ///
@@ -27,7 +27,7 @@ impl Deref for Cluster {
 }
 
 impl Cluster {
-    /// Starts nothing yet. `config` is given to the heartbeater and to every agent.
+    /// Starts nothing yet. `config` is given to the heartbeater, to gc and to every agent.
     pub fn new(drayman: impl Into<PathBuf>, config: &str) -> Self {
         let sandbox = Sandbox::new(drayman);
         let base = r#"
@@ -94,7 +94,7 @@ impl Cluster {
                     "--config",
                     &format!("{name}.hcl"),
                 ]),
-                "heartbeater" => command.args(["--data-dir", name, "--config", "cluster.hcl"]),
+                "heartbeater" | "gc" => command.args(["--data-dir", name, "--config", "cluster.hcl"]),
                 "gateway" => command.args(["--data-dir", name, "--http-addr", &self.http_address().to_string()]),
                 _ => command.args(["--data-dir", name]),
             };

@@ -125,6 +125,7 @@ impl<'a> Layout<'a> {
         layout.add_process("relay", "relay", Kind::Carrier, Vec::new());
         layout.add_process("scheduler", "scheduler", Kind::Decider, Vec::new());
         layout.add_process("heartbeater", "heartbeater", Kind::Decider, config_flags(&host.config.paths));
+        layout.add_process("gc", "gc", Kind::Decider, config_flags(&host.config.paths));
         layout.add_process("gateway", "gateway", Kind::Carrier, http);
         Ok(layout)
     }

@@ -13,7 +13,7 @@ use clap::Subcommand;
 
 use self::{
     cluster::{Dev, Server},
-    service::{Agent, Gateway, Heartbeater, Recorder, Service},
+    service::{Agent, Gateway, Gc, Heartbeater, Recorder, Service},
 };
 
 #[derive(Debug, Subcommand)]
@@ -32,6 +32,8 @@ pub enum Command {
     Scheduler(Service),
     /// Run one service: decides which nodes are alive
     Heartbeater(Heartbeater),
+    /// Run one service: retires finished work and long-dead nodes
+    Gc(Gc),
     /// Run one service: the HTTP API
     Gateway(Gateway),
 }
@@ -46,6 +48,7 @@ impl Command {
             Self::Relay(service) => service.run("relay", drayman_relay::run),
             Self::Scheduler(service) => service.run("scheduler", drayman_scheduler::run),
             Self::Heartbeater(heartbeater) => heartbeater.run(),
+            Self::Gc(gc) => gc.run(),
             Self::Gateway(gateway) => gateway.run(),
         }?;
         Ok(ExitCode::SUCCESS)

@@ -132,6 +132,22 @@ impl Heartbeater {
 }
 
 #[derive(Debug, Args)]
+pub struct Gc {
+    #[command(flatten)]
+    service: Service,
+    #[command(flatten)]
+    config: ConfigFiles,
+}
+
+impl Gc {
+    pub fn run(self) -> anyhow::Result<()> {
+        let show_warnings = self.service.process.supervised.is_none();
+        self.service
+            .run("gc", async |context| drayman_gc::run(context, self.config.load(show_warnings)?.server.gc).await)
+    }
+}
+
+#[derive(Debug, Args)]
 pub struct Gateway {
     #[command(flatten)]
     service: Service,
@@ -165,14 +181,21 @@ pub struct Agent {
 
 impl Agent {
     pub fn run(self) -> anyhow::Result<()> {
-        self.process.logging.start();
-        let mut config = self.config.load(self.process.supervised.is_none())?;
-        config.data_dir = self.data_dir.or(config.data_dir);
         let runtime = super::runtime()?;
         let outcome = runtime.block_on(async {
-            let health = self.process.serve_telemetry("agent").await?;
-            let (nats, stop_tasks_on_exit) = (self.process.nats, self.stop_tasks_on_exit);
-            drayman_agent::run(drayman_agent::Options { config, nats, health, stop_tasks_on_exit }).await
+            let signals = drayman_agent::Signals::listen().context("cannot listen for signals")?;
+            let Self { config: files, data_dir, process, stop_tasks_on_exit } = self;
+            process.logging.start();
+            let load = move |show_warnings| {
+                let mut config = files.load(show_warnings)?;
+                config.data_dir = data_dir.clone().or(config.data_dir);
+                Ok(config)
+            };
+            let config = load(process.supervised.is_none())?;
+            let (health, reload) = (process.serve_telemetry("agent").await?, std::sync::Arc::new(move || load(true)));
+            let nats = process.nats;
+            drayman_agent::run(drayman_agent::Options { config, reload, signals, nats, health, stop_tasks_on_exit })
+                .await
         });
         runtime.shutdown_background();
         outcome
