@@ -27,11 +27,15 @@ fn settle(api: &Api, id: &str) {
     wait_until("the evaluation to conclude", || api.get(&eval)["Status"] == "complete");
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
 
-fn column(rows: &[Value], name: &str) -> Value {
+pub fn pick(object: &Value, names: &[&str]) -> Value {
+    names.iter().map(|name| object[name].clone()).collect()
+}
+
+pub fn column(rows: &[Value], name: &str) -> Value {
     rows.iter().map(|row| row[name].clone()).collect()
 }
 
@@ -285,4 +289,61 @@ fn a_followed_task_log_outlives_its_agent_and_ends_with_its_task() {
     assert_eq!(std::io::read_to_string(as_stock_cli.take(4)).unwrap(), "{}{}", "it must stay open");
     let typo = api.send("GET", &path.replace("task=main", "task=mian"), "");
     assert!(typo.status == 400 && typo.body.contains("did you mean \"main\""), "{typo:?}");
+}
+
+#[test]
+fn a_drain_is_previewed_and_tells_a_blocked_reader_what_it_waits_for() {
+    let mut cluster = cluster(1);
+    let (api, id) = (cluster.api(), cluster.await_node("agent-1", "ready")["ID"].take());
+    let (path, drain) =
+        (format!("/v1/node/{}", text(&id)), r#"{"DrainSpec": {"StartFirst": true}, "Reason": "kernel"}"#);
+    cluster.submit(&shell_job(
+        "web",
+        "service",
+        "exec sleep 600",
+        "migrate {\n min_healthy_time = \"1h\"\n healthy_deadline = \"2h\"\n }",
+        "",
+    ));
+    cluster.await_allocs("web", "running", 1);
+    let preview = || {
+        let moves = api.send("PUT", &format!("{path}/drain?dry_run=true"), drain).json()["Moves"].take();
+        pick(&moves[0], &["Name", "Fate", "NodeName", "Excluded"])
+    };
+    assert_eq!(preview(), json!(["web.main[0]", "fits_nowhere", "", {"node is draining": 1}]));
+    assert_eq!(pick(&api.get(&path), &["Scheduling", "LastDrain"]), json!(["eligible", null]));
+
+    let mut index = api.send("PUT", &format!("{path}/drain"), drain).index() - 1;
+    let mut await_wait = |reason: &str| loop {
+        let answer = api.send("GET", &format!("{path}?index={index}"), "");
+        assert!(answer.index() > index);
+        index = answer.index();
+        let strategy = answer.json()["DrainStrategy"].take();
+        assert_eq!(pick(&strategy, &["Deadline", "Reason", "StartFirst"]), json!([0, "kernel", true]));
+        if strategy["Waiting"][0]["Reason"] == reason {
+            return text(&strategy["Waiting"][0]["Message"]).to_owned();
+        }
+    };
+    assert_eq!(await_wait("room"), "no node can take a replica of its group: node is draining (1 node)");
+    let message = thread::scope(|scope| {
+        let waiting = scope.spawn(|| await_wait("replacement"));
+        cluster.add_agent("agent-2", "");
+        waiting.join().unwrap()
+    });
+    assert!(message.contains(text(&cluster.await_allocs("web", "running", 2)[1]["ID"])), "{message}");
+
+    let other = cluster.await_node("agent-2", "ready")["ID"].take();
+    let third = cluster.add_agent("agent-3", "");
+    let moves = api.send("PUT", &format!("/v1/node/{}/drain?dry_run=true", text(&other)), drain).json();
+    assert_eq!(pick(&moves["Moves"][0], &["Fate", "NodeID", "NodeName"]), json!(["moves", third, "agent-3"]));
+
+    cluster.kill("scheduler");
+    cluster.kill("gc");
+    for (path, body, who) in
+        [(format!("{path}/drain?dry_run=true"), drain, "the scheduler"), ("/v1/system/gc".to_owned(), "", "gc")]
+    {
+        let answer = api.send("PUT", &path, body);
+        assert!(answer.status == 503 && answer.body.starts_with(&format!("{who} did not answer")), "{answer:?}");
+    }
+    assert_eq!(api.get("/v1/drayman/membership"), json!({"Brake": null, "Discovery": null}));
+    assert_eq!(api.send("PUT", "/v1/drayman/membership/accept", "").status, 409);
 }

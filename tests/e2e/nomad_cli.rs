@@ -1,8 +1,9 @@
 //! The stock `nomad` command line against Drayman.
 
 use drayman_harness::{Cluster, shell_job, wait_until};
+use serde_json::json;
 
-use crate::cluster;
+use crate::{api::pick, cluster};
 
 /// The output of a command that must succeed without complaint, with each run of blanks as one.
 #[track_caller]
@@ -129,4 +130,107 @@ fn logs_are_read_tailed_and_followed() {
     wait_until("the later output", || both.stdout().contains("later"));
     cluster.await_allocs("talk", "failed", 1);
     assert_says(&nomad(&cluster, &["alloc", "status", &alloc]), &["Client Status = failed", "Terminated Exit Code: 3"]);
+}
+
+fn node_id(cluster: &Cluster) -> String {
+    cluster.await_node("agent-1", "ready")["ID"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn metadata_and_eligibility_are_changed_and_read() {
+    let mut cluster = cluster(0);
+    let node = cluster.add_agent("agent-1", "client {\n meta {\n rack = \"r1\"\n old = \"yes\"\n }\n}");
+    nomad(&cluster, &["node", "meta", "apply", "-node-id", &node[..8], "-unset", "old", "role=edge"]);
+    let read = cluster.nomad(&["node", "meta", "read", "-json", "-node-id", &node[..8]]).json();
+    assert_eq!(read["Meta"], json!({"rack": "r1", "role": "edge"}));
+    assert_eq!(read["Dynamic"], json!({"old": null, "role": "edge"}));
+    let read = nomad(&cluster, &["node", "meta", "read", "-node-id", &node]);
+    assert_says(&read, &["All Meta\nrack = r1\nrole = edge", "Static Meta\nold = yes\nrack = r1"]);
+
+    assert_says(&nomad(&cluster, &["node", "eligibility", "-disable", &node[..8]]), &["ineligible for scheduling"]);
+    let status = nomad(&cluster, &["node", "status", &node]);
+    assert_says(&status, &["Eligibility = ineligible", "Node registered", "Node marked as ineligible"]);
+    nomad(&cluster, &["node", "eligibility", "-enable", &node[..8]]);
+    assert_says(&nomad(&cluster, &["node", "status"]), &["false eligible ready"]);
+}
+
+#[test]
+fn the_drain_monitor_follows_work_off_a_node_and_ends() {
+    let mut cluster = cluster(1);
+    let node = node_id(&cluster);
+    for (id, kind) in [("web", "service"), ("logs", "system")] {
+        cluster.submit(&shell_job(id, kind, "exec sleep 600", "", ""));
+    }
+    let (web, logs) = (only_alloc(&cluster, "web", "running"), only_alloc(&cluster, "logs", "running"));
+    cluster.add_agent("agent-2", "");
+    let status = |alloc: &str| cluster.api().get(&format!("/v1/allocation/{alloc}"))["ClientStatus"].take();
+    let ended = ["Drain complete for node", "All allocations on node"];
+
+    assert_says(&nomad(&cluster, &["node", "drain", "-enable", "-ignore-system", "-m", "new kernel", &node]), &ended);
+    assert_eq!((status(&web), status(&logs)), (json!("complete"), json!("running")));
+    let shown = cluster.api().get(&format!("/v1/node/{node}"));
+    assert_eq!(pick(&shown["LastDrain"], &["Status", "Meta"]), json!(["complete", {"message": "new kernel"}]));
+    assert_eq!(cluster.events_of_type("NodeDrainStarted")[0]["reason"], "new kernel");
+    assert_says(&nomad(&cluster, &["node", "status", &node]), &["Eligibility = ineligible", "Drain complete"]);
+
+    assert_says(&nomad(&cluster, &["node", "drain", "-enable", "-no-deadline", &node]), &ended);
+    assert_eq!(status(&logs), "complete");
+    assert_says(&nomad(&cluster, &["node", "drain", "-enable", &node]), &ended);
+}
+
+#[test]
+fn a_drain_is_canceled_and_then_forced() {
+    let cluster = cluster(1);
+    let node = node_id(&cluster);
+    cluster.submit(&shell_job("long", "batch", "exec sleep 600", "", ""));
+    let alloc = only_alloc(&cluster, "long", "running");
+    let listed = |phrase| assert_says(&nomad(&cluster, &["node", "status"]), &[phrase]);
+
+    let monitor = cluster.begin(cluster.nomad_command(&["node", "drain", "-enable", "-deadline", "2h", &node]));
+    wait_until("the monitor to begin", || monitor.stdout().contains("drain strategy set"));
+    listed("true ineligible ready");
+    assert_says(&nomad(&cluster, &["node", "status", &node]), &["Drain = true; 20"]);
+    nomad(&cluster, &["node", "drain", "-disable", "-keep-ineligible", &node]);
+    listed("false ineligible ready");
+    wait_until("the monitor to see the end", || monitor.stdout().contains("Drain complete"));
+    assert_eq!(cluster.api().get(&format!("/v1/node/{node}"))["LastDrain"]["Status"], "canceled");
+
+    nomad(&cluster, &["node", "drain", "-enable", "-detach", "-m", "why", &node]);
+    nomad(&cluster, &["node", "drain", "-disable", "-m", "why not", &node]);
+    listed("false eligible ready");
+    assert_eq!(only_alloc(&cluster, "long", "running"), alloc);
+
+    assert_says(&nomad(&cluster, &["node", "drain", "-enable", "-force", &node]), &["Drain complete"]);
+    assert_eq!(only_alloc(&cluster, "long", "complete"), alloc);
+    // Whatever became of the drain, the stock monitor exits only when nothing runs on the node.
+    assert_says(&monitor.wait().ok(), &[&format!("Alloc \"{alloc}\""), "All allocations on node"]);
+}
+
+#[test]
+fn the_drain_monitor_ends_when_the_node_dies_or_is_dead_already() {
+    let mut cluster = cluster(1);
+    let node = node_id(&cluster);
+    cluster.submit(&shell_job("long", "batch", "exec sleep 600", "", ""));
+    only_alloc(&cluster, "long", "running");
+    let monitor = cluster.begin(cluster.nomad_command(&["node", "drain", "-enable", &node]));
+    wait_until("the monitor to begin", || monitor.stdout().contains("drain strategy set"));
+    cluster.kill("agent-1");
+    assert_says(&monitor.wait().ok(), &["Drain complete", "All allocations on node"]);
+    assert_eq!(cluster.api().get(&format!("/v1/node/{node}"))["LastDrain"]["Status"], "abandoned");
+    assert_says(&nomad(&cluster, &["node", "status", "-short", &node]), &["Status = down"]);
+    assert_says(&nomad(&cluster, &["node", "drain", "-enable", &node]), &["Drain complete"]);
+}
+
+#[test]
+fn system_gc_forgets_finished_work() {
+    let cluster = cluster(1);
+    cluster.submit(&shell_job("once", "batch", "true", "", ""));
+    cluster.submit(&shell_job("web", "service", "exec sleep 600", "", ""));
+    let (once, web) = (only_alloc(&cluster, "once", "complete"), only_alloc(&cluster, "web", "running"));
+    wait_until("the batch job to be dead", || cluster.api().get("/v1/job/once")["Status"] == "dead");
+    nomad(&cluster, &["system", "gc"]);
+    assert!(!nomad(&cluster, &["job", "status"]).contains("once"));
+    assert_says(&cluster.nomad(&["alloc", "status", &once]).stderr, &["No allocation"]);
+    assert_says(&nomad(&cluster, &["job", "status", "web"]), &[&web[..8], "run running"]);
+    assert_says(&nomad(&cluster, &["alloc", "status", "-verbose", &web]), &["Client Status = running"]);
 }

@@ -1,5 +1,5 @@
 use drayman_events::{
-    AllocId, Command, Conclusion, Dimension, Ending, EvalId, Exit, Filter, Job, NodeId, Placement, Plan, Role,
+    Actor, AllocId, Command, Conclusion, Dimension, Ending, EvalId, Exit, Filter, Job, NodeId, Placement, Plan, Role,
     Shortfall, Span, Step, StopReason, TaskChange, Trigger, job::JobKind,
 };
 use drayman_state::fixtures::{self, MemoryLog};
@@ -130,6 +130,26 @@ fn a_rescheduled_allocation_names_its_forerunners() {
     let due = story.log.now + Span::from_secs(60);
     story.plan(vec![Step::DelayReschedule(line[2], due)], None);
     assert_eq!(pick(&story.alloc(line[2]), &["RescheduleAt", "RescheduleDenied"]), json!([due, false]));
+
+    let next = story.place(0, Some(line[2]));
+    assert_eq!(story.alloc(line[2])["RescheduleAt"], Value::Null);
+    story.log.end(next, Ending::Failed);
+    story.plan(vec![Step::DelayReschedule(next, due)], None);
+    story.log.stop(&story.job, false);
+    assert_eq!(story.alloc(next)["RescheduleAt"], Value::Null);
+}
+
+#[test]
+fn work_that_is_waited_for_is_unknown_and_outlives_the_record_of_its_node() {
+    let mut story = Story::new();
+    let id = story.place(0, None);
+    story.log.mark_down(story.node);
+    story.plan(vec![Step::MarkUnknown(id, None)], None);
+    assert_eq!(pick(&story.tally(), &["Unknown", "Lost", "Starting"]), json!([1, 0, 0]));
+
+    story.log.must(Actor::anonymous(), Command::PurgeNode { node: story.node });
+    let shown = pick(&story.alloc(id), &["ClientStatus", "DesiredStatus", "NodeName", "Violation"]);
+    assert_eq!(shown, json!(["unknown", "run", "", null]));
 }
 
 #[test]
