@@ -8,6 +8,7 @@
 mod alloc;
 mod contact;
 mod effects;
+mod follow;
 mod notice;
 mod outbox;
 mod presence;
@@ -24,11 +25,8 @@ use std::{
     sync::Arc,
 };
 
-use drayman_events::{
-    AllocId, Exit, Span, TaskStopCause,
-    wire::{Heartbeat, SliceHead},
-};
-use drayman_state::{Alloc, Node, Phase, Stamp, slice::Slice};
+use drayman_events::{AllocId, Exit, Span, TaskStopCause, wire::Heartbeat};
+use drayman_state::{Node, Stamp, slice::Slice};
 
 use self::{
     alloc::Step,
@@ -131,59 +129,6 @@ impl Core {
             wake: None,
             context,
         }
-    }
-
-    /// Takes in what the cluster now wants of this node.
-    pub fn follow(&mut self, slice: &Slice, now: Now) {
-        self.follow_node(slice);
-        for alloc in slice.allocs.values() {
-            let known = self.records.get(&alloc.id).map(|record| record.assignment.job_index);
-            if known != Some(alloc.job_index)
-                && let Some(version) = slice.versions.get(&alloc.job_index)
-                && let Some(assignment) = Assignment::new(alloc, version)
-            {
-                self.assign(alloc, assignment, SliceHead { index: alloc.created.index, ..slice.head }, now);
-            }
-            if let Some(stop) = alloc.stop
-                && let Some(mut step) = self.step(alloc.id, now)
-            {
-                step.stop(&TaskStopCause::Requested, stop.skip_shutdown_delay);
-            }
-        }
-        self.unlisted.retain(|id| !slice.allocs.contains_key(id));
-        for (id, record) in self.records.iter_mut().filter(|(id, _)| !slice.allocs.contains_key(id)) {
-            let is_news = self.unlisted.insert(*id);
-            if record.is_stopping() {
-                continue;
-            }
-            // Otherwise the log may have gone backwards, or the relay may be behind.
-            let is_past =
-                |placed: SliceHead| placed.incarnation == slice.head.incarnation && placed.index <= slice.head.index;
-            if slice.node.is_some() && record.placed.is_some_and(is_past) {
-                self.context.say(Notice::AllocForgotten(*id));
-                Step { id: *id, record, now, context: &mut self.context }.stop(&TaskStopCause::Forgotten, false);
-            } else if is_news {
-                self.context.say(Notice::AllocUnlisted(*id));
-            }
-        }
-        self.slice = Some(slice.clone());
-    }
-
-    fn assign(&mut self, alloc: &Alloc, assignment: Assignment, placed: SliceHead, now: Now) {
-        let has_run = alloc.phase != Phase::Placed || !alloc.tasks.is_empty();
-        // A draining agent takes everything, but only to report it stopped.
-        let takes_it = self.shutdown.as_ref().map_or(alloc.verdict.is_none(), Shutdown::drains);
-        if let Some(record) = self.records.get_mut(&alloc.id) {
-            record.assignment = assignment.into();
-        } else if has_run || alloc.stop.is_some() || takes_it {
-            self.records.insert(alloc.id, AllocRecord::new(assignment, placed, now.steady));
-            if has_run && let Some(mut step) = self.step(alloc.id, now) {
-                step.disown(alloc);
-            }
-        } else {
-            return;
-        }
-        self.context.changed.insert(alloc.id);
     }
 
     pub fn observe(&mut self, run: &RunId, observation: Observation, now: Now) {

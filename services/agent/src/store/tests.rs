@@ -1,7 +1,10 @@
 use drayman_events::{Ending, Span, job::JobKind};
 
 use super::*;
-use crate::core::{Action, Core, Halt, tests::Story};
+use crate::core::{
+    Action, Core, Halt,
+    tests::{Story, settings},
+};
 
 const GOLDEN: &[u8] = include_bytes!("../../golden/state-1.redb");
 
@@ -17,11 +20,11 @@ fn the_store_of_the_first_release_opens_and_its_work_goes_on() {
     let (_folder, opened) = open_copy(GOLDEN);
     let (_, contents) = opened.unwrap();
     assert_eq!(contents.machine.unwrap().node, NodeId::from(7));
-    assert_eq!((contents.saved.acknowledged, contents.saved.reported), (1, 1 + contents.outbox.len() as u64));
+    assert_eq!(contents.saved.waiting, Vec::from_iter(2..=contents.saved.reported));
     assert!(matches!(contents.outbox.last(), Some((_, Command::ReportAllocEnded { ending: Ending::Succeeded, .. }))));
 
-    let mut core = Core::restore(contents.saved, None, 0);
     let now = crate::core::Now { wall: Default::default(), steady: Steady(2) };
+    let mut core = Core::restore(contents.saved, settings(7.into()), 0, now);
     let actions = core.advance(now).actions;
     assert!(
         matches!(&actions[..], [Action::Adopt(..), Action::Adopt(..), Action::Halt(run, Halt::Signal)] if *run.task == *"signalled"),
@@ -34,6 +37,7 @@ fn the_store_of_the_first_release_opens_and_its_work_goes_on() {
 fn reports_keep_their_numbers_after_the_outbox_has_been_emptied() {
     let mut story = Story::running(JobKind::Batch, &["a"], |_| {});
     story.exits("a", 0);
+    let last = story.history.reports.last().unwrap().0;
     let folder = tempfile::tempdir().unwrap();
     let reopen = || Store::open(folder.path().join("state.redb")).unwrap();
     reopen().0.commit(&story.history, 0, Steady(5)).unwrap();
@@ -42,10 +46,10 @@ fn reports_keep_their_numbers_after_the_outbox_has_been_emptied() {
     assert_eq!((contents.outbox, contents.saved.records.len()), (story.history.reports, 1));
     let forgotten =
         Effects { records: contents.saved.records.keys().map(|id| (*id, None)).collect(), ..Effects::default() };
-    store.commit(&forgotten, 4, Steady(6)).unwrap();
+    store.commit(&forgotten, last, Steady(6)).unwrap();
     drop(store);
     let (_, contents) = reopen();
-    assert_eq!((contents.saved, contents.outbox), (Saved { reported: 4, acknowledged: 4, ..Saved::default() }, vec![]));
+    assert_eq!((contents.saved, contents.outbox), (Saved { reported: last, ..Saved::default() }, vec![]));
 }
 
 #[test]
