@@ -14,35 +14,38 @@ const NO_RESTART: &str = "restart {\n attempts = 0\n}";
 
 /// Runs a command line whose words hold no spaces.
 #[track_caller]
-fn drayman(sandbox: &Sandbox, line: &str) -> Output {
+pub fn drayman(sandbox: &Sandbox, line: &str) -> Output {
     begin(sandbox, line).wait()
 }
 
-fn begin(sandbox: &Sandbox, line: &str) -> Process {
+pub fn begin(sandbox: &Sandbox, line: &str) -> Process {
     sandbox.begin(sandbox.drayman_command(&line.split(' ').collect::<Vec<_>>()))
 }
 
-/// Writes `ID.hcl`. The script may call `await NAME`, which waits for that file in the sandbox.
-fn write_job(sandbox: &Sandbox, id: &str, kind: &str, script: &str, group: &str) {
-    let folder = sandbox.path("");
-    let script = format!("cd {folder:?}; await() {{ until [ -e $1 ]; do sleep 0.02; done; }}; {script}");
-    sandbox.write(&format!("{id}.hcl"), shell_job(id, kind, &script, group, ""));
+/// The script runs in the sandbox's folder, and may call `await NAME`, which waits for that file.
+pub fn in_sandbox(sandbox: &Sandbox, script: &str) -> String {
+    format!("cd {:?}; await() {{ until [ -e $1 ]; do sleep 0.02; done; }}; {script}", sandbox.path(""))
+}
+
+/// Writes `ID.hcl`.
+pub fn write_job(sandbox: &Sandbox, id: &str, kind: &str, script: &str, group: &str) {
+    sandbox.write(&format!("{id}.hcl"), shell_job(id, kind, &in_sandbox(sandbox, script), group, ""));
 }
 
 #[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
+pub fn assert_has(text: &str, parts: &[&str]) {
     let squeezed = text.split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
     parts.iter().for_each(|part| assert!(squeezed.contains(part), "{part:?} is not in:\n{text}"));
 }
 
 #[track_caller]
-fn assert_exits(output: &Output, code: i32, on_stderr: &[&str]) {
+pub fn assert_exits(output: &Output, code: i32, on_stderr: &[&str]) {
     assert_eq!(output.code, Some(code), "{}{}", output.stdout, output.stderr);
     assert_has(&output.stderr, on_stderr);
 }
 
 #[track_caller]
-fn await_output(process: &Process, text: &str) {
+pub fn await_output(process: &Process, text: &str) {
     wait_until(&format!("{text:?} in the output"), || (process.stdout() + &process.stderr()).contains(text));
 }
 

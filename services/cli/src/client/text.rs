@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use drayman_events::{Span, Timestamp};
+use drayman_events::{AllocId, Span, Timestamp};
 use jiff::tz::TimeZone;
 use unicode_width::UnicodeWidthStr;
 
@@ -80,6 +80,12 @@ pub fn relative(time: Timestamp, now: Timestamp) -> String {
 impl Style {
     pub fn id(self, id: &str) -> String {
         id.chars().take(if self.verbose { usize::MAX } else { 8 }).collect()
+    }
+
+    /// A sentence from the gateway, with its allocation IDs as the tables show them.
+    pub fn prose(self, text: &str) -> String {
+        let word = |word: &str| if word.parse::<AllocId>().is_ok() { self.id(word) } else { word.to_owned() };
+        text.split(' ').map(word).collect::<Vec<_>>().join(" ")
     }
 
     pub fn time(self, unix_nanos: i64, now: Timestamp) -> String {

@@ -43,9 +43,11 @@ impl Remove {
             .with_some("force", self.force.then_some(true))
             .with_some("reason", self.reason);
         target.api.send(Method::DELETE, route, None)?;
+        let news = "takes no new work, and stays out until it is readmitted";
         if self.detach {
-            return target.conclude("removing", "is removed, and takes no new work").map(|()| ExitCode::SUCCESS);
+            return target.conclude("removing", news).map(|()| ExitCode::SUCCESS);
         }
+        target.style.progress(target.sentence(news));
         follow(&target, work, Goal::Removal)
     }
 }

@@ -115,7 +115,7 @@ fn drain(node: &Node, drain: &DrainStrategy, style: Style, now: Timestamp) -> St
     ]);
     let mut waits: Vec<_> = drain.waiting.iter().collect();
     waits.sort_by_key(|wait| &wait.name);
-    let rows = waits.into_iter().map(|wait| [style.id(&wait.alloc_id), wait.name.clone(), wait.message.clone()]);
+    let rows = waits.into_iter().map(|wait| [style.id(&wait.alloc_id), wait.name.clone(), style.prose(&wait.message)]);
     sections([("", head), ("", table(["ID", "Name", "Still here because"], rows, ""))])
 }
 

@@ -40,7 +40,8 @@ fn fate(it: &Move) -> String {
     match it.fate {
         Fate::Moves => format!("move to {}", it.node_name),
         Fate::FitsNowhere => {
-            let reasons = it.excluded.iter().map(|(filter, nodes)| format!("{}: {filter}", counted(*nodes, "node")));
+            let reasons =
+                it.excluded.iter().map(|(filter, nodes)| format!("{} excluded: {filter}", counted(*nodes, "node")));
             format!("fit nowhere ({})", reasons.collect::<Vec<_>>().join("; "))
         }
         Fate::Stops => "stop".to_owned(),

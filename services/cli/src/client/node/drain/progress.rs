@@ -61,7 +61,7 @@ impl<'a> Progress<'a> {
         }
         for ((_, message), mut names) in stalls {
             names.sort_unstable();
-            let names = text::some_of(&names, NAMED_ALLOCS);
+            let (names, message) = (text::some_of(&names, NAMED_ALLOCS), self.target.style.prose(message));
             self.target.style.progress(escaped(format!("Waiting for {names}: {message}")));
         }
     }
