@@ -1,13 +1,16 @@
 //! The agent, with real tasks. Their scripts leave files in `$TMPDIR`, which is the test's folder.
 
+mod identity;
 mod lifecycle;
 mod node;
+mod presence;
 mod recovery;
+mod shutdown;
 mod surroundings;
 
 use std::path::PathBuf;
 
-use drayman_harness::{Cluster, shell_job, wait_for};
+use drayman_harness::{Cluster, shell_job, wait_for, wait_until};
 use serde_json::Value;
 
 const AGENT: &str = "agent-1";
@@ -61,4 +64,22 @@ fn output(cluster: &Cluster, alloc: &str, stream: &str) -> String {
         cluster.api().send("GET", &format!("/v1/client/fs/logs/{alloc}?task=main&type={stream}&plain=true"), "");
     assert_eq!(answer.status, 200, "{}", answer.body);
     answer.body
+}
+
+fn millis(event: &Value) -> i64 {
+    event["at"].as_str().unwrap().parse::<drayman_events::Timestamp>().unwrap().unix_nanos() / 1_000_000
+}
+
+#[track_caller]
+fn await_said(cluster: &Cluster, agent: &str, words: &str) {
+    wait_until(&format!("{agent} to say {words:?}"), || cluster.process(agent).stderr().contains(words));
+}
+
+/// The node, once `field` has that value.
+#[track_caller]
+fn await_field(cluster: &Cluster, node: &str, field: &str, value: impl Into<Value>) -> Value {
+    let value = value.into();
+    wait_for(&format!("{field} to be {value}"), || {
+        cluster.api().try_get(&format!("/v1/node/{node}")).filter(|node| node[field] == value)
+    })
 }

@@ -5,10 +5,6 @@ use serde_json::json;
 
 use super::*;
 
-fn millis(event: &Value) -> i64 {
-    event["at"].as_str().unwrap().parse::<drayman_events::Timestamp>().unwrap().unix_nanos() / 1_000_000
-}
-
 #[test]
 fn a_stop_waits_out_both_delays_then_sends_the_kill_signal_once_then_kills_even_across_an_agent_restart() {
     let mut cluster = cluster(1);
