@@ -10,7 +10,7 @@ use drayman_events::{
     wire::{self, SliceHead, SyncReply, SyncRequest},
 };
 use drayman_state::slice::{Feed, Gap, Slice};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use tokio::{sync::watch, time::Instant};
 use tracing::{debug, warn};
 
@@ -62,6 +62,8 @@ impl Task {
         loop {
             self.bus.wait_until_connected().await;
             let connection = self.bus.connection();
+            // What has come so far is older than the slice will be, and would pile up while the relay does not answer.
+            while let Some(Some(_)) = self.feed.next().now_or_never() {}
             match self.fetch().await {
                 Ok(slice) => {
                     metrics::counter!("drayman_slice_fetches_total").increment(1);

@@ -4,6 +4,7 @@
 //! slice again.
 
 mod feeds;
+mod mirror;
 mod transfers;
 
 use std::{convert::Infallible, time::Duration};
@@ -18,8 +19,9 @@ use drayman_events::{
 use drayman_state::{Scope, slice::Feed};
 use futures_util::StreamExt;
 use tokio::time::Instant;
-use tracing::{debug, warn};
+use tracing::debug;
 
+use self::mirror::Mirror;
 pub use self::{feeds::Feeds, transfers::Transfers};
 
 /// The loss of a burst's last message would otherwise show only at the node's next heartbeat.
@@ -34,16 +36,17 @@ async fn serve(bus: &Bus, seat: &mut Seat) -> Result<Infallible, Interrupted> {
     let mut requests = bus.subscribe(FromNode::Sync.of_every_node()).await?;
     let mut connection = bus.connection();
     let (mut feeds, mut transfers) = (Feeds::default(), Transfers::default());
+    let mirror = Mirror::start(bus);
     let (started, mut repeat_at) = (Instant::now(), None);
     // Nobody was sending while the role was vacant.
     feeds.doubt_all(seat.state());
     send(bus, feeds.take_heads(seat.state(), seat.incarnation())).await;
     loop {
-        let (incarnation, mut events) = (seat.incarnation(), Vec::new());
+        let incarnation = seat.incarnation();
         tokio::select! {
             followed = seat.follow(|state, logged| {
                 feeds.observe(state, logged, incarnation);
-                events.push(logged.clone());
+                mirror.offer(logged);
             }) => followed?,
             Some(request) = requests.next() => answer(bus, seat, &mut transfers, &request, started).await,
             Ok(()) = connection.changed() => feeds.doubt_all(seat.state()),
@@ -55,12 +58,6 @@ async fn serve(bus: &Bus, seat: &mut Seat) -> Result<Infallible, Interrupted> {
         send(bus, feeds.take_news()).await;
         if feeds.has_doubts() {
             repeat_at.get_or_insert_with(|| Instant::now() + HEAD_REPEAT_DELAY);
-        }
-        for logged in events {
-            match serde_json::to_vec(&logged) {
-                Ok(json) => bus.publish(subjects::mirror(&logged.event), json).await,
-                Err(error) => warn!(index = %logged.index, "cannot write an event as JSON: {error}"),
-            }
         }
     }
 }
