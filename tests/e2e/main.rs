@@ -7,8 +7,15 @@ mod nomad_cli;
 
 mod crashes;
 mod dev;
+mod discovery;
+mod gc;
+mod drain;
+mod liveness;
 mod log;
+mod metadata;
 mod nats;
+mod node_cli;
+mod removal;
 mod scheduling;
 mod workload;
 
