@@ -271,7 +271,11 @@ fn a_canceled_drain_stops_nothing_more_and_may_leave_the_node_ineligible() {
     assert_has(&drayman(&cluster, "node status").ok(), &["draining ready"]);
     assert_has(&drayman(&cluster, "node status agent-1").ok(), &["Reason = upgrade", "ticket=7", "Still here because"]);
     assert_exits(&drayman(&cluster, "node eligibility -enable agent-1"), 1, &["cancel the drain first"]);
-    assert_has(&drayman(&cluster, "node drain -disable -keep-ineligible agent-1").ok(), &["marked ineligible"]);
+    assert_has(
+        &drayman(&cluster, "node drain -disable -keep-ineligible -m later agent-1").ok(),
+        &["marked ineligible"],
+    );
+    assert_eq!(cluster.events_of_type("NodeDrainCanceled")[0]["reason"], "later");
     assert_exits(&drain.wait(), 1, &["somebody canceled its drain"]);
     assert_eq!(standing(), ["false", "\"ineligible\""]);
 

@@ -197,6 +197,7 @@ fn a_drain_is_canceled_and_then_forced() {
 
     nomad(&cluster, &["node", "drain", "-enable", "-detach", "-m", "why", &node]);
     nomad(&cluster, &["node", "drain", "-disable", "-m", "why not", &node]);
+    assert_eq!(cluster.events_of_type("NodeDrainCanceled").pop().unwrap()["reason"], "why not");
     listed("false eligible ready");
     assert_eq!(only_alloc(&cluster, "long", "running"), alloc);
 

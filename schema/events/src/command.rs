@@ -80,6 +80,7 @@ pub enum Command {
     CancelDrain {
         node: NodeId,
         mark_eligible: bool,
+        reason: String,
     },
     /// The drain's reason is the removal's too.
     RemoveNode {

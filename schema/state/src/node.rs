@@ -21,8 +21,10 @@ pub struct Node {
     pub liveness_changed: Stamp,
     /// The operator's word alone. It outlasts every absence.
     pub eligible: bool,
+    pub eligibility_changed: Stamp,
     /// Why its own health command fails, if it does.
     pub health_problem: Option<String>,
+    pub health_changed: Stamp,
     pub drain: Option<Drain>,
     pub last_drain: Option<PastDrain>,
     /// Since when it has been closed to work, if it is.
@@ -77,7 +79,9 @@ impl Node {
             liveness: Liveness::Ready,
             liveness_changed: at,
             eligible: true,
+            eligibility_changed: at,
             health_problem: None,
+            health_changed: at,
             drain: None,
             last_drain: None,
             closed_since: None,
@@ -123,8 +127,8 @@ impl Node {
             // Only a tombstone gets this far.
             Event::NodePurged(_) => (self.dynamic_meta, self.eligible, self.last_drain) = (BTreeMap::new(), true, None),
 
-            Event::NodeEligibilityChanged(event) => self.eligible = event.eligible,
-            Event::NodeHealthChanged(event) => self.health_problem = event.problem.clone(),
+            Event::NodeEligibilityChanged(event) => (self.eligible, self.eligibility_changed) = (event.eligible, at),
+            Event::NodeHealthChanged(event) => (self.health_problem, self.health_changed) = (event.problem.clone(), at),
             Event::NodeDrainStarted(event) => self.drain = Some(Drain::started(event, &logged.actor, at)),
             Event::NodeDrainCompleted(_) => self.end_drain(DrainEnding::Completed, at),
             Event::NodeDrainCanceled(_) => self.end_drain(DrainEnding::Canceled, at),

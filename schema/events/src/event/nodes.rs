@@ -76,7 +76,7 @@ super::fields! {
     /// The node has reported the end of all the work that had to go.
     NodeDrainCompleted {}
 
-    NodeDrainCanceled {}
+    NodeDrainCanceled { reason: String }
 
     /// The node went away first, so nobody knows that its work has ended.
     NodeDrainAbandoned { reason: String }

@@ -168,7 +168,7 @@ fn node_events() -> Vec<Event> {
         of_node!(NodeEligibilityChanged { eligible: false }),
         of_node!(NodeHealthChanged { problem: Some("exit code 1".to_owned()) }),
         of_node!(NodeDrainCompleted {}),
-        of_node!(NodeDrainCanceled {}),
+        of_node!(NodeDrainCanceled { reason: reason() }),
         of_node!(NodeDrainAbandoned { reason: "the node was purged".to_owned() }),
     ];
     let (deadline, deadline_at) = (Some(Span::from_secs(300)), Some(AT));

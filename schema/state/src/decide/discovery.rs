@@ -79,7 +79,10 @@ pub(super) fn stop(state: &State, out: &mut Decision) -> Result<(), Refusal> {
 pub(super) fn follow_listing(node: &Node, listed: bool, deadline: Span, cause: Option<Index>, out: &mut Decision) {
     match (listed, is_leaving(node)) {
         _ if node.departure.is_some() => {}
-        (true, true) => _ = out.push(cause, of_node!(node, NodeDrainCanceled {}).into()),
+        (true, true) => {
+            _ = out
+                .push(cause, of_node!(node, NodeDrainCanceled { reason: "it may be a member again".to_owned() }).into())
+        }
         (false, false) if node.is_ready() => {
             let spec = DrainSpec {
                 deadline: Some(deadline),

@@ -90,10 +90,11 @@ pub(super) fn start(
     out.push(cause, started.into())
 }
 
-pub(super) fn cancel(node: &Node, mark_eligible: bool, out: &mut Decision) -> Result<(), Refusal> {
+pub(super) fn cancel(node: &Node, mark_eligible: bool, reason: String, out: &mut Decision) -> Result<(), Refusal> {
+    check_size("the reason", &reason, MAX_NOTES_BYTES)?;
     match node.drain.as_ref().map(|drain| drain.purpose) {
         None => {}
-        Some(DrainPurpose::Operator) => _ = out.record(of_node!(node, NodeDrainCanceled {})),
+        Some(DrainPurpose::Operator) => _ = out.record(of_node!(node, NodeDrainCanceled { reason })),
         Some(purpose) => return Err(Refusal::DrainNotYours(node.id, purpose)),
     }
     if mark_eligible && node.removal.is_some() {

@@ -44,7 +44,7 @@ pub(super) fn register(
     }
     // The agent that began it is gone.
     if node.drain.take_if(|drain| drain.purpose == DrainPurpose::Shutdown).is_some() {
-        out.record(of_node!(node, NodeDrainCanceled {}));
+        out.record(of_node!(node, NodeDrainCanceled { reason: "its agent has started again".to_owned() }));
     }
     match (node.departure, listed) {
         (Some(_), true) => _ = out.record(of_node!(node, NodeJoined {})),
@@ -82,7 +82,7 @@ pub(super) fn readmit(state: &State, node: &Node, out: &mut Decision) -> Result<
     }
     let readmitted = out.record(of_node!(node, NodeReadmitted {}));
     if node.drain.is_some() {
-        out.because(readmitted, of_node!(node, NodeDrainCanceled {}));
+        out.because(readmitted, of_node!(node, NodeDrainCanceled { reason: "it was readmitted".to_owned() }));
     }
     let (node, roster) = (Node { removal: None, drain: None, ..node.clone() }, state.roster());
     discovery::follow_listing(

@@ -125,7 +125,7 @@ impl State {
             ApplyMeta { node, changes } => meta::apply(self.node(node)?, changes, out),
             SetEligibility { node, eligible } => drains::set_eligibility(self.node(node)?, eligible, out),
             StartDrain { node, spec } => drains::start_for_operator(self, self.node(node)?, spec, out),
-            CancelDrain { node, mark_eligible } => drains::cancel(self.node(node)?, mark_eligible, out),
+            CancelDrain { node, mark_eligible, reason } => drains::cancel(self.node(node)?, mark_eligible, reason, out),
             RemoveNode { node, drain } => membership::remove(self, self.node(node)?, drain, out),
             ReadmitNode { node } => membership::readmit(self, self.node(node)?, out),
             PurgeNode { node } => membership::purge(self.node(node)?, "an operator asked", out),

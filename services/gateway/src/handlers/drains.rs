@@ -18,6 +18,8 @@ use crate::{
     shapes::drain::{self, MESSAGE_KEY},
 };
 
+/// Where the stock CLI puts the `-m` of a cancel, beside the notes of the drain itself.
+const CANCEL_MESSAGE_KEY: &str = "cancel_message";
 const PREVIEW_PATIENCE: Duration = Duration::from_secs(10);
 
 pub async fn set_eligibility(call: Call, body: Body) -> Outcome {
@@ -40,21 +42,22 @@ fn drain_spec(mut fields: Fields, reason: String, meta: BTreeMap<String, String>
         nanos => Some(u64::try_from(nanos).map_or(Span::ZERO, Span::from_nanos)),
     };
     let (ignore_system, start_first) = (fields.take("IgnoreSystemJobs")?, fields.take("StartFirst")?);
-    let reasons = [fields.take("Reason")?, reason, meta.get(MESSAGE_KEY).cloned().unwrap_or_default()];
-    let reason = reasons.into_iter().find(|reason| !reason.is_empty()).unwrap_or_default();
+    let reason = Some(fields.take::<String>("Reason")?).filter(|own| !own.is_empty()).unwrap_or(reason);
     fields.finish().map(|()| DrainSpec { deadline, ignore_system, start_first, reason, meta })
 }
 
 pub async fn update(call: Call, body: Body) -> Outcome {
     let (node, mut fields) = body_about(&call, body).await?;
-    let (reason, meta, mark_eligible) = (fields.take("Reason")?, fields.take("Meta")?, fields.take("MarkEligible")?);
+    let (meta, mark_eligible): (BTreeMap<String, String>, _) = (fields.take("Meta")?, fields.take("MarkEligible")?);
     let spec = fields.take::<Option<Map<_, _>>>("DrainSpec")?;
-    let spec = spec.map(|spec| drain_spec(spec.into(), reason, meta)).transpose()?;
+    let message = meta.get(if spec.is_some() { MESSAGE_KEY } else { CANCEL_MESSAGE_KEY }).cloned();
+    let reason = Some(fields.take::<String>("Reason")?).filter(|own| !own.is_empty()).or(message).unwrap_or_default();
+    let spec = spec.map(|spec| drain_spec(spec.into(), reason.clone(), meta)).transpose()?;
     fields.finish()?;
     match (spec, call.query.flag("dry_run")?) {
         (Some(spec), false) => start(&call, node, spec).await,
         (Some(spec), true) => preview(&call, node, spec.ignore_system).await,
-        (None, false) => updated(&call, call.change(Command::CancelDrain { node, mark_eligible }).await?),
+        (None, false) => updated(&call, call.change(Command::CancelDrain { node, mark_eligible, reason }).await?),
         (None, true) => Err(Failure::invalid("a dry run needs a \"DrainSpec\"")),
     }
 }

@@ -122,15 +122,16 @@ fn events(node: &Node) -> Value {
         (None, Liveness::Ready) => (node.liveness_changed != node.created).then(|| "Node is back".to_owned()),
     };
     let events = [
-        Some((Some(node.created), "Cluster", "Node registered".to_owned())),
-        reach.map(|text| (Some(node.liveness_changed), "Cluster", text)),
-        node.removal.as_ref().map(|removal| (Some(removal.at), "Cluster", format!("Node {}", removed(removal)))),
-        drain::latest(node).map(|(latest, ending, at)| (Some(at), "Drain", drain::event(latest, ending))),
-        (!node.eligible).then(|| (None, "Cluster", "Node marked as ineligible for scheduling".to_owned())),
-        node.health_problem.as_ref().map(|problem| (None, "Health", format!("Health command fails: {problem}"))),
+        Some((node.created, "Cluster", "Node registered".to_owned())),
+        reach.map(|text| (node.liveness_changed, "Cluster", text)),
+        node.removal.as_ref().map(|removal| (removal.at, "Cluster", format!("Node {}", removed(removal)))),
+        drain::latest(node).map(|(latest, ending, at)| (at, "Drain", drain::event(latest, ending))),
+        (!node.eligible)
+            .then(|| (node.eligibility_changed, "Cluster", "Node marked as ineligible for scheduling".to_owned())),
+        node.health_problem.as_ref().map(|why| (node.health_changed, "Health", format!("Health command fails: {why}"))),
     ];
     let mut events: Vec<_> = events.into_iter().flatten().collect();
-    events.sort_by_key(|(at, ..)| (at.is_none(), at.map(|at| at.index)));
-    let event = |(at, subsystem, text): (Option<Stamp>, &str, String)| json!({"Message": text, "Subsystem": subsystem, "Timestamp": at.map(|at| at.time)});
+    events.sort_by_key(|(at, ..)| at.index);
+    let event = |(at, part, text): (Stamp, &str, _)| json!({"Message": text, "Subsystem": part, "Timestamp": at.time});
     events.into_iter().map(event).collect()
 }

@@ -112,7 +112,7 @@ impl Story {
     /// Undoes whatever keeps work off the node.
     fn reopen(&mut self, node: NodeId) {
         self.ask(Command::ReadmitNode { node });
-        self.ask(Command::CancelDrain { node, mark_eligible: true });
+        self.ask(Command::CancelDrain { node, mark_eligible: true, reason: String::new() });
         self.ask(Command::JudgeNode { node, problem: None });
         self.log.mark_up(node);
     }

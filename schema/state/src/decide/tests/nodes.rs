@@ -120,7 +120,7 @@ fn a_shutdown_closes_the_node_until_it_has_left_and_keeps_the_operators_word() {
         assert_eq!(fleet.agent(Command::DrainSelf(spec.clone())), ["NodeDrainStarted"]);
         assert_eq!(fleet.agent(Command::DrainSelf(spec)), [""; 0]);
         assert!(fleet.complete_drain().is_err());
-        assert!(fleet.ask(Command::CancelDrain { node: fleet.a, mark_eligible: true }).is_err());
+        assert!(fleet.ask(Command::CancelDrain { node: fleet.a, mark_eligible: true, reason: String::new() }).is_err());
         assert_eq!(fleet.agent(Command::Leave), ["NodeDrainCompleted", "NodeLeft"]);
         fleet.log.mark_up(fleet.a);
         assert_eq!(fleet.node().membership(), Membership::Left(Departure::Shutdown));

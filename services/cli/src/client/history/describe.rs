@@ -112,7 +112,7 @@ impl Narrator {
                 with_reason(format!("{terms}, because {purpose}"), if reason == purpose { "" } else { &reason })
             },
             NodeDrainCompleted {} => "all the work that had to go has ended".to_owned(),
-            NodeDrainCanceled {} => format!("by {}", self.value(&json["actor"])),
+            NodeDrainCanceled { reason } => with_reason(format!("by {}", self.value(&json["actor"])), &reason),
             NodeDrainAbandoned { reason } => reason,
             JobVersionCollected { job_index } => format!("the version of event {job_index}"),
             EvalCollected { eval } => format!("evaluation {}", id(&eval)),

@@ -96,10 +96,11 @@ impl Terms {
 }
 
 impl Drain {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(mut self) -> Result<ExitCode> {
+        let why_canceled = self.terms.reason.take_if(|_| self.disable);
         ensure!(
             self.enable || self.dry_run || self.terms == Terms::default(),
-            "a drain's terms, such as its deadline and reason, go with --enable or --dry-run"
+            "a drain's terms, such as its deadline, go with --enable or --dry-run"
         );
         let request = self.terms.request()?;
         let target = self.node.find(if self.monitor && !self.enable { Access::Read } else { Access::Write })?;
@@ -108,7 +109,7 @@ impl Drain {
             return dry_run::show(&target, route.with("dry_run", true), &request);
         }
         if self.disable {
-            let request = json!({"DrainSpec": null, "MarkEligible": !self.keep_ineligible});
+            let request = json!({"DrainSpec": null, "MarkEligible": !self.keep_ineligible, "Reason": why_canceled});
             target.api.send(Method::PUT, route, Some(&request))?;
             let news = if target.node.drain { "is no longer draining" } else { "has no drain under way" };
             return target.conclude_with_standing("disabled", news).map(|()| ExitCode::SUCCESS);
