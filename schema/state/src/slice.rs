@@ -78,8 +78,12 @@ impl Slice {
         let unchained = |item: &FeedItem| {
             item.logged.index > known && (self.node.is_none() || matches!(item.logged.event, Event::NodePurged(_)))
         };
+        // After a purge the chain starts again from zero, so news must follow the very event that is known.
+        let (old, news) = feed.items.split_at(feed.items.partition_point(|item| item.logged.index <= known));
+        let before_news = old.last().map_or(feed.previous.index, |item| item.logged.index);
         if feed.previous.incarnation != self.head.incarnation
             || feed.previous.index > known
+            || (!news.is_empty() && before_news != known)
             || feed.items.iter().any(unchained)
         {
             return Err(Gap);

@@ -220,3 +220,14 @@ fn a_slice_that_follows_the_feed_equals_one_fetched_whole_and_gets_each_version_
     beyond.previous.index = Index(slice.head.index.0 + 1);
     assert_eq!(slice.follow(beyond), Err(Gap));
 }
+
+#[test]
+fn a_slice_that_missed_its_nodes_purge_does_not_follow_its_new_registration() {
+    let Bench { mut log, node, .. } = Bench::new(|_| {});
+    let mut slice = log.state.slice(node, 1.into());
+    log.must(Actor::anonymous(), Command::PurgeNode { node });
+    let purged = log.state.clone();
+    let events = log.must(Actor::Node(node), Command::RegisterNode { profile: profile("a").into() });
+    let items = events.iter().filter_map(|logged| Some(purged.feed_item(logged)?.1)).collect();
+    assert_eq!(slice.follow(Feed { previous: purged.slice_head(node, 1.into()), items }), Err(Gap));
+}
