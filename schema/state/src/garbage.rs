@@ -31,7 +31,9 @@ impl State {
             is_wanted && !alloc.has_ended() && policy.is_some_and(|policy| policy.stop_on_client_after.is_some());
         let holds_slot = (tells_outcome || undecided) && !slot_is_gone && alloc.job_index == job.job_index;
         let needed = (holds_slot || delays_successor) && alloc.replaced_by.is_none();
-        self.is_over(alloc) && !needed
+        // Even if it was replaced while its node was silent, it alone shows that the work is done.
+        let is_proof = holds_slot && alloc.ending() == Some(Ending::Succeeded);
+        self.is_over(alloc) && !needed && !is_proof
     }
 
     pub fn may_collect_eval(&self, eval: &Eval) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drayman_events::{AllocId, EvalId, GroupName, Index, JobKey, NodeId, Resources};
+use drayman_events::{AllocId, Ending, EvalId, GroupName, Index, JobKey, NodeId, Resources};
 
 use crate::{Alloc, Eval, JobVersion};
 
@@ -29,6 +29,8 @@ pub(crate) struct OfJob {
     /// Those that have not both ended and been replaced.
     pub present_allocs: BTreeSet<AllocId>,
     pub filled_slots: BTreeSet<(GroupName, u32, NodeId, AllocId)>,
+    /// Those that have succeeded, by job version. One that did so on a silent node may have been replaced.
+    pub finished_slots: BTreeSet<(Index, GroupName, u32, NodeId, AllocId)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -96,6 +98,10 @@ impl Indexes {
             exists && alloc.fills_slot(),
         );
 
+        if alloc.ending() == Some(Ending::Succeeded) {
+            let slot = (alloc.job_index, alloc.group.clone(), alloc.slot, alloc.node, alloc.id);
+            set(&mut job.finished_slots, slot, exists);
+        }
         let node = self.nodes.entry(alloc.node).or_default();
         set(&mut node.allocs, alloc.id, exists);
         let was_live = node.live_allocs.remove(&(earlier_job_index, alloc.id));

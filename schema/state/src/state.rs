@@ -180,6 +180,17 @@ impl State {
         filled.into_iter().flatten().map(|(.., id)| *id)
     }
 
+    /// Whether this version's work is done in a slot. The node matters only to a job that runs on every node.
+    pub fn has_finished(&self, job: &JobVersion, group: &GroupName, slot: u32, node: Option<NodeId>) -> bool {
+        let node = node.filter(|_| job.spec.kind.runs_on_every_node());
+        let (first, last) = (node.unwrap_or(NodeId::MIN), node.unwrap_or(NodeId::MAX));
+        let key = |node, alloc| (job.job_index, group.clone(), slot, node, alloc);
+        job.spec.kind.runs_to_completion()
+            && self
+                .of_job(&job.spec.key())
+                .any(|of| of.finished_slots.range(key(first, AllocId::MIN)..=key(last, AllocId::MAX)).next().is_some())
+    }
+
     pub fn allocs_on(&self, node: NodeId) -> impl Iterator<Item = &Arc<Alloc>> {
         self.indexes.nodes.get(&node).into_iter().flat_map(|node| &node.allocs).filter_map(|id| self.allocs.get(*id))
     }
@@ -216,7 +227,9 @@ impl State {
             match alloc.status() {
                 AllocStatus::Pending | AllocStatus::Running | AllocStatus::Unknown => return JobStatus::Running,
                 AllocStatus::Ended(Ending::Succeeded) => {}
-                AllocStatus::Ended(Ending::Failed | Ending::Stopped) | AllocStatus::Lost => due |= awaits_successor,
+                AllocStatus::Ended(Ending::Failed | Ending::Stopped) | AllocStatus::Lost => {
+                    due |= awaits_successor && !self.has_finished(job, &alloc.group, alloc.slot, Some(alloc.node));
+                }
             }
         }
         if due && job.stopped.is_none() { JobStatus::Pending } else { JobStatus::Dead }

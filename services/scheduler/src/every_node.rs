@@ -102,7 +102,7 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
             coverage.set(id, &group.name, Some(Standing::Excluded(objection)));
             continue;
         }
-        match draft.tend_slot(group, &allocs) {
+        match draft.tend_slot(group, 0, Some(id), &allocs) {
             Need::Filled(alloc) if draft.stop_if_due(alloc) => needs.push((node, group, Need::MakingWay)),
             Need::Filled(alloc) if draft.keep(group, alloc) => coverage.set(id, &group.name, Some(Standing::Served)),
             need => needs.push((node, group, need)),

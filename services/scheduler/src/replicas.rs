@@ -56,7 +56,7 @@ fn tend<'a>(draft: &mut Draft<'a>, outcome: &mut Outcome) -> Vec<Work<'a>> {
     for group in job.spec.groups.iter().filter(|_| job.stopped.is_none()) {
         let mut work = Work { group, filled: Vec::new(), empty: Vec::new(), outdated: Vec::new() };
         for slot in 0..group.count {
-            match draft.tend_slot(group, &slots.remove(&(&group.name, slot)).unwrap_or_default()) {
+            match draft.tend_slot(group, slot, None, &slots.remove(&(&group.name, slot)).unwrap_or_default()) {
                 Need::Nothing => {}
                 Need::MakingWay => outcome.making_way = true,
                 Need::Placement { replaces, avoid } => work.empty.push((slot, replaces, avoid)),

@@ -33,16 +33,14 @@ impl<'a> Draft<'a> {
     }
 
     /// Settles the allocations that are or were in a wanted slot, and says what is left to do.
-    pub fn tend_slot(&mut self, group: &Group, allocs: &[&'a Alloc]) -> Need<'a> {
+    pub fn tend_slot(&mut self, group: &Group, slot: u32, node: Option<NodeId>, allocs: &[&'a Alloc]) -> Need<'a> {
         self.judge(allocs, true);
         for alloc in allocs {
             if self.node(alloc.node).is_some_and(is_expelled) {
                 self.stop(alloc, StopReason::Drain);
             }
         }
-        let finished =
-            |alloc: &&Alloc| alloc.job_index == self.job.job_index && alloc.ending() == Some(Ending::Succeeded);
-        let done = self.job.spec.kind.runs_to_completion() && allocs.iter().any(finished);
+        let done = self.state.has_finished(self.job, &group.name, slot, node);
         let keeper = self.choose_keeper(allocs).filter(|_| !done);
         for other in allocs.iter().filter(|alloc| keeper.is_none_or(|keeper| keeper.id != alloc.id)) {
             self.retire(group, other, keeper, done);

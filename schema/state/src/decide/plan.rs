@@ -161,11 +161,12 @@ impl<'a> Check<'a> {
         if self.state.allocs.get(placement.alloc).is_some() || !self.so_far.placed.insert(placement.alloc) {
             return Err(Refusal::AllocState(placement.alloc, "already exists"));
         }
+        if self.state.has_finished(self.job, &placement.group, placement.slot, Some(placement.node)) {
+            return Err(Refusal::AllocState(placement.alloc, "is for a slot that has finished its work"));
+        }
         if let Some(id) = placement.replaces {
             let old = self.alloc(id)?;
             require(old.replaced_by.is_none() && self.so_far.replaced.insert(id), old, "is already replaced")?;
-            let finished = old.job_index == self.job.job_index && old.ending() == Some(Ending::Succeeded);
-            require(!(finished && self.job.spec.kind.runs_to_completion()), old, "has finished its work")?;
             // Only a drain starts a replacement while the old copy is still wanted.
             if old.fills_slot() && !self.so_far.vacated.contains_key(&id) {
                 let drain =

@@ -113,3 +113,29 @@ fn a_purged_node_that_registers_again_keeps_what_nothing_has_replaced() {
     assert_eq!((story.count("AllocFound"), story.count("AllocPlaced"), story.count("EvalBlocked")), (2, 2, 2));
     assert!(jobs.iter().all(|job| story.waiting(job).is_none()));
 }
+
+fn collect(story: &mut Story, alloc: AllocId) {
+    let seen = story.log.state.allocs().get(alloc).unwrap().modified.index;
+    story.log.must(story.log.holder(Role::Gc), Command::Collect(drayman_events::Garbage::Alloc(alloc, seen)));
+}
+
+#[test]
+fn batch_work_that_finished_on_a_silent_node_stops_its_replacement_and_never_runs_again() {
+    let (mut story, report) = (Story::with_nodes(&["a", "b"]), job("report", JobKind::Batch, 1));
+    story.run(&report);
+    let original = story.allocs(&report).remove(0);
+    story.log.mark_down(original.node);
+    story.settle();
+    story.log.end(original.id, Ending::Succeeded);
+    story.log.mark_up(original.node);
+    story.settle();
+    let replacement = story.log.state.allocs().get(original.id).unwrap().replaced_by.unwrap();
+    collect(&mut story, replacement);
+    story.restart_scheduler();
+    story.settle();
+
+    let state = &story.log.state;
+    assert_eq!((story.count("AllocPlaced"), story.spread(&report)), (2, vec![]));
+    assert!(!state.may_collect_alloc(state.allocs().get(original.id).unwrap()));
+    assert!(state.may_collect_job(state.job(&report.key()).unwrap()));
+}
