@@ -72,18 +72,20 @@ impl Scheduler {
                 self.agenda.add(&JobKey::new(&event.namespace, &event.job), due(event.trigger));
             }
             Event::AllocPlaced(event) => self.board.touch(event.node),
-            Event::AllocEnded(event) => {
-                self.agenda.add(&JobKey::new(&event.namespace, &event.job), due(Trigger::AllocChanged));
+            Event::AllocCollected(event) if state.allocs().get(event.alloc).is_some_and(|alloc| alloc.has_ended()) => {}
+            // A lost allocation that is collected frees its room as if it had ended.
+            Event::AllocEnded(_) | Event::AllocCollected(_) => {
+                let (Some(job), Some(node)) = (job(), about.node) else { return };
+                self.agenda.add(&job, due(Trigger::AllocChanged));
                 // System jobs wait for the others to go.
-                if state.nodes().get(event.node).is_some_and(|node| node.drain.is_some()) {
+                if state.nodes().get(node).is_some_and(|node| node.drain.is_some()) {
                     self.everywhere.keys().for_each(|job| self.agenda.add(job, due(Trigger::NodeChanged)));
                 }
-                self.open(event.node, cause);
+                self.open(node, cause);
             }
             Event::AllocFound(event) => {
                 self.agenda.add(&JobKey::new(&event.namespace, &event.job), due(Trigger::AllocChanged))
             }
-            Event::AllocCollected(event) => self.open(event.node, cause),
             Event::TaskStarted(_) => {
                 if let Some(job) = job().filter(|job| self.awaiting_start.contains(job)) {
                     self.agenda.add(&job, due(Trigger::AllocChanged));

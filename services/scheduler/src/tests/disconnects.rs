@@ -139,3 +139,22 @@ fn batch_work_that_finished_on_a_silent_node_stops_its_replacement_and_never_run
     assert!(!state.may_collect_alloc(state.allocs().get(original.id).unwrap()));
     assert!(state.may_collect_job(state.job(&report.key()).unwrap()));
 }
+
+#[test]
+fn a_job_stops_waiting_for_a_lost_allocation_that_is_collected() {
+    let (mut story, logs) = (Story::with_nodes(&["a", "b"]), job("logs", JobKind::System, 1));
+    story.run(&logs);
+    let stopping = story.allocs(&logs).remove(0);
+    story.ask(Command::RemoveNode { node: stopping.node, drain: DrainSpec::default() });
+    story.schedule();
+    story.log.mark_down(stopping.node);
+    story.schedule();
+    story.log.mark_up(stopping.node);
+    story.log.register(logs.clone());
+    story.schedule();
+    assert_eq!(story.log.state.pending_evals(&logs.key()).count(), 1);
+
+    collect(&mut story, stopping.id);
+    story.schedule();
+    assert_eq!(story.log.state.pending_evals(&logs.key()).count(), 0);
+}
