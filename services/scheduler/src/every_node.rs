@@ -73,7 +73,7 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
         job.spec.groups.iter().filter(|group| job.stopped.is_none() && !finished && group.count > 0).collect();
 
     let (mut nodes, allocs): (BTreeSet<NodeId>, Vec<_>) = match reach {
-        Reach::Nodes(nodes) if !draft.rules.has_limits() => (
+        Reach::Nodes(nodes) if !draft.rules.has_limits() && !finished => (
             nodes.clone(),
             nodes.iter().flat_map(|node| state.allocs_on(*node)).filter(|alloc| alloc.job == key).collect(),
         ),

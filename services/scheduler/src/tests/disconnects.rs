@@ -158,3 +158,15 @@ fn a_job_stops_waiting_for_a_lost_allocation_that_is_collected() {
     story.schedule();
     assert_eq!(story.log.state.pending_evals(&logs.key()).count(), 0);
 }
+
+#[test]
+fn a_sysbatch_job_that_finishes_stops_its_older_versions_lost_work() {
+    let (mut story, patch) = (Story::with_nodes(&["a", "b"]), job("patch", JobKind::Sysbatch, 1));
+    story.run(&patch);
+    let silent = story.allocs(&patch).remove(0);
+    story.log.mark_down(silent.node);
+    story.run(&changed(&patch));
+    story.log.end(story.allocs(&patch)[0].id, Ending::Succeeded);
+    story.settle();
+    assert!(story.log.state.allocs().get(silent.id).unwrap().stop.is_some());
+}
