@@ -1,0 +1,57 @@
+//! Every command that was sent, and what became of it.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use drayman_events::{Command, Index, Origin, Refused, Sender, Timestamp, record::Entry};
+
+use super::Note;
+
+pub struct Issued {
+    pub command: Command,
+    pub at: Timestamp,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    issued: BTreeMap<(Sender, u64), Issued>,
+    /// Its last event, and its refusal.
+    recorded: BTreeMap<(Sender, u64), (Option<Index>, Option<Refused>)>,
+}
+
+impl Ledger {
+    /// `None` for a recorder's own claim.
+    pub fn issued(&self, origin: Origin) -> Option<&Issued> {
+        self.issued.get(&(origin.sender, origin.number))
+    }
+
+    pub fn commands(&self) -> impl Iterator<Item = &Command> {
+        self.issued.values().map(|issued| &issued.command)
+    }
+
+    pub fn record(&mut self, entry: &Entry) -> Result<()> {
+        let outcome = (entry.events.last().map(|logged| logged.index), entry.refused.clone());
+        let earlier = self.recorded.insert((entry.origin.sender, entry.origin.number), outcome);
+        ensure!(earlier.is_none(), "command {} is in the log twice", entry.origin);
+        Ok(())
+    }
+
+    pub fn note(&mut self, note: &Note, now: Timestamp) -> Result<()> {
+        match note {
+            Note::Issued(origin, command) => {
+                let fresh = || Issued { command: command.clone(), at: now };
+                let first = self.issued.entry((origin.sender, origin.number)).or_insert_with(fresh);
+                ensure!(first.command == *command, "two commands have the number {origin}");
+            }
+            Note::Answered(origin, answer) => {
+                let recorded = self.recorded.get(&(origin.sender, origin.number));
+                let (last, refused) =
+                    recorded.with_context(|| format!("{origin} was answered, but is not in the log"))?;
+                ensure!(*refused == answer.refused, "{origin} was answered {answer:?}, but the log says {refused:?}");
+                ensure!(*last <= Some(answer.index), "the answer to {origin} names an index before its events");
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

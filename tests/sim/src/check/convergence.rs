@@ -1,0 +1,110 @@
+//! What must be true once faults have stopped and the log is quiet.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use drayman_events::{NodeId, job::JobKind};
+use drayman_scheduler::Scheduler;
+use drayman_state::{EvalStatus, Liveness, Node};
+
+use super::{Checker, Scene, projections::agree, wanted};
+use crate::{cluster::Cluster, net::Addr, world::log_start};
+
+pub fn check(checker: &Checker, cluster: &Cluster) -> Result<()> {
+    let (scene, state) = (checker.scene(cluster), &checker.state);
+    for node in cluster.world.machines.keys().copied() {
+        if scene.has_agent(node) {
+            let slice = checker.projections.held.get(&node).context("an agent has no slice")?;
+            let current = state.slice(node, log_start().incarnation);
+            ensure!(agree(slice, &current), "node {node} holds {slice:#?} in place of {current:#?}");
+        }
+        check_standing(node, &scene).with_context(|| format!("node {node}"))?;
+    }
+    check_processes(&scene)?;
+    state.nodes().values().try_for_each(|node| check_drain(node, &scene))?;
+    state.jobs(..).try_for_each(|job| wanted::check(job, &scene).with_context(|| format!("job {}", job.spec.id)))?;
+
+    let pending = state.evals().values().find(|eval| eval.status == EvalStatus::Pending);
+    ensure!(pending.is_none(), "an evaluation is still pending: {pending:?}");
+    ensure!(state.cluster().brake.is_none(), "the brake is still engaged");
+    if let (Some(_), Some(listed)) = (&cluster.world.settings.discovery, &cluster.world.listed) {
+        let roster = state.roster();
+        let latest = roster.held.as_ref().map(|held| &held.names).or(roster.names.as_ref());
+        ensure!(latest == Some(listed), "the source lists {listed:?}, and the log has {roster:?}");
+    }
+    let overlooked = Scheduler::new(state, 0).round(state, scene.now());
+    ensure!(overlooked.is_empty(), "the scheduler is idle, but a new one would send {overlooked:?}");
+    Ok(())
+}
+
+impl Scene<'_> {
+    pub(super) fn has_agent(&self, node: NodeId) -> bool {
+        self.cluster.hosts[&Addr::Agent(node)].is_running()
+    }
+}
+
+fn check_standing(id: NodeId, scene: &Scene) -> Result<()> {
+    let (known, machine) = (scene.state.nodes().get(id), &scene.cluster.world.machines[&id]);
+    if !scene.has_agent(id) {
+        let is_given_up = |node: &Node| node.departure.is_some() || matches!(node.liveness, Liveness::Down { .. });
+        ensure!(
+            known.is_none_or(|node| is_given_up(node)),
+            "its machine is gone, but it is neither down nor has it left"
+        );
+        let unjudged = scene.state.allocs_on(id).find(|alloc| !alloc.has_ended() && alloc.verdict.is_none());
+        ensure!(unjudged.is_none(), "its machine is gone, but there is no verdict on {unjudged:?}");
+        return Ok(());
+    }
+    let node = known.context("its agent runs, but it is not registered")?;
+    ensure!(*node.profile == machine.profile, "its profile is out of date");
+    ensure!(node.health_problem.is_none() == machine.is_healthy, "its health is out of date");
+    let is_listed = scene.state.roster().names.as_ref().is_none_or(|names| names.contains(&node.profile.name));
+    if node.removal.is_none() && !node.is_held_down() {
+        let is_back = node.departure.is_none() && node.liveness == Liveness::Ready;
+        ensure!(if is_listed { is_back } else { node.departure.is_some() }, "listed: {is_listed}, but it is {node:#?}");
+    }
+    Ok(())
+}
+
+/// Processes and allocations match one to one, and no slot has two.
+fn check_processes(scene: &Scene) -> Result<()> {
+    for (run, _) in scene.cluster.world.machines.values().flat_map(|machine| machine.running(scene.now())) {
+        let alloc = scene.alloc(run.alloc).with_context(|| format!("{run} is an orphan"))?;
+        ensure!(!alloc.has_ended(), "{run} has outlived its allocation");
+    }
+    let mut slots = BTreeMap::new();
+    for alloc in scene.state.allocs().values().filter(|alloc| !alloc.has_ended() && scene.has_agent(alloc.node)) {
+        let node = scene.state.nodes().get(alloc.node).context("work is on an unknown node")?;
+        let tasks = scene.state.group_of(alloc).context("an allocation has no group")?.tasks.len();
+        let (id, processes) = (alloc.id, scene.processes(alloc.node, alloc.id));
+        ensure!(alloc.stop.is_none(), "{id} was told to stop, and has not ended");
+        // An agent starts nothing that has a verdict, and that stands while the node is held down.
+        let is_withheld = node.is_held_down() && processes == 0;
+        ensure!(processes == tasks || is_withheld, "{id} has {processes} processes for {tasks} tasks");
+        ensure!(
+            node.drain.is_some() || (node.removal.is_none() && node.departure.is_none()),
+            "{id} runs on a non-member"
+        );
+        let double = slots.insert(scene.slot(alloc), id);
+        ensure!(double.is_none(), "{id} and {double:?} both run in one slot");
+    }
+    Ok(())
+}
+
+/// Only a drain without a deadline may stay open, and only for a service that cannot be made whole.
+fn check_drain(node: &Node, scene: &Scene) -> Result<()> {
+    let Some(drain) = &node.drain else { return Ok(()) };
+    let state = scene.state;
+    let has_reason = state.allocs_on(node.id).filter(|alloc| !alloc.has_ended()).any(|alloc| {
+        let Some(job) = state.job(&alloc.job).filter(|job| job.spec.kind == JobKind::Service) else { return false };
+        let Some((group, policy)) = job.spec.group(&alloc.group).and_then(|group| Some((group, group.migrate?))) else {
+            return false;
+        };
+        let serving =
+            state.allocs_of(&alloc.job).filter(|other| other.group == group.name && other.fills_slot()).count();
+        let is_short = group.count - serving as u32 >= policy.max_parallel;
+        is_short || (drain.spec.start_first && wanted::node_for(job, group, scene).is_none())
+    });
+    ensure!(drain.deadline_at.is_none() && has_reason, "the drain of node {} is open without a reason", node.id);
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! Counts the replicas that drains have taken and that are not yet made good, over all nodes together.
+//!
+//! Failures are left out, since the scheduler may not have heard of one when it plans.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use drayman_events::{
+    Command, Event, Index, Logged, StopReason, Timestamp,
+    job::{Group, MigratePolicy},
+    record::Entry,
+};
+use drayman_state::Alloc;
+
+use super::{Check, Scene, Slot};
+
+#[derive(Default)]
+pub struct Pace(BTreeMap<Slot, Move>);
+
+struct Move {
+    began: Index,
+    job_index: Index,
+}
+
+impl Check for Pace {
+    fn event(&mut self, logged: &Logged, entry: &Entry, scene: &Scene) -> Result<()> {
+        self.0.retain(|slot, moving| !moving.is_over(slot, logged.time, scene));
+        let taken = match &logged.event {
+            Event::AllocStopRequested(stop) if stop.reason == StopReason::Drain => Some(stop.alloc),
+            Event::AllocPlaced(placed) => placed.replaces,
+            _ => None,
+        };
+        let (Some(taken), Some(issued)) = (taken, scene.ledger.issued(entry.origin)) else { return Ok(()) };
+        let (Command::Plan(plan), alloc) = (&issued.command, scene.alloc(taken)?) else { return Ok(()) };
+        let slot = scene.slot(alloc);
+        let Some((group, policy)) = group_of(&slot, scene) else { return Ok(()) };
+        let drain = scene.state.nodes().get(alloc.node).and_then(|node| node.drain.as_ref());
+        let is_paced = drain.is_some_and(|drain| {
+            drain.started.index <= plan.seen && drain.deadline_at.is_none_or(|at| logged.time < at)
+        });
+        let is_proven = |since| alloc.replaces.is_none() || since + policy.min_healthy_time <= issued.at;
+        let was_serving = alloc.fills_slot()
+            && alloc.modified.index <= plan.seen
+            && running_since(alloc, group).is_some_and(is_proven);
+        if is_paced && was_serving {
+            self.0.insert(slot.clone(), Move { began: logged.index, job_index: plan.job_index });
+            let moving = self.0.keys().filter(|other| (&other.job, &other.group) == (&slot.job, &slot.group)).count();
+            ensure!(
+                moving <= policy.max_parallel as usize,
+                "with {taken}, {moving} replicas are moving under {policy:?}"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Move {
+    fn is_over(&self, slot: &Slot, now: Timestamp, scene: &Scene) -> bool {
+        let is_current = scene.state.job(&slot.job).is_some_and(|job| job.job_index == self.job_index);
+        let Some((group, policy)) = group_of(slot, scene).filter(|_| is_current) else { return true };
+        let ends_it = |alloc: &Alloc| {
+            if alloc.created.index < self.began {
+                return alloc.fills_slot();
+            }
+            let is_proven = |since| alloc.replaces.is_none() || since + policy.min_healthy_time <= now;
+            let has_failed = alloc.tasks.values().any(|task| task.started_at.is_some() && !task.running);
+            running_since(alloc, group).is_some_and(is_proven)
+                || has_failed
+                || alloc.created.time + policy.healthy_deadline <= now
+        };
+        scene.state.allocs_of(&slot.job).any(|alloc| scene.slot(alloc) == *slot && ends_it(alloc))
+    }
+}
+
+fn group_of<'a>(slot: &Slot, scene: &Scene<'a>) -> Option<(&'a Group, MigratePolicy)> {
+    let group = scene.state.job(&slot.job)?.spec.group(&slot.group)?;
+    Some((group, group.migrate?))
+}
+
+fn running_since(alloc: &Alloc, group: &Group) -> Option<Timestamp> {
+    let mut starts = group.tasks.iter().map(|task| alloc.tasks.get(&task.name)?.running_since);
+    starts.try_fold(Timestamp::default(), |latest, start| Some(latest.max(start?)))
+}

@@ -1,0 +1,40 @@
+use anyhow::{Context, Result, ensure};
+use drayman_events::{Event, Logged, NodeId, Resources, record::Entry};
+use drayman_state::{Liveness, Node, State};
+
+use super::{Check, Scene};
+
+pub struct Placement;
+
+impl Check for Placement {
+    fn event(&mut self, logged: &Logged, _: &Entry, scene: &Scene) -> Result<()> {
+        let Event::AllocPlaced(placed) = &logged.event else { return Ok(()) };
+        let node = scene.state.nodes().get(placed.node).context("work was placed on an unknown node")?;
+        ensure!(is_open(node), "{} was placed on {node:#?}", placed.alloc);
+        ensure!(has_room(scene.state, node, placed.resources), "{} overfills node {}", placed.alloc, node.id);
+        let is_free = placed.ports.iter().all(|given| is_port_free(scene.state, node.id, given.port));
+        ensure!(is_free, "{} was given a port that is in use", placed.alloc);
+        Ok(())
+    }
+}
+
+pub fn is_open(node: &Node) -> bool {
+    let is_member = node.removal.is_none() && node.departure.is_none();
+    is_member
+        && node.liveness == Liveness::Ready
+        && node.eligible
+        && node.drain.is_none()
+        && node.health_problem.is_none()
+}
+
+pub fn has_room(state: &State, node: &Node, wanted: Resources) -> bool {
+    let holding = state.allocs().values().filter(|alloc| alloc.node == node.id && !alloc.has_ended());
+    let (used, all) =
+        (holding.fold(wanted + node.profile.reserved, |sum, alloc| sum + alloc.resources), node.profile.capacity);
+    used.cpu_mhz <= all.cpu_mhz && used.memory_mb <= all.memory_mb && used.disk_mb <= all.disk_mb
+}
+
+pub fn is_port_free(state: &State, node: NodeId, port: u16) -> bool {
+    let holding = state.allocs().values().filter(|alloc| alloc.node == node && !alloc.has_ended());
+    holding.flat_map(|alloc| &alloc.ports).all(|given| given.port != port)
+}

@@ -1,0 +1,62 @@
+//! Prints what happens, and counts it.
+
+use std::collections::BTreeMap;
+
+use drayman_events::{Event, record::Entry};
+use serde_json::Value;
+
+use super::Note;
+use crate::world::World;
+
+fn count(reached: &mut BTreeMap<String, u64>, what: String) {
+    *reached.entry(what).or_default() += 1;
+}
+
+pub fn tell_note(note: &Note, world: &World, reached: &mut BTreeMap<String, u64>) {
+    match note {
+        Note::Restored { serial: 1.., .. } => count(reached, "Restored".to_owned()),
+        Note::Parted(_, parting) => count(reached, format!("Parted {parting:?}")),
+        Note::Started(node, run) => world.tell(format_args!("machine {} starts {run}", node.short())),
+        Note::Halted(node, run) => world.tell(format_args!("machine {} signals {run}", node.short())),
+        _ => {}
+    }
+}
+
+pub fn tell_entry(entry: &Entry, world: &World, reached: &mut BTreeMap<String, u64>) {
+    if let Some(refused) = &entry.refused {
+        count(reached, format!("Refused {:?}", refused.kind));
+        world.tell(format_args!("{} is refused: {refused}", entry.actor));
+    }
+    for logged in &entry.events {
+        let name = logged.event.name();
+        count(reached, name.to_owned());
+        let variety = match &logged.event {
+            Event::EpochClaimed(claim) if claim.epoch.0 > 1 => Some(format!("Takeover {}", claim.role)),
+            Event::NodeDrainStarted(drain) => Some(format!("{name} {:?}", drain.purpose)),
+            Event::NodeLeft(left) => Some(format!("{name} {:?}", left.why)),
+            Event::AllocStopRequested(stop) => Some(format!("{name} {:?}", stop.reason)),
+            Event::NodeMetaUnset(unset) if unset.hides_static => Some(format!("{name} static")),
+            _ => None,
+        };
+        variety.into_iter().for_each(|variety| count(reached, variety));
+        if world.prints_story {
+            let fields = serde_json::to_value(&logged.event).expect("an event has a JSON form");
+            world.tell(format_args!("#{} {name} {}", logged.index, brief(&fields)));
+        }
+    }
+}
+
+/// Without empty fields, and with IDs as tables show them.
+fn brief(value: &Value) -> String {
+    match value {
+        Value::String(text) if text.parse::<drayman_events::NodeId>().is_ok() => text[..8].to_owned(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => format!("[{}]", items.iter().map(brief).collect::<Vec<_>>().join(", ")),
+        Value::Object(fields) => {
+            let fields = fields.iter().map(|(key, value)| (key, brief(value)));
+            let shown = fields.filter(|(_, text)| !matches!(text.as_str(), "" | "null" | "[]" | "{}" | "default"));
+            format!("{{{}}}", shown.map(|(key, text)| format!("{key}={text}")).collect::<Vec<_>>().join(" "))
+        }
+        other => other.to_string(),
+    }
+}

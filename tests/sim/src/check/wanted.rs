@@ -1,0 +1,89 @@
+//! In a settled cluster, every replica that a job wants runs, has finished, or waits for a true reason.
+
+use anyhow::{Result, bail, ensure};
+use drayman_events::{
+    Ending, NodeId,
+    job::{Constraint, Group, JobKind, Operator},
+};
+use drayman_state::{Alloc, FollowUp, JobVersion, Node};
+
+use super::{
+    Scene,
+    placement::{has_room, is_open, is_port_free},
+};
+
+pub fn check(job: &JobVersion, scene: &Scene) -> Result<()> {
+    let (state, key, kind) = (scene.state, job.spec.key(), job.spec.kind);
+    let is_blocked = state.blocked_eval(&key).is_some();
+    for alloc in state.allocs_of(&key).filter(|alloc| !alloc.has_ended() && alloc.stop.is_none()) {
+        let has_slot = job.spec.group(&alloc.group).is_some_and(|group| alloc.slot < group.count);
+        ensure!(has_slot && job.stopped.is_none(), "{} is not wanted, and was not told to stop", alloc.id);
+        let is_outdated = alloc.fills_slot() && alloc.job_index != job.job_index;
+        ensure!(!is_outdated || is_blocked || kind.runs_on_every_node(), "{} runs an old version", alloc.id);
+    }
+    for group in job.spec.groups.iter().filter(|_| job.stopped.is_none()) {
+        let is_vacant = |is_in_slot: &dyn Fn(&Alloc) -> bool| {
+            let mut allocs = state.allocs_of(&key).filter(|alloc| alloc.group == group.name && is_in_slot(alloc));
+            !allocs.any(|alloc| settles_slot(alloc, job, scene))
+        };
+        match kind {
+            JobKind::Service | JobKind::Batch => {
+                for slot in (0..group.count).filter(|slot| is_vacant(&|alloc| alloc.slot == *slot)) {
+                    if let Some(node) = node_for(job, group, scene) {
+                        bail!("{}[{slot}] does not run, although it fits on {node}", group.name);
+                    }
+                    ensure!(is_blocked, "{}[{slot}] fits nowhere, and no evaluation says so", group.name);
+                }
+            }
+            JobKind::System => {
+                for node in state.nodes().values().filter(|node| fits(job, group, node, scene)) {
+                    ensure!(!is_vacant(&|alloc| alloc.node == node.id), "{} is missing on {}", group.name, node.id);
+                }
+            }
+            // It runs on the nodes that there were before it finished, which the state no longer tells.
+            JobKind::Sysbatch => {}
+        }
+    }
+    Ok(())
+}
+
+fn settles_slot(alloc: &Alloc, job: &JobVersion, scene: &Scene) -> bool {
+    let is_current = alloc.job_index == job.job_index;
+    match alloc.ending() {
+        Some(Ending::Succeeded) => is_current,
+        Some(Ending::Failed | Ending::Stopped) => {
+            is_current && alloc.replaced_by.is_none() && alloc.follow_up == Some(FollowUp::Never)
+        }
+        None if alloc.verdict.is_none() => alloc.stop.is_none(),
+        None => {
+            let policy = scene.state.group_of(alloc).and_then(|group| group.disconnect);
+            let is_awaited = scene.state.nodes().get(alloc.node).is_some_and(|node| node.removal.is_none());
+            is_awaited && policy.is_some_and(|policy| !policy.replace)
+        }
+    }
+}
+
+/// A node that could take one more of the group.
+pub fn node_for(job: &JobVersion, group: &Group, scene: &Scene) -> Option<NodeId> {
+    scene.state.nodes().values().find(|node| fits(job, group, node, scene)).map(|node| node.id)
+}
+
+fn fits(job: &JobVersion, group: &Group, node: &Node, scene: &Scene) -> bool {
+    let state = scene.state;
+    let meets = |constraint: &Constraint| {
+        let key = constraint.attribute.trim_start_matches("${meta.").trim_end_matches('}');
+        let value = node.dynamic_meta.get(key).map_or(node.profile.static_meta.get(key), Option::as_ref);
+        match constraint.operator {
+            Operator::Equal => value == Some(&constraint.value),
+            Operator::IsSet => value.is_some(),
+            Operator::DistinctHosts => !state
+                .allocs_of(&job.spec.key())
+                .any(|alloc| alloc.node == node.id && alloc.group == group.name && alloc.fills_slot()),
+            other => unreachable!("no simulated job uses {other:?}"),
+        }
+    };
+    is_open(node)
+        && group.constraints.iter().all(meets)
+        && has_room(state, node, group.resources())
+        && group.ports.iter().filter_map(|port| port.fixed).all(|port| is_port_free(state, node.id, port))
+}

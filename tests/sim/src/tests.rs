@@ -1,0 +1,61 @@
+use std::{collections::BTreeSet, ops::RangeInclusive, sync::LazyLock};
+
+use drayman_events::Event;
+
+use crate::run::{Failure, Outcome, run, run_all};
+
+const SEEDS: RangeInclusive<u64> = 1..=16;
+
+/// Each of these has found a bug, as have 11, 14 and 15.
+const PAST_FAILURES: &[u64] = &[23, 32, 38, 95];
+
+static RESULTS: LazyLock<Vec<Result<Outcome, Failure>>> = LazyLock::new(|| {
+    let mut results = Vec::new();
+    run_all(SEEDS.chain(PAST_FAILURES.iter().copied()), |result| results.push(result));
+    results
+});
+
+#[test]
+fn the_fixed_seeds_keep_every_promise() {
+    let failures: Vec<_> = RESULTS.iter().filter_map(|result| Some(result.as_ref().err()?.to_string())).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn the_fixed_seeds_reach_every_event_and_the_hard_cases() {
+    let reached: BTreeSet<_> =
+        RESULTS.iter().flatten().flat_map(|outcome| outcome.reached.keys()).map(String::as_str).collect();
+    let situations = [
+        "AllocStopRequested Drain",
+        "AllocStopRequested Replaced",
+        "NodeDrainStarted Discovery",
+        "NodeDrainStarted Operator",
+        "NodeDrainStarted Removal",
+        "NodeDrainStarted Shutdown",
+        "NodeLeft Shutdown",
+        "NodeLeft Unlisted",
+        "NodeMetaUnset static",
+        "Parted Left",
+        "Parted Unreported",
+        "Refused Conflict",
+        "Refused Deposed",
+        "Restored",
+        "Takeover gc",
+        "Takeover heartbeater",
+        "Takeover recorder",
+        "Takeover relay",
+        "Takeover scheduler",
+    ];
+    // A run never changes its discovery settings.
+    let events = Event::NAMES.iter().filter(|name| **name != "DiscoveryStopped");
+    let missed: Vec<_> = events.chain(&situations).filter(|wanted| !reached.contains(*wanted)).collect();
+    assert!(missed.is_empty(), "no seed reaches {missed:?}");
+}
+
+#[test]
+fn a_seed_always_gives_the_same_log_and_another_seed_does_not() {
+    let outcome = |seed| run(seed, false).unwrap_or_else(|failure| panic!("{failure}"));
+    let first = outcome(1);
+    assert_eq!(first, outcome(1));
+    assert_ne!(first.position.hash, outcome(2).position.hash);
+}
