@@ -38,4 +38,4 @@ pub use state::{Cluster, Scope, State};
 pub use table::{Stamp, Table};
 
 /// Raise this when the entities change in shape or meaning, so that older checkpoints are rebuilt.
-pub const LAYOUT: u32 = 1;
+pub const LAYOUT: u32 = 2;

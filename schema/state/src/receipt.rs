@@ -21,16 +21,18 @@ pub struct Receipt {
     pub(crate) sender: Sender,
     last_number: u64,
     last: Stamp,
-    /// Among the commands that the sender may still ask about.
-    refusals: VecDeque<(u64, Refused)>,
+    /// How many of its commands the log holds. Their numbers cannot tell, since an outbox's numbers jump.
+    recorded: u64,
+    /// Among the commands that the sender may still ask about: each with its number, and its place in that count.
+    refusals: VecDeque<(u64, u64, Refused)>,
 }
 
 impl State {
     /// The answer to a command that the log already holds.
     pub fn earlier_answer(&self, origin: Origin) -> Option<Answer> {
         let receipt = self.receipts.get(origin.sender).filter(|receipt| origin.number <= receipt.last_number)?;
-        let refusal = receipt.refusals.iter().find(|(number, _)| *number == origin.number);
-        Some(Answer { index: receipt.last.index, refused: refusal.map(|(_, refused)| refused.clone()) })
+        let refusal = receipt.refusals.iter().find(|(number, ..)| *number == origin.number);
+        Some(Answer { index: receipt.last.index, refused: refusal.map(|(.., refused)| refused.clone()) })
     }
 
     pub(crate) fn note_receipt(&mut self, entry: &Entry) {
@@ -40,13 +42,14 @@ impl State {
             if matches!(sender, Sender::Session(_)) {
                 self.forget_idle_sessions(last);
             }
-            let receipt = Receipt { sender, last_number: 0, last, refusals: VecDeque::new() };
+            let receipt = Receipt { sender, last_number: 0, last, recorded: 0, refusals: VecDeque::new() };
             self.receipts.insert(sender, receipt, last.index);
         }
         let Some(receipt) = self.receipts.edit(sender, last.index) else { return };
         (receipt.last_number, receipt.last) = (number, last);
-        receipt.refusals.retain(|(old, _)| number.saturating_sub(*old) < MAX_REQUEST_COMMANDS as u64);
-        receipt.refusals.extend(entry.refused.clone().map(|refused| (number, refused)));
+        receipt.recorded += 1;
+        receipt.refusals.retain(|(_, place, _)| receipt.recorded - place < MAX_REQUEST_COMMANDS as u64);
+        receipt.refusals.extend(entry.refused.clone().map(|refused| (number, receipt.recorded, refused)));
     }
 
     fn forget_idle_sessions(&mut self, now: Stamp) {
@@ -57,6 +60,25 @@ impl State {
             if now.time.since(last.time) > SESSION_MEMORY {
                 self.receipts.remove(sender, now.index);
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drayman_events::{Actor, Command, Timestamp};
+
+    use super::*;
+    use crate::Scope;
+
+    #[test]
+    fn a_refusal_is_remembered_for_a_requests_worth_of_commands_however_their_numbers_jump() {
+        let (mut state, node) = (State::new(Scope::Decisions), 1.into());
+        let origin = |count: usize| Origin { sender: Sender::Outbox(node), number: count as u64 * 1_000_000 };
+        for count in 1..=MAX_REQUEST_COMMANDS + 1 {
+            state.apply(&state.decide(Actor::Node(node), origin(count), Command::Leave, Timestamp::default()));
+            let is_remembered = state.earlier_answer(origin(1)).unwrap().refused.is_some();
+            assert_eq!(is_remembered, count <= MAX_REQUEST_COMMANDS);
         }
     }
 }
