@@ -4,10 +4,10 @@ use drayman_events::Event;
 
 use crate::run::{Failure, Outcome, run, run_all};
 
-const SEEDS: RangeInclusive<u64> = 1..=16;
+const SEEDS: RangeInclusive<u64> = 1..=15;
 
-/// Each of these has found a bug, as have 11, 14 and 15.
-const PAST_FAILURES: &[u64] = &[23, 32, 38, 95];
+/// Each of these has failed before.
+const PAST_FAILURES: &[u64] = &[23, 32, 38, 39, 95, 271, 295, 644];
 
 static RESULTS: LazyLock<Vec<Result<Outcome, Failure>>> = LazyLock::new(|| {
     let mut results = Vec::new();

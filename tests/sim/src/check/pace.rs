@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use drayman_events::{
-    Command, Event, Index, Logged, StopReason, Timestamp,
+    Command, Event, Index, Logged, Step, StopReason, Timestamp,
     job::{Group, MigratePolicy},
     record::Entry,
 };
@@ -42,7 +42,11 @@ impl Check for Pace {
         let was_serving = alloc.fills_slot()
             && alloc.modified.index <= plan.seen
             && running_since(alloc, group).is_some_and(is_proven);
-        if is_paced && was_serving {
+        // An original that has come back takes the slot over at once, so nothing is taken away.
+        let is_surplus = plan.steps.iter().any(
+            |step| matches!(step, Step::MarkFound(id) if scene.alloc(*id).is_ok_and(|found| scene.slot(found) == slot)),
+        );
+        if is_paced && was_serving && !is_surplus {
             self.0.insert(slot.clone(), Move { began: logged.index, job_index: plan.job_index });
             let moving = self.0.keys().filter(|other| (&other.job, &other.group) == (&slot.job, &slot.group)).count();
             ensure!(
