@@ -66,3 +66,17 @@ fn a_sysbatch_job_runs_once_on_each_node_that_it_meets_before_it_finishes() {
     story.settle();
     assert_eq!((story.count("AllocPlaced"), story.waiting(&once)), (2, None));
 }
+
+#[test]
+fn the_schedulers_own_open_evaluation_is_no_request_to_retry_a_failed_system_job() {
+    let (mut story, logs) = (Story::with_nodes(&["a", "b"]), job("logs", JobKind::System, 1));
+    story.run(&logs);
+    let allocs = story.allocs(&logs);
+    story.log.end(allocs[0].id, Ending::Failed);
+    story.settle();
+    story.ask(Command::StartDrain { node: allocs[1].node, spec: DrainSpec::default() });
+    story.schedule();
+    story.restart_scheduler();
+    story.settle();
+    assert_eq!(story.count("AllocPlaced"), 2);
+}
