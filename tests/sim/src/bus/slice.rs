@@ -22,7 +22,7 @@ pub struct SliceFollower {
     slice: Option<Slice>,
     is_news: bool,
     fetching: Option<Asking>,
-    /// The feed's messages wait during a fetch.
+    /// The feed's messages since the fetch began.
     unread: Vec<Vec<u8>>,
     expected: Option<(SliceHead, Timestamp)>,
 }
@@ -90,7 +90,10 @@ impl SliceFollower {
             if asking.has_timed_out(io) {
                 asking.back_off(io, MAX_RETRY_DELAY);
             }
-            asking.poll(io, Subject::Sync, PATIENCE, || Body::Sync(SyncRequest::Begin));
+            asking.poll(io, Subject::Sync, PATIENCE, || {
+                self.unread.clear();
+                Body::Sync(SyncRequest::Begin)
+            });
         }
     }
 
