@@ -37,7 +37,7 @@ impl State {
     }
 
     pub fn may_collect_eval(&self, eval: &Eval) -> bool {
-        !eval.status.is_open()
+        !eval.status.is_open() && !self.is_unmet_request(eval)
     }
 
     /// Not the newest, nor one that an allocation or evaluation still names.

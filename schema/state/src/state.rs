@@ -8,6 +8,7 @@ use std::{
 
 use drayman_events::{
     AllocId, Brake, Ending, Epoch, EvalId, GroupName, Index, JobKey, NodeId, Role, Sender, StopReason, Timestamp,
+    Trigger,
     job::{Group, JobKind},
 };
 use serde::{Deserialize, Serialize};
@@ -155,6 +156,12 @@ impl State {
 
     pub fn blocked_eval(&self, key: &JobKey) -> Option<&Arc<Eval>> {
         self.open_evals(key).find(|eval| eval.status == EvalStatus::Blocked)
+    }
+
+    /// Whether it is a submission of its job that is still to be looked at, or whose work still waits for room.
+    pub fn is_unmet_request(&self, eval: &Eval) -> bool {
+        let waits = eval.blocked_eval.and_then(|id| self.evals.get(id)).is_some_and(|blocked| blocked.status.is_open());
+        eval.trigger == Trigger::JobRegistered && (eval.status == EvalStatus::Pending || waits)
     }
 
     pub fn allocs_of<'a>(&'a self, key: &JobKey) -> impl Iterator<Item = &'a Arc<Alloc>> + use<'a> {

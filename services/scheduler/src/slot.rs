@@ -1,6 +1,6 @@
 //! What one slot needs: a replica number of a group, or for a job that runs everywhere, a group on one node.
 
-use drayman_events::{AllocId, Departure, Ending, Index, NodeId, Step, StopReason, Trigger, job::Group};
+use drayman_events::{AllocId, Departure, Ending, Index, NodeId, Step, StopReason, job::Group};
 use drayman_state::{Alloc, FollowUp, Health, Membership, Node, Phase, Stamp};
 
 use crate::{draft::Draft, reschedule};
@@ -131,8 +131,7 @@ impl<'a> Draft<'a> {
             (Some(policy), None) => reschedule::replace_at(policy, &last.reschedules, failed.time),
             // With no policy, it is tried again when somebody asks or when its node has been away.
             (None, _) => {
-                let mut requests =
-                    self.state.pending_evals(&last.job).filter(|eval| eval.trigger == Trigger::JobRegistered);
+                let mut requests = self.state.evals_of(&last.job).filter(|eval| self.state.is_unmet_request(eval));
                 let asked = requests.any(|eval| eval.created.index > last.modified.index);
                 let returned = self.node(last.node).is_some_and(|node| node.liveness_changed.index > failed.index);
                 (returned || (asked && last.follow_up.is_some())).then_some(self.now)

@@ -7,7 +7,7 @@ use crate::run::{Failure, Outcome, run, run_all};
 const SEEDS: RangeInclusive<u64> = 1..=15;
 
 /// Each of these has failed before.
-const PAST_FAILURES: &[u64] = &[23, 32, 38, 39, 95, 271, 295, 644, 730];
+const PAST_FAILURES: &[u64] = &[23, 32, 38, 39, 95, 271, 295, 644, 730, 886];
 
 static RESULTS: LazyLock<Vec<Result<Outcome, Failure>>> = LazyLock::new(|| {
     let mut results = Vec::new();

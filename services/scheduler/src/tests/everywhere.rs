@@ -80,3 +80,19 @@ fn the_schedulers_own_open_evaluation_is_no_request_to_retry_a_failed_system_job
     story.settle();
     assert_eq!(story.count("AllocPlaced"), 2);
 }
+
+#[test]
+fn a_retry_that_was_asked_for_waits_until_its_node_can_take_it() {
+    let (mut story, logs) = (Story::with_nodes(&["a"]), job("logs", JobKind::System, 1));
+    story.run(&logs);
+    let failed = story.allocs(&logs).remove(0);
+    story.log.end(failed.id, Ending::Failed);
+    story.ask(Command::SetEligibility { node: failed.node, eligible: false });
+    story.settle();
+    let request = story.log.register(logs.clone());
+    story.settle();
+    assert!(!story.log.state.may_collect_eval(story.log.state.evals().get(request).unwrap()));
+    story.reopen(failed.node);
+    story.settle();
+    assert_eq!(story.spread(&logs), [("a", 1)]);
+}
