@@ -163,6 +163,8 @@ fn a_name_must_belong_to_exactly_one_node() {
         assert_eq!(api.send(method, &format!("/v1/nodes/{}", &text(&nodes[0]["ID"])[..8]), "").status, 404);
     }
     assert_eq!(api.send("DELETE", &format!("/v1/nodes/{}?deadline=soon", text(&nodes[0]["ID"])), "").status, 400);
+    let with_body = api.send("DELETE", &format!("/v1/nodes/{}", text(&nodes[0]["ID"])), r#"{"Force": true}"#);
+    assert!(with_body.status == 400 && with_body.body.contains("Force"), "{with_body:?}");
     assert_eq!(api.get("/v1/nodes?removed=true"), json!([]));
 }
 

@@ -18,6 +18,8 @@ pub struct Drain {
     pub deadline_at: Option<Timestamp>,
     pub by: Actor,
     pub started: Stamp,
+    /// The operator's drain that this one lies over, which goes on if this one is canceled.
+    pub beneath: Option<Box<Drain>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,20 +56,25 @@ pub enum DrainWait {
     Scheduler,
 }
 
-/// Whether a replica counts as serving, for the pace of a drain.
+/// Whether a replica holds up the pace of a drain.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Health {
+    /// It is healthy, or has had its `healthy_deadline`.
     Settled,
     /// With the time at which that changes if nothing else happens.
     Unsettled(Option<Timestamp>),
 }
 
 impl Drain {
-    pub(crate) fn started(event: &NodeDrainStarted, by: &Actor, started: Stamp) -> Self {
+    pub(crate) fn started(event: &NodeDrainStarted, by: &Actor, started: Stamp, earlier: Option<Self>) -> Self {
         let NodeDrainStarted { purpose, deadline, deadline_at, ignore_system, start_first, reason, meta, .. } =
             event.clone();
         let spec = DrainSpec { deadline, ignore_system, start_first, reason, meta };
-        Self { purpose, spec, deadline_at, by: by.clone(), started }
+        let beneath = earlier.filter(|_| purpose != DrainPurpose::Operator).and_then(|earlier| match earlier.purpose {
+            DrainPurpose::Operator => Some(Box::new(earlier)),
+            DrainPurpose::Shutdown | DrainPurpose::Discovery | DrainPurpose::Removal => earlier.beneath,
+        });
+        Self { purpose, spec, deadline_at, by: by.clone(), started, beneath }
     }
 
     /// A forced drain is overdue whatever the clock says.
@@ -77,16 +84,21 @@ impl Drain {
 }
 
 impl Alloc {
-    /// Only a replacement has to prove itself for `min_healthy_time`.
-    pub fn health(&self, group: &Group, now: Timestamp) -> Health {
+    /// When it is or will be healthy, if all its tasks run. Only a replacement has to prove itself for a time.
+    pub fn healthy_at(&self, group: &Group) -> Option<Timestamp> {
         let starts = group.tasks.iter().map(|task| self.tasks.get(&task.name)?.running_since);
-        let running_since = starts.collect::<Option<Vec<_>>>().and_then(|starts| starts.into_iter().max());
-        let Some(policy) = group.migrate.filter(|_| self.replaces.is_some()) else {
-            return if running_since.is_some() { Health::Settled } else { Health::Unsettled(None) };
-        };
-        let given_up_at = self.created.time + policy.healthy_deadline;
-        let settles_at = running_since.map_or(given_up_at, |since| given_up_at.min(since + policy.min_healthy_time));
-        if settles_at <= now { Health::Settled } else { Health::Unsettled(Some(settles_at)) }
+        let running_since = starts.collect::<Option<Vec<_>>>()?.into_iter().max()?;
+        let policy = group.migrate.filter(|_| self.replaces.is_some());
+        Some(policy.map_or(Timestamp::default(), |policy| running_since + policy.min_healthy_time))
+    }
+
+    pub fn health(&self, group: &Group, now: Timestamp) -> Health {
+        let policy = group.migrate.filter(|_| self.replaces.is_some());
+        let given_up_at = policy.map(|policy| self.created.time + policy.healthy_deadline);
+        match self.healthy_at(group).into_iter().chain(given_up_at).min() {
+            Some(at) if at <= now => Health::Settled,
+            later => Health::Unsettled(later),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use drayman_events::{Ending, StopReason, job::JobKind};
 
-use crate::{Alloc, Eval, FollowUp, JobStatus, JobVersion, Liveness, Membership, Node, Stamp, State, Verdict};
+use crate::{Alloc, Eval, FollowUp, JobStatus, JobVersion, Liveness, Node, Stamp, State, Verdict};
 
 impl State {
     /// Whether nothing more will be heard of it. A lost one may still be reported on while its node is a member.
@@ -69,11 +69,8 @@ impl State {
 
     /// Never a tombstone, a node that an outside verdict holds down, or one whose work is still waited for.
     pub fn may_collect_node(&self, node: &Node) -> bool {
-        let is_away = match node.membership() {
-            Membership::Member => matches!(node.liveness, Liveness::Down { .. }),
-            Membership::Left(_) => true,
-            Membership::Removed(_) => false,
-        };
+        let is_away =
+            node.removal.is_none() && (!node.should_be_heard() || matches!(node.liveness, Liveness::Down { .. }));
         let is_given_up = |alloc: &Alloc| {
             let irreplaceable =
                 || self.group_of(alloc).and_then(|group| group.disconnect).is_some_and(|policy| !policy.replace);

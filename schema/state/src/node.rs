@@ -129,7 +129,9 @@ impl Node {
 
             Event::NodeEligibilityChanged(event) => (self.eligible, self.eligibility_changed) = (event.eligible, at),
             Event::NodeHealthChanged(event) => (self.health_problem, self.health_changed) = (event.problem.clone(), at),
-            Event::NodeDrainStarted(event) => self.drain = Some(Drain::started(event, &logged.actor, at)),
+            Event::NodeDrainStarted(event) => {
+                self.drain = Some(Drain::started(event, &logged.actor, at, self.drain.take()))
+            }
             Event::NodeDrainCompleted(_) => self.end_drain(DrainEnding::Completed, at),
             Event::NodeDrainCanceled(_) => self.end_drain(DrainEnding::Canceled, at),
             Event::NodeDrainAbandoned(_) => self.end_drain(DrainEnding::Abandoned, at),

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use drayman_events::{Event, Logged, NodeId, Span};
+use drayman_events::{Departure, DrainPurpose, Event, Logged, NodeId, Span, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::Stamp;
+use crate::{Liveness, Membership, Node, Stamp, State};
+
+/// Drops this close together count as one, since a failing source may lose its entries one by one.
+const ONE_DROP: Span = Span::from_secs(60);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Roster {
@@ -33,12 +36,6 @@ pub(crate) fn lists(names: Option<&BTreeSet<String>>, id: NodeId, name: &str) ->
 impl Roster {
     pub fn lists(&self, id: NodeId, name: &str) -> bool {
         lists(self.names.as_ref(), id, name)
-    }
-
-    /// Whether recording this result would change nothing.
-    pub fn is_current(&self, source: &str, names: &BTreeSet<String>, drain_deadline: Span) -> bool {
-        let latest = self.held.as_ref().map(|held| &held.names).or(self.names.as_ref());
-        (self.source.as_str(), latest, self.drain_deadline) == (source, Some(names), drain_deadline)
     }
 
     fn with(&self, added: &[String], dropped: &[String]) -> BTreeSet<String> {
@@ -69,5 +66,42 @@ impl Roster {
             }
             _ => Self { modified, ..Self::default() },
         }
+    }
+}
+
+impl Node {
+    pub(crate) fn is_being_dropped(&self) -> bool {
+        self.drain.as_ref().is_some_and(|drain| drain.purpose == DrainPurpose::Discovery)
+    }
+
+    /// When the source dropped it, if it was a live member then and is not one to stay now.
+    fn dropped_at(&self) -> Option<Timestamp> {
+        let past = self.last_drain.as_ref().filter(|_| self.departure == Some(Departure::Unlisted));
+        let drain = self.drain.as_ref().or(past.map(|past| &past.drain))?;
+        (drain.purpose == DrainPurpose::Discovery).then_some(drain.started.time)
+    }
+}
+
+impl State {
+    /// How many of how many live members the list would cost, if that is most of them.
+    pub(crate) fn mass_drop(&self, names: &BTreeSet<String>, at: Timestamp) -> Option<(u32, u32)> {
+        let (mut dropped, mut members, mut is_news) = (0, 0, false);
+        for node in self.nodes.values().filter(|node| !matches!(node.liveness, Liveness::Down { .. })) {
+            let is_staying = node.membership() == Membership::Member && !node.is_being_dropped();
+            if is_staying || node.dropped_at().is_some_and(|dropped| at.since(dropped) < ONE_DROP) {
+                let is_unlisted = !lists(Some(names), node.id, &node.profile.name);
+                (dropped, members) = (dropped + u32::from(is_unlisted), members + 1);
+                is_news |= is_staying && is_unlisted;
+            }
+        }
+        (is_news && dropped * 2 > members).then_some((dropped, members))
+    }
+
+    /// Whether recording this result would change nothing. A held list is due again once it would not drop most.
+    pub fn has_taken_in(&self, source: &str, names: &BTreeSet<String>, drain_deadline: Span) -> bool {
+        let roster = self.roster();
+        let latest = roster.held.as_ref().map(|held| &held.names).or(roster.names.as_ref());
+        (roster.source.as_str(), latest, roster.drain_deadline) == (source, Some(names), drain_deadline)
+            && (roster.held.is_none() || self.mass_drop(names, roster.modified.time).is_some())
     }
 }

@@ -21,7 +21,7 @@ use crate::{
     handlers::{
         allocs, cluster, drains, evals, history, job_writes, jobs, membership, metadata, nodes, stats, task_logs,
     },
-    http::{Failure, Outcome, Query, guard},
+    http::{Failure, Fields, Outcome, Query, guard},
     is_loopback,
 };
 
@@ -40,10 +40,13 @@ struct Route {
     handler: fn(Call, Body) -> BoxFuture<'static, Outcome>,
 }
 
-/// Only the handler of a `Put` is given the body.
+/// Only the handler of a `Put` is given the body. A `Delete` takes its options in the query, and refuses any in a body.
 macro_rules! routes {
     (@handler Put $handler:path) => { |call, body| Box::pin($handler(call, body)) };
-    (@handler $verb:ident $handler:path) => { |call, _| Box::pin($handler(call)) };
+    (@handler Get $handler:path) => { |call, _| Box::pin($handler(call)) };
+    (@handler Delete $handler:path) => {
+        |call, body| Box::pin(async { Fields::expect_none(body).await?; $handler(call).await })
+    };
     ($($verb:ident $pattern:literal $parameters:tt $handler:path;)*) => {
         &[$(Route {
             verb: Verb::$verb,

@@ -58,13 +58,12 @@ pub(crate) fn migrate<'a>(
     // One that has only just been found waits for the next look, when the state shows it.
     for alloc in staying.into_iter().filter(|alloc| alloc.fills_slot()) {
         let Some(drain) = draft.drain_of(alloc) else { continue };
-        // Moving one that is not serving takes nothing away.
-        if alloc.health(group, draft.now) == Health::Settled {
-            if unhealthy >= policy.max_parallel {
-                continue;
-            }
-            unhealthy += 1;
+        let afterwards = unhealthy + u32::from(alloc.health(group, draft.now) == Health::Settled);
+        // Moving one that does not run takes nothing away.
+        if afterwards > policy.max_parallel && alloc.healthy_at(group).is_some() {
+            continue;
         }
+        unhealthy = afterwards;
         if !drain.spec.start_first {
             draft.stop(alloc, StopReason::Drain);
             outcome.making_way = true;

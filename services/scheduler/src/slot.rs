@@ -1,7 +1,7 @@
 //! What one slot needs: a replica number of a group, or for a job that runs everywhere, a group on one node.
 
 use drayman_events::{AllocId, Departure, Ending, Index, NodeId, Step, StopReason, job::Group};
-use drayman_state::{Alloc, FollowUp, Health, Membership, Node, Phase, Stamp};
+use drayman_state::{Alloc, FollowUp, Membership, Node, Phase, Stamp};
 
 use crate::{draft::Draft, reschedule};
 
@@ -83,11 +83,11 @@ impl<'a> Draft<'a> {
         }
         let drain = self.drain_of(other);
         let is_handing_over = other.verdict.is_none() && other.replaced_by.is_some() && !is_held_down;
-        let still_serves = match keeper.map(|keeper| (keeper.phase, keeper.health(group, self.now))) {
+        let still_serves = match keeper.map(|keeper| (keeper.phase, keeper.healthy_at(group))) {
             _ if done || drain.is_some_and(|drain| drain.is_overdue(self.now)) => false,
             None => true,
-            Some((_, Health::Unsettled(until))) if is_handing_over => {
-                self.wake_at(until, other.modified.index);
+            Some((_, healthy_at)) if is_handing_over && healthy_at.is_none_or(|at| self.now < at) => {
+                self.wake_at(healthy_at, other.modified.index);
                 true
             }
             Some((phase, _)) => phase == Phase::Placed && other.phase == Phase::Running && drain.is_none(),

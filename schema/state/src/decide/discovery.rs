@@ -14,10 +14,6 @@ fn members(state: &State) -> impl Iterator<Item = &Node> {
     state.nodes.values().map(AsRef::as_ref).filter(|node| node.membership() == Membership::Member)
 }
 
-fn is_leaving(node: &Node) -> bool {
-    node.drain.as_ref().is_some_and(|drain| drain.purpose == DrainPurpose::Discovery)
-}
-
 /// What was added and dropped.
 fn difference(state: &State, names: &BTreeSet<String>) -> (Vec<String>, Vec<String>) {
     let none = BTreeSet::new();
@@ -32,13 +28,13 @@ pub(super) fn sync(
     drain_deadline: Span,
     out: &mut Decision,
 ) -> Result<(), Refusal> {
-    if state.roster().is_current(&source, names, drain_deadline) {
+    if state.has_taken_in(&source, names, drain_deadline) {
         return Ok(());
     }
-    let staying = || members(state).filter(|node| !is_leaving(node));
-    let would_leave = staying().filter(|node| !lists(Some(names), node.id, &node.profile.name)).count() as u32;
-    let members = staying().count() as u32;
-    if would_leave * 2 > members {
+    let is_held = state.roster().held.as_ref().is_some_and(|held| held.names == *names);
+    if let Some((would_leave, members)) =
+        state.mass_drop(names, if is_held { state.roster().modified.time } else { out.now })
+    {
         let (added, dropped) = difference(state, names);
         out.record(DiscoveryHeld { source, added, dropped, drain_deadline, would_leave, members });
     } else {
@@ -77,11 +73,10 @@ pub(super) fn stop(state: &State, out: &mut Decision) -> Result<(), Refusal> {
 
 /// A node that has left and is listed again joins at its next heartbeat, which shows that its agent is still there.
 pub(super) fn follow_listing(node: &Node, listed: bool, deadline: Span, cause: Option<Index>, out: &mut Decision) {
-    match (listed, is_leaving(node)) {
+    match (listed, node.is_being_dropped()) {
         _ if node.departure.is_some() => {}
         (true, true) => {
-            _ = out
-                .push(cause, of_node!(node, NodeDrainCanceled { reason: "it may be a member again".to_owned() }).into())
+            _ = node.drain.as_ref().map(|drain| drains::withdraw(node, drain, "it may be a member again", cause, out))
         }
         (false, false) if node.is_ready() => {
             let spec = DrainSpec {

@@ -1,6 +1,6 @@
 //! Eligibility, and the start and end of drains. The scheduler does the moving.
 
-use drayman_events::{Departure, DrainPurpose, DrainSpec, Index};
+use drayman_events::{Departure, DrainPurpose, DrainSpec, Index, Timestamp};
 
 use super::{Decision, Refusal, refusal::check_size};
 use crate::{Drain, Node, State};
@@ -64,7 +64,7 @@ pub(super) fn start_for_shutdown(
     Ok(())
 }
 
-/// An operator's word replaces an earlier drain's terms. Anybody else's can only make them stricter.
+/// A drain's terms can only get stricter, except that an operator may change those of an operator's drain or a removal.
 pub(super) fn start(
     node: &Node,
     mut purpose: DrainPurpose,
@@ -72,22 +72,58 @@ pub(super) fn start(
     cause: Option<Index>,
     out: &mut Decision,
 ) -> Index {
+    use DrainPurpose::*;
     let mut deadline_at = spec.deadline.map(|deadline| out.now + deadline);
     if let Some(earlier) = &node.drain {
-        let by_operator = matches!(purpose, DrainPurpose::Operator | DrainPurpose::Removal);
-        if !by_operator && earlier.deadline_at.is_some_and(|at| deadline_at.is_none_or(|ours| at < ours)) {
+        if purpose == Operator && earlier.purpose != Operator {
+            record_start(node, purpose, spec.clone(), deadline_at, cause, out);
+        }
+        let may_extend =
+            matches!((earlier.purpose, purpose), (Operator | Discovery | Removal, Operator) | (Removal, Removal));
+        if !may_extend && earlier.deadline_at.is_some_and(|at| deadline_at.is_none_or(|ours| at < ours)) {
             (spec.deadline, deadline_at) = (earlier.spec.deadline, earlier.deadline_at);
         }
-        if !by_operator || earlier.purpose > purpose {
+        if (earlier.purpose, purpose) != (Operator, Operator) {
             spec.ignore_system &= earlier.spec.ignore_system;
             spec.start_first |= earlier.spec.start_first;
         }
         purpose = purpose.max(earlier.purpose);
     }
+    record_start(node, purpose, spec, deadline_at, cause, out)
+}
+
+fn record_start(
+    node: &Node,
+    purpose: DrainPurpose,
+    spec: DrainSpec,
+    deadline_at: Option<Timestamp>,
+    cause: Option<Index>,
+    out: &mut Decision,
+) -> Index {
     let DrainSpec { deadline, ignore_system, start_first, reason, meta } = spec;
     let started =
         of_node!(node, NodeDrainStarted { purpose, deadline, deadline_at, ignore_system, start_first, reason, meta });
     out.push(cause, started.into())
+}
+
+/// Ends a drain whose purpose has lapsed. Gives the operator's drain beneath it, which goes on.
+pub(super) fn withdraw(
+    node: &Node,
+    drain: &Drain,
+    reason: &str,
+    cause: Option<Index>,
+    out: &mut Decision,
+) -> Option<Drain> {
+    let asked = match drain.purpose {
+        DrainPurpose::Operator => return Some(drain.clone()),
+        DrainPurpose::Shutdown | DrainPurpose::Discovery | DrainPurpose::Removal => drain.beneath.as_deref(),
+    };
+    out.push(cause, of_node!(node, NodeDrainCanceled { reason: reason.to_owned() }).into());
+    asked
+        .inspect(|asked| {
+            _ = record_start(node, asked.purpose, asked.spec.clone(), asked.deadline_at, Some(asked.started.index), out)
+        })
+        .cloned()
 }
 
 pub(super) fn cancel(node: &Node, mark_eligible: bool, reason: String, out: &mut Decision) -> Result<(), Refusal> {

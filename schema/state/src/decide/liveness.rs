@@ -18,9 +18,7 @@ pub(super) fn mark_silent(
     reason: String,
     out: &mut Decision,
 ) -> Result<(), Refusal> {
-    if matches!(node.liveness, Liveness::Down { .. })
-        || node.departure.is_some()
-        || node.liveness_changed.index != since
+    if matches!(node.liveness, Liveness::Down { .. }) || !node.should_be_heard() || node.liveness_changed.index != since
     {
         return Err(Refusal::StaleVerdict(node.id));
     }
@@ -36,7 +34,7 @@ pub(super) fn mark_silent(
 
 pub(super) fn mark_heard(state: &State, node: &Node, out: &mut Decision) -> Result<(), Refusal> {
     if node.awaits_heartbeat(state.roster()) {
-        if node.departure.is_some() {
+        if node.departure.is_some() && state.roster().lists(node.id, &node.profile.name) {
             out.record(of_node!(node, NodeJoined {}));
         }
         if node.liveness != Liveness::Ready {
@@ -47,10 +45,17 @@ pub(super) fn mark_heard(state: &State, node: &Node, out: &mut Decision) -> Resu
 }
 
 impl Node {
+    /// Only an agent that has said goodbye may be silent. One that is merely unlisted runs on, and gc must not forget it.
+    pub fn should_be_heard(&self) -> bool {
+        self.departure != Some(Departure::Shutdown)
+    }
+
     /// Whether a heartbeat would bring it back.
     pub fn awaits_heartbeat(&self, roster: &crate::Roster) -> bool {
         let may_return = match self.membership() {
-            Membership::Left(Departure::Unlisted) => roster.lists(self.id, &self.profile.name),
+            Membership::Left(Departure::Unlisted) => {
+                self.liveness != Liveness::Ready || roster.lists(self.id, &self.profile.name)
+            }
             Membership::Left(Departure::Shutdown) | Membership::Removed(_) | Membership::Member => {
                 self.departure.is_none() && self.liveness != Liveness::Ready
             }

@@ -43,8 +43,8 @@ pub(super) fn register(
         return Ok(());
     }
     // The agent that began it is gone.
-    if node.drain.take_if(|drain| drain.purpose == DrainPurpose::Shutdown).is_some() {
-        out.record(of_node!(node, NodeDrainCanceled { reason: "its agent has started again".to_owned() }));
+    if let Some(drain) = node.drain.take_if(|drain| drain.purpose == DrainPurpose::Shutdown) {
+        node.drain = drains::withdraw(&node, &drain, "its agent has started again", None, out);
     }
     match (node.departure, listed) {
         (Some(_), true) => _ = out.record(of_node!(node, NodeJoined {})),
@@ -81,10 +81,9 @@ pub(super) fn readmit(state: &State, node: &Node, out: &mut Decision) -> Result<
         return Ok(());
     }
     let readmitted = out.record(of_node!(node, NodeReadmitted {}));
-    if node.drain.is_some() {
-        out.because(readmitted, of_node!(node, NodeDrainCanceled { reason: "it was readmitted".to_owned() }));
-    }
-    let (node, roster) = (Node { removal: None, drain: None, ..node.clone() }, state.roster());
+    let drain =
+        node.drain.as_ref().and_then(|drain| drains::withdraw(node, drain, "it was readmitted", Some(readmitted), out));
+    let (node, roster) = (Node { removal: None, drain, ..node.clone() }, state.roster());
     discovery::follow_listing(
         &node,
         roster.lists(node.id, &node.profile.name),

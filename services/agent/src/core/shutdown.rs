@@ -3,6 +3,7 @@
 //! The scheduler paces a drain. The agent sees only to the deadline, which must hold without the cluster too.
 
 use drayman_events::{Command, DrainSpec, Refused, Span, TaskStopCause, job::JobKind};
+use drayman_state::Node;
 
 use super::{AllocRecord, Core, ExitSignal, Notice, Now, OnSignal, Steady, alloc::Step};
 
@@ -70,6 +71,15 @@ fn is_system(record: &AllocRecord) -> bool {
     record.assignment.kind == JobKind::System
 }
 
+fn wants_system_jobs_gone(node: &Node) -> bool {
+    node.removal.is_some() || node.drain.as_ref().is_some_and(|drain| !drain.spec.ignore_system)
+}
+
+/// The scheduler will pace nothing on a node that was purged or is held down, so there is nothing to wait for.
+fn cannot_be_drained(node: Option<&Node>) -> bool {
+    node.is_none_or(Node::is_held_down)
+}
+
 impl Core {
     /// The first begins what the settings say. Any further one hurries that.
     pub fn signal(&mut self, signal: ExitSignal, now: Now) {
@@ -118,7 +128,14 @@ impl Core {
 
     /// Stops what can no longer be left to the scheduler. Gives the time of the next such stop.
     pub(super) fn stop_for_shutdown(&mut self, now: Now) -> Option<Steady> {
-        let shutdown = self.shutdown.as_ref()?;
+        let node = self.slice.as_ref().map(|slice| slice.node.as_deref());
+        let shutdown = self.shutdown.as_mut()?;
+        // Once the agent has gone, nothing would stop a system job that another drain wants stopped.
+        shutdown.ignore_system &= !node.flatten().is_some_and(wants_system_jobs_gone);
+        if node.is_some_and(cannot_be_drained) {
+            shutdown.deadline = shutdown.deadline.min(now.steady);
+        }
+        let shutdown = &*shutdown;
         let cap = self.context.max_kill_timeout;
         let awaited = || self.records.values().filter(|record| shutdown.awaits(record));
         let system_must_wait =

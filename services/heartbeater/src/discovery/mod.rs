@@ -70,7 +70,7 @@ impl Discoverer {
         let (source, drain_deadline) = (describe(&settings.source), settings.drain_deadline);
         let is_stale = now > began_at + settings.timeout + settings.interval;
         let was_refused = self.offered.as_ref().is_some_and(|(offered, refused)| *refused && offered == listing);
-        if is_stale || was_refused || state.roster().is_current(&source, listing.names(), drain_deadline) {
+        if is_stale || was_refused || state.has_taken_in(&source, listing.names(), drain_deadline) {
             return None;
         }
         self.offered = Some((listing.clone(), false));

@@ -161,8 +161,8 @@ impl Monitor {
     }
 
     fn follow(&mut self, state: &State, now: Span) {
-        self.watches.retain(|id, _| state.nodes().get(*id).is_some_and(|node| node.departure.is_none()));
-        for node in state.nodes().values().filter(|node| node.departure.is_none()) {
+        self.watches.retain(|id, _| state.nodes().get(*id).is_some_and(|node| node.should_be_heard()));
+        for node in state.nodes().values().filter(|node| node.should_be_heard()) {
             self.watches.entry(node.id).or_insert_with(|| Watch::new(node, now)).follow(node, now);
         }
         self.braking.follow(state, now);

@@ -190,3 +190,28 @@ fn metadata_starts_waiting_work_moves_no_service_and_outruns_a_plan_in_flight() 
         assert_eq!((story.spread(&web), story.count("AllocPlaced")), (vec![("a", 1)], 1));
     }
 }
+
+#[test]
+fn replicas_that_have_only_just_been_updated_keep_the_pace_too() {
+    let (mut story, web) = (Story::with_nodes(&["a"]), service("web", 3));
+    story.run(&web);
+    story.run(&changed(&web));
+    let from = story.log.entries.len();
+    story.log.add_node(profile("b"));
+    story.drain("a", within(3600));
+    (0..6).for_each(|_| story.pass(9));
+    assert_eq!((story.spread(&web), story.fewest_running(from)), (vec![("b", 3)], 2));
+}
+
+#[test]
+fn start_first_keeps_the_old_copy_for_a_replacement_that_never_runs() {
+    let (mut story, web) = (Story::with_nodes(&["a", "b"]), service("web", 1));
+    story.run(&web);
+    story.drain("a", DrainSpec { start_first: true, ..within(3600) });
+    for (seconds, stops) in [(0, 0), (3599, 0), (1, 1)] {
+        story.log.now = story.log.now + Span::from_secs(seconds);
+        story.restart_scheduler();
+        story.schedule();
+        assert_eq!((story.count("AllocPlaced"), story.count("AllocStopRequested")), (2, stops));
+    }
+}

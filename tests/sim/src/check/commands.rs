@@ -3,30 +3,25 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use drayman_events::{Command, Index, Origin, Refused, Sender, Timestamp, record::Entry};
+use drayman_events::{Command, Index, Origin, Refused, Sender, record::Entry};
 
 use super::Note;
 
-pub struct Issued {
-    pub command: Command,
-    pub at: Timestamp,
-}
-
 #[derive(Default)]
 pub struct Ledger {
-    issued: BTreeMap<(Sender, u64), Issued>,
+    issued: BTreeMap<(Sender, u64), Command>,
     /// Its last event, and its refusal.
     recorded: BTreeMap<(Sender, u64), (Option<Index>, Option<Refused>)>,
 }
 
 impl Ledger {
     /// `None` for a recorder's own claim.
-    pub fn issued(&self, origin: Origin) -> Option<&Issued> {
+    pub fn issued(&self, origin: Origin) -> Option<&Command> {
         self.issued.get(&(origin.sender, origin.number))
     }
 
     pub fn commands(&self) -> impl Iterator<Item = &Command> {
-        self.issued.values().map(|issued| &issued.command)
+        self.issued.values()
     }
 
     pub fn record(&mut self, entry: &Entry) -> Result<()> {
@@ -36,12 +31,11 @@ impl Ledger {
         Ok(())
     }
 
-    pub fn note(&mut self, note: &Note, now: Timestamp) -> Result<()> {
+    pub fn note(&mut self, note: &Note) -> Result<()> {
         match note {
             Note::Issued(origin, command) => {
-                let fresh = || Issued { command: command.clone(), at: now };
-                let first = self.issued.entry((origin.sender, origin.number)).or_insert_with(fresh);
-                ensure!(first.command == *command, "two commands have the number {origin}");
+                let first = self.issued.entry((origin.sender, origin.number)).or_insert_with(|| command.clone());
+                ensure!(first == command, "two commands have the number {origin}");
             }
             Note::Answered(origin, answer) => {
                 let recorded = self.recorded.get(&(origin.sender, origin.number));

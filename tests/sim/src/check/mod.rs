@@ -127,7 +127,7 @@ impl Checker {
 
     fn note(&mut self, note: &Note, cluster: &Cluster) -> Result<()> {
         story::tell_note(note, &cluster.world, &mut self.reached);
-        self.ledger.note(note, cluster.world.now).context(ONCE)?;
+        self.ledger.note(note).context(ONCE)?;
         self.projections.note(note).context(REPLAY)?;
         self.each(cluster, |check, scene| check.note(note, scene))
     }
@@ -140,8 +140,7 @@ impl Checker {
             self.state.evolve(logged);
             self.projections.add_slice(&self.state, logged);
         }
-        match self.ledger.issued(entry.origin).filter(|_| entry.refused.is_none()).map(|issued| issued.command.clone())
-        {
+        match self.ledger.issued(entry.origin).filter(|_| entry.refused.is_none()).cloned() {
             Some(command) => self.each(cluster, |check, scene| check.accepted(&command, entry, scene)),
             None => Ok(()),
         }

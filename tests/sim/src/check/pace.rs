@@ -31,17 +31,16 @@ impl Check for Pace {
             _ => None,
         };
         let (Some(taken), Some(issued)) = (taken, scene.ledger.issued(entry.origin)) else { return Ok(()) };
-        let (Command::Plan(plan), alloc) = (&issued.command, scene.alloc(taken)?) else { return Ok(()) };
+        let (Command::Plan(plan), alloc) = (issued, scene.alloc(taken)?) else { return Ok(()) };
         let slot = scene.slot(alloc);
         let Some((group, policy)) = group_of(&slot, scene) else { return Ok(()) };
         let drain = scene.state.nodes().get(alloc.node).and_then(|node| node.drain.as_ref());
         let is_paced = drain.is_some_and(|drain| {
             drain.started.index <= plan.seen && drain.deadline_at.is_none_or(|at| logged.time < at)
         });
-        let is_proven = |since| alloc.replaces.is_none() || since + policy.min_healthy_time <= issued.at;
-        let was_serving = alloc.fills_slot()
-            && alloc.modified.index <= plan.seen
-            && running_since(alloc, group).is_some_and(is_proven);
+
+        let was_serving =
+            alloc.fills_slot() && alloc.modified.index <= plan.seen && running_since(alloc, group).is_some();
         // An original that has come back takes the slot over at once, so nothing is taken away.
         let is_surplus = plan.steps.iter().any(
             |step| matches!(step, Step::MarkFound(id) if scene.alloc(*id).is_ok_and(|found| scene.slot(found) == slot)),

@@ -65,8 +65,7 @@ fn settings(dice: &mut Dice) -> Server {
         drain_deadline: dice.seconds(0..=30),
     };
     let discovery = dice.percent(50).then_some(discovery);
-    // A known gap in promise 9: an unlisted node whose agent runs is collected, and registers again, without end.
-    let node_threshold = if discovery.is_some() { Span::from_secs(24 * 3600) } else { dice.seconds(20..=30) };
+    let node_threshold = dice.seconds(20..=30);
     Server {
         min_heartbeat_ttl: Span::from_secs(3),
         heartbeat_grace: dice.seconds(1..=5),

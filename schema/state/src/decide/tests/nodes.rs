@@ -103,7 +103,7 @@ fn one_bad_key_or_one_limit_refuses_the_whole_update() {
     let large = "v".repeat(MAX_VALUE_BYTES);
     assert!(fleet.meta([("a", set(&format!("{large}v")))]).is_err());
     assert!(fleet.meta((0..MAX_DYNAMIC_BYTES / MAX_VALUE_BYTES).map(|n| (format!("k{n}"), set(&large)))).is_err());
-    assert!(fleet.meta([("", set("")); 0]).is_err());
+    assert!(fleet.meta(Vec::<(&str, _)>::new()).is_err());
     assert_eq!(fleet.node().dynamic_meta.len(), 0);
 
     fleet.meta((0..MAX_DYNAMIC_KEYS).map(|n| (format!("_é.a-{n}"), set("")))).unwrap();
@@ -209,4 +209,71 @@ fn a_list_that_drops_most_members_is_held_until_it_is_accepted_or_mended() {
     assert!(fleet.ask(Command::AcceptRoster).is_err());
     assert_eq!(fleet.list(&["c"]), ["DiscoveryHeld"]);
     assert_eq!(fleet.ask(Command::AcceptRoster).unwrap(), ["DiscoveryChanged", "NodeDrainStarted", "NodeDrainStarted"]);
+}
+
+#[test]
+fn a_list_that_shrinks_in_steps_is_held_too_and_dead_nodes_do_not_count() {
+    let mut fleet = Fleet::new();
+    fleet.list(&["b", "c"]);
+    fleet.complete_drain().unwrap();
+    assert_eq!(fleet.list(&["c"]), ["DiscoveryHeld"]);
+    fleet.log.now = fleet.log.now + Span::from_secs(3600);
+    assert_eq!(fleet.list(&["c"]), [""; 0]);
+
+    let b = fleet.log.state.nodes().values().find(|node| node.profile.name == "b").unwrap().id;
+    fleet.log.mark_down(b);
+    assert_eq!(fleet.list(&["c"]), ["DiscoveryChanged", "NodeLeft"]);
+}
+
+#[test]
+fn an_operators_drain_goes_on_when_one_that_lay_over_it_is_withdrawn() {
+    fn within(seconds: u64) -> DrainSpec {
+        DrainSpec { deadline: Some(Span::from_secs(seconds)), ..DrainSpec::default() }
+    }
+    type Act = fn(&mut Fleet);
+    let overlays: [(Act, Act); 3] = [
+        (|fleet| _ = fleet.list(&["b", "c"]), |fleet| _ = fleet.list(&["a", "b", "c"])),
+        (|fleet| _ = fleet.agent(Command::DrainSelf(within(3600))), |fleet| _ = fleet.start_agent(&["s"])),
+        (
+            |fleet| _ = fleet.ask(Command::RemoveNode { node: fleet.a, drain: within(3600) }),
+            |fleet| _ = fleet.ask(Command::ReadmitNode { node: fleet.a }),
+        ),
+    ];
+    for (lay, withdraw) in overlays {
+        let mut fleet = Fleet::new();
+        let due = Some(fleet.log.now + Span::from_secs(10));
+        let drain = |fleet: &Fleet| {
+            fleet.node().drain.as_ref().map(|drain| (drain.purpose == DrainPurpose::Operator, drain.deadline_at))
+        };
+        fleet.ask(Command::StartDrain { node: fleet.a, spec: within(10) }).unwrap();
+        lay(&mut fleet);
+        assert_eq!(drain(&fleet), Some((false, due)));
+        withdraw(&mut fleet);
+        assert_eq!(drain(&fleet), Some((true, due)));
+    }
+}
+
+#[test]
+fn an_operator_can_hasten_a_shutdown_but_not_delay_it() {
+    let mut fleet = Fleet::new();
+    let spec = |deadline: Option<u64>| DrainSpec { deadline: deadline.map(Span::from_secs), ..DrainSpec::default() };
+    fleet.agent(Command::DrainSelf(spec(Some(60))));
+    for (asked, in_force) in [(None, 60), (Some(10), 10)] {
+        fleet.ask(Command::StartDrain { node: fleet.a, spec: spec(asked) }).unwrap();
+        let drain = fleet.node().drain.as_ref().unwrap();
+        assert_eq!((drain.purpose, &drain.spec), (DrainPurpose::Shutdown, &spec(Some(in_force))));
+    }
+}
+
+#[test]
+fn an_unlisted_node_is_forgotten_only_once_its_agent_is_silent() {
+    let mut fleet = Fleet::new();
+    fleet.list(&["b", "c"]);
+    fleet.complete_drain().unwrap();
+    let is_garbage = |fleet: &Fleet| fleet.log.state.may_collect_node(fleet.node());
+    assert!(!is_garbage(&fleet));
+    fleet.log.mark_down(fleet.a);
+    assert!(is_garbage(&fleet));
+    fleet.log.mark_up(fleet.a);
+    assert_eq!((is_garbage(&fleet), fleet.node().membership()), (false, Membership::Left(Departure::Unlisted)));
 }

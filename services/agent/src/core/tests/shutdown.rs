@@ -155,3 +155,25 @@ fn an_agent_that_stops_its_tasks_cuts_delays_short_takes_no_work_and_stays_a_mem
     story.acknowledge();
     assert_eq!((story.core.parting(), story.listed().departure), (Some(&Parting::Stopped), None));
 }
+
+#[test]
+fn a_removal_makes_it_stay_for_the_system_jobs_that_it_would_have_left_running() {
+    let (mut story, service) = busy(OnSignal::Drain(DrainOnShutdown { ignore_system_jobs: true, ..DRAIN }));
+    story.signal();
+    story.asked_deadline();
+    story.operate(Command::RemoveNode { node: story.node, drain: DrainSpec::default() });
+    story.next_action();
+    story.exits_in(service, "a", 0);
+    assert_eq!((story.listed().departure, story.next_action().1.as_str()), (None, "signal s"));
+    story.exits("s", 0);
+    story.acknowledge();
+    assert_eq!((story.core.parting(), story.core.running_tasks()), (Some(&Parting::Left), 0));
+}
+
+#[test]
+fn on_a_node_that_is_held_down_it_waits_for_no_deadline() {
+    let (mut story, _) = busy(OnSignal::Drain(DRAIN));
+    story.operate(Command::JudgeNode { node: story.node, problem: Some("bad disk".to_owned()) });
+    story.signal();
+    assert_eq!(story.next_action(), (seconds(20), "signal a".to_owned()));
+}
