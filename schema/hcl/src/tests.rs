@@ -32,6 +32,11 @@ fn expressions_evaluate_as_in_nomad() {
         (r#""a\t${true}$${b}%%{c}$$d""#, json!("a\ttrue${b}%{c}$$d")),
         (r#""%{ if 1 > 2 }a%{ else ~} b %{~ endif }""#, json!("b")),
         ("<<-E\n    a\n\n  ${x} b\n   c\n  E", json!("  a\n\n${x} b\n c\n")),
+        ("<<-E\n    x = 1\n  \n    print(x)\n    E", json!("x = 1\n  \nprint(x)\n")),
+        ("<<-E\n  a $${b} %%{c}\n     \n  d\n  E", json!("a ${b} %{c}\n     \nd\n")),
+        ("<<-E\n  a\n  %{ if true }\n    b\n  %{ endif }\n  E", json!("a\n\n  b\n\n")),
+        ("<<-E\n  a\n  %{~ if true }\n  b\n  %{ endif }\n  E", json!("  a\n\n  b\n  \n")),
+        ("[0.10, 1e3, 18446744073709551615]", json!([0.1, 1000, u64::MAX])),
         ("<<E\n a \n %{ if true ~}\n  \n b\n %{~ endif }\nE", json!(" a \n   \n b\n\n")),
     ];
     for (text, expected) in cases {
@@ -102,6 +107,10 @@ fn a_syntax_error_names_its_cause() {
         (read_hcl2, b"a = \"x\nb = \"y\"\n", "f:1:5: this string is not closed"),
         (read_hcl2, b"a = \"x\ny\"\n", "f:1:5: this string is not closed"),
         (read_hcl2, b"a = \"C:\\dir\"", "not a valid escape"),
+        (read_hcl2, b"a = [\"-w\", \"%{http_code} %{size}\"]", "f:1:13: `%{` starts a template directive"),
+        (read_hcl2, b"a = [\n\"-w\",\n\"%{format}\",\n]", "write `%%{`"),
+        (read_hcl2, b"a = <<E\nx\ncurl -w %{http_code}\nE\n", "f:3:9: `%{` starts"),
+        (read_hcl2, b"a = ${x}\n# %{y}", "f:1:5: `${...}` outside quotes"),
         (read_hcl2, b"a = 1\na = 2", "f:2:1: this key is set twice"),
         (read_hcl2, b"a {\n b = 1\n", "the file ends inside a block"),
         (read_hcl2, b"a { b { c = 1 } }", "a block on one line"),
@@ -179,5 +188,13 @@ fn only_a_close_name_is_suggested() {
     let cases = [("comand", Some("command")), ("agrs", Some("args")), ("WorkDir", Some("work_dir")), ("image", None)];
     for (name, expected) in cases {
         assert_eq!(nearest(name, known), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_number_that_would_lose_digits_is_refused() {
+    for number in ["12345678901234567890123", "-12345678901234567890123", "0.12345678901234567890123", "1e-400"] {
+        let found = errors(read_hcl2, format!("a = {number}"));
+        assert!(found.contains("put it in quotes"), "{number}: {found}");
     }
 }

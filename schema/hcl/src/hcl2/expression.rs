@@ -6,7 +6,7 @@ use hcl_edit::{
 };
 use serde_json::Number;
 
-use super::{Evaluator, name, operators, place, template::Quoting};
+use super::{Evaluator, heredoc, name, operators, place, template::Quoting};
 use crate::{Entry, Name, Node, Place, Value, quote, syntax};
 
 /// The parser gives no span to an operation inside a chain of them.
@@ -43,15 +43,16 @@ impl Evaluator<'_, '_> {
         match expression {
             Expression::Null(_) => Value::Null,
             Expression::Bool(flag) => Value::Bool(*flag.value()),
-            // The parser's own value wraps around for large negative numbers.
-            Expression::Number(_) => operators::parse_number(&self.source.slice(here).replace([' ', '\t'], ""))
-                .map_or_else(|| self.fail(here, "this is not a number"), Value::Number),
+            Expression::Number(_) => self.number(here),
             Expression::String(_) if self.source.slice(here).contains('\n') => self.fail(here, syntax::UNCLOSED_STRING),
             Expression::String(text) => Value::String(text.value().clone()),
             Expression::Array(items) => Value::List(items.iter().map(|item| self.expression(item)).collect()),
             Expression::Object(object) => self.object(object),
             Expression::StringTemplate(template) => self.template(template, Quoting::Quotes),
-            Expression::HeredocTemplate(heredoc) => self.template(&heredoc.template, Quoting::Heredoc),
+            Expression::HeredocTemplate(heredoc) => {
+                let flush = self.source.slice(here).starts_with("<<-");
+                self.template(&heredoc::prepare(self.source, &heredoc.template, flush), Quoting::Heredoc)
+            }
             Expression::Parenthesis(inner) => self.expression(inner.inner()).value,
             Expression::Variable(_) => self.reference(expression, None),
             Expression::Traversal(traversal) => self.traverse(traversal),
@@ -61,11 +62,11 @@ impl Evaluator<'_, '_> {
                 None => Value::Invalid,
             },
             Expression::UnaryOp(operation) => {
-                let result = operators::unary(*operation.operator.value(), &self.expression(&operation.expr).value);
+                let result = operators::unary(*operation.operator.value(), &self.operand(&operation.expr).value);
                 result.unwrap_or_else(|problem| self.fail(here, problem))
             }
             Expression::BinaryOp(operation) => {
-                let (left, right) = (self.expression(&operation.lhs_expr), self.expression(&operation.rhs_expr));
+                let (left, right) = (self.operand(&operation.lhs_expr), self.operand(&operation.rhs_expr));
                 let result = operators::binary(&left, *operation.operator.value(), &right);
                 result.unwrap_or_else(|problem| self.fail(here, problem))
             }
@@ -74,6 +75,37 @@ impl Evaluator<'_, '_> {
             }
             Expression::ForExpr(_) => self.unsupported(here, "the `for` expression"),
         }
+    }
+
+    /// Read from the source, since the parser's own value wraps around for large negative numbers.
+    fn number(&mut self, here: Place) -> Value {
+        let written = self.source.slice(here).replace([' ', '\t'], "");
+        let digits = |text: &str| {
+            let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
+            mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
+        };
+        let value = operators::parse_number(&written).map(Value::Number);
+        value.filter(|value| value.to_text().is_some_and(|kept| digits(&kept) == digits(&written))).unwrap_or_else(
+            || {
+                self.report
+                    .error(here, "this number cannot be held exactly")
+                    .help("put it in quotes to keep its digits");
+                Value::Invalid
+            },
+        )
+    }
+
+    /// What an operator or a condition works on.
+    fn operand(&mut self, expression: &Expression) -> Node {
+        let earlier = self.last_reference.take();
+        let node = self.expression(expression);
+        if let Some(reference) = std::mem::replace(&mut self.last_reference, earlier) {
+            let name = quote(self.source.slice(reference));
+            let problem =
+                format!("{name} is known only at run time, so this tests the reference's text, not its value");
+            self.report.warning(reference, problem).help("decide in the task's command, or with a constraint");
+        }
+        node
     }
 
     /// A name that the file does not define is left for the node to fill in, as `written` between `${` and `}`.
@@ -91,11 +123,12 @@ impl Evaluator<'_, '_> {
                 _ => return self.fail(here, "a value that is known only at run time takes only literal indexes"),
             }
         }
+        self.last_reference = Some(here);
         Value::String(written.map_or_else(|| format!("${{{text}}}"), |written| self.source.slice(written).to_owned()))
     }
 
     pub(super) fn condition(&mut self, expression: &Expression) -> Option<bool> {
-        let Node { place, value } = self.expression(expression);
+        let Node { place, value } = self.operand(expression);
         if value != Value::Invalid && value.to_bool().is_none() {
             self.fail(place, format!("a condition must be true or false, not {}", value.describe()));
         }

@@ -22,6 +22,9 @@ pub(super) fn explain(source: &Source, error: &Error, report: &mut Report<'_>) {
 
     let (place, problem, help) = if complaint.contains("nested levels") {
         (here, syntax::too_deep(), None)
+    } else if let Some(place) = stray_directive(source, error, line.start) {
+        let help = "write `%%{` to pass `%{` on, as to curl";
+        (place, "`%{` starts a template directive, such as `%{ if ... }`".to_owned(), Some(help))
     } else if complaint.contains("redefined attribute") {
         (whole, "this key is set twice in one block".to_owned(), None)
     } else if complaint.contains("escape sequence") {
@@ -55,6 +58,22 @@ pub(super) fn explain(source: &Source, error: &Error, report: &mut Report<'_>) {
         (here, format!("invalid HCL: {complaint}"), None)
     };
     report.error(place, problem).help = help.map(str::to_owned);
+}
+
+/// The first `%{` after `from` that no keyword follows, if the parser gets further without those.
+fn stray_directive(source: &Source, error: &Error, from: usize) -> Option<Place> {
+    let text = source.text();
+    let is_stray = |at: &usize| {
+        let rest = text[at + 2..].trim_start_matches('~').trim_start();
+        let word = rest.split(|letter: char| !letter.is_alphanumeric() && letter != '_').next().unwrap_or_default();
+        !text[..*at].ends_with('%') && !matches!(word, "if" | "else" | "endif" | "for" | "endfor")
+    };
+    let strays: Vec<_> = text[from..].match_indices("%{").map(|(at, _)| from + at).filter(is_stray).collect();
+    let first = *strays.first()?;
+    let mut mended = text.to_owned();
+    strays.iter().for_each(|at| mended.replace_range(*at..at + 2, "__"));
+    let unmoved = |next: Error| next.location().offset() == error.location().offset();
+    (!hcl_edit::parser::parse_body(&mended).is_err_and(unmoved)).then(|| (first..first + 2).into())
 }
 
 /// The parser lets a string run over lines, so it complains at the next quote. This finds where the string began.

@@ -1,6 +1,7 @@
 //! HCL2: parsed by `hcl-edit`, evaluated here.
 
 mod expression;
+mod heredoc;
 mod mistakes;
 mod operators;
 mod template;
@@ -14,7 +15,7 @@ use crate::{Entry, Name, Node, Place, Report, Source, Value};
 
 pub fn read_hcl2(source: &Source, report: &mut Report<'_>) -> Option<Node> {
     let body = hcl_edit::parser::parse_body(source.text()).map_err(|error| mistakes::explain(source, &error, report));
-    let (body, mut evaluator) = (body.ok()?, Evaluator { source, report });
+    let (body, mut evaluator) = (body.ok()?, Evaluator { source, report, last_reference: None });
     let mut entries = Vec::new();
     for structure in &body {
         match structure {
@@ -30,6 +31,8 @@ pub fn read_hcl2(source: &Source, report: &mut Report<'_>) -> Option<Node> {
 struct Evaluator<'a, 'source> {
     source: &'a Source,
     report: &'a mut Report<'source>,
+    /// The latest run-time reference, by which an operator knows that its operand held one.
+    last_reference: Option<Place>,
 }
 
 fn place(item: &impl Span) -> Place {

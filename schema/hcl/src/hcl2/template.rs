@@ -12,11 +12,12 @@ use crate::{Node, Value, syntax};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Quoting {
     Quotes,
+    /// Its `~` marks have been applied already.
     Heredoc,
 }
 
 /// Whether a `~` asks to strip the space at the start, and at the end, of a run of elements.
-type Trim = (bool, bool);
+pub(super) type Trim = (bool, bool);
 
 /// What an element's `~` marks ask of its neighbours before and after.
 fn reach(element: &Element) -> Trim {
@@ -31,16 +32,17 @@ fn reach(element: &Element) -> Trim {
     }
 }
 
-/// In a heredoc a `~` reaches only as far as the neighbouring line.
-fn strip(mut text: &str, (start, end): Trim, quoting: Quoting) -> &str {
-    let ends_piece = |letter| quoting == Quoting::Heredoc && letter == '\n';
-    if let (true, Some(first)) = (start, text.split_inclusive(ends_piece).next()) {
-        text = &text[first.len() - first.trim_start().len()..];
-    }
-    if let (true, Some(last)) = (end, text.split_inclusive(ends_piece).next_back()) {
-        text = &text[..text.len() - last.len() + last.trim_end().len()];
-    }
-    text
+/// What the neighbours of an element ask of it. `outer` is what is asked of the whole template.
+pub(super) fn trim_at(template: &Template, at: usize, outer: Trim) -> Trim {
+    let start = at.checked_sub(1).and_then(|at| template.get(at)).map_or(outer.0, |before| reach(before).1);
+    (start, template.get(at + 1).map_or(outer.1, |after| reach(after).0))
+}
+
+/// What an `if` asks of its first branch, and of its `else`.
+pub(super) fn branch_trims(choice: &IfDirective) -> (Trim, Trim) {
+    let end = choice.endif_expr.strip;
+    let middle = choice.else_expr.as_ref().map_or(end, |otherwise| otherwise.strip);
+    ((choice.if_expr.strip.strip_end(), middle.strip_start()), (middle.strip_end(), end.strip_start()))
 }
 
 impl Evaluator<'_, '_> {
@@ -66,17 +68,15 @@ impl Evaluator<'_, '_> {
         let mut parts = Vec::new();
         for (at, element) in template.iter().enumerate() {
             parts.push(match element {
-                Element::Literal(text)
-                    if quoting == Quoting::Quotes && self.source.slice(place(text)).contains('\n') =>
-                {
+                Element::Literal(text) if quoting == Quoting::Heredoc => Some(text.value().clone()),
+                Element::Literal(text) if self.source.slice(place(text)).contains('\n') => {
                     self.fail(place(text), syntax::UNCLOSED_STRING);
                     None
                 }
                 Element::Literal(text) => {
-                    let start =
-                        at.checked_sub(1).and_then(|at| template.get(at)).map_or(trim.0, |before| reach(before).1);
-                    let end = template.get(at + 1).map_or(trim.1, |after| reach(after).0);
-                    Some(strip(text, (start, end), quoting).to_owned())
+                    let (start, end) = trim_at(template, at, trim);
+                    let text = if start { text.trim_start() } else { text.as_str() };
+                    Some(if end { text.trim_end() } else { text }.to_owned())
                 }
                 Element::Interpolation(interpolation) => {
                     let node = self.interpolation(interpolation);
@@ -95,12 +95,11 @@ impl Evaluator<'_, '_> {
     }
 
     fn choose(&mut self, choice: &IfDirective, quoting: Quoting) -> Option<String> {
-        let IfDirective { if_expr: then, else_expr: otherwise, endif_expr: end, .. } = choice;
-        let (template, opening, closing) = match (self.condition(&then.cond_expr)?, otherwise) {
-            (true, _) => (&then.template, then.strip, otherwise.as_ref().map_or(end.strip, |next| next.strip)),
-            (false, Some(otherwise)) => (&otherwise.template, otherwise.strip, end.strip),
-            (false, None) => return Some(String::new()),
-        };
-        self.render(template, (opening.strip_end(), closing.strip_start()), quoting)
+        let (then, otherwise) = branch_trims(choice);
+        match (self.condition(&choice.if_expr.cond_expr)?, &choice.else_expr) {
+            (true, _) => self.render(&choice.if_expr.template, then, quoting),
+            (false, Some(branch)) => self.render(&branch.template, otherwise, quoting),
+            (false, None) => Some(String::new()),
+        }
     }
 }
