@@ -69,7 +69,10 @@ pub(crate) fn block(
             misspelt.extend(shaper.unknown(entry, table).map(Field::key));
             continue;
         };
-        let Some(value) = shaper.field(entry, field) else { continue };
+        let Some(mut value) = shaper.field(entry, field) else { continue };
+        if !table.interpolated && matches!(field.kind, Kind::Text | Kind::TextList) {
+            shaper.refuse_references(&mut value, entry.node.place, field);
+        }
         match (shaped.iter_mut().find(|earlier| earlier.key.text == field.key()), value) {
             (None, value) => shaped.push(Entry {
                 key: Name { place: entry.key.place, text: field.key().to_owned() },
@@ -184,6 +187,23 @@ impl Shaper<'_, '_> {
             }
             (Kind::Duration, _) => self.duration(node, &title),
         })
+    }
+
+    /// A word without quotes reads as a reference, so that is the likely mistake.
+    fn refuse_references(&mut self, value: &mut Value, place: Place, field: &Field) {
+        match value {
+            Value::List(items) => {
+                items.iter_mut().for_each(|item| self.refuse_references(&mut item.value, item.place, field));
+            }
+            Value::String(text) => {
+                let Some((name, _)) = text.split_once("${").and_then(|(_, rest)| rest.split_once('}')) else { return };
+                let title = field.title(self.format);
+                let problem = format!("{}{title} cannot hold a run-time reference: {}", self.context, quote(text));
+                self.report.error(place, problem).help(format!("plain text needs quotes, as in {}", quote(name)));
+                *value = Value::Invalid;
+            }
+            _ => {}
+        }
     }
 
     fn each(&mut self, list: &Node, mut shape: impl FnMut(&mut Self, &Node) -> Value) -> Value {

@@ -344,3 +344,41 @@ fn public_job_files_load_or_are_refused_by_name() {
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
+
+#[test]
+fn a_misspelt_reference_is_an_error_where_the_task_could_not_start() {
+    let with_command = |command: &str, task| file("", "", task).replace("\"x\"", &format!("\"{command}\""));
+    let found = errors(&with_command("${node.datacentre}", ""));
+    assert!(found.len() == 1 && found[0].contains("did you mean \"node.datacenter\""), "{found:?}");
+    assert_eq!(valid(with_command("${node.x} ${node.pool}", "env = { \"node.x\" = 1 }")).warnings, [""; 0]);
+    let meta = "meta { a = \"${node.clas}\" }";
+    let warnings = valid(file(meta, meta, "env { a = \"${node.clas}\" }")).warnings;
+    assert!(warnings.len() == 3 && warnings.iter().all(|found| found.contains("\"node.class\"")), "{warnings:?}");
+}
+
+#[test]
+fn a_reference_to_no_port_gets_a_warning() {
+    let warnings =
+        |env: &str| valid(file("", "network {; port \"my-http\" {}; }", &format!("env {{; {env}; }}"))).warnings;
+    let found = warnings("a = \"${NOMAD_HOST_ADDR_my_htp}\"");
+    assert!(found.len() == 1 && found[0].contains("did you mean \"my-http\""), "{found:?}");
+    let fine =
+        "a = \"${NOMAD_PORT_my_http} ${NOMAD_IP_my-http} ${NOMAD_PORT_b} $${NOMAD_PORT_c:-1}\"; NOMAD_PORT_b = 1";
+    assert_eq!(warnings(fine), [""; 0]);
+}
+
+#[test]
+fn a_reference_that_nothing_fills_in_is_refused() {
+    for line in ["datacenters = [dc1]", "node_pool = dc1", "type = dc1"] {
+        let found = errors(&file(line, "", ""));
+        assert!(found.len() == 1 && found[0].contains("needs quotes, as in \"dc1\""), "{found:?}");
+    }
+}
+
+#[test]
+fn an_operator_on_a_run_time_reference_gives_nomads_result_and_a_warning() {
+    let env = "env {; a = node.datacenter == \"dc1\" ? 1 : 2; b = 1 < 2 ? node.class : 0; }";
+    let Validated { job, warnings } = valid(file("", "", env));
+    assert_eq!(job.groups[0].tasks[0].env["a"], "2");
+    assert!(warnings.len() == 1 && warnings[0].contains("\"node.datacenter\" is known only at run"), "{warnings:?}");
+}

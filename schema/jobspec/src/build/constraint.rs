@@ -17,7 +17,7 @@ const ALIASES: [(&str, Operator); 4] = [
 /// Once compiled. A short pattern with nested counts could otherwise take megabytes.
 const MAX_REGEXP_BYTES: usize = 64 * 1024;
 
-const NODE_PROPERTIES: [&str; 6] =
+pub(super) const NODE_PROPERTIES: [&str; 6] =
     ["node.unique.id", "node.unique.name", "node.datacenter", "node.class", "node.pool", "node.region"];
 
 /// The constraints written in `owner`: a job, a group or a task.

@@ -6,6 +6,7 @@ mod constraint;
 mod moving;
 mod network;
 mod policy;
+mod references;
 mod task;
 mod view;
 
@@ -17,7 +18,7 @@ use drayman_events::{
 };
 use drayman_hcl::{Node, Report, quote};
 
-use self::view::View;
+use self::{references::Scope, view::View};
 use crate::{Format, schema::tables::JOB};
 
 const MAX_COUNT: u32 = 100_000;
@@ -45,6 +46,7 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
             view.error(key, format_args!("{} does not exist: this version has only {only:?}", quote(other)));
         }
     }
+    Scope::new(None).check_map(&view, "Meta");
     let job = Job {
         namespace,
         id: id.into(),
@@ -93,6 +95,9 @@ fn group<'a, 's>(job: &View<'a, 's>, view: &View<'a, 's>, kind: JobKind) -> Grou
     }
     let restart = policy::restart(view, policy::default_restart(kind));
     let disk_mb = view.block("EphemeralDisk").and_then(|disk| disk.number("SizeMB", 10..=MAX_AMOUNT)).unwrap_or(300);
+    let (ports, tasks) = (network::ports(view), view.named_blocks("Tasks"));
+    Scope::new(Some(&ports)).check_map(view, "Meta");
+    tasks.iter().for_each(|task| Scope::new(Some(&ports)).check_task(task));
     Group {
         name: view.name().into(),
         count,
@@ -102,9 +107,9 @@ fn group<'a, 's>(job: &View<'a, 's>, view: &View<'a, 's>, kind: JobKind) -> Grou
         migrate: moving::migrate(job, view, kind),
         disconnect: moving::disconnect(view, kind),
         disk_mb,
-        ports: network::ports(view),
+        ports,
         shutdown_delay: view.span("ShutdownDelay").unwrap_or_default(),
         meta: view.map("Meta"),
-        tasks: view.named_blocks("Tasks").iter().filter_map(|view| task::task(view, restart, disk_mb)).collect(),
+        tasks: tasks.iter().filter_map(|view| task::task(view, restart, disk_mb)).collect(),
     }
 }

@@ -61,8 +61,12 @@ impl<'a> View<'a, '_> {
         }
     }
 
+    pub fn warn_at(&self, place: Place, problem: impl Display, help: Option<String>) {
+        self.report.borrow_mut().warning(place, format!("{}{problem}", self.context)).help = help;
+    }
+
     pub fn warn(&self, key: &str, problem: impl Display) {
-        self.report.borrow_mut().warning(self.place(key), format!("{}{} {problem}", self.context, self.title(key)));
+        self.warn_at(self.place(key), format_args!("{} {problem}", self.title(key)), None);
     }
 
     /// Empty text is unset.

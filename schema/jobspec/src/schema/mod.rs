@@ -17,6 +17,8 @@ pub(crate) struct Table {
     /// The field that holds its name. In HCL, the block's label.
     pub label: Option<&'static str>,
     pub fields: &'static [Field],
+    /// Whether a node fills in the `${...}` in its text fields.
+    pub interpolated: bool,
     /// Rewrites the forms that only HCL has.
     pub expand: Option<fn(&mut Vec<Entry>, &mut Report<'_>)>,
 }

@@ -7,7 +7,7 @@ const fn field(hcl: &'static str, api: &'static str, kind: Kind) -> Field {
 }
 
 const fn table(noun: &'static str, fields: &'static [Field]) -> Table {
-    Table { noun, label: None, fields, expand: None }
+    Table { noun, label: None, fields, interpolated: false, expand: None }
 }
 
 const UNBUILT: Kind = Unbuilt(Idle::Unset);
@@ -41,6 +41,7 @@ pub static FILE: Table = table(
 pub static JOB: Table = Table {
     noun: "job",
     label: Some("ID"),
+    interpolated: false,
     expand: Some(shorthand::lone_tasks),
     fields: &[
         field("id", "ID", Text),
@@ -92,6 +93,7 @@ pub static JOB: Table = Table {
 pub static GROUP: Table = Table {
     noun: "group",
     label: Some("Name"),
+    interpolated: false,
     expand: None,
     fields: &[
         field("", "Name", Text),
@@ -128,6 +130,7 @@ pub static GROUP: Table = Table {
 pub static TASK: Table = Table {
     noun: "task",
     label: Some("Name"),
+    interpolated: false,
     expand: None,
     fields: &[
         field("", "Name", Text),
@@ -164,22 +167,26 @@ pub static TASK: Table = Table {
     ],
 };
 
-pub static RAW_EXEC: Table = table(
-    "raw_exec config",
-    &[
-        field("command", "command", Text),
-        field("args", "args", TextList),
-        field("work_dir", "work_dir", Text),
-        field("cgroup_v1_override", "cgroup_v1_override", UNBUILT_MAP),
-        field("cgroup_v2_override", "cgroup_v2_override", UNBUILT),
-        field("oom_score_adj", "oom_score_adj", UNBUILT),
-        field("denied_envvars", "denied_envvars", UNBUILT),
-    ],
-);
+pub static RAW_EXEC: Table = Table {
+    interpolated: true,
+    ..table(
+        "raw_exec config",
+        &[
+            field("command", "command", Text),
+            field("args", "args", TextList),
+            field("work_dir", "work_dir", Text),
+            field("cgroup_v1_override", "cgroup_v1_override", UNBUILT_MAP),
+            field("cgroup_v2_override", "cgroup_v2_override", UNBUILT),
+            field("oom_score_adj", "oom_score_adj", UNBUILT),
+            field("denied_envvars", "denied_envvars", UNBUILT),
+        ],
+    )
+};
 
 static CONSTRAINT: Table = Table {
     noun: "constraint",
     label: None,
+    interpolated: true,
     expand: Some(shorthand::constraint),
     fields: &[
         field("attribute", "LTarget", Text),
@@ -247,6 +254,7 @@ static DISK: Table = table(
 static NETWORK: Table = Table {
     noun: "network",
     label: None,
+    interpolated: false,
     expand: Some(shorthand::ports),
     fields: &[
         field("port", "DynamicPorts", Blocks(&PORT)),
@@ -265,6 +273,7 @@ static NETWORK: Table = Table {
 static PORT: Table = Table {
     noun: "port",
     label: Some("Label"),
+    interpolated: false,
     expand: None,
     fields: &[
         field("", "Label", Text),

@@ -1,0 +1,83 @@
+//! Finds the `${...}` references that no node could fill in.
+
+use std::collections::BTreeSet;
+
+use drayman_events::job::Port;
+use drayman_hcl::{Node, Value, did_you_mean, quote};
+
+use super::{View, constraint::NODE_PROPERTIES};
+
+/// Each is followed by a port's label.
+const PORT_VARIABLES: [&str; 7] = [
+    "NOMAD_PORT_",
+    "NOMAD_ADDR_",
+    "NOMAD_IP_",
+    "NOMAD_HOST_PORT_",
+    "NOMAD_HOST_IP_",
+    "NOMAD_HOST_ADDR_",
+    "NOMAD_ALLOC_PORT_",
+];
+
+/// The names that a block's references may use.
+pub(super) struct Scope<'a> {
+    /// `None` in a job, whose groups each have their own.
+    ports: Option<&'a [Port]>,
+    variables: BTreeSet<&'a str>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(ports: Option<&'a [Port]>) -> Self {
+        Self { ports, variables: BTreeSet::new() }
+    }
+
+    pub fn check_task<'tree: 'a>(mut self, task: &View<'tree, '_>) {
+        self.variables.extend(task.get("Env").into_iter().flat_map(Node::entries).map(|entry| &*entry.key.text));
+        self.check_map(task, "Env");
+        self.check_map(task, "Meta");
+        for option in task.get("Config").into_iter().flat_map(Node::entries) {
+            for node in option.node.items().iter().chain([&option.node]) {
+                self.check(task, node, true);
+            }
+        }
+    }
+
+    pub fn check_map(&self, block: &View<'_, '_>, key: &str) {
+        block.get(key).into_iter().flat_map(Node::entries).for_each(|entry| self.check(block, &entry.node, false));
+    }
+
+    /// In a driver's option `$${` is an escape, and an unknown property stops the task from starting.
+    fn check(&self, block: &View<'_, '_>, node: &Node, is_option: bool) {
+        let Value::String(text) = &node.value else { return };
+        let text = if is_option { text.replace("$${", "${}") } else { text.clone() };
+        let names: BTreeSet<_> = text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0)).collect();
+        for name in names.into_iter().filter(|name| !self.variables.contains(name)) {
+            let written = quote(&format!("${{{name}}}"));
+            if name.starts_with("node.") && !NODE_PROPERTIES.contains(&name) {
+                let (problem, help) =
+                    (format!("{written} is not a property of a node"), did_you_mean(name, NODE_PROPERTIES));
+                if is_option {
+                    block.error_at(node.place, problem, Some(help));
+                } else {
+                    block.warn_at(node.place, format_args!("{problem}, and stays as it is"), Some(help));
+                }
+            } else if let Some(help) = self.unknown_port(name) {
+                block.warn_at(node.place, format_args!("{written} names no port of the group"), Some(help));
+            }
+        }
+    }
+
+    /// Advice, if `name` is the variable of a port that the group lacks.
+    fn unknown_port(&self, name: &str) -> Option<String> {
+        const MOST_COMPARED: usize = 64;
+        let (ports, label) = (self.ports?, PORT_VARIABLES.iter().find_map(|prefix| name.strip_prefix(prefix))?);
+        // Such as `${NOMAD_PORT_http:-80}`, which is for a shell.
+        let is_label = label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+        if !is_label || ports.iter().any(|port| port.label == label || port.label.replace('-', "_") == label) {
+            return None;
+        }
+        Some(match ports {
+            [] => "the group has no `port` in a `network` block".to_owned(),
+            _ => did_you_mean(label, ports.iter().take(MOST_COMPARED).map(|port| port.label.as_str())),
+        })
+    }
+}
