@@ -2,7 +2,10 @@
 
 use std::ffi::OsString;
 
-use clap::Command;
+use clap::{
+    Command,
+    error::{ContextKind, ErrorKind},
+};
 
 /// Rewrites the long flags of the subcommand in hand, and leaves values and everything after `--` alone.
 pub fn with_double_dashes(mut root: Command, arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
@@ -49,6 +52,26 @@ pub fn with_double_dashes(mut root: Command, arguments: impl IntoIterator<Item =
     rewritten
 }
 
+/// Words the error for a flag that does not exist. Clap would advise passing it as a value, after `--`.
+pub fn explain_unknown(root: &Command, arguments: &[OsString], error: &clap::Error) -> Option<String> {
+    let flag = error.get(ContextKind::InvalidArg)?.to_string();
+    let is_flag = flag.len() > 1 && flag.starts_with('-') && !arguments.iter().any(|argument| argument == "--");
+    if error.kind() != ErrorKind::UnknownArgument || !is_flag {
+        return None;
+    }
+    let (mut command, mut path) = (root, root.get_name().to_owned());
+    for argument in arguments.iter().skip(1).take_while(|argument| !argument.to_string_lossy().starts_with(&flag)) {
+        if let Some(inner) = command.find_subcommand(argument) {
+            (command, path) = (inner, format!("{path} {}", inner.get_name()));
+        }
+    }
+    let advice = match error.get(ContextKind::SuggestedArg) {
+        Some(similar) => format!("did you mean `{similar}`?"),
+        None => format!("`{path} --help` lists its flags"),
+    };
+    Some(format!("`{path}` has no flag `{}`; {advice}", flag.escape_debug()))
+}
+
 #[cfg(test)]
 mod tests {
     use clap::CommandFactory;
@@ -67,6 +90,20 @@ mod tests {
         assert_eq!(rewrite("job status -short web"), "job status --short web");
         assert_eq!(rewrite("node drain -m why -monitr a"), "node drain -m why --monitr a");
         assert_eq!(rewrite("agent -config a.hcl -help"), "agent --config a.hcl --help");
+    }
+
+    #[test]
+    fn an_unknown_flag_is_named_with_its_command() {
+        let explain = |line: &str| {
+            let words: Vec<_> = format!("drayman {}", rewrite(line)).split(' ').map(OsString::from).collect();
+            let error = crate::Cli::command().try_get_matches_from(&words).unwrap_err();
+            explain_unknown(&crate::Cli::command(), &words, &error)
+        };
+        let expected = "`drayman job run` has no flag `--var`; `drayman job run --help` lists its flags";
+        assert_eq!(explain("job run -var a=b f").unwrap(), expected);
+        let expected = "`drayman job run` has no flag `--detch`; did you mean `--detach`?";
+        assert_eq!(explain("job run -detch f").unwrap(), expected);
+        assert_eq!(explain("job run f g"), None);
     }
 
     #[test]

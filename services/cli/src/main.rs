@@ -29,11 +29,15 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == drayman_agent::SUPERVISOR_COMMAND) {
         return drayman_agent::supervise();
     }
-    let outcome = match Cli::try_parse_from(flags::with_double_dashes(Cli::command(), std::env::args_os())) {
+    let arguments = flags::with_double_dashes(Cli::command(), std::env::args_os());
+    let outcome = match Cli::try_parse_from(&arguments) {
         Ok(Cli { command: Command::Client(command) }) => command.run(Cli::command),
         Ok(Cli { command: Command::Serve(command) }) => command.run(),
         Err(usage) => {
-            _ = usage.print();
+            match flags::explain_unknown(&Cli::command(), &arguments, &usage) {
+                Some(problem) => client::note(format_args!("error: {problem}")),
+                None => _ = usage.print(),
+            }
             // Clap would exit 2, which `job run` keeps for work that is waiting.
             Ok(if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
         }
