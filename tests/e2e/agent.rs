@@ -1,5 +1,6 @@
 //! The agent, with real tasks. Their scripts leave files in `$TMPDIR`, which is the test's folder.
 
+mod children;
 mod identity;
 mod lifecycle;
 mod node;

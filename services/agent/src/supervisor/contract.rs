@@ -1,5 +1,5 @@
 //! What an agent and a supervisor say to each other. A new agent adopts old supervisors, so the journal and the
-//! signals may gain parts but never change.
+//! orders may gain parts but never change.
 //!
 //! The supervisor reads a [`Spec`] from standard input. Its standard output is the run's journal, which the agent
 //! locked before starting it, so the lock is free only when no supervisor can still write there. It closes standard
@@ -8,15 +8,22 @@
 use std::path::PathBuf;
 
 use drayman_events::{Exit, Timestamp};
-use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::{core::StartError, procfs::Identity};
 
-/// Has the supervisor send the task its `kill_signal`, unless it already has.
-pub const STOP: Signal = Signal::USR1;
-/// Has the supervisor kill every process of the task.
-pub const KILL: Signal = Signal::USR2;
+/// Carries an [`Order`] as its value, which `kill` cannot send. A real-time signal is queued, so one from a task never
+/// takes the place of the agent's.
+pub const ORDER_SIGNAL: i32 = 40;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(i32)]
+pub enum Order {
+    /// Send the task its `kill_signal`, unless that has been done.
+    Stop = 0x4452_0001,
+    /// Kill every process of the task.
+    Kill = 0x4452_0002,
+}
 
 /// Only ever read by the build that wrote it.
 #[derive(Debug, Serialize, Deserialize)]

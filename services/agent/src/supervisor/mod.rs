@@ -12,17 +12,19 @@ use std::{
     io::{self, PipeReader, Read, Write},
     os::{fd::AsFd, unix::process::CommandExt},
     process::{Command, ExitCode, Stdio},
+    time::{Duration, Instant},
 };
 
 use drayman_events::{Exit, wire::LogStream};
 use rustix::{
-    event::{PollFd, PollFlags, poll},
+    event::{PollFd, PollFlags, Timespec, poll},
     io::Errno,
     process::{self, Pid, Resource, Rlimit, Signal, WaitOptions},
 };
 
+pub use self::os::send_order;
 use self::{
-    contract::{Entry, Spec},
+    contract::{Entry, Order, Spec},
     os::Signals,
     rotation::RotatingLog,
 };
@@ -31,6 +33,8 @@ use crate::{core::StartError, procfs};
 const BUFFER_BYTES: usize = 32 * 1024;
 /// Enough reads to empty the largest pipe. A stranger that holds its other end cannot keep the supervisor for longer.
 const FINAL_READS: usize = 64;
+/// How long what the first process leaves behind, such as a `tee`, has to pass on its output.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// The whole life of a supervisor. Call it before anything opens a file or starts a thread.
 pub fn supervise() -> ExitCode {
@@ -120,44 +124,45 @@ impl Task {
     /// Returns when no process of the task is left.
     fn attend(mut self, mut signals: Signals) -> Exit {
         let mut buffer = vec![0; BUFFER_BYTES];
+        let mut grace_ends: Option<Instant> = None;
         loop {
             let pipes = self.outputs.iter().map(|(pipe, _)| pipe.as_fd());
             let mut sources: Vec<_> =
                 pipes.chain([signals.0.as_fd()]).map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-            _ = poll(&mut sources, None);
+            let grace_left =
+                grace_ends.filter(|_| !self.killing).map(|end| end.saturating_duration_since(Instant::now()));
+            _ = poll(&mut sources, grace_left.and_then(|left| Timespec::try_from(left).ok()).as_ref());
             let signalled = sources.last().is_some_and(|signals| !signals.revents().is_empty());
             self.copy_output(&mut buffer);
-            if !signalled {
+            if grace_left == Some(Duration::ZERO) {
+                self.killing = true;
+            } else if !signalled {
                 continue;
             }
-            while let Some((number, sender)) = signals.next_pending() {
-                // Some programs tell their parent that they are ready with these very signals.
-                if sender != self.main.as_raw_pid() {
-                    self.obey(number);
-                }
+            while let Some(order) = signals.next_order() {
+                self.obey(order);
             }
             if !self.reap() {
                 break;
             }
-            if self.killing || self.exit.is_some() {
+            if self.killing {
                 self.kill_children();
+            } else if self.exit.is_some() {
+                grace_ends.get_or_insert_with(|| Instant::now() + GRACE);
             }
         }
         _ = (0..FINAL_READS).all(|_| self.copy_output(&mut buffer));
         self.exit.unwrap_or_else(|| Exit::Unknown("its supervisor did not see it end".to_owned()))
     }
 
-    fn obey(&mut self, signal: i32) {
+    fn obey(&mut self, order: Order) {
+        self.killing |= order == Order::Kill;
         if self.exit.is_some() {
             return;
         }
-        if signal == contract::KILL.as_raw() {
-            self.killing = true;
-            _ = process::kill_process_group(self.main, Signal::KILL);
-        } else if signal == contract::STOP.as_raw()
-            && let Some(kill_signal) = self.kill_signal.take()
-        {
-            _ = process::kill_process(self.main, kill_signal);
+        match order {
+            Order::Kill => _ = process::kill_process_group(self.main, Signal::KILL),
+            Order::Stop => _ = self.kill_signal.take().map(|signal| process::kill_process(self.main, signal)),
         }
     }
 

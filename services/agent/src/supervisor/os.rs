@@ -6,12 +6,17 @@ use std::{
     fs::File,
     io::{self, Read},
     mem::{MaybeUninit, offset_of},
-    os::{fd::FromRawFd, unix::process::CommandExt},
+    os::{
+        fd::{AsRawFd, FromRawFd, OwnedFd},
+        unix::process::CommandExt,
+    },
     process::Command,
     ptr,
 };
 
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
+
+use super::contract::{ORDER_SIGNAL, Order};
 
 /// Call this before opening anything.
 pub fn close_inherited_descriptors() -> io::Result<()> {
@@ -59,13 +64,35 @@ impl Signals {
         }
     }
 
-    /// The number of a pending signal, and the process that sent it.
-    pub fn next_pending(&mut self) -> Option<(i32, i32)> {
-        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
-        self.0.read_exact(&mut info).ok()?;
-        let field = |offset: usize| info[offset..].first_chunk().copied().map(i32::from_ne_bytes);
-        field(offset_of!(libc::signalfd_siginfo, ssi_signo)).zip(field(offset_of!(libc::signalfd_siginfo, ssi_pid)))
+    /// Discards the pending signals up to the next that is an order.
+    pub fn next_order(&mut self) -> Option<Order> {
+        use libc::signalfd_siginfo as Info;
+        loop {
+            let mut info = [0; size_of::<Info>()];
+            self.0.read_exact(&mut info).ok()?;
+            let fields = [offset_of!(Info, ssi_signo), offset_of!(Info, ssi_code), offset_of!(Info, ssi_int)]
+                .map(|offset| info[offset..].first_chunk().copied().map(i32::from_ne_bytes));
+            let is_sent = |order: &Order| fields == [ORDER_SIGNAL, libc::SI_QUEUE, *order as i32].map(Some);
+            if let Some(order) = [Order::Stop, Order::Kill].into_iter().find(is_sent) {
+                return Some(order);
+            }
+        }
     }
+}
+
+/// `sigqueue` for a process's descriptor. A supervisor that has ended needs no order.
+pub fn send_order(supervisor: &OwnedFd, order: Order) -> io::Result<()> {
+    /// After three integers and padding to a pointer's alignment come the sender's process and user, then the value.
+    const VALUE_OFFSET: usize = 12usize.next_multiple_of(align_of::<usize>()) + 8;
+    // SAFETY: all zeros is a valid `siginfo_t`, the value's place is aligned and within it, and the kernel only reads.
+    let sent = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        (info.si_signo, info.si_code) = (ORDER_SIGNAL, libc::SI_QUEUE);
+        (&raw mut info).byte_add(VALUE_OFFSET).cast::<i32>().write(order as i32);
+        libc::syscall(libc::SYS_pidfd_send_signal, supervisor.as_raw_fd(), ORDER_SIGNAL, &raw const info, 0u32)
+    };
+    let failure = (sent == -1).then(io::Error::last_os_error);
+    failure.filter(|error| error.raw_os_error() != Some(libc::ESRCH)).map_or(Ok(()), Err)
 }
 
 /// The child starts with no signal blocked, and dies with this process.

@@ -18,7 +18,10 @@ use crate::{
     driver::Link,
     pollable,
     procfs::{self, Identity, Stat},
-    supervisor::contract::{self, Journal},
+    supervisor::{
+        contract::{Journal, Order},
+        send_order,
+    },
 };
 
 /// Between looks at a supervisor that is found in the middle of starting its task.
@@ -104,15 +107,15 @@ async fn relay_orders(supervisor: &AsyncFd<OwnedFd>, link: &mut Link) -> io::Res
     loop {
         tokio::select! {
             ended = supervisor.readable() => return ended.map(drop),
-            Ok(()) = link.halt.changed() => {
-                let signals: &[Signal] = match *link.halt.borrow_and_update() {
-                    None => &[],
-                    Some(Halt::Signal) => &[contract::STOP],
+            Ok(()) = link.halt.changed() => match *link.halt.borrow_and_update() {
+                None => {}
+                Some(Halt::Signal) => send_order(supervisor.get_ref(), Order::Stop)?,
+                Some(Halt::Kill) => {
                     // A supervisor that somebody has suspended could not obey.
-                    Some(Halt::Kill) => &[contract::KILL, Signal::CONT],
-                };
-                signals.iter().for_each(|signal| _ = pidfd_send_signal(supervisor, *signal));
-            }
+                    _ = pidfd_send_signal(supervisor, Signal::CONT);
+                    send_order(supervisor.get_ref(), Order::Kill)?;
+                }
+            },
         }
     }
 }
