@@ -1,6 +1,6 @@
 //! A task's environment variables, and the `${...}` references in its job.
 
-use std::{borrow::Cow, collections::BTreeMap, net::SocketAddr};
+use std::{borrow::Cow, cell::Cell, collections::BTreeMap, net::SocketAddr};
 
 use drayman_events::{AllocId, job::Task};
 use drayman_state::Node;
@@ -8,6 +8,11 @@ use drayman_state::Node;
 use crate::{core::Assignment, layout::TaskDirs};
 
 pub type Variables = BTreeMap<String, String>;
+
+/// Linux runs no program with an argument or a variable this long.
+const VALUE_LIMIT_BYTES: usize = 128 * 1024;
+/// Of all that is filled in for one start.
+const TOTAL_LIMIT_BYTES: usize = 4 * 1024 * 1024;
 
 /// Whether tasks get this variable of the agent's. Credentials stay behind, and so does what would be untrue there.
 pub fn is_inherited(name: &str) -> bool {
@@ -35,6 +40,7 @@ pub struct Environment<'a> {
     inherited: &'a Variables,
     /// What the task gets on top of `inherited`.
     pub variables: Variables,
+    filled_bytes: Cell<usize>,
 }
 
 impl<'a> Environment<'a> {
@@ -43,7 +49,7 @@ impl<'a> Environment<'a> {
         inherited: &'a Variables,
         (alloc, assignment, task): (AllocId, &Assignment, &Task),
         dirs: &TaskDirs,
-    ) -> Self {
+    ) -> Result<Self, String> {
         let facts = [
             ("ALLOC_ID", alloc.to_string()),
             ("SHORT_ALLOC_ID", alloc.short()),
@@ -63,21 +69,25 @@ impl<'a> Environment<'a> {
             ("SECRETS_DIR", dirs.secrets().display().to_string()),
         ];
         let variables = facts.into_iter().map(|(name, value)| (format!("NOMAD_{name}"), value)).collect();
-        let mut environment = Self { node, inherited, variables };
+        let mut environment = Self { node, inherited, variables, filled_bytes: Cell::new(0) };
         environment.add_ports(assignment);
 
         let mut meta = Variables::new();
         for (key, value) in assignment.job_meta.iter().chain(&assignment.group.meta).chain(&task.meta) {
+            let value = environment.fill(value).map_err(|why| format!("`meta` {key:?}: {why}"))?;
             for key in [key.clone(), key.to_ascii_uppercase()] {
-                meta.insert(plain(&format!("NOMAD_META_{key}")), environment.fill(value));
+                meta.insert(plain(&format!("NOMAD_META_{key}")), value.clone());
             }
         }
         environment.variables.extend(meta);
         // Gathered first, since one entry of `env` cannot refer to another.
-        let own: Variables =
-            task.env.iter().map(|(name, value)| (environment.fill(name), environment.fill(value))).collect();
+        let mut own = Variables::new();
+        for (name, value) in &task.env {
+            let fill = |text| environment.fill(text).map_err(|why| format!("`env` {name:?}: {why}"));
+            own.insert(fill(name)?, fill(value)?);
+        }
         environment.variables.extend(own);
-        environment
+        Ok(environment)
     }
 
     fn add_ports(&mut self, assignment: &Assignment) {
@@ -111,8 +121,10 @@ impl<'a> Environment<'a> {
     }
 
     /// For `env` and `meta`. A reference to nothing stays as it is.
-    fn fill(&self, text: &str) -> String {
-        self.substitute(text, &mut |_| {})
+    fn fill(&self, text: &str) -> Result<String, String> {
+        let mut filled = String::new();
+        self.substitute(text, &mut filled, &mut |_| {})?;
+        Ok(filled)
     }
 
     /// For a driver's options, where `$${` stands for `${`. An unknown variable stays as it is, for a shell to fill
@@ -124,25 +136,48 @@ impl<'a> Environment<'a> {
                 lacking.get_or_insert_with(|| format!("this node has no value for ${{{name}}}"));
             }
         };
-        let parts: Vec<_> = text.split("$${").map(|part| self.substitute(part, &mut note)).collect();
-        lacking.map_or_else(|| Ok(parts.join("${")), Err)
+        let mut filled = String::new();
+        for (number, part) in text.split("$${").enumerate() {
+            self.append(&mut filled, [if number == 0 { "" } else { "${" }])
+                .and_then(|()| self.substitute(part, &mut filled, &mut note))
+                .map_err(|why| {
+                    format!("the option that begins {:?}: {why}", text.chars().take(40).collect::<String>())
+                })?;
+        }
+        lacking.map_or(Ok(filled), Err)
     }
 
     /// What is put in is not read again.
-    fn substitute(&self, text: &str, unknown: &mut dyn FnMut(&str)) -> String {
+    fn substitute(&self, text: &str, filled: &mut String, unknown: &mut dyn FnMut(&str)) -> Result<(), String> {
         let mut pieces = text.split("${");
-        let mut filled = pieces.next().unwrap_or_default().to_owned();
+        self.append(filled, pieces.next())?;
         for piece in pieces {
             let reference = piece.split_once('}');
             match reference.and_then(|(name, rest)| Some((self.value(name)?, rest))) {
-                Some((value, rest)) => filled.extend([&value, rest]),
+                Some((value, rest)) => self.append(filled, [&value, rest])?,
                 None => {
                     reference.inspect(|(name, _)| unknown(name));
-                    filled.extend(["${", piece]);
+                    self.append(filled, ["${", piece])?;
                 }
             }
         }
-        filled
+        Ok(())
+    }
+
+    /// Checks before it allocates, since references to references multiply.
+    fn append<'t>(&self, filled: &mut String, texts: impl IntoIterator<Item = &'t str>) -> Result<(), String> {
+        for text in texts {
+            self.filled_bytes.set(self.filled_bytes.get() + text.len());
+            if filled.len() + text.len() >= VALUE_LIMIT_BYTES {
+                return Err(format!("once filled in, it passes Linux's limit of {} KiB", VALUE_LIMIT_BYTES >> 10));
+            }
+            if self.filled_bytes.get() > TOTAL_LIMIT_BYTES {
+                let limit = TOTAL_LIMIT_BYTES >> 20;
+                return Err(format!("once filled in, the task's `meta`, `env` and options pass {limit} MiB in all"));
+            }
+            filled.push_str(text);
+        }
+        Ok(())
     }
 }
 
@@ -185,7 +220,7 @@ mod tests {
         };
         let node = drayman_state::Node::new(1.into(), fixtures::profile("a").into(), Default::default());
         let (inherited, dirs) = (pairs(&[("HOME", "/root")]), TaskDirs::new("/data".into(), "main"));
-        test(&Environment::new(&node, &inherited, (7.into(), &assignment, &assignment.group.tasks[0]), &dirs));
+        test(&Environment::new(&node, &inherited, (7.into(), &assignment, &assignment.group.tasks[0]), &dirs).unwrap());
     }
 
     #[test]
@@ -211,6 +246,17 @@ mod tests {
                 environment.fill_option("${i} ${X:-${NOMAD_ALLOC_INDEX}} $${HOME} $$ ${C} ${attr.kernel.name} ${");
             assert_eq!(filled.unwrap(), "${i} ${X:-2} ${HOME} $$ ${A} linux ${");
             assert_eq!(environment.fill_option("${meta.rack}").unwrap_err(), "this node has no value for ${meta.rack}");
+        });
+    }
+
+    #[test]
+    fn filling_stops_at_the_limit_for_one_value_and_at_that_for_all() {
+        check(|environment| {
+            let homes = |count| environment.fill_option(&"${HOME}".repeat(count));
+            assert!(homes(26_215).unwrap_err().contains("128 KiB"));
+            assert!(environment.fill_option(&"${HOME}$${".repeat(20_000)).unwrap_err().contains("128 KiB"));
+            assert_eq!(homes(26_214).unwrap().len(), 131_070);
+            assert!((0..32).find_map(|_| homes(26_214).err()).unwrap().contains("4 MiB"));
         });
     }
 }

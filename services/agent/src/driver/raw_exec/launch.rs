@@ -48,7 +48,7 @@ impl RawExec {
 
     fn spec(&self, run: &RunId, Launch { assignment, task, node, dirs }: &Launch) -> Result<Spec, String> {
         let Driver::RawExec(options) = &task.driver;
-        let environment = Environment::new(node, &self.inherited, (run.alloc, assignment, task), dirs);
+        let environment = Environment::new(node, &self.inherited, (run.alloc, assignment, task), dirs)?;
         let work_dir = match &options.work_dir {
             Some(path) => PathBuf::from(environment.fill_option(path)?),
             None => dirs.task.clone(),
