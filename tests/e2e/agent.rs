@@ -3,6 +3,7 @@
 mod children;
 mod identity;
 mod lifecycle;
+mod logs;
 mod node;
 mod presence;
 mod recovery;

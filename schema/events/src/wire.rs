@@ -194,6 +194,8 @@ pub struct LogChunk {
     /// With `offset`, the place just after `data`.
     pub file: u64,
     pub offset: u64,
+    /// The file and the offset at which the stream ends for now.
+    pub end: (u64, u64),
     /// Nothing follows for now.
     pub at_end: bool,
     /// Nothing will follow: this is the end, and the task will not run again.

@@ -14,7 +14,7 @@ pub fn nothing(from: LogCursor) -> LogChunk {
         LogCursor::At { file, offset } => (file, offset),
         LogCursor::AfterStart(_) | LogCursor::BeforeEnd(_) => (0, 0),
     };
-    LogChunk { data: Vec::new(), file, offset, at_end: true, finished: false }
+    LogChunk { data: Vec::new(), file, offset, end: (file, offset), at_end: true, finished: false }
 }
 
 /// A chunk comes from one file. If rotation has deleted the place asked for, reading goes on at the oldest one kept.
@@ -37,6 +37,7 @@ pub fn read(files: &LogFiles, from: LogCursor) -> io::Result<LogChunk> {
             data,
             file: number,
             offset,
+            end: (number, length),
             at_end: count == 0 || (is_last && offset == length),
             finished: false,
         };
@@ -44,13 +45,19 @@ pub fn read(files: &LogFiles, from: LogCursor) -> io::Result<LogChunk> {
             break;
         }
     }
+    if let Some(&last) = numbers.last().filter(|last| **last > chunk.file) {
+        chunk.end = (last, length_of(files, last)?);
+    }
     Ok(chunk)
+}
+
+fn length_of(files: &LogFiles, number: u64) -> io::Result<u64> {
+    files.read(number)?.map_or(Ok(0), |file| file.metadata().map(|metadata| metadata.len()))
 }
 
 fn locate(files: &LogFiles, numbers: &[u64], from: LogCursor) -> io::Result<(u64, u64)> {
     let lengths = || -> io::Result<Vec<(u64, u64)>> {
-        let length = |number| files.read(number)?.map_or(Ok(0), |file| file.metadata().map(|metadata| metadata.len()));
-        numbers.iter().map(|&number| length(number).map(|length| (number, length))).collect()
+        numbers.iter().map(|&number| length_of(files, number).map(|length| (number, length))).collect()
     };
     let (lengths, mut skip) = match from {
         LogCursor::At { file, offset } => return Ok((file, offset)),
@@ -140,5 +147,12 @@ mod tests {
         fs::remove_dir_all(&logs).unwrap();
         symlink(".", &logs).unwrap();
         assert!(LogFiles::open(folder.path(), "t", LogStream::Stdout).is_err());
+    }
+
+    #[test]
+    fn a_chunk_says_where_the_stream_ends() {
+        let (folder, _) = folder_with(&[("t.stdout.0", b"abc"), ("t.stdout.1", &vec![b'x'; 600_000])]);
+        let files = LogFiles::open(folder.path(), "t", LogStream::Stdout).unwrap();
+        assert_eq!([0, 4].map(|skip| read(&files, LogCursor::AfterStart(skip)).unwrap().end), [(1, 600_000); 2]);
     }
 }

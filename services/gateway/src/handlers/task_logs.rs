@@ -6,6 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use drayman_bus::{AskError, Bus};
 use drayman_events::{
     AllocId, NodeId, Span, TaskName,
+    job::Task,
     wire::{LogChunk, LogCursor, LogStream, NodeError, NodeRequest},
 };
 use drayman_hcl::{did_you_mean, quote};
@@ -36,17 +37,21 @@ struct Tail {
     alloc: AllocId,
     task: TaskName,
     stream: LogStream,
+    /// The size at which a file is rotated, from which a client can tell whether it has missed any of one.
+    max_file_bytes: u64,
     follow: bool,
     plain: bool,
 }
 
 pub async fn read(call: Call) -> Outcome {
     let (query, view) = (&call.query, allocs::named(&call).await?);
+    let task = logged_task(&view, &query.required::<String>("task")?)?;
     let tail = Tail {
         bus: call.gateway.bus.clone(),
         node: view.alloc.node,
         alloc: view.alloc.id,
-        task: logged_task(&view, &query.required::<String>("task")?)?,
+        task: task.name.clone(),
+        max_file_bytes: u64::from(task.logs.max_file_mb.max(1)) << 20,
         stream: match query.text("type") {
             Some("stdout") => LogStream::Stdout,
             Some("stderr") => LogStream::Stderr,
@@ -78,11 +83,11 @@ pub async fn read(call: Call) -> Outcome {
     }))
 }
 
-fn logged_task(view: &AllocView, name: &str) -> Result<TaskName, Failure> {
+fn logged_task<'a>(view: &'a AllocView, name: &str) -> Result<&'a Task, Failure> {
     let tasks = view.version.spec.group(&view.alloc.group).map_or(&[][..], |group| &group.tasks);
     match tasks.iter().find(|task| *task.name == *name) {
         Some(task) if task.logs.disabled => Err(Failure::invalid(format!("the logs of task {name:?} are disabled"))),
-        Some(task) => Ok(task.name.clone()),
+        Some(task) => Ok(task),
         None => {
             let help = did_you_mean(name, tasks.iter().map(|task| task.name.as_str()));
             Err(Failure::invalid(format!("the allocation has no task {}; {help}", quote(name))))
@@ -133,9 +138,11 @@ impl Tail {
     }
 
     async fn send_from(&self, mut chunk: LogChunk, sink: &Sink) -> Result<(), Failure> {
+        // A task may write faster than the client reads, so without `follow` the end is where it was at first.
+        let end = (!self.follow).then_some(chunk.end);
         loop {
-            let LogChunk { data, file, offset, at_end, finished } = chunk;
-            let last = finished || (at_end && !self.follow);
+            let LogChunk { data, file, offset, at_end, finished, .. } = chunk;
+            let last = finished || end.is_some_and(|end| at_end || (file, offset) >= end);
             if data.is_empty() {
                 if !last {
                     self.heartbeat(sink).await;
@@ -144,8 +151,12 @@ impl Tail {
                 sink.send(data).await;
             } else {
                 let path = format!("alloc/logs/{}.{}.{file}", self.task, self.stream.name());
-                sink.send(json!({"Data": BASE64_STANDARD.encode(data), "File": path, "Offset": offset}).to_string())
-                    .await;
+                let data = BASE64_STANDARD.encode(data);
+                let mut frame = json!({"Data": data, "File": path, "Offset": offset});
+                if file > 0 {
+                    frame["MaxFileSize"] = self.max_file_bytes.into();
+                }
+                sink.send(frame.to_string()).await;
             }
             if last {
                 return Ok(());

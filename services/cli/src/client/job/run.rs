@@ -23,6 +23,7 @@ use crate::client::{
 };
 
 const SHOWN_STDERR_LINES: usize = 10;
+const SHOWN_LINE_CHARS: usize = 300;
 
 #[derive(Debug, clap::Args)]
 pub struct Run {
@@ -187,9 +188,10 @@ fn explain(api: &Api, failure: &Failure, sight: &Sight, style: Style) -> String 
         let stderr = source.last_lines(SHOWN_STDERR_LINES).unwrap_or_default();
         if !stderr.is_empty() {
             lines.push("Its standard error ends:".to_owned());
-            lines.extend(
-                String::from_utf8_lossy(&stderr).lines().map(|line| format!("  {}", line.replace('\t', "    "))),
-            );
+            lines.extend(String::from_utf8_lossy(&stderr).lines().map(|line| {
+                let cut = if line.chars().count() > SHOWN_LINE_CHARS { "..." } else { "" };
+                format!("  {line:.SHOWN_LINE_CHARS$}{cut}").replace('\t', "    ")
+            }));
         }
     }
     lines.push(format!("The job stays registered. For more: drayman alloc status {short}"));
