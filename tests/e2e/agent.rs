@@ -1,6 +1,7 @@
 //! The agent, with real tasks. Their scripts leave files in `$TMPDIR`, which is the test's folder.
 
 mod children;
+mod dev;
 mod identity;
 mod lifecycle;
 mod logs;

@@ -32,7 +32,7 @@ impl DataDir {
         for (directory, mode) in [(root.private(), PRIVATE), (root.runs(), PRIVATE), (root.allocs(), UNLISTED)] {
             make(&directory, mode).with_context(unusable)?;
         }
-        let lock = File::create(root.private().join("lock")).with_context(unusable)?;
+        let lock = File::create(root.lock()).with_context(unusable)?;
         // Unlike `flock`, this kind is not shared with a child that the agent was forking when it died.
         match fcntl_lock(&lock, FlockOperation::NonBlockingLockExclusive) {
             Err(Errno::AGAIN | Errno::ACCESS) => {
@@ -51,6 +51,10 @@ impl DataDir {
         self.0.join("agent")
     }
 
+    fn lock(&self) -> PathBuf {
+        self.private().join("lock")
+    }
+
     pub fn store(&self) -> PathBuf {
         self.private().join("state.redb")
     }
@@ -67,6 +71,13 @@ impl DataDir {
     pub fn alloc(&self, id: AllocId) -> PathBuf {
         self.allocs().join(id.to_string())
     }
+}
+
+/// Whether an agent in another process has claimed this data directory.
+pub fn is_data_dir_in_use(path: &Path) -> bool {
+    let try_lock = |file| fcntl_lock(file, FlockOperation::NonBlockingLockShared);
+    File::open(DataDir(path.to_owned()).lock())
+        .is_ok_and(|file| matches!(try_lock(file), Err(Errno::AGAIN | Errno::ACCESS)))
 }
 
 /// Whether `name` can only mean one entry of a directory.

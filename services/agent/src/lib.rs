@@ -35,6 +35,7 @@ use tokio::{
 };
 use tracing::{info, warn};
 
+pub use self::layout::is_data_dir_in_use;
 use self::{
     answers::Answerer,
     clock::Clock,

@@ -15,6 +15,7 @@ use tracing::Level;
 
 use super::{
     child::{Child, Kind},
+    folder::{Temporary, await_earlier_agents},
     nats,
     service::create_private,
     settings::{ConfigFiles, Format, Http, Logging},
@@ -70,7 +71,7 @@ impl Dev {
         let folder = match self.data_dir.as_ref().or(config.data_dir.as_ref()) {
             Some(folder) => folder,
             None => {
-                temporary = tempfile::Builder::new().prefix("drayman-dev-").tempdir()?;
+                temporary = Temporary::create()?;
                 temporary.path()
             }
         };
@@ -108,6 +109,7 @@ impl<'a> Layout<'a> {
         create_private(&folder.join("run"))?;
         let lock = fs::File::create(folder.join("run/lock"))?;
         ensure!(lock.try_lock().is_ok(), "another cluster is running in {}", folder.display());
+        await_earlier_agents(&folder)?;
 
         let nats_url = other_nats.unwrap_or_else(|| format!("nats://{}", host.nats_addr));
         let mut layout = Self { host, folder, nats_url, children: Vec::new(), _lock: lock };

@@ -2,6 +2,7 @@
 
 mod child;
 mod cluster;
+mod folder;
 mod nats;
 mod service;
 mod settings;
