@@ -73,10 +73,8 @@ pub fn many_tasks_then_idle() {
     let agent_before = measure::pss_mib(cluster.process("agent-1").pid());
     let body = job("many", "service", TASKS, &script);
     let all = starts.time(TASKS, || drop(cluster.api().send("PUT", "/v1/jobs", &body).json()));
-    println!(
-        "{TASKS} tasks, submit to all started: {all:.0?}, {:.1} times a bare loop ({floor:.0?})",
-        all.div_duration_f64(floor)
-    );
+    let (ratio, all, floor) = (all.div_duration_f64(floor), all.as_millis(), floor.as_millis());
+    println!("{TASKS} tasks, submit to all started: {all} ms, {ratio:.1} times a bare loop ({floor} ms)");
     cluster.await_allocs("many", "running", TASKS);
 
     let supervises = |pid: &u32| {
