@@ -11,7 +11,8 @@ mod values;
 pub use drayman_hcl::Diagnostics;
 use drayman_hcl::{Report, Source};
 pub use settings::{
-    Client, Config, Discovery, DiscoverySource, DrainOnShutdown, Gc, HealthCheck, HeartbeatBrake, RawExecPlugin, Server,
+    Client, ClientGc, Config, Discovery, DiscoverySource, DockerPlugin, DrainOnShutdown, Gc, HealthCheck,
+    HeartbeatBrake, RawExecPlugin, Server,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
-use drayman_events::{PortRange, Resources, Span};
+use drayman_events::{PortRange, Resources, Span, evictor};
 
 /// Every configuration file merged, with defaults filled in.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -14,6 +14,7 @@ pub struct Config {
     pub leave_on_terminate: bool,
     pub client: Client,
     pub raw_exec: RawExecPlugin,
+    pub docker: DockerPlugin,
     pub server: Server,
 }
 
@@ -35,6 +36,20 @@ pub struct Client {
     pub max_kill_timeout: Option<Span>,
     pub drain_on_shutdown: Option<DrainOnShutdown>,
     pub health_check: Option<HealthCheck>,
+    /// Processes and threads, for each `exec` and `raw_exec` task. `None` sets no limit.
+    pub pids_limit: Option<u64>,
+    pub eviction: evictor::Policy,
+    pub gc: ClientGc,
+}
+
+/// Nomad's `gc_*`: when finished allocations' directories and unused images go, ahead of any pressure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ClientGc {
+    pub interval: Span,
+    pub disk_usage_percent: u8,
+    pub inode_usage_percent: u8,
+    pub max_allocs: u32,
+    pub parallel_destroys: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,6 +74,50 @@ pub struct HealthCheck {
 pub struct RawExecPlugin {
     /// `None` is off, except under `drayman dev`.
     pub enabled: Option<bool>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DockerPlugin {
+    pub enabled: bool,
+    /// The engine's socket. `None` is `DOCKER_HOST`, or else the usual place.
+    pub endpoint: Option<PathBuf>,
+    pub allow_privileged: bool,
+    /// In lower case without `cap_`, or `all`.
+    pub allow_caps: Vec<String>,
+    /// `volumes { enabled }`: whether tasks may mount named volumes, and paths outside their allocation.
+    pub allow_volumes: bool,
+    /// `auth { config }`: a file in the form of Docker's `config.json`.
+    pub auth_config: Option<PathBuf>,
+    /// For a task that sets none, and the most that one may set.
+    pub pids_limit: Option<u64>,
+    pub image_pull_timeout: Span,
+    pub pull_activity_timeout: Span,
+    /// `gc { container }`: whether a container is removed as soon as it has exited.
+    pub remove_containers: bool,
+    /// `gc { image }`: whether an image is removed once it has been unused for `image_delay`.
+    pub remove_images: bool,
+    pub image_delay: Span,
+}
+
+impl Default for DockerPlugin {
+    fn default() -> Self {
+        let caps = "audit_write chown dac_override fowner fsetid kill mknod net_bind_service setfcap setgid setpcap \
+            setuid sys_chroot";
+        Self {
+            enabled: true,
+            endpoint: None,
+            allow_privileged: false,
+            allow_caps: caps.split(' ').map(str::to_owned).collect(),
+            allow_volumes: false,
+            auth_config: None,
+            pids_limit: None,
+            image_pull_timeout: Span::from_secs(300),
+            pull_activity_timeout: Span::from_secs(120),
+            remove_containers: true,
+            remove_images: true,
+            image_delay: Span::from_secs(180),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -131,8 +190,18 @@ impl Default for Config {
                 max_kill_timeout: None,
                 drain_on_shutdown: None,
                 health_check: None,
+                pids_limit: None,
+                eviction: evictor::Policy::default(),
+                gc: ClientGc {
+                    interval: Span::from_secs(60),
+                    disk_usage_percent: 80,
+                    inode_usage_percent: 70,
+                    max_allocs: 50,
+                    parallel_destroys: 2,
+                },
             },
             raw_exec: RawExecPlugin::default(),
+            docker: DockerPlugin::default(),
             server: Server {
                 min_heartbeat_ttl: Span::from_secs(3),
                 heartbeat_grace: Span::from_secs(5),

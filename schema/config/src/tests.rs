@@ -51,6 +51,9 @@ plugin "raw_exec" { config { enabled = true } }
 fn every_setting_is_read() {
     let seconds = Span::from_secs;
     let client = Client {
+        pids_limit: None,
+        eviction: Default::default(),
+        gc: Config::default().client.gc,
         meta: [("a.b", "c"), ("rack", "7")].map(|(key, value)| (key.into(), value.into())).into(),
         node_class: "big".into(),
         node_pool: "edge".into(),
@@ -90,6 +93,7 @@ fn every_setting_is_read() {
         },
     };
     let config = Config {
+        docker: Default::default(),
         name: Some("web-1".into()),
         datacenter: "eu".into(),
         data_dir: Some("/var/lib/drayman".into()),

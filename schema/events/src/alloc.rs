@@ -4,7 +4,7 @@ use std::{fmt, ops};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Dimension, Signal, Span, TaskName};
+use crate::{Dimension, Grounds, Signal, Span, TaskName};
 
 /// Sums and differences saturate.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ pub struct AssignedPort {
     pub port: u16,
 }
 
-/// Why the scheduler no longer wants an allocation.
+/// Why an allocation is to stop.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StopReason {
@@ -72,6 +72,15 @@ pub enum StopReason {
     Replaced,
     /// Its node is being drained, or is no longer a member.
     Drain,
+    /// Its node decided that, and the scheduler did not.
+    Evicted,
+}
+
+impl StopReason {
+    /// Its job still wants the work done, only not on that node.
+    pub const fn is_displacement(self) -> bool {
+        matches!(self, Self::Drain | Self::Evicted)
+    }
 }
 
 impl fmt::Display for StopReason {
@@ -83,6 +92,7 @@ impl fmt::Display for StopReason {
             Self::NodeUnsuitable => "its node no longer suits its job",
             Self::Replaced => "another copy took its place after a node was silent",
             Self::Drain => "its node was drained",
+            Self::Evicted => "its node evicted it",
         })
     }
 }
@@ -106,6 +116,8 @@ pub enum Exit {
     Signal(i32),
     /// The process is gone and left no status, as after a reboot. The text says why.
     Unknown(String),
+    /// The kernel killed it for want of memory.
+    OutOfMemory,
 }
 
 impl fmt::Display for Exit {
@@ -117,6 +129,7 @@ impl fmt::Display for Exit {
                 None => write!(out, "killed by signal {number}"),
             },
             Self::Unknown(why) => write!(out, "exit status unknown: {why}"),
+            Self::OutOfMemory => out.write_str("killed for running out of memory"),
         }
     }
 }
@@ -134,6 +147,7 @@ pub enum TaskStopCause {
     Disconnected,
     /// The cluster has collected the allocation while this node was away.
     Forgotten,
+    Evicted(Grounds),
 }
 
 /// One step in a task's life, as its agent reports it.
@@ -160,5 +174,9 @@ pub enum TaskChange {
     Ended {
         ending: Ending,
         reason: String,
+    },
+    /// What its driver is doing before it can start, such as pulling an image.
+    Preparing {
+        message: String,
     },
 }

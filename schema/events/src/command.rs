@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, AssignedPort, Brake, Document, DrainSpec, Ending, EvalId, GroupName, Index, Job, JobKey, MetaChange,
-    NodeId, NodeProfile, Shortfall, Span, StopReason, TaskChange, TaskName, Timestamp, Trigger, job::Submission,
+    AllocId, AssignedPort, Brake, Cleaned, Document, DrainSpec, Ending, EvalId, Eviction, GroupName, Index, Job,
+    JobKey, MetaChange, NodeId, NodeProfile, Retention, Shortfall, Span, StopReason, TaskChange, TaskName, Timestamp,
+    Trigger, evictor::Report, job::Submission,
 };
 
 /// An agent's commands name no node: it is the one whose subject they arrived on.
@@ -113,6 +114,22 @@ pub enum Command {
         started: Index,
     },
     Collect(Garbage),
+
+    ReportPressure {
+        at: Timestamp,
+        report: Report,
+    },
+    /// The agent has begun to stop it.
+    ReportEviction {
+        alloc: AllocId,
+        at: Timestamp,
+        eviction: Eviction,
+    },
+    ReportTidied {
+        at: Timestamp,
+        rule: Retention,
+        cleaned: Cleaned,
+    },
 }
 
 /// Something finished, with the index of its last change as gc saw it.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::GroupName;
+use crate::{GroupName, PressureSignal};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,6 +45,7 @@ pub enum Filter {
     Draining,
     Ineligible,
     Unhealthy,
+    Pressure(PressureSignal),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -66,6 +67,7 @@ impl fmt::Display for Filter {
             Self::Draining => out.write_str("node is draining"),
             Self::Ineligible => out.write_str("node is ineligible"),
             Self::Unhealthy => out.write_str("node fails its health check"),
+            Self::Pressure(signal) => write!(out, "node is under {} pressure", signal.resource()),
             Self::Datacenter => out.write_str("not in the job's datacenters"),
             Self::NodePool => out.write_str("not in the job's node pool"),
             Self::Driver(name) => write!(out, "missing driver {name}"),

@@ -7,6 +7,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::driver::{Docker, Driver, Exec, Mount, MountSource, RawExec, RegistryAuth};
 use crate::{GroupName, JobId, JobKey, Namespace, Resources, Signal, Span, TaskName};
 
 /// The most that a job and its source text may weigh together, so that they fit one record.
@@ -73,6 +74,8 @@ pub struct Task {
     pub constraints: Vec<Constraint>,
     pub cpu_mhz: u64,
     pub memory_mb: u64,
+    #[serde(default)]
+    pub memory_max: MemoryMax,
     pub restart: RestartPolicy,
     /// `None` leaves the choice to the driver.
     pub kill_signal: Option<Signal>,
@@ -81,20 +84,14 @@ pub struct Task {
     pub logs: LogPolicy,
 }
 
-/// A task's driver with its options. Their text may hold `${...}`, which the agent fills in.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "name", rename_all = "snake_case")]
-pub enum Driver {
-    RawExec(RawExec),
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RawExec {
-    pub command: String,
-    pub args: Vec<String>,
-    /// `None` is the task's directory.
-    pub work_dir: Option<String>,
+/// How much memory a task may use. Only its request is scheduled.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MemoryMax {
+    #[default]
+    Request,
+    Mb(u64),
+    Unlimited,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -318,6 +315,17 @@ impl JobKind {
     }
 }
 
+impl Task {
+    /// `None` is no limit.
+    pub fn memory_limit_mb(&self) -> Option<u64> {
+        match self.memory_max {
+            MemoryMax::Request => Some(self.memory_mb),
+            MemoryMax::Mb(most) => Some(most),
+            MemoryMax::Unlimited => None,
+        }
+    }
+}
+
 impl Group {
     pub fn task(&self, name: &str) -> Option<&Task> {
         self.tasks.iter().find(|task| *task.name == *name)
@@ -328,14 +336,6 @@ impl Group {
         let disk = Resources { disk_mb: self.disk_mb, ..Resources::default() };
         let task = |task: &Task| Resources { cpu_mhz: task.cpu_mhz, memory_mb: task.memory_mb, disk_mb: 0 };
         self.tasks.iter().map(task).fold(disk, |sum, task| sum + task)
-    }
-}
-
-impl Driver {
-    pub const fn name(&self) -> &'static str {
-        match self {
-            Self::RawExec(_) => "raw_exec",
-        }
     }
 }
 

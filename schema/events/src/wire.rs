@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Actor, AllocId, Command, Document, Filter, Incarnation, Index, NodeId, Refused, Sender, SessionId, Span, TaskName,
-    Timestamp,
+    Actor, AllocId, Command, Document, Filter, Incarnation, Index, NodeId, PressureSignal, Refused, Sender, SessionId,
+    Span, TaskName, Timestamp,
     codec::{self, DecodeError},
+    evictor::Reading,
 };
 
 const VERSION: u16 = 1;
@@ -151,6 +152,8 @@ pub enum NodeRequest {
     HostStats,
     /// Gives an [`AllocStats`].
     AllocStats { alloc: AllocId },
+    /// Removes all that routine clean-up may, whatever its age, or only that allocation's files. Gives `()`.
+    Tidy { alloc: Option<AllocId> },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -213,6 +216,9 @@ pub struct HostStats {
     /// Of the filesystem that holds allocations.
     pub disk_total_bytes: u64,
     pub disk_available_bytes: u64,
+    /// The evictor's latest.
+    #[serde(default)]
+    pub signals: BTreeMap<PressureSignal, Reading>,
 }
 
 /// The usage of each running task.
@@ -222,5 +228,13 @@ pub type AllocStats = Document<BTreeMap<TaskName, TaskStats>>;
 pub struct TaskStats {
     pub at: Timestamp,
     pub memory_rss_bytes: u64,
+    /// Its working set: all that it is charged for, less the file cache. `None` without a cgroup.
+    #[serde(default)]
+    pub memory_used_bytes: Option<u64>,
+    #[serde(default)]
+    pub memory_cache_bytes: Option<u64>,
+    /// Processes and threads.
+    #[serde(default)]
+    pub pids: u64,
     pub cpu_used_mhz: f64,
 }

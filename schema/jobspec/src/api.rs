@@ -112,7 +112,7 @@ fn task(task: &Task) -> Value {
 }
 
 fn config(driver: &Driver) -> Value {
-    let Driver::RawExec(options) = driver;
+    let Driver::RawExec(options) = driver else { return Value::Null };
     let mut config = json!({"command": options.command});
     if !options.args.is_empty() {
         config["args"] = json!(options.args);

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use drayman_events::{
-    AllocId, AssignedPort, Ending, EvalId, Event, GroupName, Index, JobKey, Logged, NodeId, Resources, StopReason,
-    TaskChange, TaskName, Timestamp, event::AllocPlaced,
+    AllocId, AssignedPort, Ending, EvalId, Event, Eviction, GroupName, Index, JobKey, Logged, NodeId, Resources, Span,
+    StopReason, TaskChange, TaskName, Timestamp, event::AllocPlaced,
 };
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,8 @@ use crate::Stamp;
 /// The log has all of a task's changes; a projection keeps the last few.
 const KEPT_TASK_CHANGES: usize = 16;
 const KEPT_RESCHEDULES: usize = 1024;
+/// One that lasts this long was not evicted merely for being what it is.
+const SETTLED: Span = Span::from_secs(3600);
 
 /// One replica of a group on one node. Intent (`stop`), observation (`phase`) and verdict are kept apart.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +31,9 @@ pub struct Alloc {
     /// When each failed forerunner under this job version was replaced, oldest first.
     pub reschedules: Vec<Timestamp>,
     pub stop: Option<Stop>,
+    pub eviction: Option<(Box<Eviction>, Stamp)>,
+    /// How many of its forerunners in a row were evicted soon after they were placed.
+    pub evicted_forerunners: u32,
     pub phase: Phase,
     pub verdict: Option<Verdict>,
     /// The event at which it last ceased to fill its slot.
@@ -100,8 +105,9 @@ pub struct TaskState {
 
 impl Alloc {
     pub(crate) fn placed(event: &AllocPlaced, at: Stamp, forerunner: Option<&Self>) -> Self {
-        let mut reschedules = Vec::new();
+        let (mut reschedules, mut evicted_forerunners) = (Vec::new(), 0);
         if let Some(forerunner) = forerunner.filter(|forerunner| forerunner.job_index == event.job_index) {
+            evicted_forerunners = forerunner.evictions_in_a_row();
             reschedules.extend(forerunner.reschedules.iter().rev().take(KEPT_RESCHEDULES - 1).rev());
             reschedules.extend((forerunner.ending() == Some(Ending::Failed)).then_some(at.time));
         }
@@ -119,6 +125,8 @@ impl Alloc {
             replaced_by: None,
             reschedules,
             stop: None,
+            eviction: None,
+            evicted_forerunners,
             phase: Phase::Placed,
             verdict: None,
             vacated: None,
@@ -142,6 +150,11 @@ impl Alloc {
                     index: at.index,
                 });
             }
+            Event::AllocEvicted(event) => {
+                self.eviction = Some((event.eviction.clone().into(), at));
+                let skip_shutdown_delay = event.eviction.grounds.is_urgent();
+                self.stop.get_or_insert(Stop { reason: StopReason::Evicted, skip_shutdown_delay, index: at.index });
+            }
             Event::AllocEnded(event) => self.phase = Phase::Ended { ending: event.ending, recorded: at },
             Event::AllocLost(_) => self.verdict = Some(Verdict::Lost),
             Event::AllocUnknown(event) => self.verdict = Some(Verdict::Unknown(event.until)),
@@ -161,6 +174,20 @@ impl Alloc {
 
     pub(crate) fn note_vacancy(&mut self, at: Stamp) {
         self.vacated = (!self.fills_slot()).then(|| self.vacated.unwrap_or(at));
+    }
+
+    /// Counting this one, if it was evicted.
+    pub fn evictions_in_a_row(&self) -> u32 {
+        match &self.eviction {
+            Some((_, at)) if at.time.since(self.created.time) < SETTLED => self.evicted_forerunners.saturating_add(1),
+            Some(_) => 1,
+            None => 0,
+        }
+    }
+
+    /// Whether its job, as far as this allocation knows, still wants its work done.
+    pub fn is_wanted(&self) -> bool {
+        self.stop.is_none_or(|stop| stop.reason.is_displacement())
     }
 
     /// Nomad's form, such as `web.api[2]`.
@@ -204,7 +231,7 @@ impl TaskState {
             TaskChange::Restarting { .. } => {
                 (self.restarts, self.restarted_at) = (self.restarts.saturating_add(1), Some(time));
             }
-            TaskChange::Stopping { .. } => {}
+            TaskChange::Stopping { .. } | TaskChange::Preparing { .. } => {}
             TaskChange::Ended { ending, .. } => {
                 (self.running, self.ending, self.ended_at) = (false, Some(*ending), Some(time))
             }

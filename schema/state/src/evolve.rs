@@ -74,7 +74,11 @@ impl State {
             | Event::NodeDrainStarted(_)
             | Event::NodeDrainCompleted(_)
             | Event::NodeDrainCanceled(_)
-            | Event::NodeDrainAbandoned(_) => {}
+            | Event::NodeDrainAbandoned(_)
+            | Event::NodePressureStarted(_)
+            | Event::NodePressureEnded(_)
+            | Event::NodeReclaimed(_)
+            | Event::NodeTidied(_) => {}
 
             Event::JobRegistered(event) => self.job_registered(event, at),
             Event::JobStopped(event) => self.job_stopped(event, at),
@@ -106,6 +110,8 @@ impl State {
             Event::AllocUpdated(_)
             | Event::AllocStopRequested(_)
             | Event::AllocEnded(_)
+            | Event::AllocEvicted(_)
+            | Event::TaskPreparing(_)
             | Event::AllocLost(_)
             | Event::AllocUnknown(_)
             | Event::AllocFound(_)

@@ -30,6 +30,7 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> Job {
         constraints: Vec::new(),
         cpu_mhz: 100,
         memory_mb: 256,
+        memory_max: Default::default(),
         restart,
         kill_signal: None,
         kill_timeout: Span::from_secs(5),

@@ -1,6 +1,6 @@
 //! What may be forgotten without changing what runs. How old it must be is gc's business.
 
-use drayman_events::{Ending, StopReason, job::JobKind};
+use drayman_events::{Ending, job::JobKind};
 
 use crate::{Alloc, Eval, FollowUp, JobStatus, JobVersion, Liveness, Node, Stamp, State, Verdict};
 
@@ -17,12 +17,15 @@ impl State {
         let tells_outcome = match alloc.ending() {
             Some(Ending::Succeeded) => true,
             Some(Ending::Failed) => alloc.stop.is_none(),
-            Some(Ending::Stopped) | None => alloc.follow_up == Some(FollowUp::Never),
+            // An evicted one tells how long its successor must wait.
+            Some(Ending::Stopped) | None => {
+                alloc.follow_up == Some(FollowUp::Never) || (alloc.eviction.is_some() && alloc.is_wanted())
+            }
         };
         let slot_is_gone = job.spec.kind == JobKind::System && self.nodes.get(alloc.node).is_none();
         // The scheduler has yet to decide whether work that was cut short runs again.
         // Lost sysbatch work may in fact be done, which its node will say if it returns.
-        let is_wanted = alloc.stop.is_none_or(|stop| stop.reason == StopReason::Drain);
+        let is_wanted = alloc.is_wanted();
         let undecided = is_wanted
             && (job.spec.kind == JobKind::Batch || (job.spec.kind == JobKind::Sysbatch && !alloc.has_ended()));
         // Without it, the successor would not wait for the silent agent to stop it.

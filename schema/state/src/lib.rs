@@ -32,10 +32,10 @@ pub use eval::{Eval, EvalStatus};
 pub use index::Usage;
 pub use invariants::Violation;
 pub use job::{JobStatus, JobVersion, Stopped};
-pub use node::{Liveness, Membership, Node, Removal};
+pub use node::{Liveness, Membership, Node, Pressure, Removal};
 pub use roster::{HeldRoster, Roster};
 pub use state::{Cluster, Scope, State};
 pub use table::{Stamp, Table};
 
 /// Raise this when the entities change in shape or meaning, so that older checkpoints are rebuilt.
-pub const LAYOUT: u32 = 2;
+pub const LAYOUT: u32 = 3;

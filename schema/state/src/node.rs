@@ -1,8 +1,10 @@
-//! A node has independent properties: membership, liveness, and whether it may be given work.
+//! A node has independent properties: membership, liveness, whether it may be given work, and pressure.
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use drayman_events::{Actor, Departure, Event, Filter, Index, Logged, NodeId, NodeProfile, Timestamp};
+use drayman_events::{
+    Actor, Breach, Departure, Event, Filter, Index, Logged, NodeId, NodeProfile, PressureSignal, Relief, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Drain, DrainEnding, PastDrain, Stamp};
@@ -27,6 +29,8 @@ pub struct Node {
     pub health_changed: Stamp,
     pub drain: Option<Drain>,
     pub last_drain: Option<PastDrain>,
+    /// What it is short of.
+    pub pressure: BTreeMap<PressureSignal, Pressure>,
     /// Since when it has been closed to work, if it is.
     pub closed_since: Option<Index>,
     pub profile_index: Index,
@@ -50,6 +54,21 @@ pub enum Liveness {
         reason: String,
         held: bool,
     },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pressure {
+    /// The reading that began it.
+    pub breach: Breach,
+    pub started: Stamp,
+    /// What came of the last clean-up.
+    pub relief: Option<(Relief, Stamp)>,
+}
+
+impl Pressure {
+    pub(crate) fn latest_index(&self) -> Index {
+        self.relief.as_ref().map_or(self.started, |(_, at)| *at).index
+    }
 }
 
 /// The tombstone.
@@ -84,6 +103,7 @@ impl Node {
             health_changed: at,
             drain: None,
             last_drain: None,
+            pressure: BTreeMap::new(),
             closed_since: None,
             profile_index: at.index,
             slice_index: at.index,
@@ -135,6 +155,16 @@ impl Node {
             Event::NodeDrainCompleted(_) => self.end_drain(DrainEnding::Completed, at),
             Event::NodeDrainCanceled(_) => self.end_drain(DrainEnding::Canceled, at),
             Event::NodeDrainAbandoned(_) => self.end_drain(DrainEnding::Abandoned, at),
+
+            Event::NodePressureStarted(event) => {
+                self.pressure.insert(event.breach.signal, Pressure { breach: event.breach, started: at, relief: None });
+            }
+            Event::NodePressureEnded(event) => _ = self.pressure.remove(&event.signal),
+            Event::NodeReclaimed(event) => {
+                self.pressure
+                    .entry(event.before.signal)
+                    .and_modify(|pressure| pressure.relief = Some((event.after.clone(), at)));
+            }
             _ => return,
         }
         self.closed_since = self.closed_to_work().map(|_| self.closed_since.unwrap_or(at.index));
@@ -174,7 +204,8 @@ impl Node {
             Membership::Member if !self.is_ready() => Some(Filter::NodeDown),
             Membership::Member if self.drain.is_some() => Some(Filter::Draining),
             Membership::Member if !self.eligible => Some(Filter::Ineligible),
-            Membership::Member => self.health_problem.as_ref().map(|_| Filter::Unhealthy),
+            Membership::Member if self.health_problem.is_some() => Some(Filter::Unhealthy),
+            Membership::Member => self.pressure.keys().next().copied().map(Filter::Pressure),
         }
     }
 

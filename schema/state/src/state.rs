@@ -7,8 +7,7 @@ use std::{
 };
 
 use drayman_events::{
-    AllocId, Brake, Ending, Epoch, EvalId, GroupName, Index, JobKey, NodeId, Role, Sender, StopReason, Timestamp,
-    Trigger,
+    AllocId, Brake, Ending, Epoch, EvalId, GroupName, Index, JobKey, NodeId, Role, Sender, Timestamp, Trigger,
     job::{Group, JobKind},
 };
 use serde::{Deserialize, Serialize};
@@ -226,7 +225,7 @@ impl State {
         let mut due = self.open_evals(&key).next().is_some() || job.spec.kind == JobKind::System;
         for alloc in self.present_allocs_of(&key) {
             let awaits_successor = alloc.replaced_by.is_none()
-                && alloc.stop.is_none_or(|stop| stop.reason == StopReason::Drain)
+                && alloc.is_wanted()
                 && alloc.job_index == job.job_index
                 && alloc.follow_up != Some(FollowUp::Never)
                 && (!job.spec.kind.runs_on_every_node()

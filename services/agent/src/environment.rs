@@ -207,6 +207,7 @@ mod tests {
         group.tasks[0].meta = pairs(&[("who", "task")]);
         group.tasks[0].env = pairs(&[("A", "${HOME} ${B} ${meta.no} ${NOMAD_META_a-b}"), ("B", "${"), ("C", "${A}")]);
         let assignment = Assignment {
+            priority: 50,
             job: job.key(),
             job_index: Default::default(),
             job_name: job.name,

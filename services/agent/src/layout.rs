@@ -47,7 +47,7 @@ impl DataDir {
         &self.0
     }
 
-    fn private(&self) -> PathBuf {
+    pub fn private(&self) -> PathBuf {
         self.0.join("agent")
     }
 

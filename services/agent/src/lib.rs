@@ -89,8 +89,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     if earlier != Some(&machine) {
         store.set_machine(&machine)?;
     }
-    let drivers = Drivers::new(&options.config, &data);
-    let profile = fingerprint::profile(&options.config, &machine.hardware, &data.allocs(), drivers.health())?;
+    let drivers = Drivers::new(&options.config, &data, machine.node);
+    let health = drivers.fingerprints().await.into_iter().map(|(name, found)| (name, found.health)).collect();
+    let profile = fingerprint::profile(&options.config, &machine.hardware, &data.allocs(), health)?;
     info!(node = %machine.node, name = profile.name, allocations = contents.saved.records.len(), "starting");
     state_limits(&profile, &options.config);
 

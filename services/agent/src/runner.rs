@@ -258,6 +258,8 @@ fn narrate(report: &Command) {
             info!(%alloc, task, %delay, "task will restart");
         }
         TaskChange::Ended { ending, reason } => info!(%alloc, task, ?ending, reason, "task ended"),
-        TaskChange::Exited { .. } | TaskChange::Stopping { .. } => debug!(%alloc, task, ?change, "task changed"),
+        TaskChange::Exited { .. } | TaskChange::Stopping { .. } | TaskChange::Preparing { .. } => {
+            debug!(%alloc, task, ?change, "task changed")
+        }
     }
 }

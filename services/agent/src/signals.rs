@@ -63,8 +63,17 @@ async fn keep_reloading(mut hangups: Signal, running: Config, reload: Reload, in
 /// The keys that differ, among those that an agent reads only at its start.
 fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static str> {
     // Every field is named, so that a new setting cannot be left out.
-    let Config { name, datacenter, data_dir, leave_on_interrupt, leave_on_terminate, client, raw_exec, server: _ } =
-        new;
+    let Config {
+        name,
+        datacenter,
+        data_dir,
+        leave_on_interrupt,
+        leave_on_terminate,
+        client,
+        raw_exec,
+        docker,
+        server: _,
+    } = new;
     let Client {
         meta: _,
         node_class,
@@ -79,6 +88,9 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         max_kill_timeout,
         drain_on_shutdown,
         health_check,
+        pids_limit,
+        eviction,
+        gc,
     } = client;
     let was = &old.client;
     let keys = [
@@ -88,6 +100,7 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         ("leave_on_interrupt", *leave_on_interrupt != old.leave_on_interrupt),
         ("leave_on_terminate", *leave_on_terminate != old.leave_on_terminate),
         ("plugin.raw_exec", *raw_exec != old.raw_exec),
+        ("plugin.docker", *docker != old.docker),
         ("client.node_class", *node_class != was.node_class),
         ("client.node_pool", *node_pool != was.node_pool),
         ("client.cpu_total_compute", *cpu_total_compute != was.cpu_total_compute),
@@ -100,6 +113,9 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         ("client.max_kill_timeout", *max_kill_timeout != was.max_kill_timeout),
         ("client.drain_on_shutdown", *drain_on_shutdown != was.drain_on_shutdown),
         ("client.health_check", *health_check != was.health_check),
+        ("client.pids_limit", *pids_limit != was.pids_limit),
+        ("client.eviction", *eviction != was.eviction),
+        ("client.gc_*", *gc != was.gc),
     ];
     keys.into_iter().filter_map(|(key, differs)| differs.then_some(key))
 }

@@ -1,4 +1,4 @@
-//! When a failed allocation is replaced.
+//! When a failed or evicted allocation is replaced.
 
 use drayman_events::{
     Span, Timestamp,
@@ -9,6 +9,13 @@ use drayman_events::{
 pub(crate) fn replace_at(policy: &ReschedulePolicy, earlier: &[Timestamp], failed_at: Timestamp) -> Option<Timestamp> {
     let recent = earlier.iter().filter(|at| failed_at.since(**at) < policy.interval).count();
     (policy.unlimited || recent < policy.attempts as usize).then(|| failed_at + delay(policy, earlier, failed_at))
+}
+
+/// The first eviction may be anybody's bad luck. Work that is evicted wherever it goes waits ever longer, whatever its
+/// job's policy, or it would close one node after another.
+pub(crate) fn delay_after_evictions(in_a_row: u32) -> Option<Span> {
+    let doublings = in_a_row.checked_sub(2)?.min(7);
+    Some(Span::from_secs((30 << doublings).min(3600)))
 }
 
 fn delay(policy: &ReschedulePolicy, earlier: &[Timestamp], failed_at: Timestamp) -> Span {

@@ -86,6 +86,11 @@ impl Scheduler {
             Event::AllocFound(event) => {
                 self.agenda.add(&JobKey::new(&event.namespace, &event.job), due(Trigger::AllocChanged))
             }
+            // A drain may have been waiting for this one to get well.
+            Event::AllocEvicted(event) => {
+                self.agenda.add(&JobKey::new(&event.namespace, &event.job), due(Trigger::AllocChanged))
+            }
+            Event::NodeReclaimed(_) | Event::NodeTidied(_) => {}
             Event::TaskStarted(_) => {
                 if let Some(job) = job().filter(|job| self.awaiting_start.contains(job)) {
                     self.agenda.add(&job, due(Trigger::AllocChanged));
@@ -240,6 +245,12 @@ fn bears_only_on_new_work(event: &Event) -> bool {
     use Event::*;
     matches!(
         event,
-        NodeMetaSet(_) | NodeMetaUnset(_) | NodeMetaReset(_) | NodeEligibilityChanged(_) | NodeHealthChanged(_)
+        NodeMetaSet(_)
+            | NodeMetaUnset(_)
+            | NodeMetaReset(_)
+            | NodeEligibilityChanged(_)
+            | NodeHealthChanged(_)
+            | NodePressureStarted(_)
+            | NodePressureEnded(_)
     )
 }

@@ -1,6 +1,6 @@
 //! What one slot needs: a replica number of a group, or for a job that runs everywhere, a group on one node.
 
-use drayman_events::{AllocId, Departure, Ending, Index, NodeId, Step, StopReason, job::Group};
+use drayman_events::{AllocId, Departure, Ending, Index, NodeId, Step, StopReason, Timestamp, job::Group};
 use drayman_state::{Alloc, FollowUp, Membership, Node, Phase, Stamp};
 
 use crate::{draft::Draft, reschedule};
@@ -112,6 +112,10 @@ impl<'a> Draft<'a> {
                 self.steps.extend(last.follow_up.is_none().then_some(Step::DenyReschedule(last.id)));
                 Need::Nothing
             }
+            Phase::Ended { recorded, .. } if is_current && last.eviction.is_some() => {
+                let delay = reschedule::delay_after_evictions(last.evictions_in_a_row());
+                self.replace_when(Some(delay.map_or(self.now, |delay| recorded.time + delay)), last, recorded)
+            }
             _ => replace,
         }
     }
@@ -121,7 +125,7 @@ impl<'a> Draft<'a> {
         self.job.spec.kind.runs_to_completion()
             && group.reschedule.is_some_and(|policy| !policy.unlimited && policy.attempts == 0)
             && alloc.tasks.values().any(|task| task.started_at.is_some())
-            && alloc.stop.is_none_or(|stop| stop.reason == StopReason::Drain)
+            && alloc.is_wanted()
     }
 
     fn retry(&mut self, group: &Group, last: &Alloc, failed: Stamp) -> Need<'a> {
@@ -137,10 +141,15 @@ impl<'a> Draft<'a> {
                 (returned || (asked && last.follow_up.is_some())).then_some(self.now)
             }
         };
+        self.replace_when(due, last, failed)
+    }
+
+    /// `None` is never.
+    fn replace_when(&mut self, due: Option<Timestamp>, last: &Alloc, ended: Stamp) -> Need<'a> {
         if due.is_some_and(|due| due <= self.now) {
             return Need::Placement { replaces: Some(last.id), avoid: Some(last.node) };
         }
-        self.wake_at(due, failed.index);
+        self.wake_at(due, ended.index);
         if last.follow_up.is_none() {
             self.steps.push(due.map_or(Step::DenyReschedule(last.id), |due| Step::DelayReschedule(last.id, due)));
         }

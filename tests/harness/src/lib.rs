@@ -4,6 +4,9 @@
 
 mod api;
 mod cluster;
+pub mod docker;
+mod mounts;
+mod needs;
 mod process;
 mod sandbox;
 
@@ -12,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use self::{
     api::{Api, Response},
     cluster::{Cluster, SERVICES},
+    needs::{needs, needs_root},
     process::{Output, Process, is_alive, signal},
     sandbox::{Sandbox, tool},
 };

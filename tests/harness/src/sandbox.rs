@@ -165,5 +165,6 @@ impl Drop for Sandbox {
             left.into_iter().for_each(|pid| signal(pid, Signal::KILL));
             std::thread::yield_now();
         }
+        crate::mounts::unmount_all_beneath(self.folder.path());
     }
 }

@@ -1,6 +1,6 @@
 use super::Event;
 use crate::{
-    AllocId, AssignedPort, Ending, EvalId, Exit, GroupName, Index, JobId, Namespace, NodeId, Resources, Span,
+    AllocId, AssignedPort, Ending, EvalId, Eviction, Exit, GroupName, Index, JobId, Namespace, NodeId, Resources, Span,
     StopReason, TaskChange, TaskName, TaskStopCause, Timestamp,
 };
 
@@ -39,6 +39,9 @@ super::fields! {
 
     AllocCollected {}
 
+    /// Its node, called `name`, has begun to stop it in order to protect itself.
+    AllocEvicted { name: String, group: GroupName, slot: u32, at: Timestamp, eviction: Eviction }
+
     /// It failed, and will be replaced at this time.
     AllocRescheduleDelayed { until: Timestamp }
 
@@ -51,6 +54,7 @@ super::fields! {
     TaskRestarting { task: TaskName, at: Timestamp, delay: Span }
     TaskStopping { task: TaskName, at: Timestamp, why: TaskStopCause, delay: Span, kill_timeout: Span }
     TaskEnded { task: TaskName, at: Timestamp, ending: Ending, reason: String }
+    TaskPreparing { task: TaskName, at: Timestamp, message: String }
 }
 
 /// Each kind of [`TaskChange`] has an event of its own, so that people can subscribe to it by name.
@@ -89,4 +93,5 @@ task_events! {
     TaskRestarting = Restarting { delay },
     TaskStopping = Stopping { why, delay, kill_timeout },
     TaskEnded = Ended { ending, reason },
+    TaskPreparing = Preparing { message },
 }

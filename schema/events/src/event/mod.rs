@@ -125,6 +125,10 @@ events! {
         131 NodeDrainCompleted: node,
         132 NodeDrainCanceled: node,
         133 NodeDrainAbandoned: node,
+        140 NodePressureStarted: node,
+        141 NodePressureEnded: node,
+        142 NodeReclaimed: node,
+        143 NodeTidied: node,
 
         200 JobRegistered: job,
         201 JobStopped: job,
@@ -147,6 +151,7 @@ events! {
         407 AllocRescheduleDenied: alloc,
         408 AllocUnknown: alloc,
         409 AllocCollected: alloc,
+        410 AllocEvicted: alloc,
 
         500 TaskStarted: alloc,
         501 TaskStartFailed: alloc,
@@ -154,6 +159,7 @@ events! {
         503 TaskRestarting: alloc,
         504 TaskStopping: alloc,
         505 TaskEnded: alloc,
+        506 TaskPreparing: alloc,
     }
 }
 

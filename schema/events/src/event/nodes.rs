@@ -1,6 +1,9 @@
 use std::collections::BTreeMap;
 
-use crate::{Departure, Document, DrainPurpose, NodeId, NodeProfile, Span, Timestamp};
+use crate::{
+    Breach, Cleaned, Departure, Document, DrainPurpose, NodeId, NodeProfile, PressureSignal, Relief, Retention, Span,
+    Timestamp,
+};
 
 super::fields! {
     { node: NodeId }
@@ -80,4 +83,16 @@ super::fields! {
 
     /// The node went away first, so nobody knows that its work has ended.
     NodeDrainAbandoned { reason: String }
+
+    /// A threshold was crossed, and the node takes no new work. Here and below, `at` is the time on its own clock.
+    NodePressureStarted { at: Timestamp, breach: Breach }
+
+    /// The signal has stayed above its thresholds for a whole transition period.
+    NodePressureEnded { at: Timestamp, signal: PressureSignal }
+
+    /// The node cleaned up under pressure, and measured again.
+    NodeReclaimed { at: Timestamp, before: Breach, cleanups: Vec<Cleaned>, after: Relief }
+
+    /// A routine clean-up removed something.
+    NodeTidied { at: Timestamp, rule: Retention, cleaned: Cleaned }
 }

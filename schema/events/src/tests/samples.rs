@@ -18,6 +18,21 @@ fn texts(key: &str, value: &str) -> BTreeMap<String, String> {
     [(key.to_owned(), value.to_owned())].into()
 }
 
+fn container() -> Docker {
+    let sources = [
+        MountSource::Bind { path: "local/conf".to_owned(), propagation: Some("rprivate".to_owned()) },
+        MountSource::Volume { name: Some("data".to_owned()), no_copy: true },
+        MountSource::Tmpfs { size: Some(4096), mode: Some(0o700) },
+    ];
+    Docker {
+        image: "redis:7".to_owned(),
+        auth: Some(RegistryAuth { username: "ci".to_owned(), ..RegistryAuth::default() }),
+        ports: vec!["http".to_owned()],
+        mounts: sources.map(|source| Mount { source, target: "/data".to_owned(), readonly: false }).into(),
+        ..Docker::default()
+    }
+}
+
 fn job(kind: JobKind, mode: RestartMode, delay_function: DelayFunction) -> Job {
     let constraint = |operator: &Operator| Constraint {
         attribute: "${meta.rack}".to_owned(),
@@ -32,19 +47,23 @@ fn job(kind: JobKind, mode: RestartMode, delay_function: DelayFunction) -> Job {
         JobKind::System => (HealthCheck::Checks, Reconcile::KeepReplacement),
         JobKind::Sysbatch => (HealthCheck::Checks, Reconcile::LongestRunning),
     };
+    let (command, args) = ("/bin/echo".to_owned(), vec!["héllo \"world\"".to_owned()]);
+    let work_dir = Some("/srv".to_owned());
+    let (driver, memory_max) = match kind {
+        JobKind::Service => (Driver::Docker(container().into()), MemoryMax::Mb(600)),
+        JobKind::Batch => (Driver::Exec(Exec { command, args, work_dir }), MemoryMax::Request),
+        _ => (Driver::RawExec(RawExec { command, args, work_dir }), MemoryMax::Unlimited),
+    };
     let task = Task {
         name: "server".into(),
-        driver: Driver::RawExec(RawExec {
-            command: "/bin/echo".to_owned(),
-            args: vec!["héllo \"world\"".to_owned()],
-            work_dir: Some("/srv".to_owned()),
-        }),
+        driver,
         env: texts("PORT", "${NOMAD_PORT_http}"),
         meta: texts("level", "task"),
         constraints: vec![constraint(&Operator::Equal)],
         cpu_mhz: 100,
         memory_mb: 300,
         restart,
+        memory_max,
         kill_signal: Some(Signal::Term),
         kill_timeout: Span::from_secs(5),
         shutdown_delay: Span::from_secs(1),
@@ -144,6 +163,7 @@ fn cluster_events() -> Vec<Event> {
     );
     events.push(DiscoveryHeld { source, added, dropped, drain_deadline, would_leave: 2, members: 3 }.into());
     events.extend(node_events());
+    events.extend(pressure_events());
     events
 }
 
@@ -187,6 +207,46 @@ fn node_events() -> Vec<Event> {
     events
 }
 
+fn breach(signal: PressureSignal, severity: Severity) -> Breach {
+    Breach { signal, severity, threshold: 1000, target: 1500, available: 900, capacity: 10_000 }
+}
+
+fn pressure_events() -> Vec<Event> {
+    use {Relief::*, Retention::*};
+    let (at, before) = (AT, breach(PressureSignal::NodefsInodes, Severity::Hard));
+    let started = |signal| of_node!(NodePressureStarted { at, breach: breach(signal, Severity::Soft) });
+    let mut events = PressureSignal::ALL.map(started).to_vec();
+    events.push(of_node!(NodePressureEnded { at, signal: before.signal }));
+    let cleaned =
+        |cleanup| Cleaned { cleanup, count: 1, removed: vec!["redis:7".to_owned()], error: Some("busy".to_owned()) };
+    let cleanups = [Cleanup::DeadContainers, Cleanup::AllocDirs, Cleanup::UnusedImages].map(cleaned);
+    let reliefs = [
+        Enough { available: 1600 },
+        TooLittle { available: 1400 },
+        OutOfReach { available: 900, evictable: 20 },
+        Unmeasured { error: "input/output error".to_owned() },
+    ];
+    events.extend(reliefs.map(|after| of_node!(NodeReclaimed { at, before, cleanups: cleanups.to_vec(), after })));
+    let (percent, limit) = (85, 80);
+    let rules = [
+        DiskUsage { percent, limit },
+        InodeUsage { percent, limit },
+        MaxAllocs { count: 51, limit: 50 },
+        Age,
+        Requested,
+    ];
+    events.extend(rules.map(|rule| of_node!(NodeTidied { at, rule, cleaned: cleaned(Cleanup::UnusedImages) })));
+    let choices = [Choice::OnlyCandidate, Choice::OverRequest, Choice::LowestPriority, Choice::LargestExcess];
+    events.extend(choices.into_iter().zip([Grounds::EphemeralDisk, Grounds::Pressure(before)].repeat(2)).map(
+        |(choice, grounds)| {
+            let eviction =
+                Eviction { grounds, usage: Some(700), request: Some(300), priority: 50, choice, candidates: 3 };
+            of_alloc!(AllocEvicted { name: "web-1".to_owned(), group: "api".into(), slot: 2, at, eviction })
+        },
+    ));
+    events
+}
+
 fn job_events() -> Vec<Event> {
     use {
         DelayFunction::*,
@@ -220,6 +280,7 @@ fn job_events() -> Vec<Event> {
     filters.push(Filter::Constraint("${meta.rack} = r7".to_owned()));
     filters.extend([Cpu, Memory, Disk, Dimension::Port(8080), DynamicPorts].map(Filter::Exhausted));
     filters.extend([Filter::NodeLeft, Filter::NodeRemoved, Filter::Draining, Filter::Ineligible, Filter::Unhealthy]);
+    filters.push(Filter::Pressure(PressureSignal::Memory));
     let shortfall =
         Shortfall { group: "api".into(), missing: 2, nodes: 120, excluded: filters.into_iter().zip(1..).collect() };
     events.push(of_job!(EvalBlocked { eval, shortfalls: vec![shortfall] }));
@@ -249,7 +310,7 @@ fn alloc_events() -> Vec<Event> {
         of_alloc!(AllocRescheduleDelayed { until: AT }),
         of_alloc!(AllocRescheduleDenied {}),
     ];
-    let reasons = [StopReason::JobStopped, JobChanged, NotNeeded, NodeUnsuitable, Replaced, Drain];
+    let reasons = [StopReason::JobStopped, JobChanged, NotNeeded, NodeUnsuitable, Replaced, Drain, Evicted];
     events.extend(reasons.map(|reason| of_alloc!(AllocStopRequested { reason, skip_shutdown_delay: true })));
     events.extend(
         [Ending::Succeeded, Ending::Failed, Ending::Stopped].map(|ending| of_alloc!(AllocEnded { at: AT, ending })),
@@ -258,16 +319,18 @@ fn alloc_events() -> Vec<Event> {
     let (delay, kill_timeout) = (Span::from_secs(1), Span::from_secs(5));
     let mut changes = vec![TaskChange::Started, TaskChange::StartFailed { error: "no such file".to_owned() }];
     changes.extend(
-        [Exit::Code(3), Exit::Signal(9), Exit::Unknown("the host restarted".to_owned())]
+        [Exit::Code(3), Exit::Signal(9), Exit::Unknown("the host restarted".to_owned()), Exit::OutOfMemory]
             .map(|exit| TaskChange::Exited { exit }),
     );
     changes.push(TaskChange::Restarting { delay });
+    changes.push(TaskChange::Preparing { message: "Downloading image".to_owned() });
     let causes = [
         TaskStopCause::Requested,
         TaskStopCause::SiblingFailed("proxy".into()),
         TaskStopCause::AgentStopping,
         TaskStopCause::Disconnected,
         TaskStopCause::Forgotten,
+        TaskStopCause::Evicted(Grounds::EphemeralDisk),
     ];
     changes.extend(causes.map(|why| TaskChange::Stopping { why, delay, kill_timeout }));
     changes.push(TaskChange::Ended { ending: Ending::Failed, reason: "no restarts are left".to_owned() });

@@ -27,6 +27,7 @@ pub(super) fn task(view: &View<'_, '_>, restart: RestartPolicy, disk_mb: u64) ->
         constraints: constraint::all(view),
         cpu_mhz: amount("CPU", 1).unwrap_or(100),
         memory_mb: amount("MemoryMB", 10).unwrap_or(300),
+        memory_max: Default::default(),
         restart: policy::restart(view, restart),
         kill_signal: kill_signal(view),
         kill_timeout: view.span("KillTimeout").filter(|span| *span > Span::ZERO).unwrap_or(Span::from_secs(5)),

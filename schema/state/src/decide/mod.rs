@@ -28,6 +28,7 @@ mod liveness;
 mod membership;
 pub(crate) mod meta;
 mod plan;
+mod pressure;
 mod refusal;
 mod reports;
 
@@ -144,6 +145,11 @@ impl State {
             ReportHealth { problem } => liveness::report_health(self.node(node)?, problem, out),
             ReportTask { alloc, task, at, change } => reports::task(self, node, alloc, task, at, change, out),
             ReportAllocEnded { alloc, at, ending } => reports::alloc_ended(self, node, alloc, at, ending, out),
+            ReportPressure { at, report } => pressure::report(self.node(node)?, at, report, out),
+            ReportEviction { alloc, at, eviction } => {
+                pressure::evicted(self, self.node(node)?, alloc, at, eviction, out)
+            }
+            ReportTidied { at, rule, cleaned } => pressure::tidied(self.node(node)?, at, rule, cleaned, out),
             _ => Err(Refusal::NotAllowed(Actor::Node(node))),
         }
     }

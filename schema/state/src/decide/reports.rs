@@ -5,7 +5,7 @@ use drayman_events::{AllocId, Ending, Event, JobKey, NodeId, TaskChange, TaskNam
 use super::{Decision, Refusal};
 use crate::{Alloc, State};
 
-fn find(state: &State, reporter: NodeId, id: AllocId) -> Result<&Alloc, Refusal> {
+pub(super) fn find(state: &State, reporter: NodeId, id: AllocId) -> Result<&Alloc, Refusal> {
     let alloc = state.allocs.get(id).ok_or(Refusal::NoSuchAlloc(id))?;
     if alloc.node == reporter { Ok(alloc) } else { Err(Refusal::ForeignAlloc(id)) }
 }

@@ -74,6 +74,9 @@ impl Answerer {
             }
             NodeRequest::HostStats => wire::encode(&self.host_stats().await),
             NodeRequest::AllocStats { alloc } => wire::encode(&self.alloc_stats(alloc).await),
+            NodeRequest::Tidy { .. } => {
+                wire::encode(&Err::<(), _>(NodeError::Invalid("this agent cannot tidy up".to_owned())))
+            }
         }
     }
 

@@ -35,6 +35,7 @@ impl Answerer {
                 cpu_used_mhz: share.min(1.0) * capacity_mhz as f64,
                 disk_total_bytes: disk.f_blocks.saturating_mul(disk.f_frsize),
                 disk_available_bytes: disk.f_bavail.saturating_mul(disk.f_frsize),
+                signals: BTreeMap::new(),
             }))
         })
         .await
@@ -64,7 +65,17 @@ impl Answerer {
             let (began, earlier) = before.get(&task)?;
             let cores = (usage.cpu_seconds - earlier.cpu_seconds).max(0.0) / (at - *began).as_secs_f64();
             let (memory_rss_bytes, cpu_used_mhz) = (usage.memory_rss_bytes, cores * self.core_mhz as f64);
-            Some((task, TaskStats { at: drayman_bus::now(), memory_rss_bytes, cpu_used_mhz }))
+            Some((
+                task,
+                TaskStats {
+                    at: drayman_bus::now(),
+                    memory_rss_bytes,
+                    memory_used_bytes: usage.memory_used_bytes,
+                    memory_cache_bytes: usage.memory_cache_bytes,
+                    pids: usage.pids,
+                    cpu_used_mhz,
+                },
+            ))
         });
         Ok(stats.collect::<BTreeMap<_, _>>().into())
     }

@@ -137,6 +137,7 @@ impl TaskStep<'_> {
         let Some(asked) = self.task.asked() else { return };
         let forget = Action::Forget(self.run());
         match observation {
+            Observation::Preparing(message) => return self.report(TaskChange::Preparing { message: bounded(message) }),
             Observation::Started { at } => {
                 if self.task.phase == (TaskPhase::Starting { asked }) {
                     self.task.phase = TaskPhase::Running { asked };
@@ -204,13 +205,17 @@ impl TaskStep<'_> {
             Some(_) => return,
         }
         self.task.stop = Some(StopStage::Delaying { until });
+        if matches!(self.task.phase, TaskPhase::Starting { .. }) {
+            self.halt(Halt::Abandon);
+        }
     }
 
     fn halt(&mut self, halt: Halt) {
-        self.task.stop = Some(match halt {
-            Halt::Signal => StopStage::Signalled { kill_at: self.now.steady + self.kill_timeout() },
-            Halt::Kill => StopStage::Killed,
-        });
+        self.task.stop = match halt {
+            Halt::Abandon => self.task.stop,
+            Halt::Signal => Some(StopStage::Signalled { kill_at: self.now.steady + self.kill_timeout() }),
+            Halt::Kill => Some(StopStage::Killed),
+        };
         self.context.actions.push(Action::Halt(self.run(), halt));
     }
 

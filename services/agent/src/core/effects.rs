@@ -9,11 +9,13 @@ use super::{AllocRecord, Assignment, DynamicMeta, Notice, RunId, Steady};
 /// What a driver saw of a run. It may say `Started` again after adopting the run.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Observation {
+    /// What it is doing before the run can start. Each is recorded, so there must be few.
+    Preparing(String),
     Started {
         at: Timestamp,
     },
     StartFailed(StartError),
-    /// The agent died between recording the run and starting it, and it can no longer start.
+    /// It was abandoned, or the agent died between recording the run and starting it. It can no longer start.
     NeverStarted,
     /// None of its processes is left.
     Exited {
@@ -32,6 +34,8 @@ pub struct StartError {
 /// An order to end a run. Repeating one has no further effect.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Halt {
+    /// Give up a start that is still being prepared. A run that has begun is not affected.
+    Abandon,
     /// Send the task its `kill_signal`.
     Signal,
     Kill,

@@ -74,10 +74,16 @@ pub struct Assignment {
     pub job_meta: BTreeMap<String, String>,
     pub region: String,
     pub kind: JobKind,
+    #[serde(default = "default_priority")]
+    pub priority: u8,
     pub group: Group,
     pub name: String,
     pub slot: u32,
     pub ports: Vec<AssignedPort>,
+}
+
+fn default_priority() -> u8 {
+    50
 }
 
 impl Assignment {
@@ -90,6 +96,7 @@ impl Assignment {
             job_meta: job.meta.clone(),
             region: job.region.clone(),
             kind: job.kind,
+            priority: job.priority,
             group: job.group(&alloc.group)?.clone(),
             name: alloc.name(),
             slot: alloc.slot,

@@ -1,11 +1,17 @@
 //! The ways to run a task.
 
+mod docker;
 mod raw_exec;
 
-use std::{collections::BTreeMap, io, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use drayman_config::Config;
-use drayman_events::{DriverHealth, job::Task};
+use drayman_events::{AllocId, Cleaned, DriverHealth, NodeId, Timestamp, job::Task};
 use drayman_state::Node;
 use futures_util::future::BoxFuture;
 use rustix::io::Errno;
@@ -18,7 +24,8 @@ use crate::{
 
 /// A run outlives the agent, so a driver must be able to find it again from its [`RunId`] alone.
 pub trait Driver: Send + Sync {
-    fn health(&self) -> DriverHealth;
+    /// Looks again each time, since an engine may come and go. Takes a few seconds at most.
+    fn fingerprint(&self) -> BoxFuture<'_, Fingerprint>;
 
     /// Starts the run and attends to it. Gives the last observation, once none of its processes is left.
     fn start(self: Arc<Self>, launch: Launch, link: Link) -> BoxFuture<'static, Observation>;
@@ -32,8 +39,46 @@ pub trait Driver: Send + Sync {
     /// The same for every ended run but these, in case an agent died before it could.
     fn forget_all_but(&self, runs: &[RunId]) -> io::Result<()>;
 
-    /// `None` if it is not running. May block.
+    /// `None` if it is not running. Call it where blocking is allowed.
     fn usage(&self, run: &RunId) -> io::Result<Option<Usage>>;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fingerprint {
+    pub health: DriverHealth,
+    /// Under their full names, such as `driver.docker.version`.
+    pub attributes: BTreeMap<String, String>,
+}
+
+/// What a container engine keeps on disk for this agent. Nothing of any other program or agent is shown or touched.
+pub trait Engine: Send + Sync {
+    /// Where images and writable layers are, as of the last fingerprint, if this process can see that place.
+    fn storage(&self) -> Option<PathBuf>;
+
+    /// The writable layer of a run's container. Empty if it has no container.
+    fn layer<'a>(&'a self, run: &'a RunId) -> BoxFuture<'a, Result<Layer, String>>;
+
+    /// Spares those of runs that are being started or attended to, or whose end is not stored yet.
+    fn remove_dead_containers(&self) -> BoxFuture<'_, Cleaned>;
+
+    /// Least recently used first. An image is in use while any of `live` has ever run it, since its task may restart.
+    fn unused_images<'a>(&'a self, live: &'a BTreeSet<AllocId>) -> BoxFuture<'a, Result<Vec<UnusedImage>, String>>;
+
+    /// False if it has been taken into use since it was listed, and is kept.
+    fn remove_image<'a>(&'a self, image: &'a UnusedImage) -> BoxFuture<'a, Result<bool, String>>;
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Layer {
+    pub bytes: u64,
+    pub inodes: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct UnusedImage {
+    pub id: String,
+    pub name: String,
+    pub last_used: Timestamp,
 }
 
 /// What a run is started from. Its directories exist.
@@ -56,32 +101,45 @@ pub struct Link {
 #[derive(Debug, Clone, Copy)]
 pub struct Usage {
     pub memory_rss_bytes: u64,
+    /// All that it is charged for, less the file cache. This and the next are `None` without a cgroup.
+    pub memory_used_bytes: Option<u64>,
+    pub memory_cache_bytes: Option<u64>,
+    /// Processes and threads.
+    pub pids: u64,
     /// Since the run began.
     pub cpu_seconds: f64,
 }
 
 #[derive(Clone)]
 pub struct Drivers {
-    raw_exec: Arc<dyn Driver>,
+    by_name: BTreeMap<&'static str, Arc<dyn Driver>>,
+    engine: Option<Arc<dyn Engine>>,
 }
 
 impl Drivers {
-    pub fn new(config: &Config, data: &DataDir) -> Self {
-        Self { raw_exec: Arc::new(raw_exec::RawExec::new(config.raw_exec.enabled == Some(true), data.runs())) }
+    pub fn new(config: &Config, data: &DataDir, node: NodeId) -> Self {
+        let raw_exec: Arc<dyn Driver> =
+            Arc::new(raw_exec::RawExec::new(config.raw_exec.enabled == Some(true), data.runs()));
+        let (docker, engine) = docker::driver(config, data, node).unzip();
+        let by_name = [("raw_exec", raw_exec)].into_iter().chain(docker.map(|docker| ("docker", docker))).collect();
+        Self { by_name, engine }
     }
 
     pub fn of(&self, task: &Task) -> Arc<dyn Driver> {
-        match task.driver {
-            drayman_events::job::Driver::RawExec(_) => self.raw_exec.clone(),
-        }
+        self.by_name.get(task.driver.name()).unwrap_or(&self.by_name["raw_exec"]).clone()
     }
 
-    pub fn all(&self) -> [(&'static str, &dyn Driver); 1] {
-        [("raw_exec", &*self.raw_exec)]
+    pub fn all(&self) -> Vec<(&'static str, &dyn Driver)> {
+        self.by_name.iter().map(|(name, driver)| (*name, &**driver)).collect()
     }
 
-    pub fn health(&self) -> BTreeMap<String, DriverHealth> {
-        self.all().into_iter().map(|(name, driver)| (name.to_owned(), driver.health())).collect()
+    pub fn engine(&self) -> Option<Arc<dyn Engine>> {
+        self.engine.clone()
+    }
+
+    pub async fn fingerprints(&self) -> BTreeMap<String, Fingerprint> {
+        let looks = self.all().into_iter().map(async |(name, driver)| (name.to_owned(), driver.fingerprint().await));
+        futures_util::future::join_all(looks).await.into_iter().collect()
     }
 }
 

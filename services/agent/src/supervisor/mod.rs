@@ -5,7 +5,7 @@
 
 pub mod contract;
 mod os;
-mod rotation;
+pub mod rotation;
 
 use std::{
     fs::File,

@@ -28,6 +28,7 @@ fn event(at: Timestamp, change: &TaskChange) -> Option<Value> {
     let (kind, message, more) = match change {
         TaskChange::Started => ("Started", "Task started".to_owned(), Value::Null),
         TaskChange::StartFailed { error } => ("Driver Failure", error.clone(), json!({"DriverError": error})),
+        TaskChange::Preparing { message } => ("Driver", message.clone(), json!({"DriverMessage": message})),
         TaskChange::Exited { exit } => terminated(exit),
         TaskChange::Restarting { delay } => {
             ("Restarting", format!("Task restarting in {delay}"), json!({"StartDelay": delay.as_nanos()}))
@@ -38,6 +39,7 @@ fn event(at: Timestamp, change: &TaskChange) -> Option<Value> {
                 TaskStopCause::AgentStopping => ("Killing", "The agent is stopping".to_owned(), ""),
                 TaskStopCause::Disconnected => ("Killing", "Its node was cut off for too long".to_owned(), ""),
                 TaskStopCause::Forgotten => ("Killing", "The cluster no longer knows it".to_owned(), ""),
+                TaskStopCause::Evicted(grounds) => ("Killing", format!("Evicted {grounds}"), ""),
                 TaskStopCause::SiblingFailed(task) => ("Sibling Task Failed", format!("Task {task:?} failed"), &**task),
             };
             let after = if delay.as_nanos() == 0 { String::new() } else { format!(" after {delay}") };
@@ -65,6 +67,7 @@ fn terminated(exit: &Exit) -> (&'static str, String, Value) {
             let code = signal.saturating_add(128);
             (code, signal, format!("Exit Code: {code}, Signal: {signal} ({exit})"))
         }
+        Exit::OutOfMemory => (137, 9, "OOM Killed".to_owned()),
         Exit::Unknown(_) => (-1, 0, exit.to_string()),
     };
     let details = json!({"exit_code": code.to_string(), "signal": signal.to_string()});

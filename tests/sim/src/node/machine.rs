@@ -85,7 +85,9 @@ impl Machine {
         if id.number == 1 && self.runs.keys().any(|other| (other.alloc, &other.task) == (id.alloc, &id.task)) {
             return Err(StartError { message: "it has already run on this node".to_owned(), transient: false });
         }
-        let Driver::RawExec(exec) = &assignment.group.task(&id.task).expect("a task of its group").driver;
+        let Driver::RawExec(exec) = &assignment.group.task(&id.task).expect("a task of its group").driver else {
+            panic!("only raw_exec is simulated")
+        };
         let program = Program::ALL.into_iter().find(|program| program.command() == exec.command).expect("a program");
         let end = match program {
             Program::FailsToStart if !calm && dice.percent(60) => {
@@ -105,6 +107,7 @@ impl Machine {
         let Some(run) = self.runs.get_mut(id).filter(|run| run.is_running(now)) else { return false };
         run.was_signalled = true;
         match (halt, run.program) {
+            (Halt::Abandon, _) => {}
             (Halt::Kill, _) => run.end_by(now + Span::from_millis(1), Exit::Signal(9)),
             (Halt::Signal, Program::IgnoresSignals) => {}
             (Halt::Signal, Program::SlowToStop) => run.end_by(now + Span::from_secs(9), Exit::Code(0)),

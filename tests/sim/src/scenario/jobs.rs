@@ -108,7 +108,7 @@ fn disconnect(dice: &mut Dice) -> DisconnectPolicy {
 }
 
 fn task(mut task: Task, dice: &mut Dice) -> Task {
-    let Driver::RawExec(exec) = &mut task.driver;
+    let Driver::RawExec(exec) = &mut task.driver else { panic!("only raw_exec is simulated") };
     exec.command = if dice.percent(40) { Program::Sound } else { dice.pick(&Program::ALL) }.command();
     task.kill_timeout = dice.seconds(1..=12);
     task.restart.attempts = dice.number(0..=2);

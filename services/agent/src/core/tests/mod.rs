@@ -110,6 +110,7 @@ impl Story {
         let describe = |action| match action {
             Action::Start(run, _) => Some(format!("start {} {}", run.task, run.number)),
             Action::Adopt(run, ..) => Some(format!("adopt {} {}", run.task, run.number)),
+            Action::Halt(_, Halt::Abandon) => None,
             Action::Halt(run, Halt::Signal) => Some(format!("signal {}", run.task)),
             Action::Halt(run, Halt::Kill) => Some(format!("kill {}", run.task)),
             Action::Say(Notice::AllocUnlisted(_)) => Some("warn".to_owned()),

@@ -109,6 +109,7 @@ async fn relay_orders(supervisor: &AsyncFd<OwnedFd>, link: &mut Link) -> io::Res
             ended = supervisor.readable() => return ended.map(drop),
             Ok(()) = link.halt.changed() => match *link.halt.borrow_and_update() {
                 None => {}
+                Some(Halt::Abandon) => {}
                 Some(Halt::Signal) => send_order(supervisor.get_ref(), Order::Stop)?,
                 Some(Halt::Kill) => {
                     // A supervisor that somebody has suspended could not obey.

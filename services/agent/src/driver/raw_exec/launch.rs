@@ -47,7 +47,7 @@ impl RawExec {
     }
 
     fn spec(&self, run: &RunId, Launch { assignment, task, node, dirs }: &Launch) -> Result<Spec, String> {
-        let Driver::RawExec(options) = &task.driver;
+        let Driver::RawExec(options) = &task.driver else { return Err("it is not a raw_exec task".to_owned()) };
         let environment = Environment::new(node, &self.inherited, (run.alloc, assignment, task), dirs)?;
         let work_dir = match &options.work_dir {
             Some(path) => PathBuf::from(environment.fill_option(path)?),

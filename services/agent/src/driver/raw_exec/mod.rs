@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::Semaphore;
 use tracing::warn;
 
-use super::{Driver, Launch, Link, Usage};
+use super::{Driver, Fingerprint, Launch, Link, Usage};
 use crate::{
     core::{Observation, RunId},
     environment::{self, Variables},
@@ -70,9 +70,11 @@ impl RawExec {
 }
 
 impl Driver for RawExec {
-    fn health(&self) -> DriverHealth {
+    fn fingerprint(&self) -> BoxFuture<'_, Fingerprint> {
         let description = if self.enabled { "Healthy" } else { "disabled" };
-        DriverHealth { detected: self.enabled, healthy: self.enabled, description: description.to_owned() }
+        let health =
+            DriverHealth { detected: self.enabled, healthy: self.enabled, description: description.to_owned() };
+        std::future::ready(Fingerprint { health, attributes: Default::default() }).boxed()
     }
 
     fn start(self: Arc<Self>, launch: Launch, link: Link) -> BoxFuture<'static, Observation> {
@@ -133,6 +135,9 @@ impl Driver for RawExec {
         let pages: u64 = tree.iter().map(|stat| stat.resident_pages).sum();
         Ok(Some(Usage {
             memory_rss_bytes: pages * rustix::param::page_size() as u64,
+            memory_used_bytes: None,
+            memory_cache_bytes: None,
+            pids: tree.len() as u64,
             cpu_seconds: ticks as f64 / rustix::param::clock_ticks_per_second() as f64,
         }))
     }

@@ -1,0 +1,122 @@
+//! A task's driver with its options, as part of a [`crate::Job`]. Their text may hold `${...}`, which the agent fills in.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Span;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "name", rename_all = "snake_case")]
+pub enum Driver {
+    RawExec(RawExec),
+    Exec(Exec),
+    Docker(Box<Docker>),
+}
+
+impl Driver {
+    pub const fn name(&self) -> &'static str {
+        match self {
+            Self::RawExec(_) => "raw_exec",
+            Self::Exec(_) => "exec",
+            Self::Docker(_) => "docker",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RawExec {
+    pub command: String,
+    pub args: Vec<String>,
+    /// `None` is the task's directory.
+    pub work_dir: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Exec {
+    pub command: String,
+    pub args: Vec<String>,
+    /// As the task sees it. `None` is its root.
+    pub work_dir: Option<String>,
+}
+
+/// The options have Nomad's names.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Docker {
+    pub image: String,
+    pub force_pull: bool,
+    /// `None` leaves it to the node.
+    pub image_pull_timeout: Option<Span>,
+    pub auth: Option<RegistryAuth>,
+    pub auth_soft_fail: bool,
+
+    pub entrypoint: Vec<String>,
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub work_dir: Option<String>,
+    pub init: bool,
+    pub labels: BTreeMap<String, String>,
+
+    /// Labels of the group's ports.
+    pub ports: Vec<String>,
+    pub network_mode: Option<String>,
+    pub hostname: Option<String>,
+    pub extra_hosts: Vec<String>,
+    pub dns_servers: Vec<String>,
+    pub dns_search_domains: Vec<String>,
+    pub dns_options: Vec<String>,
+
+    /// Each is `SOURCE:TARGET[:OPTIONS]`.
+    pub volumes: Vec<String>,
+    pub mounts: Vec<Mount>,
+    pub readonly_rootfs: bool,
+
+    pub privileged: bool,
+    pub cap_add: Vec<String>,
+    pub cap_drop: Vec<String>,
+
+    pub cpu_hard_limit: bool,
+    pub pids_limit: Option<u64>,
+    pub shm_size: Option<u64>,
+    /// Each is `SOFT[:HARD]`.
+    pub ulimit: BTreeMap<String, String>,
+    pub sysctl: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RegistryAuth {
+    pub username: String,
+    pub password: String,
+    pub server_address: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Mount {
+    pub source: MountSource,
+    pub target: String,
+    pub readonly: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub enum MountSource {
+    /// A relative path begins in the task's directory.
+    Bind {
+        path: String,
+        propagation: Option<String>,
+    },
+    /// `None` is a volume of this container alone.
+    Volume {
+        name: Option<String>,
+        no_copy: bool,
+    },
+    Tmpfs {
+        size: Option<u64>,
+        mode: Option<u32>,
+    },
+}

@@ -1,0 +1,1 @@
+//! Images and containers that a test makes.
