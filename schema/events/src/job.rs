@@ -74,7 +74,7 @@ pub struct Task {
     pub constraints: Vec<Constraint>,
     pub cpu_mhz: u64,
     pub memory_mb: u64,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub memory_max: MemoryMax,
     pub restart: RestartPolicy,
     /// `None` leaves the choice to the driver.
@@ -82,6 +82,10 @@ pub struct Task {
     pub kill_timeout: Span,
     pub shutdown_delay: Span,
     pub logs: LogPolicy,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// How much memory a task may use. Only its request is scheduled.

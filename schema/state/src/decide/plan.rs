@@ -178,7 +178,10 @@ impl<'a> Check<'a> {
         self.take_room(&placement, group)?;
 
         let Placement { alloc, node, group: name, slot, ports, replaces } = placement;
-        let cause = replaces.and_then(|id| self.so_far.vacated.get(&id)).copied().unwrap_or(self.cause);
+        // Not the evaluation's cause, which is only one of all that made the job due.
+        let vacated =
+            |id| self.so_far.vacated.get(&id).copied().or(self.state.allocs.get(id)?.vacated.map(|at| at.index));
+        let cause = replaces.and_then(vacated).unwrap_or(self.cause);
         let JobKey { namespace, id: job } = self.key.clone();
         let (job_index, eval, resources) = (self.job.job_index, self.eval, group.resources());
         let placed =

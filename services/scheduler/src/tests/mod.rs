@@ -5,6 +5,7 @@ mod constraints;
 mod disconnects;
 mod drains;
 mod everywhere;
+mod evictions;
 mod failures;
 mod placement;
 
