@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use drayman_hcl::{Entry, Name, Node, Report, Value, did_you_mean, nearest, quote};
+use drayman_events::PressureSignal;
+use drayman_hcl::{Entry, Name, Node, Place, Report, Value, did_you_mean, nearest, quote};
 
 use crate::{
     draft::{Draft, Origin},
-    keys::{Key, Section, TOP},
+    keys::{Key, Section, SetSignal, TOP},
     values,
 };
 
@@ -71,6 +72,7 @@ impl Walk<'_, '_> {
         let outcome = match key {
             Key::Section(section) => return self.section(section, path, node),
             Key::Meta => return self.meta(path, node),
+            Key::Signals(set) => return self.signals(set, path, node),
             Key::Set(set) => set(self.draft, &node.value),
             Key::Role => values::flag(&node.value).map(|enabled| {
                 if !enabled {
@@ -83,12 +85,38 @@ impl Walk<'_, '_> {
                     self.report.error(place, format!("`{path}` asks for {what}, which this version lacks")).help(help);
                 }
             }),
+            Key::Restriction(help) => {
+                if values::flag(&node.value) != Ok(false) && node.value.to_text().is_none_or(|text| !text.is_empty()) {
+                    let problem = format!("`{path}` is not supported in this version, and ignoring it would be unsafe");
+                    self.report.error(place, problem).help(help);
+                }
+                Ok(())
+            }
         };
+        self.note(outcome, path, place, node);
+    }
+
+    fn note(&mut self, outcome: values::Read<()>, path: &str, place: Place, node: &Node) {
         if let Err(wanted) = outcome {
             self.mismatch(path, node, &wanted);
         }
         if !self.seen.insert(path.to_owned()) {
             self.report.warning(place, format!("`{path}` is set twice in this file; the last value counts"));
+        }
+    }
+
+    fn signals(&mut self, set: SetSignal, outer: &str, node: &Node) {
+        for Entry { key, node, .. } in self.members(outer, node) {
+            let Some(signal) = PressureSignal::ALL.into_iter().find(|signal| signal.name() == key.text) else {
+                self.draft.has_unknown_keys_in.insert(outer.to_lowercase());
+                let help = did_you_mean(&key.text, PressureSignal::ALL.map(PressureSignal::name));
+                self.report.error(key.place, format!("unknown signal {} in `{outer}`", quote(&key.text))).help(help);
+                continue;
+            };
+            let path = format!("{outer}.{signal}");
+            self.draft.given.insert(path.to_lowercase(), Origin { file: self.file, place: key.place });
+            let outcome = set(self.draft, signal, &node.value);
+            self.note(outcome, &path, key.place, node);
         }
     }
 

@@ -8,7 +8,7 @@ use std::{
 use drayman_events::Span;
 use drayman_hcl::Place;
 
-use crate::{Config, Discovery, DiscoverySource, DrainOnShutdown, HealthCheck};
+use crate::{Config, Discovery, DiscoverySource, DrainOnShutdown, HealthCheck, eviction};
 
 /// A place in one of the files, which are numbered in the order in which they were read.
 #[derive(Debug, Clone, Copy)]
@@ -25,6 +25,10 @@ pub(crate) struct Draft {
     pub drain: DrainOnShutdown,
     pub health: HealthCheck,
     pub discovery: DiscoveryKeys,
+    pub soft: eviction::SoftKeys,
+    /// If it is empty, all are allowed.
+    pub allowed_drivers: Vec<String>,
+    pub denied_drivers: Vec<String>,
     /// Where each key and block was last given, by its path in lower case.
     pub given: BTreeMap<String, Origin>,
     /// A key that such a block lacks is likely the misspelt one, which has its error already.
@@ -59,6 +63,9 @@ impl Default for Draft {
                 failures: 3,
             },
             discovery: DiscoveryKeys::default(),
+            soft: eviction::SoftKeys::default(),
+            allowed_drivers: Vec::new(),
+            denied_drivers: Vec::new(),
             given: BTreeMap::new(),
             has_unknown_keys_in: BTreeSet::new(),
         }
@@ -70,6 +77,8 @@ impl Draft {
     pub fn finish(mut self) -> (Config, Problems) {
         let mut problems = Problems::new();
         self.check_ports(&mut problems);
+        self.turn_off_unlisted_drivers();
+        eviction::pair_soft_keys(&mut self, &mut problems);
         self.require("client.health_check", "command", &mut problems);
         self.config.server.discovery = self.discovery(&mut problems);
         self.config.client.drain_on_shutdown = self.origin("client.drain_on_shutdown").map(|_| self.drain);
@@ -77,7 +86,7 @@ impl Draft {
         (self.config, problems)
     }
 
-    fn origin(&self, path: &str) -> Option<Origin> {
+    pub fn origin(&self, path: &str) -> Option<Origin> {
         self.given.get(path).copied()
     }
 
@@ -90,6 +99,18 @@ impl Draft {
     fn lacks(&self, block: &str, what: &str) -> Option<(Origin, String)> {
         let origin = self.origin(block).filter(|_| !self.has_unknown_keys_in.contains(block))?;
         Some((origin, format!("`{block}` needs {what}")))
+    }
+
+    fn turn_off_unlisted_drivers(&mut self) {
+        let allows = |driver: &str| {
+            let holds = |list: &[String]| list.iter().any(|name| name == driver);
+            (self.allowed_drivers.is_empty() || holds(&self.allowed_drivers)) && !holds(&self.denied_drivers)
+        };
+        self.config.docker.enabled &= allows("docker");
+        self.config.exec_enabled &= allows("exec");
+        if !allows("raw_exec") {
+            self.config.raw_exec.enabled = Some(false);
+        }
     }
 
     fn check_ports(&self, problems: &mut Problems) {

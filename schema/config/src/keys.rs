@@ -1,8 +1,9 @@
 //! Every key of Nomad's agent configuration, and what it means here.
 
+use drayman_events::PressureSignal;
 use drayman_hcl::Value;
 
-use crate::{draft::Draft, values, values::Read};
+use crate::{draft::Draft, eviction, values, values::Read};
 
 pub(crate) struct Section {
     pub keys: &'static [(&'static str, Key)],
@@ -19,11 +20,17 @@ pub(crate) enum Key {
     Set(fn(&mut Draft, &Value) -> Read<()>),
     Section(&'static Section),
     Meta,
+    /// A map from the names of signals.
+    Signals(SetSignal),
     /// Says which roles a Nomad agent has. Here the command decides, so only `false` is worth a warning.
     Role,
     /// Switches on a protection that we lack. Running without it would be unsafe, so `true` is an error.
     Protection(&'static str),
+    /// Forbids something in a way that we lack, so it is an error unless it is empty or false. With what to do instead.
+    Restriction(&'static str),
 }
+
+pub(crate) type SetSignal = fn(&mut Draft, PressureSignal, &Value) -> Read<()>;
 
 const EMPTY: Section = Section { keys: &[], planned: "", foreign: "", open: false };
 
@@ -46,7 +53,7 @@ pub(crate) static TOP: Section = Section {
     keys: &[
         ("name", set!(config.name = if text)),
         ("datacenter", set!(config.datacenter = if datacenter)),
-        ("data_dir", Key::Set(data_dir)),
+        ("data_dir", set!(config.data_dir = if path)),
         ("leave_on_interrupt", set!(config.leave_on_interrupt = flag)),
         ("leave_on_terminate", set!(config.leave_on_terminate = flag)),
         ("client", Key::Section(&CLIENT)),
@@ -62,11 +69,6 @@ pub(crate) static TOP: Section = Section {
         reporting rpc sentinel syslog_facility telemetry ui vault",
     open: false,
 };
-
-fn data_dir(Draft { config, .. }: &mut Draft, value: &Value) -> Read<()> {
-    config.data_dir = values::text(value)?.map(Into::into).or(config.data_dir.take());
-    Ok(())
-}
 
 static CLIENT: Section = Section {
     keys: &[
@@ -85,9 +87,15 @@ static CLIENT: Section = Section {
         ("drain_on_shutdown", Key::Section(&DRAIN_ON_SHUTDOWN)),
         ("health_check", Key::Section(&HEALTH_CHECK)),
         ("options", Key::Section(&OPTIONS)),
+        ("pids_limit", set!(config.client.pids_limit = pids_limit)),
+        ("eviction", Key::Section(&EVICTION)),
+        ("gc_interval", set!(config.client.gc.interval = positive_span)),
+        ("gc_disk_usage_threshold", set!(config.client.gc.disk_usage_percent = percent)),
+        ("gc_inode_usage_threshold", set!(config.client.gc.inode_usage_percent = percent)),
+        ("gc_max_allocs", set!(config.client.gc.max_allocs = count)),
+        ("gc_parallel_destroys", set!(config.client.gc.parallel_destroys = count)),
     ],
-    planned: "eviction gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_max_allocs \
-        gc_parallel_destroys gc_volumes_on_node_gc host_volume",
+    planned: "gc_volumes_on_node_gc host_volume",
     foreign: "alloc_dir alloc_mounts_dir artifact bind_wildcard_default_host_network bridge_network_hairpin_mode \
         bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6 cgroup_parent chroot_env client_max_port \
         client_min_port cni_config_dir cni_path common_plugin_dir cpu_disable_dmidecode default_ineligible \
@@ -95,6 +103,20 @@ static CLIENT: Section = Section {
         network_speed no_host_uuid node_max_allocs nomad_service_discovery preferred_address_family \
         reservable_cores server_join servers state_dir template users",
     open: false,
+};
+
+static EVICTION: Section = Section {
+    keys: &[
+        ("hard", Key::Signals(eviction::hard)),
+        ("soft", Key::Signals(eviction::soft)),
+        ("soft_grace", Key::Signals(eviction::soft_grace)),
+        ("minimum_reclaim", Key::Signals(eviction::minimum_reclaim)),
+        ("interval", set!(config.client.eviction.interval = positive_span)),
+        ("pressure_transition", set!(config.client.eviction.pressure_transition = span)),
+        ("max_grace", set!(config.client.eviction.max_grace = span)),
+        ("enforce_ephemeral_disk", set!(config.client.eviction.enforce_ephemeral_disk = flag)),
+    ],
+    ..EMPTY
 };
 
 static RESERVED: Section = Section {
@@ -128,12 +150,25 @@ static HEALTH_CHECK: Section = Section {
     ..EMPTY
 };
 
-static OPTIONS: Section =
-    Section { keys: &[("driver.raw_exec.enable", set!(config.raw_exec.enabled = flag))], open: true, ..EMPTY };
+const CAPS_LIST: Key = Key::Restriction("write `allow_caps` in the `config` of `plugin \"docker\"`");
+
+static OPTIONS: Section = Section {
+    keys: &[
+        ("driver.raw_exec.enable", set!(config.raw_exec.enabled = flag)),
+        ("driver.allowlist", set!(allowed_drivers = comma_list)),
+        ("driver.denylist", set!(denied_drivers = comma_list)),
+        ("driver.whitelist", set!(allowed_drivers = comma_list)),
+        ("driver.blacklist", set!(denied_drivers = comma_list)),
+        ("docker.caps.allowlist", CAPS_LIST),
+        ("docker.caps.whitelist", CAPS_LIST),
+    ],
+    open: true,
+    ..EMPTY
+};
 
 static PLUGINS: Section = Section {
-    keys: &[("raw_exec", Key::Section(&RAW_EXEC))],
-    planned: "docker",
+    keys: &[("raw_exec", Key::Section(&RAW_EXEC)), ("docker", Key::Section(&DOCKER))],
+    planned: "",
     foreign: "exec java qemu",
     open: true,
 };
@@ -145,6 +180,50 @@ static RAW_EXEC_CONFIG: Section = Section {
     foreign: "denied_envvars denied_host_gids denied_host_uids no_cgroups",
     ..EMPTY
 };
+
+static DOCKER: Section = Section { keys: &[("config", Key::Section(&DOCKER_CONFIG))], foreign: "args", ..EMPTY };
+
+static DOCKER_CONFIG: Section = Section {
+    keys: &[
+        ("enabled", set!(config.docker.enabled = flag)),
+        ("endpoint", set!(config.docker.endpoint = if unix_socket)),
+        ("allow_privileged", set!(config.docker.allow_privileged = flag)),
+        ("allow_caps", set!(config.docker.allow_caps = capabilities)),
+        ("pids_limit", set!(config.docker.pids_limit = pids_limit)),
+        ("image_pull_timeout", set!(config.docker.image_pull_timeout = positive_span)),
+        ("pull_activity_timeout", set!(config.docker.pull_activity_timeout = positive_span)),
+        ("volumes", Key::Section(&DOCKER_VOLUMES)),
+        ("auth", Key::Section(&DOCKER_AUTH)),
+        ("gc", Key::Section(&DOCKER_GC)),
+        ("tls", Key::Section(&DOCKER_TLS)),
+        ("disable_log_collection", Key::Restriction("a task keeps no output with `logs { disabled = true }`")),
+    ],
+    // A job cannot choose a runtime or a namespace's mode here, so the lists that allow some have nothing to forbid.
+    foreign: "allow_runtimes allowed_modes container_exists_attempts extra_labels infra_image \
+        infra_image_pull_timeout logging nvidia_runtime oom_score_adj windows_allow_insecure_container_admin",
+    ..EMPTY
+};
+
+static DOCKER_VOLUMES: Section =
+    Section { keys: &[("enabled", set!(config.docker.allow_volumes = flag))], foreign: "selinuxlabel", ..EMPTY };
+
+static DOCKER_AUTH: Section =
+    Section { keys: &[("config", set!(config.docker.auth_config = if path))], foreign: "helper", ..EMPTY };
+
+static DOCKER_GC: Section = Section {
+    keys: &[
+        ("image", set!(config.docker.remove_images = flag)),
+        ("image_delay", set!(config.docker.image_delay = span)),
+        ("container", set!(config.docker.remove_containers = flag)),
+    ],
+    foreign: "dangling_containers",
+    ..EMPTY
+};
+
+const ENGINE_TLS: Key = Key::Restriction("the engine is reached only through a Unix socket");
+
+static DOCKER_TLS: Section =
+    Section { keys: &[("ca", ENGINE_TLS), ("cert", ENGINE_TLS), ("key", ENGINE_TLS)], ..EMPTY };
 
 static SERVER: Section = Section {
     keys: &[

@@ -2,7 +2,9 @@
 
 mod apply;
 mod draft;
+mod eviction;
 mod keys;
+mod quantity;
 mod settings;
 #[cfg(test)]
 mod tests;

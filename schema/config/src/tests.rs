@@ -93,6 +93,7 @@ fn every_setting_is_read() {
         },
     };
     let config = Config {
+        exec_enabled: true,
         docker: Default::default(),
         name: Some("web-1".into()),
         datacenter: "eu".into(),
@@ -185,11 +186,11 @@ fn the_old_option_enables_raw_exec() {
 #[test]
 fn a_key_without_effect_gets_one_warning() {
     let file = "consul { address = \"x\", ssl = true }\nconsul {}\nacl { enabled = false }\n\
-        client { host_volume \"a\" {} }\nplugin \"docker\" {}\nplugin \"rawexec\" {}";
+        client { host_volume \"a\" {} }\nplugin \"docker\" { config { logging {}, logging {} } }\nplugin \"rawexec\" {}";
     let expected = [
         "a:1:1: `consul` has no meaning here and is ignored",
         "a:4:10: `client.host_volume` has no effect in this version",
-        "a:5:8: `plugin.docker` has no effect in this version",
+        "a:5:28: `plugin.docker.config.logging` has no meaning here and is ignored",
         "a:6:8: `plugin.rawexec` has no meaning here and is ignored; did you mean \"raw_exec\"?",
     ];
     assert_eq!(read(&[file]).unwrap().warnings.messages(), expected);

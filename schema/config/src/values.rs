@@ -1,9 +1,9 @@
 //! Reading single values. An error says what the value must be.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, path::PathBuf};
 
-use drayman_events::{PortRange, Span};
-use drayman_hcl::Value;
+use drayman_events::{PortRange, Span, capability};
+use drayman_hcl::{Value, did_you_mean, quote};
 
 pub(crate) type Read<T> = Result<T, String>;
 
@@ -18,6 +18,16 @@ pub(crate) fn required_text(value: &Value) -> Read<String> {
     text(value)?.ok_or_else(|| "text that is not empty".to_owned())
 }
 
+pub(crate) fn path(value: &Value) -> Read<Option<PathBuf>> {
+    Ok(text(value)?.map(PathBuf::from))
+}
+
+pub(crate) fn unix_socket(value: &Value) -> Read<Option<PathBuf>> {
+    let wanted = "a Unix socket on this host, such as \"unix:///var/run/docker.sock\"";
+    let socket = |url: String| url.strip_prefix("unix://").filter(|path| path.starts_with('/')).map(PathBuf::from);
+    text(value)?.map(|url| socket(url).ok_or_else(|| wanted.to_owned())).transpose()
+}
+
 fn list(value: &Value, read: impl Fn(&Value) -> Option<String>) -> Option<Vec<String>> {
     let Value::List(items) = value else { return None };
     items.iter().map(|item| read(&item.value)).collect()
@@ -26,6 +36,11 @@ fn list(value: &Value, read: impl Fn(&Value) -> Option<String>) -> Option<Vec<St
 pub(crate) fn names(value: &Value) -> Read<Vec<String>> {
     let names = list(value, |item| required_text(item).ok()).filter(|names| !names.is_empty());
     names.ok_or_else(|| "a list of one or more texts, none empty or with a control character".to_owned())
+}
+
+pub(crate) fn comma_list(value: &Value) -> Read<Vec<String>> {
+    let text = text(value)?.unwrap_or_default();
+    Ok(text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect())
 }
 
 pub(crate) fn endpoints(value: &Value) -> Read<Vec<String>> {
@@ -38,6 +53,15 @@ pub(crate) fn endpoints(value: &Value) -> Read<Vec<String>> {
 pub(crate) fn arguments(value: &Value) -> Read<Vec<String>> {
     let arguments = list(value, |item| item.to_text().filter(|text| !text.contains('\0')));
     arguments.ok_or_else(|| "a list of texts without NUL characters".to_owned())
+}
+
+pub(crate) fn capabilities(value: &Value) -> Read<Vec<String>> {
+    let names = list(value, Value::to_text).ok_or("a list of capabilities, such as [\"chown\", \"net_raw\"]")?;
+    if let Some(name) = names.iter().find(|name| !capability::is_known(name)) {
+        let help = did_you_mean(&capability::plain(name), capability::names());
+        return Err(format!("a list of capabilities, and {} is not one; {help}", quote(name)));
+    }
+    Ok(names.iter().map(|name| capability::plain(name)).collect())
 }
 
 pub(crate) fn datacenter(value: &Value) -> Read<Option<String>> {
@@ -79,6 +103,11 @@ pub(crate) fn amount(value: &Value) -> Read<u64> {
 /// Zero asks for the measured amount.
 pub(crate) fn total(value: &Value) -> Read<Option<u64>> {
     Ok(Some(amount(value)?).filter(|amount| *amount > 0))
+}
+
+/// Zero sets no limit. The kernel takes none above its own most.
+pub(crate) fn pids_limit(value: &Value) -> Read<Option<u64>> {
+    Ok(Some(number(value, 0..=1 << 22)?).filter(|limit| *limit > 0))
 }
 
 pub(crate) fn count(value: &Value) -> Read<u32> {

@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads a clock. `docs/formats.md` gives the rules for changing a stored shape.
 
 mod alloc;
+pub mod capability;
 pub mod codec;
 mod command;
 mod document;
