@@ -14,7 +14,7 @@ use drayman_events::Job;
 pub use drayman_hcl::Diagnostics;
 use drayman_hcl::{Node, Report, Source};
 
-pub use api::to_api;
+pub use api::{memory_max_to_api, to_api};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {

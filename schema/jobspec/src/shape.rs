@@ -165,9 +165,13 @@ impl Shaper<'_, '_> {
             (Kind::Blocks(table), Value::List(_)) => {
                 self.each(node, |this, item| this.nested(entry, item, table, &title))
             }
-            (Kind::TextMap | Kind::DriverOptions, _) if labelled => {
+            (Kind::TextMap | Kind::DriverOptions | Kind::OptionMap | Kind::OptionBlocks(_), _) if labelled => {
                 self.fail(node.place, format!("{title} takes no label"))
             }
+            (Kind::OptionMap, _) => self.objects(node, &title, |this, map| this.text_map(map.entries(), &title)),
+            (Kind::OptionBlocks(table), _) => self.objects(node, &title, |this, body| {
+                block(body, table, None, &table.context(this.context, None), this.format, this.report).value
+            }),
             (Kind::DriverOptions, Value::Object(_)) => node.value.clone(),
             (Kind::TextMap, Value::Object(entries)) => self.text_map(entries, &title),
             (Kind::TextMap | Kind::DriverOptions, _) => self.mismatch(node, &title, "a set of keys and values"),
@@ -208,6 +212,18 @@ impl Shaper<'_, '_> {
 
     fn each(&mut self, list: &Node, mut shape: impl FnMut(&mut Self, &Node) -> Value) -> Value {
         Value::List(list.items().iter().map(|item| Node { place: item.place, value: shape(self, item) }).collect())
+    }
+
+    /// One object or a list of them, as a list.
+    fn objects(&mut self, node: &Node, title: &str, mut shape: impl FnMut(&mut Self, &Node) -> Value) -> Value {
+        let mut object = |this: &mut Self, item: &Node| match item.value {
+            Value::Object(_) => shape(this, item),
+            _ => this.mismatch(item, title, "a set of keys and values"),
+        };
+        match node.value {
+            Value::List(_) => self.each(node, object),
+            _ => Value::List(vec![Node { place: node.place, value: object(self, node) }]),
+        }
     }
 
     fn text(&mut self, node: &Node, title: &str) -> Value {

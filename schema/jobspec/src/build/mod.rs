@@ -3,6 +3,8 @@
 //! After an error a default stands in, so that checking goes on. The caller throws such a job away.
 
 mod constraint;
+mod docker;
+mod mounts;
 mod moving;
 mod network;
 mod policy;
@@ -107,9 +109,9 @@ fn group<'a, 's>(job: &View<'a, 's>, view: &View<'a, 's>, kind: JobKind) -> Grou
         migrate: moving::migrate(job, view, kind),
         disconnect: moving::disconnect(view, kind),
         disk_mb,
-        ports,
         shutdown_delay: view.span("ShutdownDelay").unwrap_or_default(),
         meta: view.map("Meta"),
-        tasks: tasks.iter().filter_map(|view| task::task(view, restart, disk_mb)).collect(),
+        tasks: tasks.iter().filter_map(|view| task::task(view, restart, disk_mb, &ports)).collect(),
+        ports,
     }
 }

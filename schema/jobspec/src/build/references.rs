@@ -18,6 +18,9 @@ const PORT_VARIABLES: [&str; 7] = [
     "NOMAD_ALLOC_PORT_",
 ];
 
+/// How many of a group's ports are searched for the one that was meant.
+pub(super) const MOST_COMPARED: usize = 64;
+
 /// The names that a block's references may use.
 pub(super) struct Scope<'a> {
     /// `None` in a job, whose groups each have their own.
@@ -34,10 +37,13 @@ impl<'a> Scope<'a> {
         self.variables.extend(task.get("Env").into_iter().flat_map(Node::entries).map(|entry| &*entry.key.text));
         self.check_map(task, "Env");
         self.check_map(task, "Meta");
-        for option in task.get("Config").into_iter().flat_map(Node::entries) {
-            for node in option.node.items().iter().chain([&option.node]) {
-                self.check(task, node, true);
-            }
+        task.get("Config").into_iter().for_each(|config| self.check_options(task, config));
+    }
+
+    fn check_options(&self, task: &View<'_, '_>, node: &Node) {
+        self.check(task, node, true);
+        for inner in node.items().iter().chain(node.entries().iter().map(|entry| &entry.node)) {
+            self.check_options(task, inner);
         }
     }
 
@@ -68,7 +74,6 @@ impl<'a> Scope<'a> {
 
     /// Advice, if `name` is the variable of a port that the group lacks.
     fn unknown_port(&self, name: &str) -> Option<String> {
-        const MOST_COMPARED: usize = 64;
         let (ports, label) = (self.ports?, PORT_VARIABLES.iter().find_map(|prefix| name.strip_prefix(prefix))?);
         // Such as `${NOMAD_PORT_http:-80}`, which is for a shell.
         let is_label = label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));

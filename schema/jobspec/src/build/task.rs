@@ -2,40 +2,59 @@ use std::cell::RefCell;
 
 use drayman_events::{
     Signal, Span,
-    job::{Driver, LogPolicy, RawExec, RestartPolicy, Task},
+    job::{Driver, Exec, LogPolicy, MemoryMax, Port, RawExec, RestartPolicy, Task},
 };
-use drayman_hcl::{Node, Value, nearest, quote};
+use drayman_hcl::{Node, Value, did_you_mean, quote};
 
-use super::{MAX_AMOUNT, View, constraint, policy};
+use super::{MAX_AMOUNT, View, constraint, docker, policy};
 use crate::{
-    schema::{Table, tables::RAW_EXEC},
+    schema::{
+        Table,
+        drivers::{DOCKER, EXEC, RAW_EXEC},
+    },
     shape,
 };
 
 /// `None` if it has no usable driver.
-pub(super) fn task(view: &View<'_, '_>, restart: RestartPolicy, disk_mb: u64) -> Option<Task> {
+pub(super) fn task(view: &View<'_, '_>, restart: RestartPolicy, disk_mb: u64, ports: &[Port]) -> Option<Task> {
     let name = view.name();
     if name == "alloc" {
         view.error("Name", "must not be \"alloc\", which is the directory that a group's tasks share");
     }
     let resources = view.block("Resources");
     let amount = |key, least| resources.as_ref()?.number(key, least..=MAX_AMOUNT);
+    let memory_mb = amount("MemoryMB", 10).unwrap_or(300);
     Some(Task {
         name: name.into(),
         env: view.map("Env"),
         meta: view.map("Meta"),
         constraints: constraint::all(view),
         cpu_mhz: amount("CPU", 1).unwrap_or(100),
-        memory_mb: amount("MemoryMB", 10).unwrap_or(300),
-        memory_max: Default::default(),
+        memory_mb,
+        memory_max: resources.as_ref().and_then(|resources| memory_max(resources, memory_mb)).unwrap_or_default(),
         restart: policy::restart(view, restart),
         kill_signal: kill_signal(view),
         kill_timeout: view.span("KillTimeout").filter(|span| *span > Span::ZERO).unwrap_or(Span::from_secs(5)),
         shutdown_delay: view.span("ShutdownDelay").unwrap_or_default(),
         logs: logs(view, disk_mb),
         // Last, so that the rest is checked whatever the driver.
-        driver: driver(view)?,
+        driver: driver(view, ports)?,
     })
+}
+
+fn memory_max(resources: &View<'_, '_>, memory_mb: u64) -> Option<MemoryMax> {
+    match resources.integer("MemoryMaxMB")? {
+        0 => None,
+        -1 => Some(MemoryMax::Unlimited),
+        most if u64::try_from(most).is_ok_and(|most| most >= memory_mb) => {
+            resources.number("MemoryMaxMB", memory_mb..=MAX_AMOUNT).map(MemoryMax::Mb)
+        }
+        most => {
+            let problem = format_args!("of {most} is below the `memory` of {memory_mb}; -1 sets no limit");
+            resources.error("MemoryMaxMB", problem);
+            None
+        }
+    }
 }
 
 fn kill_signal(task: &View<'_, '_>) -> Option<Signal> {
@@ -58,21 +77,22 @@ fn logs(task: &View<'_, '_>, disk_mb: u64) -> LogPolicy {
     logs
 }
 
-fn driver(task: &View<'_, '_>) -> Option<Driver> {
+fn driver(task: &View<'_, '_>, ports: &[Port]) -> Option<Driver> {
     match task.required_text("Driver")? {
-        "raw_exec" => options(task, &RAW_EXEC, raw_exec).map(Driver::RawExec),
+        "raw_exec" => options(task, &RAW_EXEC, program)
+            .map(|Exec { command, args, work_dir }| Driver::RawExec(RawExec { command, args, work_dir })),
+        "exec" => options(task, &EXEC, program).map(Driver::Exec),
+        "docker" => options(task, &DOCKER, |config| Driver::Docker(Box::new(docker::options(config, ports)))),
         other => {
-            let misspelt = nearest(other, ["raw_exec", "exec"]) == Some("raw_exec");
-            let help = if misspelt { "did you mean \"raw_exec\"?" } else { "the only driver is \"raw_exec\"" };
             let problem = format_args!("the driver {} is not supported in this version", quote(other));
-            task.error_at(task.place("Driver"), problem, Some(help.to_owned()));
+            task.error_at(task.place("Driver"), problem, Some(did_you_mean(other, ["docker", "exec", "raw_exec"])));
             None
         }
     }
 }
 
 /// Checks a task's `config` against its driver's table, and reads it.
-fn options<T>(task: &View<'_, '_>, table: &'static Table, read: fn(&View<'_, '_>) -> T) -> Option<T> {
+fn options<T>(task: &View<'_, '_>, table: &'static Table, read: impl FnOnce(&View<'_, '_>) -> T) -> Option<T> {
     if task.is_invalid("Config") {
         return None;
     }
@@ -83,14 +103,10 @@ fn options<T>(task: &View<'_, '_>, table: &'static Table, read: fn(&View<'_, '_>
     Some(read(&View { node: &node, table, context, format, report: &RefCell::new(&mut **report) }))
 }
 
-fn raw_exec(config: &View<'_, '_>) -> RawExec {
-    let work_dir = config.text("work_dir");
-    if work_dir.is_some_and(|path| !path.starts_with('/') && !path.starts_with("${")) {
-        config.error("work_dir", "must be an absolute path");
-    }
-    RawExec {
+fn program(config: &View<'_, '_>) -> Exec {
+    Exec {
         command: config.required_text("command").unwrap_or_default().to_owned(),
         args: config.texts("args"),
-        work_dir: work_dir.map(str::to_owned),
+        work_dir: config.absolute_path("work_dir"),
     }
 }

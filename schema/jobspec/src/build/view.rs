@@ -74,6 +74,15 @@ impl<'a> View<'a, '_> {
         self.get(key).and_then(text).filter(|text| !text.is_empty())
     }
 
+    /// It may also begin with a reference, which only the node can judge.
+    pub fn absolute_path(&self, key: &str) -> Option<String> {
+        let path = self.text(key)?;
+        if !is_absolute(path) {
+            self.error(key, "must be an absolute path");
+        }
+        Some(path.to_owned())
+    }
+
     pub fn required_text(&self, key: &str) -> Option<&'a str> {
         if self.text(key).is_none() {
             self.error(key, "is missing");
@@ -82,7 +91,36 @@ impl<'a> View<'a, '_> {
     }
 
     pub fn texts(&self, key: &str) -> Vec<String> {
-        self.get(key).into_iter().flat_map(Node::items).filter_map(text).map(str::to_owned).collect()
+        self.checked_texts(key, |_| Ok(()))
+    }
+
+    /// `check` gives what is wrong with an item, to follow that item in a message.
+    pub fn checked_texts(&self, key: &str, check: impl Fn(&str) -> Result<(), String>) -> Vec<String> {
+        let checked = |item| {
+            let text = text(item)?;
+            if let Err(problem) = check(text) {
+                self.error_at(item.place, format_args!("{} in {} {problem}", quote(text), self.title(key)), None);
+            }
+            Some(text.to_owned())
+        };
+        self.get(key).into_iter().flat_map(Node::items).filter_map(checked).collect()
+    }
+
+    /// A driver's map. `check` gives what is wrong with a key or its value, to follow that key in a message.
+    pub fn option_map(&self, key: &str, check: impl Fn(&str, &str) -> Result<(), String>) -> BTreeMap<String, String> {
+        let mut map = BTreeMap::new();
+        for entry in self.get(key).into_iter().flat_map(Node::items).flat_map(Node::entries) {
+            let (name, Some(value)) = (&entry.key.text, text(&entry.node)) else { continue };
+            let outcome = match map.insert(name.clone(), value.to_owned()) {
+                Some(_) => Err("is given twice".to_owned()),
+                None if name.is_empty() || name.contains(char::is_control) => Err("is not a valid key".to_owned()),
+                None => check(name, value),
+            };
+            if let Err(problem) = outcome {
+                self.error_at(entry.key.place, format_args!("{} in {} {problem}", quote(name), self.title(key)), None);
+            }
+        }
+        map
     }
 
     /// Keys become the names of environment variables.
@@ -145,7 +183,7 @@ impl<'a> View<'a, '_> {
     pub fn blocks(&self, key: &str) -> Vec<Self> {
         let (table, nodes) = match (self.field(key).map(|field| field.kind), self.get(key)) {
             (Some(Kind::Block(table)), Some(node)) => (table, std::slice::from_ref(node)),
-            (Some(Kind::Blocks(table)), Some(node)) => (table, node.items()),
+            (Some(Kind::Blocks(table) | Kind::OptionBlocks(table)), Some(node)) => (table, node.items()),
             _ => return Vec::new(),
         };
         let open = |node| {
@@ -163,7 +201,12 @@ impl<'a> View<'a, '_> {
     }
 
     pub fn block(&self, key: &str) -> Option<Self> {
-        self.blocks(key).pop()
+        let mut blocks = self.blocks(key).into_iter();
+        let first = blocks.next();
+        if let Some(second) = blocks.next() {
+            self.error_at(second.node.place, format_args!("{} is given twice", self.title(key)), None);
+        }
+        first
     }
 
     /// Like [`Self::blocks`], for those that need at least one, each with a name of its own.
@@ -194,6 +237,10 @@ impl<'a> View<'a, '_> {
         }
         name
     }
+}
+
+pub(super) fn is_absolute(path: &str) -> bool {
+    path.starts_with('/') || path.starts_with("${")
 }
 
 fn text(node: &Node) -> Option<&str> {

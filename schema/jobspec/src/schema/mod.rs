@@ -1,5 +1,6 @@
 //! The terms in which `tables` describes a job.
 
+pub(crate) mod drivers;
 mod idle;
 mod shorthand;
 pub(crate) mod tables;
@@ -41,6 +42,10 @@ pub(crate) enum Kind {
     TextMap,
     /// An object that is checked later, against the table of the task's driver.
     DriverOptions,
+    /// A driver's map. It may be an object, blocks or a list of objects, and is shaped as a list of objects.
+    OptionMap,
+    /// A driver's blocks, which come in the same forms.
+    OptionBlocks(&'static Table),
     Block(&'static Table),
     Blocks(&'static Table),
     /// Not implemented: refused unless it asks for nothing.

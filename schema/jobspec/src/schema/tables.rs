@@ -2,16 +2,16 @@
 
 use super::{Field, Idle, Kind, Kind::*, Table, shorthand};
 
-const fn field(hcl: &'static str, api: &'static str, kind: Kind) -> Field {
+pub(super) const fn field(hcl: &'static str, api: &'static str, kind: Kind) -> Field {
     Field { hcl, api, kind }
 }
 
-const fn table(noun: &'static str, fields: &'static [Field]) -> Table {
+pub(super) const fn table(noun: &'static str, fields: &'static [Field]) -> Table {
     Table { noun, label: None, fields, interpolated: false, expand: None }
 }
 
-const UNBUILT: Kind = Unbuilt(Idle::Unset);
-const UNBUILT_MAP: Kind = Unbuilt(Idle::Or(&[]));
+pub(super) const UNBUILT: Kind = Unbuilt(Idle::Unset);
+pub(super) const UNBUILT_MAP: Kind = Unbuilt(Idle::Or(&[]));
 const UPDATE: Kind = Unbuilt(Idle::Or(&[
     r#"{"MaxParallel": 1, "Stagger": 30000000000}"#,
     r#"{"MaxParallel": 1, "Stagger": 30000000000, "HealthCheck": "checks", "MinHealthyTime": 10000000000,
@@ -167,22 +167,6 @@ pub static TASK: Table = Table {
     ],
 };
 
-pub static RAW_EXEC: Table = Table {
-    interpolated: true,
-    ..table(
-        "raw_exec config",
-        &[
-            field("command", "command", Text),
-            field("args", "args", TextList),
-            field("work_dir", "work_dir", Text),
-            field("cgroup_v1_override", "cgroup_v1_override", UNBUILT_MAP),
-            field("cgroup_v2_override", "cgroup_v2_override", UNBUILT),
-            field("oom_score_adj", "oom_score_adj", UNBUILT),
-            field("denied_envvars", "denied_envvars", UNBUILT),
-        ],
-    )
-};
-
 static CONSTRAINT: Table = Table {
     noun: "constraint",
     label: None,
@@ -291,7 +275,7 @@ static RESOURCES: Table = table(
         field("memory", "MemoryMB", Integer),
         field("iops", "IOPS", Obsolete),
         field("cores", "Cores", UNBUILT),
-        field("memory_max", "MemoryMaxMB", UNBUILT),
+        field("memory_max", "MemoryMaxMB", Integer),
         field("disk", "DiskMB", UNBUILT),
         field("secrets", "SecretsMB", UNBUILT),
         field("network", "Networks", UNBUILT),

@@ -1,10 +1,12 @@
 //! A job as Nomad's API shows it. Clients expect every key, so those of features that we lack are null or zero.
 
+mod options;
+
 use std::collections::BTreeMap;
 
 use drayman_events::{
     Job, Signal, Span,
-    job::{Constraint, DisconnectPolicy, Driver, Group, MigratePolicy, Port, ReschedulePolicy, RestartPolicy, Task},
+    job::{Constraint, DisconnectPolicy, Group, MemoryMax, MigratePolicy, Port, ReschedulePolicy, RestartPolicy, Task},
 };
 use serde_json::{Value, json};
 
@@ -93,13 +95,13 @@ fn task(task: &Task) -> Value {
     let object = json!({
         "Name": task.name,
         "Driver": task.driver.name(),
-        "Config": config(&task.driver),
+        "Config": options::config(&task.driver),
         "Env": map(&task.env),
         "Meta": map(&task.meta),
         "Constraints": list(&task.constraints, constraint),
         "Resources": {
-            "CPU": task.cpu_mhz, "MemoryMB": task.memory_mb, "Cores": 0, "MemoryMaxMB": 0, "DiskMB": 0, "IOPS": 0,
-            "SecretsMB": 0, "Networks": null, "Devices": null, "NUMA": null,
+            "CPU": task.cpu_mhz, "MemoryMB": task.memory_mb, "MemoryMaxMB": memory_max_to_api(task.memory_max),
+            "Cores": 0, "DiskMB": 0, "IOPS": 0, "SecretsMB": 0, "Networks": null, "Devices": null, "NUMA": null,
         },
         "RestartPolicy": restart(&task.restart),
         "KillSignal": task.kill_signal.map_or("", Signal::name),
@@ -111,16 +113,13 @@ fn task(task: &Task) -> Value {
     with_nulls(object, &TASK)
 }
 
-fn config(driver: &Driver) -> Value {
-    let Driver::RawExec(options) = driver else { return Value::Null };
-    let mut config = json!({"command": options.command});
-    if !options.args.is_empty() {
-        config["args"] = json!(options.args);
+/// As `MemoryMaxMB`.
+pub fn memory_max_to_api(most: MemoryMax) -> Value {
+    match most {
+        MemoryMax::Request => json!(0),
+        MemoryMax::Mb(most) => json!(most),
+        MemoryMax::Unlimited => json!(-1),
     }
-    if let Some(work_dir) = &options.work_dir {
-        config["work_dir"] = json!(work_dir);
-    }
-    config
 }
 
 fn restart(policy: &RestartPolicy) -> Value {
