@@ -22,6 +22,8 @@ pub(crate) enum Key {
     Meta,
     /// A map from the names of signals.
     Signals(SetSignal),
+    /// A list of the drivers that are allowed, or of those that are not.
+    Drivers(fn(&mut Draft) -> &mut Vec<String>),
     /// Says which roles a Nomad agent has. Here the command decides, so only `false` is worth a warning.
     Role,
     /// Switches on a protection that we lack. Running without it would be unsafe, so `true` is an error.
@@ -155,10 +157,10 @@ const CAPS_LIST: Key = Key::Restriction("write `allow_caps` in the `config` of `
 static OPTIONS: Section = Section {
     keys: &[
         ("driver.raw_exec.enable", set!(config.raw_exec.enabled = flag)),
-        ("driver.allowlist", set!(allowed_drivers = comma_list)),
-        ("driver.denylist", set!(denied_drivers = comma_list)),
-        ("driver.whitelist", set!(allowed_drivers = comma_list)),
-        ("driver.blacklist", set!(denied_drivers = comma_list)),
+        ("driver.allowlist", Key::Drivers(|draft| &mut draft.allowed_drivers)),
+        ("driver.denylist", Key::Drivers(|draft| &mut draft.denied_drivers)),
+        ("driver.whitelist", Key::Drivers(|draft| &mut draft.allowed_drivers)),
+        ("driver.blacklist", Key::Drivers(|draft| &mut draft.denied_drivers)),
         ("docker.caps.allowlist", CAPS_LIST),
         ("docker.caps.whitelist", CAPS_LIST),
     ],

@@ -14,8 +14,6 @@ pub struct Config {
     pub leave_on_terminate: bool,
     pub client: Client,
     pub raw_exec: RawExecPlugin,
-    /// False if `driver.allowlist` or `driver.denylist` rules `exec` out.
-    pub exec_enabled: bool,
     pub docker: DockerPlugin,
     pub server: Server,
 }
@@ -203,7 +201,6 @@ impl Default for Config {
                 },
             },
             raw_exec: RawExecPlugin::default(),
-            exec_enabled: true,
             docker: DockerPlugin::default(),
             server: Server {
                 min_heartbeat_ttl: Span::from_secs(3),

@@ -93,7 +93,6 @@ fn every_setting_is_read() {
         },
     };
     let config = Config {
-        exec_enabled: true,
         docker: Default::default(),
         name: Some("web-1".into()),
         datacenter: "eu".into(),
