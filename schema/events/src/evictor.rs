@@ -2,7 +2,10 @@
 //!
 //! They share a socket, which is the evictor's standard input and needs no room on any disk. A message is four bytes
 //! of length, big-endian, and then [`crate::wire::encode`]. The agent sends a [`Briefing`]; from then on the evictor
-//! sends one [`Ask`] at a time, and gets a [`Reply`] to each.
+//! sends [`Ask`]s, and gets a [`Reply`] to each.
+//!
+//! Memory cannot wait for a slow clean-up, so the evictor goes on asking while one is open. A reply answers the oldest
+//! open ask that gives its kind, so replies of different kinds may overtake each other. At most one clean-up is open.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,0 +1,1 @@
+//! Stories of a node that runs short, on virtual time.
