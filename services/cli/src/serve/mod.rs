@@ -15,6 +15,7 @@ use clap::Subcommand;
 use self::{
     cluster::{Dev, Server},
     service::{Agent, Gateway, Gc, Heartbeater, Recorder, Service},
+    settings::Logging,
 };
 
 #[derive(Debug, Subcommand)]
@@ -37,6 +38,8 @@ pub enum Command {
     Gc(Gc),
     /// Run one service: the HTTP API
     Gateway(Gateway),
+    /// Keeps a node healthy; its agent starts it
+    Evictor(Logging),
 }
 
 impl Command {
@@ -51,6 +54,10 @@ impl Command {
             Self::Heartbeater(heartbeater) => heartbeater.run(),
             Self::Gc(gc) => gc.run(),
             Self::Gateway(gateway) => gateway.run(),
+            Self::Evictor(logging) => {
+                logging.start();
+                drayman_evictor::run()
+            }
         }?;
         Ok(ExitCode::SUCCESS)
     }
