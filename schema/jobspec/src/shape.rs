@@ -99,6 +99,14 @@ pub(crate) fn block(
     Node { place: node.place, value: Value::Object(shaped) }
 }
 
+/// The stock CLI sends a driver's `labels = { ... }` as it sends `labels { ... }`.
+fn object_as_block(mut option: Entry) -> Entry {
+    if !option.node.entries().is_empty() {
+        option.labels.get_or_insert_default();
+    }
+    option
+}
+
 struct Shaper<'a, 'source> {
     format: Format,
     context: &'a str,
@@ -172,6 +180,9 @@ impl Shaper<'_, '_> {
             (Kind::OptionBlocks(table), _) => self.objects(node, &title, |this, body| {
                 block(body, table, None, &table.context(this.context, None), this.format, this.report).value
             }),
+            (Kind::DriverOptions, Value::Object(options)) if self.format == Format::Hcl => {
+                Value::Object(options.iter().cloned().map(object_as_block).collect())
+            }
             (Kind::DriverOptions, Value::Object(_)) => node.value.clone(),
             (Kind::TextMap, Value::Object(entries)) => self.text_map(entries, &title),
             (Kind::TextMap | Kind::DriverOptions, _) => self.mismatch(node, &title, "a set of keys and values"),

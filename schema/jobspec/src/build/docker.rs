@@ -1,6 +1,6 @@
 //! The options of a `docker` task. Text with a `${...}` in it is judged by the node, once that is filled in.
 
-use std::net::IpAddr;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use drayman_events::{
     Span, capability,
@@ -31,7 +31,7 @@ pub(super) fn options(config: &View<'_, '_>, ports: &[Port]) -> Docker {
         work_dir: config.absolute_path("work_dir"),
         init: flag("init"),
         labels: config.option_map("labels", |_, _| Ok(())),
-        ports: config.checked_texts("ports", |label| port(label, ports)),
+        ports: published(config, ports),
         network_mode: text("network_mode"),
         hostname: text("hostname"),
         extra_hosts: texts("extra_hosts", extra_host),
@@ -74,6 +74,14 @@ fn auth(block: &View<'_, '_>) -> Option<RegistryAuth> {
         server_address: text("server_address"),
     };
     (auth != RegistryAuth::default()).then_some(auth)
+}
+
+fn published(config: &View<'_, '_>, ports: &[Port]) -> Vec<String> {
+    let labels = config.checked_texts("ports", |label| port(label, ports));
+    if labels.iter().collect::<BTreeSet<_>>().len() < labels.len() {
+        config.error("ports", "names a port twice");
+    }
+    labels
 }
 
 fn port(label: &str, ports: &[Port]) -> Checked {

@@ -1,14 +1,16 @@
+mod drivers;
+
 use drayman_events::{Span, job::*};
 use serde_json::{Value, json};
 
 use crate::*;
 
-const FULL_HCL: &[u8] = include_bytes!("../fixtures/full.nomad.hcl");
-const FULL_JSON: &[u8] = include_bytes!("../fixtures/full.json");
-const MOVING_HCL: &[u8] = include_bytes!("../fixtures/moving.nomad.hcl");
-const MOVING_JSON: &[u8] = include_bytes!("../fixtures/moving.json");
+const FULL_HCL: &[u8] = include_bytes!("../../fixtures/full.nomad.hcl");
+const FULL_JSON: &[u8] = include_bytes!("../../fixtures/full.json");
+const MOVING_HCL: &[u8] = include_bytes!("../../fixtures/moving.nomad.hcl");
+const MOVING_JSON: &[u8] = include_bytes!("../../fixtures/moving.json");
 /// A service job as a Nomad 1.11.3 server gives it back.
-const STORED: &str = include_str!("../fixtures/stored.json");
+const STORED: &str = include_str!("../../fixtures/stored.json");
 
 /// A valid job with more lines in the job, its group and its task.
 fn file(job: &str, group: &str, task: &str) -> String {
@@ -250,6 +252,10 @@ fn each_broken_rule_gives_one_error_that_names_it() {
         (constraint("value = \"${node.datacentre}\""), "did you mean \"node.datacenter\""),
         (constraint("value = \"${atr.kernel.name}\""), "did you mean \"attr.kernel.name\""),
     ];
+    assert_one_error_each(&cases);
+}
+
+fn assert_one_error_each(cases: &[(String, &str)]) {
     let wrong = cases.iter().map(|(text, cause)| (errors(text), cause));
     let wrong: Vec<_> =
         wrong.filter(|(found, cause)| !matches!(&found[..], [only] if only.contains(**cause))).collect();

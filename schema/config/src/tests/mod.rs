@@ -1,3 +1,5 @@
+mod protection;
+
 use drayman_events::{PortRange, Resources, Span};
 
 use crate::*;
@@ -170,6 +172,10 @@ fn each_mistake_in_a_block_gives_one_error_with_its_line() {
         ("server", r#"job_gc_interval = "0s""#, "longer than zero"),
         ("server", r#"node_gc_threshold = "1d""#, "must be a duration"),
     ];
+    assert_one_error_each(&cases);
+}
+
+fn assert_one_error_each(cases: &[(&str, &str, &str)]) {
     for (block, line, cause) in cases {
         let found = read(&["", &format!("{block} {{\n{line}\n}}")]).unwrap_err().messages();
         assert!(matches!(&found[..], [only] if only.starts_with("b:2:") && only.contains(cause)), "{found:#?}");
