@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{Epoch, Event, Index, NodeId, SessionId, Timestamp};
 
-/// Serializes as the flat JSON object that people and tools read.
+/// Serializes as the flat JSON object that people and tools read, which holds no registry password.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Logged {
     pub index: Index,
@@ -128,6 +128,11 @@ impl Serialize for Logged {
             Cause::Event(index) => ShownCause::Event(index),
         };
         let (index, time, kind) = (self.index, self.time, self.event.name());
-        Flat { index, time, kind, actor: self.actor.to_string(), cause, fields: &self.event }.serialize(out)
+        let redacted = match &self.event {
+            Event::JobRegistered(event) => event.without_passwords().map(Event::from),
+            _ => None,
+        };
+        let fields = redacted.as_ref().unwrap_or(&self.event);
+        Flat { index, time, kind, actor: self.actor.to_string(), cause, fields }.serialize(out)
     }
 }
