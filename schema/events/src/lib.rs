@@ -11,6 +11,7 @@ mod driver;
 mod eval;
 pub mod event;
 pub mod evictor;
+mod explain;
 mod ids;
 pub mod job;
 mod lifecycle;

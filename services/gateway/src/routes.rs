@@ -19,7 +19,7 @@ use crate::{
     Gateway,
     call::Call,
     handlers::{
-        allocs, cluster, drains, evals, history, job_writes, jobs, membership, metadata, nodes, stats, task_logs,
+        allocs, cluster, drains, evals, history, job_writes, jobs, membership, metadata, nodes, stats, task_logs, tidy,
     },
     http::{Failure, Fields, Outcome, Query, guard},
     is_loopback,
@@ -30,6 +30,8 @@ enum Verb {
     Get,
     Put,
     Delete,
+    /// A write without a body, which Nomad's clients send as a GET.
+    Act,
 }
 
 struct Route {
@@ -40,11 +42,12 @@ struct Route {
     handler: fn(Call, Body) -> BoxFuture<'static, Outcome>,
 }
 
-/// Only the handler of a `Put` is given the body. A `Delete` takes its options in the query, and refuses any in a body.
+/// Only the handler of a `Put` is given the body. The other writes take their options in the query, and refuse any in a
+/// body.
 macro_rules! routes {
     (@handler Put $handler:path) => { |call, body| Box::pin($handler(call, body)) };
     (@handler Get $handler:path) => { |call, _| Box::pin($handler(call)) };
-    (@handler Delete $handler:path) => {
+    (@handler $write:ident $handler:path) => {
         |call, body| Box::pin(async { Fields::expect_none(body).await?; $handler(call).await })
     };
     ($($verb:ident $pattern:literal $parameters:tt $handler:path;)*) => {
@@ -101,6 +104,8 @@ const ROUTES: &[Route] = routes! {
     Get    "/v1/client/stats"                 ["node_id"]                      stats::of_node;
     Get    "/v1/client/allocation/:id/stats"  []                               stats::of_alloc;
     Get    "/v1/client/allocation/:id/checks" []                               allocs::checks;
+    Act    "/v1/client/gc"                    ["node_id"]                      tidy::node;
+    Act    "/v1/client/allocation/:id/gc"     []                               tidy::alloc;
 
     Get    "/v1/namespaces"                   [LIST]                           cluster::namespaces;
     Get    "/v1/regions"                      []                               cluster::regions;
@@ -126,6 +131,7 @@ impl Verb {
             Self::Get => &["GET", "HEAD"],
             Self::Put => &["PUT", "POST"],
             Self::Delete => &["DELETE"],
+            Self::Act => &["GET", "PUT", "POST"],
         }
     }
 }
@@ -177,6 +183,9 @@ async fn handle(gateway: Arc<Gateway>, request: Request) -> Outcome {
     let Some(route) = routes().find(|route| route.verb.methods().contains(&head.method.as_str())) else {
         return Ok(wrong_method(&head.method, routes()));
     };
+    if route.verb == Verb::Act && head.method == Method::GET {
+        guard::check_writing_get(&head.headers)?;
+    }
     let id = percent_decode_str(id).decode_utf8().map_err(|_| Failure::invalid("the ID in the path is not UTF-8"))?;
     let query = Query::parse(&head.uri, route.parameters)?;
     (route.handler)(Call { gateway, id: id.into_owned(), query }, body).await

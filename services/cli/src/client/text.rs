@@ -34,6 +34,11 @@ pub fn with_reason(text: impl Display, why: &str) -> String {
     if why.is_empty() { text.to_string() } else { format!("{text}: {why}") }
 }
 
+/// Stands in for the figures that a node did not give.
+pub fn not_measured(error: anyhow::Error) -> String {
+    escaped(format!("Not measured: {error:#}"))
+}
+
 /// Such as `deadline 1h, system jobs stay`. A deadline of zero forces the drain.
 pub fn drain_terms(deadline: Option<Span>, start_first: bool, ignore_system: bool) -> String {
     let deadline = match deadline {

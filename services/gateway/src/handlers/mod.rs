@@ -12,3 +12,4 @@ pub mod metadata;
 pub mod nodes;
 pub mod stats;
 pub mod task_logs;
+pub mod tidy;

@@ -1,37 +1,55 @@
 //! Keeps a web page from using its visitor's browser to reach the API.
 
-use std::net::IpAddr;
+use std::{borrow::Cow, net::IpAddr};
 
 use axum::http::{
     HeaderMap, Method, StatusCode,
-    header::{HOST, ORIGIN},
+    header::{HOST, ORIGIN, USER_AGENT},
     uri::Authority,
 };
 use drayman_hcl::quote;
 
 use super::Failure;
 
+const SITE: &str = "sec-fetch-site";
+
 pub fn check(method: &Method, headers: &HeaderMap, on_loopback: bool) -> Result<(), Failure> {
-    let header = |name: &str| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
-    let refuse = |message: String| Err(Failure::new(StatusCode::FORBIDDEN, message));
-    let host = header(HOST.as_str());
     // Anybody can point a name of their own at 127.0.0.1, and their pages then count as the same origin.
-    if let Some(host) = host.as_deref().filter(|host| on_loopback && !cannot_be_rebound(host)) {
-        return refuse(format!("the host name {} is refused; use localhost or an IP address", quote(host)));
+    if let Some(host) = header(headers, HOST.as_str()).filter(|host| on_loopback && !cannot_be_rebound(host)) {
+        return refuse(format!("the host name {} is refused; use localhost or an IP address", quote(&host)));
     }
+    if method.is_safe() { Ok(()) } else { check_write(headers) }
+}
+
+/// Any page can make a browser send a GET. It has no `Origin`, and over plain HTTP no `Sec-Fetch-Site` either.
+pub fn check_writing_get(headers: &HeaderMap) -> Result<(), Failure> {
+    let is_browser = header(headers, USER_AGENT.as_str()).is_some_and(|agent| agent.starts_with("Mozilla/"));
+    if is_browser && !headers.contains_key(SITE) {
+        return refuse("this GET is a write, which a browser may have been tricked into; send a PUT".to_owned());
+    }
+    check_write(headers)
+}
+
+fn check_write(headers: &HeaderMap) -> Result<(), Failure> {
     // The browser's own verdict holds behind a proxy too, where `Host` may have been rewritten.
-    let foreign = match (header("sec-fetch-site"), header(ORIGIN.as_str())) {
+    let foreign = match (header(headers, SITE), header(headers, ORIGIN.as_str())) {
         (Some(site), _) if !matches!(&*site, "same-origin" | "none") => true,
         (Some(site), _) if site == "same-origin" => false,
         (_, Some(origin)) => {
-            !origin.split_once("://").zip(host).is_some_and(|((_, origin), host)| origin.eq_ignore_ascii_case(&host))
+            let both = origin.split_once("://").zip(header(headers, HOST.as_str()));
+            !both.is_some_and(|((_, origin), host)| origin.eq_ignore_ascii_case(&host))
         }
         (_, None) => false,
     };
-    if foreign && !method.is_safe() {
-        return refuse("cross-origin writes are refused".to_owned());
-    }
-    Ok(())
+    if foreign { refuse("cross-origin writes are refused".to_owned()) } else { Ok(()) }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<Cow<'a, str>> {
+    headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
+}
+
+fn refuse(message: String) -> Result<(), Failure> {
+    Err(Failure::new(StatusCode::FORBIDDEN, message))
 }
 
 fn cannot_be_rebound(host: &str) -> bool {

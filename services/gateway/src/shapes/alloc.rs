@@ -2,11 +2,12 @@ use drayman_events::{
     AssignedPort, Ending, StopReason,
     job::{Group, Task},
 };
+use drayman_jobspec::memory_max_to_api;
 use drayman_state::{Alloc, AllocStatus, FollowUp, JobStatus, Phase, Verdict};
 use serde_json::{Value, json};
 
-use super::{id_or_empty, job, map_or_null, merged, node::legacy_resources, task};
-use crate::views::AllocView;
+use super::{id_or_empty, job, map_or_null, merged, node::legacy_resources, pressure, task};
+use crate::views::{AllocView, shown_status};
 
 /// The optional parts of a stub.
 #[derive(Debug, Clone, Copy)]
@@ -21,19 +22,21 @@ impl Parts {
 
 pub fn stub(view: &AllocView, parts: Parts) -> Value {
     let AllocView { alloc, version, node, reschedules, reschedule_at, .. } = view;
-    let (client_status, client_description) = match alloc.status() {
+    let (client_status, client_description) = match shown_status(alloc) {
         AllocStatus::Pending => ("pending", "No tasks have started"),
         AllocStatus::Running => ("running", "Tasks are running"),
         AllocStatus::Ended(Ending::Succeeded) => ("complete", "All tasks have completed"),
         AllocStatus::Ended(Ending::Stopped) => ("complete", "Stopped before its tasks finished"),
+        AllocStatus::Ended(Ending::Failed) if alloc.eviction.is_some() => ("failed", "Evicted by its node"),
         AllocStatus::Ended(Ending::Failed) => ("failed", "Failed tasks"),
         AllocStatus::Unknown => ("unknown", "Its node is out of reach, and is waited for"),
         AllocStatus::Lost => ("lost", "Its node is down, so its tasks may or may not be running"),
     };
-    let (desired_status, desired_description) = match (alloc.stop, alloc.verdict) {
-        (Some(stop), _) => ("stop", stop.reason.to_string()),
-        (None, Some(Verdict::Lost)) => ("stop", "its node went down".to_owned()),
-        (None, Some(Verdict::Unknown(_)) | None) => ("run", String::new()),
+    let (desired_status, desired_description) = match (&alloc.eviction, alloc.stop, alloc.verdict) {
+        (Some((eviction, _)), ..) => ("evict", format!("evicted {}", eviction.explain())),
+        (None, Some(stop), _) => ("stop", stop.reason.to_string()),
+        (None, None, Some(Verdict::Lost)) => ("stop", "its node went down".to_owned()),
+        (None, None, Some(Verdict::Unknown(_)) | None) => ("run", String::new()),
     };
     // In a drain that starts replacements first, an allocation has one before it is told to stop.
     let outlived = alloc.replaced_by.is_some() && alloc.verdict.is_none() && !alloc.has_ended();
@@ -56,6 +59,7 @@ pub fn stub(view: &AllocView, parts: Parts) -> Value {
         "ClientStatus": client_status,
         "ClientDescription": client_description,
         "Ending": alloc.ending(),
+        "Eviction": alloc.eviction.as_ref().map(|(eviction, at)| pressure::eviction(eviction, *at)),
         "Violation": view.violation().map(|filter| filter.to_string()),
         "TaskStates": parts.task_states.then(|| by_task(view, |it| task::state(alloc, &it.name))),
         "AllocatedResources": parts.resources.then(|| allocated(view)),
@@ -77,7 +81,7 @@ pub fn whole((view, job_status): &(AllocView, JobStatus)) -> Value {
     let more = json!({
         "Job": job::whole(&view.version, *job_status, view.version.job_index),
         "Resources": legacy_resources(view.alloc.resources),
-        "TaskResources": by_task(view, |task| json!({"CPU": task.cpu_mhz, "MemoryMB": task.memory_mb, "DiskMB": 0})),
+        "TaskResources": by_task(view, |task| merged(json!({"CPU": task.cpu_mhz, "DiskMB": 0}), memory(task))),
         // The log names only the node that was chosen. With a count of zero, Nomad's CLI says that none was eligible.
         "Metrics": {"NodesEvaluated": 1},
         "DeploymentID": "",
@@ -92,6 +96,10 @@ fn group(view: &AllocView) -> Option<&Group> {
 
 fn by_task(view: &AllocView, shape: impl Fn(&Task) -> Value) -> Value {
     map_or_null(group(view).into_iter().flat_map(|group| &group.tasks).map(|task| (&task.name, shape(task))))
+}
+
+fn memory(task: &Task) -> Value {
+    json!({"MemoryMB": task.memory_mb, "MemoryMaxMB": memory_max_to_api(task.memory_max)})
 }
 
 fn reschedule(failed: &Alloc, successor: &Alloc) -> Value {
@@ -117,7 +125,7 @@ fn allocated(view: &AllocView) -> Value {
     };
     let networks =
         || json!([{"Mode": "host", "IP": address, "ReservedPorts": of_kind(true), "DynamicPorts": of_kind(false)}]);
-    let task = |task: &Task| json!({"Cpu": {"CpuShares": task.cpu_mhz}, "Memory": {"MemoryMB": task.memory_mb}});
+    let task = |task: &Task| json!({"Cpu": {"CpuShares": task.cpu_mhz}, "Memory": memory(task)});
     json!({
         "Tasks": by_task(view, task),
         "Shared": {

@@ -5,6 +5,7 @@ pub mod drain;
 pub mod eval;
 pub mod job;
 pub mod node;
+mod pressure;
 pub mod stats;
 mod task;
 #[cfg(test)]

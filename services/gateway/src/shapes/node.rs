@@ -2,7 +2,7 @@ use drayman_events::{DriverHealth, PortRange, Resources};
 use drayman_state::{Liveness, Membership, Node, Removal, Stamp};
 use serde_json::{Value, json};
 
-use super::{drain, map_or_null, merged};
+use super::{drain, map_or_null, merged, pressure};
 use crate::views::NodeView;
 
 fn removed(Removal { by, reason, .. }: &Removal) -> String {
@@ -14,7 +14,7 @@ fn standing(node: &Node) -> Value {
     let (liveness, why) = match &node.liveness {
         Liveness::Ready => {
             let problem = node.health_problem.as_ref().map(|problem| format!("its health command fails: {problem}"));
-            ("ready", problem.unwrap_or_default())
+            ("ready", problem.into_iter().chain(pressure::summary(node)).collect::<Vec<_>>().join("; "))
         }
         Liveness::Disconnected { reason, until } => ("disconnected", format!("{reason}; waited for until {until}")),
         Liveness::Down { reason, .. } => ("down", reason.clone()),
@@ -40,6 +40,7 @@ fn standing(node: &Node) -> Value {
         "Membership": membership,
         "Liveness": liveness,
         "Scheduling": if node.drain.is_some() { "draining" } else { eligibility(node.eligible) },
+        "Pressure": pressure::of_node(node),
         "HealthProblem": node.health_problem,
         "HeldDown": node.is_held_down(),
         "Removal": node.removal.as_ref().map(removal),
@@ -131,6 +132,7 @@ fn events(node: &Node) -> Value {
         node.health_problem.as_ref().map(|why| (node.health_changed, "Health", format!("Health command fails: {why}"))),
     ];
     let mut events: Vec<_> = events.into_iter().flatten().collect();
+    events.extend(pressure::events(node).map(|(at, text)| (at, "Eviction", text)));
     events.sort_by_key(|(at, ..)| at.index);
     let event = |(at, part, text): (Stamp, &str, _)| json!({"Message": text, "Subsystem": part, "Timestamp": at.time});
     events.into_iter().map(event).collect()

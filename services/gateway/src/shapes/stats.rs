@@ -2,6 +2,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use drayman_events::{
     TaskName,
+    evictor::Reading,
     wire::{HostStats, TaskStats},
 };
 use drayman_state::Node;
@@ -20,6 +21,7 @@ pub fn host(node: &Node, stats: &HostStats) -> Value {
         "Available": stats.disk_available_bytes,
         "UsedPercent": 100.0 * disk_used as f64 / stats.disk_total_bytes.max(1) as f64,
     });
+    let reading = |reading: &Reading| json!({"Available": reading.available, "Capacity": reading.capacity});
     json!({
         "Timestamp": stats.at.unix_nanos(),
         "Uptime": Duration::from(stats.uptime).as_secs(),
@@ -32,25 +34,34 @@ pub fn host(node: &Node, stats: &HostStats) -> Value {
         },
         "DiskStats": [disk],
         "AllocDirStats": disk,
+        "Signals": map_or_null(stats.signals.iter().map(|(signal, latest)| (signal, reading(latest)))),
     })
 }
 
 pub fn alloc(tasks: &BTreeMap<TaskName, TaskStats>) -> Value {
-    let task = |task: &TaskStats| {
-        let used = usage(task.memory_rss_bytes, task.cpu_used_mhz);
-        json!({"ResourceUsage": used, "Timestamp": task.at.unix_nanos()})
-    };
-    let memory = tasks.values().map(|task| task.memory_rss_bytes).fold(0, u64::saturating_add);
+    let task = |task: &TaskStats| json!({"ResourceUsage": usage(&[task]), "Timestamp": task.at.unix_nanos()});
     json!({
-        "ResourceUsage": usage(memory, tasks.values().fold(0.0, |sum, task| sum + task.cpu_used_mhz)),
+        "ResourceUsage": usage(&tasks.values().collect::<Vec<_>>()),
         "Tasks": map_or_null(tasks.iter().map(|(name, stats)| (name, task(stats)))),
         "Timestamp": tasks.values().map(|task| task.at.unix_nanos()).max().unwrap_or(0),
     })
 }
 
-fn usage(memory_rss_bytes: u64, cpu_mhz: f64) -> Value {
+/// Of these tasks together. Of one without a cgroup only the RSS is known, which stands in for its working set.
+fn usage(tasks: &[&TaskStats]) -> Value {
+    let sum = |of: fn(&TaskStats) -> u64| tasks.iter().map(|task| of(task)).fold(0, u64::saturating_add);
+    let working_set = sum(|task| task.memory_used_bytes.unwrap_or(task.memory_rss_bytes));
+    let cache = sum(|task| task.memory_cache_bytes.unwrap_or(0));
+    let has_cgroup = tasks.iter().any(|task| task.memory_used_bytes.is_some());
     json!({
-        "MemoryStats": {"RSS": memory_rss_bytes, "Measured": ["RSS"]},
-        "CpuStats": {"TotalTicks": cpu_mhz, "Measured": []},
+        "MemoryStats": {
+            "RSS": sum(|task| task.memory_rss_bytes),
+            "Cache": cache,
+            "Usage": if has_cgroup { working_set.saturating_add(cache) } else { 0 },
+            "WorkingSet": working_set,
+            "Measured": if has_cgroup { &["RSS", "Cache", "Usage"][..] } else { &["RSS"] },
+        },
+        "CpuStats": {"TotalTicks": tasks.iter().fold(0.0, |sum, task| sum + task.cpu_used_mhz), "Measured": []},
+        "PidsStats": {"Current": sum(|task| task.pids)},
     })
 }

@@ -13,9 +13,10 @@ pub fn state(alloc: &Alloc, name: &str) -> Value {
         (false, true) => "running",
         (false, false) => "pending",
     };
+    let evicted = alloc.eviction.is_some() && task.ending == Some(Ending::Stopped);
     json!({
         "State": state,
-        "Failed": task.ending == Some(Ending::Failed),
+        "Failed": task.ending == Some(Ending::Failed) || evicted,
         "Restarts": task.restarts,
         "LastRestart": task.restarted_at,
         "StartedAt": task.started_at,
@@ -43,7 +44,10 @@ fn event(at: Timestamp, change: &TaskChange) -> Option<Value> {
                 TaskStopCause::SiblingFailed(task) => ("Sibling Task Failed", format!("Task {task:?} failed"), &**task),
             };
             let after = if delay.as_nanos() == 0 { String::new() } else { format!(" after {delay}") };
-            let message = format!("{cause}. Signalling{after}, and killing {kill_timeout} later");
+            let message = match why {
+                TaskStopCause::Evicted(grounds) if grounds.is_urgent() => format!("{cause}. Killing at once"),
+                _ => format!("{cause}. Signalling{after}, and killing {kill_timeout} later"),
+            };
             (kind, message, json!({"KillTimeout": kill_timeout.as_nanos(), "FailedSibling": sibling}))
         }
         // Clients read a finished task's exit code from its last event.
@@ -67,9 +71,12 @@ fn terminated(exit: &Exit) -> (&'static str, String, Value) {
             let code = signal.saturating_add(128);
             (code, signal, format!("Exit Code: {code}, Signal: {signal} ({exit})"))
         }
-        Exit::OutOfMemory => (137, 9, "OOM Killed".to_owned()),
+        Exit::OutOfMemory => (137, 9, "Exit Code: 137, Exit Message: \"OOM Killed\"".to_owned()),
         Exit::Unknown(_) => (-1, 0, exit.to_string()),
     };
-    let details = json!({"exit_code": code.to_string(), "signal": signal.to_string()});
-    ("Terminated", message, json!({"ExitCode": code, "Signal": signal, "Details": details}))
+    let oom_killed = *exit == Exit::OutOfMemory;
+    let details =
+        json!({"exit_code": code.to_string(), "signal": signal.to_string(), "oom_killed": oom_killed.to_string()});
+    let cause = if oom_killed { "OOM Killed" } else { "" };
+    ("Terminated", message, json!({"ExitCode": code, "Signal": signal, "Message": cause, "Details": details}))
 }

@@ -1,11 +1,12 @@
 use drayman_events::{
-    Actor, AllocId, Command, Conclusion, Dimension, Ending, EvalId, Exit, Filter, Job, NodeId, Placement, Plan, Role,
-    Shortfall, Span, Step, StopReason, TaskChange, Trigger, job::JobKind,
+    Actor, AllocId, Breach, Choice, Command, Conclusion, Dimension, Ending, EvalId, Eviction, Exit, Filter, Grounds,
+    Job, NodeId, Placement, Plan, PressureSignal, Relief, Role, Severity, Shortfall, Span, Step, StopReason,
+    TaskChange, Trigger, evictor::Report, job::JobKind, wire::TaskStats,
 };
 use drayman_state::fixtures::{self, MemoryLog};
 use serde_json::{Value, json};
 
-use super::{alloc, eval, job};
+use super::{alloc, eval, job, node, stats};
 use crate::views::{AllocView, EvalView, JobView};
 
 /// One service on one node.
@@ -173,4 +174,83 @@ fn a_shortfall_shows_every_filter_with_its_count() {
     });
     assert_eq!(shown["FailedTGAllocs"]["main"], metrics);
     assert_eq!(story.tally()["Queued"], 3);
+}
+
+const BREACH: Breach = Breach {
+    signal: PressureSignal::NodefsBytes,
+    severity: Severity::Hard,
+    threshold: 8 << 20,
+    target: 8 << 20,
+    available: 3 << 20,
+    capacity: 64 << 20,
+};
+
+#[test]
+fn evicted_work_has_failed_unless_it_finished_and_is_never_lost() {
+    let mut story = Story::new();
+    let [stopped, finished, unheard] = [0, 1, 2].map(|slot| story.place(slot, None));
+    let eviction = Eviction {
+        grounds: Grounds::Pressure(BREACH),
+        usage: Some(40 << 20),
+        request: Some(10 << 20),
+        priority: 50,
+        choice: Choice::OverRequest,
+        candidates: 3,
+    };
+    for alloc in [stopped, finished, unheard] {
+        let evict = Command::ReportEviction { alloc, at: story.log.now, eviction: eviction.clone() };
+        story.log.must(Actor::Node(story.node), evict);
+    }
+    story.log.end(stopped, Ending::Stopped);
+    story.log.end(finished, Ending::Succeeded);
+    story.log.mark_down(story.node);
+    story.plan(vec![Step::MarkLost(unheard)], None);
+    let due = story.log.now + Span::from_secs(30);
+    story.plan(vec![Step::DelayReschedule(stopped, due)], None);
+
+    let standings = [stopped, finished, unheard].map(|id| pick(&story.alloc(id), &["DesiredStatus", "ClientStatus"]));
+    assert_eq!(json!(standings), json!([["evict", "failed"], ["evict", "complete"], ["evict", "failed"]]));
+    assert_eq!(pick(&story.tally(), &["Failed", "Complete", "Lost"]), json!([2, 1, 0]));
+    let shown = story.alloc(stopped);
+    let why = "evicted for disk pressure: nodefs.available was 3.0 MiB, below the hard threshold of 8.0 MiB; \
+        it used 40.0 MiB and had asked for 10.0 MiB; of 3 candidates it alone was over its request";
+    assert_eq!(pick(&shown, &["DesiredDescription", "RescheduleAt"]), json!([why, due]));
+    let facts = pick(&shown["Eviction"], &["Grounds", "Signal", "Usage", "Choice"]);
+    assert_eq!(facts, json!(["pressure", "nodefs.available", 40 << 20, "over_request"]));
+}
+
+#[test]
+fn pressure_shows_beside_the_other_properties_until_it_ends() {
+    let mut story = Story::new();
+    let mut after = |report| {
+        story.log.must(Actor::Node(story.node), Command::ReportPressure { at: story.log.now, report });
+        node::stub(story.log.state.nodes().get(story.node).unwrap())
+    };
+    after(Report::PressureStarted(BREACH));
+    let relief = Relief::Enough { available: 9 << 20 };
+    let pressed = after(Report::Reclaimed { before: BREACH, cleanups: Vec::new(), after: relief });
+    let standing = pick(&pressed, &["Status", "Scheduling", "StatusDescription"]);
+    assert_eq!(standing, json!(["ready", "eligible", "under disk pressure"]));
+    assert_eq!(
+        pick(&pressed["Pressure"][0], &["Signal", "Available", "LastCleanup"]),
+        json!(["nodefs.available", 3 << 20, "measured again: 9.0 MiB available, which is enough"])
+    );
+    assert_eq!(pick(&after(Report::PressureEnded(BREACH.signal)), &["Pressure", "StatusDescription"]), json!([[], ""]));
+}
+
+#[test]
+fn only_what_was_measured_is_called_measured() {
+    let task = |used, cache| TaskStats {
+        at: Default::default(),
+        memory_rss_bytes: 10,
+        memory_used_bytes: used,
+        memory_cache_bytes: cache,
+        pids: 1,
+        cpu_used_mhz: 0.0,
+    };
+    let shown = stats::alloc(&[("bare".into(), task(None, None)), ("held".into(), task(Some(30), Some(5)))].into());
+    let memory = |of: &Value| pick(&of["ResourceUsage"]["MemoryStats"], &["RSS", "Usage", "WorkingSet", "Measured"]);
+    assert_eq!(memory(&shown["Tasks"]["bare"]), json!([10, 0, 10, ["RSS"]]));
+    assert_eq!(memory(&shown["Tasks"]["held"]), json!([10, 35, 30, ["RSS", "Cache", "Usage"]]));
+    assert_eq!(memory(&shown), json!([20, 45, 40, ["RSS", "Cache", "Usage"]]));
 }

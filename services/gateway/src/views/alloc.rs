@@ -4,7 +4,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use drayman_events::{Filter, Index, Timestamp};
+use drayman_events::{Filter, Index, StopReason, Timestamp};
 use drayman_state::{Alloc, FollowUp, JobStatus, JobVersion, Node, State, suitability::Rules};
 
 use super::may_run;
@@ -52,7 +52,9 @@ impl<'a> AllocViewer<'a> {
             modified = modified.max(node_modified);
             rules = Some(Arc::clone(self.rules.borrow_mut().entry(alloc.job_index).or_default()));
         }
-        if let (Some(FollowUp::At(time)), None, None) = (alloc.follow_up, alloc.replaced_by, alloc.stop) {
+        if let (Some(FollowUp::At(time)), None, None | Some(StopReason::Evicted)) =
+            (alloc.follow_up, alloc.replaced_by, alloc.stop.map(|stop| stop.reason))
+        {
             modified = modified.max(node_modified).max(newest);
             let has_slot = !version.spec.kind.runs_on_every_node() || node.is_some_and(|node| node.removal.is_none());
             reschedule_at = (has_slot && alloc.job_index == newest).then_some(time);

@@ -18,6 +18,16 @@ fn may_run(alloc: &Alloc) -> bool {
     matches!(alloc.status(), AllocStatus::Pending | AllocStatus::Running | AllocStatus::Unknown)
 }
 
+/// As the API has it. Evicted work that did not finish has failed, whatever became of its node afterwards.
+pub fn shown_status(alloc: &Alloc) -> AllocStatus {
+    match alloc.status() {
+        AllocStatus::Ended(Ending::Stopped) | AllocStatus::Lost if alloc.eviction.is_some() => {
+            AllocStatus::Ended(Ending::Failed)
+        }
+        status => status,
+    }
+}
+
 /// The job's newest version, unless it was purged.
 pub fn listed_job<'a>(state: &'a State, key: &JobKey) -> Option<&'a Arc<JobVersion>> {
     state.job(key).filter(|job| !job.is_purged())
@@ -67,7 +77,7 @@ impl JobView {
                 continue;
             }
             let tally = groups.entry(alloc.group.clone()).or_default();
-            *match alloc.status() {
+            *match shown_status(alloc) {
                 AllocStatus::Pending => &mut tally.starting,
                 AllocStatus::Running => &mut tally.running,
                 AllocStatus::Ended(Ending::Succeeded | Ending::Stopped) => &mut tally.complete,

@@ -1,11 +1,11 @@
 //! `drayman alloc status`.
 
 use anyhow::Result;
-use drayman_events::Timestamp;
+use drayman_events::{PressureSignal, Timestamp};
 
 use crate::client::{
     api::{Connection, Route},
-    model::{self, Alloc, Job, Port, TaskState},
+    model::{self, Alloc, AllocStats, ClientStatus, Job, Memory, Port, TaskEvent, TaskState, Usage},
     output::{self, Style},
     resolve, tables,
     text::{self, fields, sections, table, with_reason},
@@ -38,14 +38,18 @@ impl Status {
                 {
                     alloc.reschedule_at = None;
                 }
-                output::line(describe(&alloc, self.style, text::now()))
+                let stats = match alloc.client_status {
+                    ClientStatus::Running => api.get(Route::to(&["client", "allocation", &alloc.id, "stats"])),
+                    _ => Ok(AllocStats::default()),
+                };
+                output::line(describe(&alloc, stats, self.style, text::now()))
             }
             None => output::line(tables::allocs(&model::read::<Vec<_>>(answer)?, self.style, text::now())),
         }
     }
 }
 
-fn describe(alloc: &Alloc, style: Style, now: Timestamp) -> String {
+fn describe(alloc: &Alloc, stats: Result<AllocStats>, style: Style, now: Timestamp) -> String {
     let shared = &alloc.allocated_resources.shared;
     let next = tables::follow_up(alloc, style, now).map(|next| format!(", and {next}")).unwrap_or_default();
     let doubt = if alloc.is_out_of_reach() { " (its node is out of reach, so it may still run)" } else { "" };
@@ -70,18 +74,37 @@ fn describe(alloc: &Alloc, style: Style, now: Timestamp) -> String {
         ]
     };
     let ports = table(["Label", "Address"], shared.ports.iter().map(port), "");
+    let (stats, unmeasured) =
+        stats.map_or_else(|error| (AllocStats::default(), text::not_measured(error)), |stats| (stats, String::new()));
     let tasks = alloc.task_states.iter().map(|(name, task)| {
         let state = if task.failed { "failed".to_owned() } else { task.state.to_string() };
-        (format!("Task {name:?}: {state}"), describe_task(alloc, name, task, style, now))
+        let usage = stats.tasks.get(name).map(|stats| &stats.resource_usage);
+        (format!("Task {name:?}: {state}"), describe_task(alloc, name, task, usage, style, now))
     });
-    sections([(String::new(), head), ("Ports".to_owned(), ports)].into_iter().chain(tasks))
+    sections(
+        [(String::new(), head), ("Ports".to_owned(), ports), ("Usage".to_owned(), unmeasured)].into_iter().chain(tasks),
+    )
 }
 
-fn describe_task(alloc: &Alloc, name: &str, task: &TaskState, style: Style, now: Timestamp) -> String {
+fn describe_task(
+    alloc: &Alloc,
+    name: &str,
+    task: &TaskState,
+    usage: Option<&Usage>,
+    style: Style,
+    now: Timestamp,
+) -> String {
     let resources = alloc.allocated_resources.tasks.get(name).cloned().unwrap_or_default();
+    let used = |show: fn(&Usage) -> String| usage.map(show).unwrap_or_default();
+    let last_exit = task.events.iter().rfind(|event| event.is_exit());
     let head = fields([
         ("CPU", format!("{} MHz", resources.cpu.mhz)),
+        ("CPU used", used(|usage| format!("{:.0} MHz", usage.cpu_stats.mhz))),
         ("Memory", format!("{} MB", resources.memory.mb)),
+        ("Memory limit", memory_limit(&resources.memory)),
+        ("Memory used", used(memory_used)),
+        ("Processes and threads", used(|usage| usage.pids_stats.current.to_string())),
+        ("Last run", last_exit.filter(|exit| exit.is_oom_kill()).and_then(TaskEvent::phrase).unwrap_or_default()),
         ("Restarts", task.restarts.to_string()),
     ]);
     let events = task
@@ -89,4 +112,20 @@ fn describe_task(alloc: &Alloc, name: &str, task: &TaskState, style: Style, now:
         .iter()
         .map(|event| [style.time(event.time, now), event.kind.clone(), event.display_message.clone()]);
     sections([("", head), ("", table(["Time", "Event", "Description"], events, ""))])
+}
+
+fn memory_limit(memory: &Memory) -> String {
+    match memory.max_mb {
+        ..0 => "none".to_owned(),
+        0 => format!("{} MB", memory.mb),
+        most => format!("{most} MB"),
+    }
+}
+
+fn memory_used(usage: &Usage) -> String {
+    let show = |bytes| PressureSignal::Memory.show(bytes);
+    match usage.memory_stats.cache {
+        0 => show(usage.memory_stats.working_set),
+        cache => format!("{}, and {} of file cache", show(usage.memory_stats.working_set), show(cache)),
+    }
 }

@@ -2,6 +2,7 @@
 
 mod describe;
 mod log;
+mod pressure;
 mod replay;
 
 pub use self::{log::Log, replay::Replay};

@@ -58,11 +58,14 @@ fn describe(api: &Api, job: &Job, style: Style) -> Result<String> {
         [name as &dyn ToString, queued, starting, running, failed, complete, lost, unknown].map(ToString::to_string)
     });
     let unreplaced = |alloc: &&Alloc| {
-        alloc.ending == Some(Ending::Failed) && alloc.next_allocation.is_empty() && alloc.version() == job.version
+        (alloc.ending == Some(Ending::Failed) || alloc.is_evicted())
+            && alloc.next_allocation.is_empty()
+            && alloc.version() == job.version
     };
     let failures = allocs.iter().filter(unreplaced).map(|alloc| {
         let next = tables::follow_up(alloc, style, now).map(|next| format!(", and {next}")).unwrap_or_default();
-        escaped(format!("{} {} failed{next}", style.id(&alloc.id), alloc.name))
+        let what = if alloc.is_evicted() { format!("was {}", alloc.desired_description) } else { "failed".to_owned() };
+        escaped(format!("{} {} {what}{next}", style.id(&alloc.id), alloc.name))
     });
     Ok(sections([
         ("", head),

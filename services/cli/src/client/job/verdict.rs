@@ -86,8 +86,10 @@ pub fn judge(sight: &Sight, goal: Goal) -> Option<Verdict> {
     } else {
         if replicas.iter().any(|alloc| is_settling(alloc, sight)) { SETTLING } else { Duration::ZERO }
     };
-    // Work that was lost and now waits for room is reported as waiting.
-    let excused = |alloc: &Alloc| unplaced.is_some() && !job.runs_on_every_node() && alloc.is_out_of_reach();
+    // Work that was lost or evicted and now waits for room is reported as waiting.
+    let excused = |alloc: &Alloc| {
+        unplaced.is_some() && !job.runs_on_every_node() && (alloc.is_out_of_reach() || alloc.is_evicted())
+    };
     let mut ailing = replicas.iter().filter(|alloc| !is_up(alloc) && !excused(alloc)).peekable();
     let all_up = ailing.peek().is_none();
     let outcome = match (ailing.find_map(|alloc| failure(alloc, job)), unplaced) {
@@ -106,6 +108,7 @@ pub fn replicas<'a>(sight: &'a Sight, job: &Job) -> Vec<&'a Alloc> {
         let is_this_version = alloc.job_version == job.version;
         let is_this_job = alloc.create_index > job.create_index;
         match (alloc.ending, alloc.client_status) {
+            _ if alloc.is_evicted() => is_this_job && is_this_version,
             // A node that was down beforehand is no part of this run.
             (None, ClientStatus::Lost | ClientStatus::Unknown) if job.runs_on_every_node() => {
                 sight.is_news(if job.runs_to_completion() { alloc.modify_index } else { alloc.create_index })
@@ -125,7 +128,9 @@ pub fn replicas<'a>(sight: &'a Sight, job: &Job) -> Vec<&'a Alloc> {
 fn is_up(alloc: &Alloc) -> bool {
     let is_well = |task: &TaskState| task.state != TaskPhase::Pending && !task.failed;
     alloc.ending == Some(Ending::Succeeded)
-        || (alloc.client_status == ClientStatus::Running && alloc.task_states.values().all(is_well))
+        || (alloc.client_status == ClientStatus::Running
+            && !alloc.is_evicted()
+            && alloc.task_states.values().all(is_well))
 }
 
 /// It may have been placed just before this run, as by `--detach`.
@@ -150,6 +155,7 @@ fn failure(alloc: &Alloc, job: &Job) -> Option<Failure> {
         before_stop.filter(is_fault).last().map(|event| (name, event))
     });
     let (task, what) = match (faults.max_by_key(|(_, event)| event.time), alloc.client_status, alloc.ending) {
+        _ if alloc.is_evicted() => (None, format!("was {}", alloc.desired_description)),
         (_, ClientStatus::Lost, _) => (None, "was lost, because its node went down".to_owned()),
         (_, ClientStatus::Unknown, _) => (None, "is unknown, because its node is out of reach".to_owned()),
         (Some((name, event)), ..) => (Some(name.clone()), event.phrase().unwrap_or_default()),
@@ -218,6 +224,21 @@ mod tests {
         let replaced = [unknown, alloc(6, "running", None, &[("Started", 0)])];
         assert_eq!(verdict("service", false, &replaced), Some((ONE_RUNNING, Duration::ZERO)));
         assert_eq!(verdict("batch", true, &replaced), None);
+    }
+
+    #[test]
+    fn an_evicted_batch_is_followed_to_its_replacement_and_fails_without_one() {
+        for (status, ending) in [("running", None), ("failed", Some("stopped"))] {
+            let mut evicted = alloc(11, status, ending, &[("Started", 0), ("Killing", 0)]);
+            (evicted["DesiredStatus"], evicted["DesiredDescription"]) = (json!("evict"), json!("evicted for a reason"));
+            assert_eq!(verdict("batch", true, std::slice::from_ref(&evicted)), None);
+            evicted["RescheduleDenied"] = json!(true);
+            let failure = Failure { alloc: "11".into(), task: None, what: "was evicted for a reason".into() };
+            assert_eq!(
+                verdict("batch", ending.is_some(), &[evicted]),
+                Some((Outcome::Failed(failure), Duration::ZERO))
+            );
+        }
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The parts of the API's objects that the commands read. One type serves an object and its list entry.
 
 mod node;
+mod usage;
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,7 @@ use drayman_events::{Ending, Exit, Span, Timestamp, job::JobKind};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::node::*;
+pub use self::{node::*, usage::*};
 use super::text::rough;
 
 pub fn read<T: DeserializeOwned>(mut value: Value) -> Result<T> {
@@ -148,6 +149,7 @@ objects! {
         kind "Type": String,
         time: i64,
         display_message: String,
+        details: BTreeMap<String, String>,
         exit_code: i32,
         signal: i32,
         start_delay: u64,
@@ -176,6 +178,8 @@ objects! {
     }
     Memory {
         mb "MemoryMB": u64,
+        /// 0 is the request, and -1 no limit.
+        max_mb "MemoryMaxMB": i64,
     }
     Disk {
         mb "DiskMB": u64,
@@ -243,6 +247,11 @@ impl Alloc {
         matches!(self.client_status, ClientStatus::Lost | ClientStatus::Unknown)
     }
 
+    /// Its node stopped it before its work was done, or is doing so.
+    pub fn is_evicted(&self) -> bool {
+        self.desired_status == Desired::Evict && self.ending != Some(Ending::Succeeded)
+    }
+
     pub fn version(&self) -> u64 {
         self.job.as_ref().map_or(self.job_version, |job| job.version)
     }
@@ -250,6 +259,7 @@ impl Alloc {
     /// Tells success from being stopped, which the API's `complete` does not.
     pub fn status(&self) -> String {
         match self.ending {
+            _ if self.is_evicted() && !self.is_live() => "evicted".to_owned(),
             Some(ending) => ending_name(ending).to_owned(),
             None if self.is_live() && self.desired_status != Desired::Run => "stopping".to_owned(),
             None if self.task_states.values().any(TaskState::is_restarting) && self.is_live() => {
@@ -273,6 +283,8 @@ impl TaskEvent {
         Some(match self.kind.as_str() {
             "Started" => "started".to_owned(),
             "Driver Failure" => format!("could not start: {message}"),
+            "Driver" => format!("is being prepared: {message}"),
+            "Terminated" if self.is_oom_kill() => format!("was {}", Exit::OutOfMemory),
             "Terminated" if self.signal != 0 => format!("was {}", Exit::Signal(self.signal)),
             "Terminated" if self.exit_code >= 0 => format!("exited with code {}", self.exit_code),
             "Terminated" => format!("is gone, with its {message}"),
@@ -286,6 +298,10 @@ impl TaskEvent {
 
     pub fn is_exit(&self) -> bool {
         self.kind == "Terminated"
+    }
+
+    pub fn is_oom_kill(&self) -> bool {
+        self.details.get("oom_killed").is_some_and(|flag| flag == "true")
     }
 
     pub fn is_failure(&self) -> bool {

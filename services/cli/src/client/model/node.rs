@@ -22,6 +22,7 @@ objects! {
         scheduling_eligibility: String,
         health_problem: Option<String>,
         held_down: bool,
+        pressure: Vec<Pressure>,
         removal: Option<Removal>,
         drain: bool,
         /// Not in lists.
@@ -36,6 +37,14 @@ objects! {
     Driver {
         detected: bool,
         healthy: bool,
+        health_description: String,
+    }
+    Pressure {
+        signal: String,
+        resource: String,
+        since: Timestamp,
+        message: String,
+        last_cleanup: Option<String>,
     }
     Removal {
         by: String,
@@ -137,7 +146,7 @@ impl Node {
             _ if self.drain => "it is draining".to_owned(),
             (_, Some(problem)) => format!("its health command fails: {}", escaped(problem)),
             _ if self.scheduling != Scheduling::Eligible => "it is marked ineligible".to_owned(),
-            _ => return None,
+            _ => format!("it is under {} pressure", escaped(&self.pressure.first()?.resource)),
         })
     }
 }

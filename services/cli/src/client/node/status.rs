@@ -3,12 +3,12 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use anyhow::Result;
-use drayman_events::{Span, Timestamp};
+use drayman_events::{PressureSignal, Span, Timestamp};
 
 use super::discovery;
 use crate::client::{
     api::{Connection, Route},
-    model::{self, Alloc, DrainStrategy, Node, Resources, Scheduling},
+    model::{self, Alloc, DrainStrategy, Driver, HostStats, Node, Pressure, Resources, Scheduling},
     output::{self, Style},
     resolve::{self, Access},
     tables,
@@ -47,7 +47,9 @@ impl Status {
             return output::json(&node);
         }
         let allocs: Vec<Alloc> = api.get(Route::to(&["node", id, "allocations"]))?;
-        output::line(describe(&model::read(node)?, &allocs, style, text::now()))
+        let node: Node = model::read(node)?;
+        let stats = node.is_in_reach().then(|| api.get(Route::to(&["client", "stats"]).with("node_id", id)));
+        output::line(describe(&node, &allocs, stats, style, text::now()))
     }
 }
 
@@ -60,7 +62,7 @@ fn removals(nodes: Vec<Node>, style: Style, now: Timestamp) -> String {
     table(["ID", "Name", "Removed", "By", "Reason"], rows, "No removed nodes")
 }
 
-fn describe(node: &Node, allocs: &[Alloc], style: Style, now: Timestamp) -> String {
+fn describe(node: &Node, allocs: &[Alloc], stats: Option<Result<HostStats>>, style: Style, now: Timestamp) -> String {
     let drivers = node.drivers.iter().filter(|(_, driver)| driver.detected);
     let drivers: Vec<_> =
         drivers.map(|(name, driver)| format!("{name}{}", if driver.healthy { "" } else { " (unhealthy)" })).collect();
@@ -73,6 +75,7 @@ fn describe(node: &Node, allocs: &[Alloc], style: Style, now: Timestamp) -> Stri
     let closed = node.closed().filter(|_| node.scheduling == Scheduling::Eligible);
     let closed = closed.map(|why| format!(", but given no work because {why}"));
     let last_drain = node.last_drain.as_ref().filter(|_| !node.drain);
+    let pressed: Vec<_> = node.pressure.iter().map(|pressure| pressure.signal.as_str()).collect();
     let head = fields([
         ("ID", node.id.clone()),
         ("Name", node.name.clone()),
@@ -81,6 +84,7 @@ fn describe(node: &Node, allocs: &[Alloc], style: Style, now: Timestamp) -> Stri
         ("Membership", membership),
         ("Liveness", format!("{}{held}", node.liveness)),
         ("Scheduling", format!("{}{}", node.scheduling, closed.unwrap_or_default())),
+        ("Pressure", if pressed.is_empty() { "none".to_owned() } else { pressed.join(", ") }),
         (
             "Last drain",
             last_drain.map(|last| format!("{}, {}", last.status, when(last.updated_at))).unwrap_or_default(),
@@ -94,12 +98,41 @@ fn describe(node: &Node, allocs: &[Alloc], style: Style, now: Timestamp) -> Stri
     sections([
         ("", head),
         ("Drain", node.drain_strategy.as_ref().map(|it| drain(node, it, style, now)).unwrap_or_default()),
+        ("Pressure", node.pressure.iter().map(|it| pressure(it, style, now)).collect::<Vec<_>>().join("\n\n")),
         ("Resources", resources(node, allocs)),
+        ("Signals", stats.map(|stats| stats.map_or_else(text::not_measured, |it| signals(&it))).unwrap_or_default()),
+        ("Drivers", table(["Driver", "Health", "Description"], node.drivers.iter().map(driver), "")),
         ("Meta", pairs(&node.meta)),
         ("Attributes", if style.verbose { pairs(&node.attributes) } else { String::new() }),
         ("Violations", tables::violations(allocs, style)),
         ("Allocations", tables::allocs(allocs, style, now)),
     ])
+}
+
+fn driver((name, driver): (&String, &Driver)) -> [String; 3] {
+    let health = match (driver.detected, driver.healthy) {
+        (true, true) => "healthy",
+        (true, false) => "unhealthy",
+        (false, _) => "undetected",
+    };
+    [name, health, &driver.health_description].map(str::to_owned)
+}
+
+fn pressure(pressure: &Pressure, style: Style, now: Timestamp) -> String {
+    fields([
+        ("Because", pressure.message.clone()),
+        ("Started", style.time(pressure.since.unix_nanos(), now)),
+        ("Last clean-up", pressure.last_cleanup.clone().unwrap_or_default()),
+    ])
+}
+
+fn signals(stats: &HostStats) -> String {
+    let row = |signal: PressureSignal| {
+        let reading = stats.signals.get(signal.name())?;
+        Some([signal.to_string(), signal.show(reading.available), signal.show(reading.capacity)])
+    };
+    let rows = PressureSignal::ALL.into_iter().filter_map(row);
+    table(["Signal", "Available", "Capacity"], rows, "The evictor has no reading yet")
 }
 
 fn drain(node: &Node, drain: &DrainStrategy, style: Style, now: Timestamp) -> String {
