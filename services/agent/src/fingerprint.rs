@@ -9,11 +9,11 @@ use std::{
 
 use anyhow::{Context, ensure};
 use drayman_config::Config;
-use drayman_events::{DriverHealth, NodeProfile, Resources};
+use drayman_events::{NodeProfile, Resources};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use crate::procfs;
+use crate::{core::DriverState, procfs};
 
 /// The release of Nomad whose API and job files are understood.
 const NOMAD_VERSION: &str = "1.11.3";
@@ -60,7 +60,7 @@ pub fn profile(
     config: &Config,
     hardware: &Hardware,
     allocs: &Path,
-    drivers: BTreeMap<String, DriverHealth>,
+    drivers: &BTreeMap<String, DriverState>,
 ) -> anyhow::Result<NodeProfile> {
     let client = &config.client;
     let uname = rustix::system::uname();
@@ -108,22 +108,23 @@ pub fn profile(
         ("drayman.version", env!("CARGO_PKG_VERSION").to_owned()),
     ];
     let known = facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.to_owned(), value));
-    let usable = drivers.iter().filter(|(_, health)| health.detected && health.healthy);
-    Ok(NodeProfile {
+    let mut profile = NodeProfile {
         name: config.name.clone().unwrap_or_else(|| text(uname.nodename())),
         datacenter: config.datacenter.clone(),
         class: client.node_class.clone(),
         pool: client.node_pool.clone(),
-        attributes: known.chain(usable.map(|(name, _)| (format!("driver.{name}"), "1".to_owned()))).collect(),
+        attributes: known.collect(),
         static_meta: client.meta.clone(),
-        drivers,
+        drivers: BTreeMap::new(),
         capacity,
         reserved: client.reserved,
         reserved_ports: client.reserved_ports.clone(),
         dynamic_ports: client.dynamic_ports,
         address,
         network_interface,
-    })
+    };
+    drivers.iter().for_each(|(name, state)| state.enter(name, &mut profile));
+    Ok(profile)
 }
 
 /// Empty if this machine has no such file.

@@ -3,7 +3,8 @@
 //! - [`core`] decides. `runner` feeds it, commits its effects to the `store`, and hands its actions to a `driver`.
 //! - `supervisor` is the separate process that holds one task, so that tasks outlive the agent.
 //! - `uplink` sends heartbeats, requests and reports, once `twin` has found no other agent with this identity.
-//! - `signals` and `health_check` are further inputs. `answers` serves logs and usage.
+//! - `signals`, `health_check` and `driver_watch` are further inputs. `answers` serves logs and usage.
+//! - `evictor` runs that process and serves it. `housekeeping` removes what finished work has left.
 //!
 //! Disk and process work happens on other threads, so that it never holds up a heartbeat.
 
@@ -11,10 +12,14 @@ mod answers;
 mod clock;
 pub mod core;
 mod driver;
+mod driver_watch;
 mod environment;
+mod evictor;
 mod fingerprint;
 mod health_check;
+mod housekeeping;
 mod layout;
+mod narration;
 mod procfs;
 mod runner;
 mod signals;
@@ -23,7 +28,7 @@ mod supervisor;
 mod twin;
 mod uplink;
 
-use std::{io, os::fd::OwnedFd, sync::Arc};
+use std::{collections::BTreeMap, io, os::fd::OwnedFd, sync::Arc};
 
 use anyhow::{Context, bail};
 use drayman_bus::{Bus, Health, SliceFollower};
@@ -39,11 +44,12 @@ pub use self::layout::is_data_dir_in_use;
 use self::{
     answers::Answerer,
     clock::Clock,
-    core::{Core, Parting, Settings},
+    core::{Core, DriverState, Parting, Settings},
     driver::Drivers,
     fingerprint::Hardware,
+    housekeeping::Housekeeper,
     layout::DataDir,
-    runner::{Inputs, Runner},
+    runner::{Inputs, Runner, SharedCore},
     store::{Contents, Machine, Store},
     twin::Lookout,
     uplink::Uplink,
@@ -86,20 +92,22 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         hardware: Hardware::measure(&data.allocs())?.steadied(earlier.map(|machine| &machine.hardware)),
         clock: Clock::resume(earlier.map(|machine| machine.clock.clone()), procfs::boot_id()?, contents.latest),
     };
-    if earlier != Some(&machine) {
-        store.set_machine(&machine)?;
+    match (earlier != Some(&machine)).then(|| store.set_machine(&machine)) {
+        // A node that has its identity can go on to make room.
+        Some(Err(problem)) if earlier.is_some() => warn!("{problem:#}"),
+        stored => stored.unwrap_or(Ok(()))?,
     }
     let drivers = Drivers::new(&options.config, &data, machine.node);
-    let health = drivers.fingerprints().await.into_iter().map(|(name, found)| (name, found.health)).collect();
-    let profile = fingerprint::profile(&options.config, &machine.hardware, &data.allocs(), health)?;
+    let found = driver_watch::first_look(&drivers).await;
+    let profile = fingerprint::profile(&options.config, &machine.hardware, &data.allocs(), &found)?;
     info!(node = %machine.node, name = profile.name, allocations = contents.saved.records.len(), "starting");
-    state_limits(&profile, &options.config);
+    warn_of_limits(&profile, &options.config);
 
     let bus = Bus::connect(&options.nats, &format!("agent {}", profile.name), Some(machine.node)).await?;
     options.health.depend_on(&bus);
     let lookout = Lookout::new(bus.clone(), machine.node, data.root());
     let settings = Settings::new(machine.node, profile.into(), &options.config, options.stop_tasks_on_exit);
-    let agent = Agent { bus, machine, data, drivers, store, contents, settings };
+    let agent = Agent { bus, machine, data, drivers, found, store, contents, settings };
     let serve = async {
         lookout.first_look().await;
         agent.serve(options, lookout.alone()).await
@@ -125,6 +133,8 @@ struct Agent {
     machine: Machine,
     data: DataDir,
     drivers: Drivers,
+    /// What the drivers said for the profile.
+    found: BTreeMap<String, DriverState>,
     store: Store,
     contents: Contents,
     settings: Settings,
@@ -132,24 +142,37 @@ struct Agent {
 
 impl Agent {
     async fn serve(self, options: Options, alone: watch::Receiver<bool>) -> anyhow::Result<Parting> {
-        let Self { bus, machine, data, drivers, store, contents, settings } = self;
+        let Self { bus, machine, data, drivers, found, store, contents, settings } = self;
         let allocs: Vec<_> = contents.saved.records.keys().copied().collect();
-        let core = Core::restore(contents.saved, settings, fastrand::u64(..), machine.clock.now());
+        let mut core = Core::restore(contents.saved, settings, fastrand::u64(..), machine.clock.now());
+        found.into_iter().for_each(|(name, state)| core.fingerprinted(&name, state, machine.clock.now()));
         let under_way: Vec<_> = allocs.into_iter().flat_map(|alloc| core.runs(alloc)).collect();
         for (name, driver) in drivers.all() {
             _ = driver.forget_all_but(&under_way).inspect_err(|error| warn!(%error, "cannot tidy up after {name}"));
         }
-        let node = core.node().clone();
+        let (node, strays) = (core.node().clone(), housekeeping::find_strays(&data, &core, &under_way));
         let (core, shown) = watch::channel(core);
         let (inbox, received) = mpsc::unbounded_channel();
         let (requests, requested) = mpsc::unbounded_channel();
         let (outbox, reports) = mpsc::unbounded_channel();
         contents.outbox.into_iter().for_each(|report| _ = outbox.send(report));
 
+        let Options { config, reload, signals, health, .. } = options;
+        let shared = SharedCore { core: core.clone(), clock: machine.clock.clone(), inbox: inbox.clone() };
+        let housekeeper = Arc::new(Housekeeper::new(&config, shared.clone(), data.clone(), drivers.engine(), strays));
+        let evictor = evictor::Link {
+            policy: config.client.eviction.clone(),
+            core: shared.clone(),
+            data: data.clone(),
+            drivers: drivers.clone(),
+            housekeeper: housekeeper.clone(),
+            readings: watch::Sender::default(),
+        };
+
         let questions = bus.subscribe(subjects::ask(node.id)).await?;
         let follower = SliceFollower::start(&bus, node.id).await?;
         let inputs = Inputs { slice: follower.watch(), alone: alone.clone(), inbox: received };
-        let answerer = Answerer::new(shown.clone(), node, machine.hardware.cpu_mhz, data.clone(), drivers.clone());
+        let answerer = Answerer::new(shown.clone(), node, machine.hardware.cpu_mhz, &evictor);
         tokio::spawn(answerer.serve(bus.clone(), questions));
         let heartbeat_now = Arc::new(Notify::new());
         let uplink = Uplink { bus, node: machine.node, alone, inbox: inbox.clone() };
@@ -157,25 +180,28 @@ impl Agent {
         tokio::spawn(uplink.clone().send_requests(requested));
         tokio::spawn(uplink.heartbeat(shown, follower, heartbeat_now.clone()));
 
-        let Options { config, reload, signals, health, .. } = options;
+        tokio::spawn(store.reserve().keep_whole());
+        let looks = driver_watch::keep_looking(drivers.clone(), shared);
         let checks = health_check::keep_checking(config.client.health_check.clone(), inbox.clone());
         signals.pass_on(config, reload, inbox);
         let runner = Runner { core, clock: machine.clock, data, drivers, health, outbox, requests, heartbeat_now };
         tokio::select! {
             parting = runner.run(store, inputs) => Ok(parting),
             never = checks => match never {},
+            never = looks => match never {},
+            never = evictor.keep_running() => match never {},
+            never = housekeeper.keep_house() => match never {},
         }
     }
 }
 
-fn state_limits(profile: &drayman_events::NodeProfile, config: &Config) {
+fn warn_of_limits(profile: &drayman_events::NodeProfile, config: &Config) {
     if config.client.drain_on_shutdown.is_some() && !config.leave_on_interrupt && !config.leave_on_terminate {
         warn!("`drain_on_shutdown` can never take effect: set `leave_on_interrupt` or `leave_on_terminate` as well");
     }
     if !profile.drivers.keys().any(|name| profile.has_driver(name)) {
         warn!("no driver is enabled, so this node can run nothing; see `plugin \"raw_exec\"` in the configuration");
     }
-    info!("CPU, memory and disk are scheduled but not limited: tasks run without cgroups, as the agent's user");
     if !rustix::process::geteuid().is_root() {
         info!("not running as root: tasks may lack ports below 1024, and cannot be killed once they change user");
     }

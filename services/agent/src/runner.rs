@@ -6,18 +6,19 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use drayman_bus::{Condition, Health};
 use drayman_events::{
-    Command, Span, TaskChange,
+    Command, Span,
     wire::{Answer, HeartbeatReply},
 };
 use drayman_state::slice::Slice;
 use tokio::sync::{Notify, mpsc, watch};
-use tracing::{debug, error, info, warn};
+use tracing::{error, info, warn};
 
 use crate::{
     clock::Clock,
     core::{Action, Core, Effects, ExitSignal, Halt, Now, Observation, Parting, RunId, StartError, Steady},
     driver::{Driver, Drivers, Launch, Link},
     layout::{self, DataDir, TaskDirs},
+    narration::narrate,
     store::Store,
 };
 
@@ -32,9 +33,33 @@ pub enum Input {
     Checked(Result<(), String>),
     Reloaded(BTreeMap<String, String>),
     Signalled(ExitSignal),
+    /// Something has been said to the [`SharedCore`].
+    Told,
 }
 
 pub type Inbox = mpsc::UnboundedSender<Input>;
+
+/// For those who must read back at once what they have told the core, even while a commit hangs.
+#[derive(Clone)]
+pub struct SharedCore {
+    pub core: watch::Sender<Core>,
+    pub clock: Clock,
+    pub inbox: Inbox,
+}
+
+impl SharedCore {
+    pub fn read(&self) -> watch::Ref<'_, Core> {
+        self.core.borrow()
+    }
+
+    pub fn tell(&self, input: impl FnOnce(&mut Core, Now)) {
+        self.core.send_if_modified(|core| {
+            input(core, self.clock.now());
+            false
+        });
+        _ = self.inbox.send(Input::Told);
+    }
+}
 
 pub struct Inputs {
     pub slice: watch::Receiver<Option<Slice>>,
@@ -75,7 +100,7 @@ impl Runner {
         inputs.slice.mark_changed();
         loop {
             let (now, alone) = (self.clock.now(), *inputs.alone.borrow_and_update());
-            pending.append(self.tell(|core| {
+            let effects = self.tell(|core| {
                 while let Ok(input) = inputs.inbox.try_recv() {
                     input.apply(core, now);
                 }
@@ -92,7 +117,9 @@ impl Runner {
                     core.follow(slice, now);
                 }
                 core.advance(now)
-            }));
+            });
+            effects.reports.iter().for_each(|(_, report)| narrate(report));
+            pending.append(effects);
             if retry_at.is_none_or(|at| at <= now.steady) {
                 let stored;
                 (store, pending, stored) = self.commit(store, pending, now.steady, retry_at.is_some()).await;
@@ -137,7 +164,7 @@ impl Runner {
 
     /// Gives back what it took, and whether the effects are stored.
     async fn commit(&self, mut store: Store, effects: Effects, at: Steady, failing: bool) -> (Store, Effects, bool) {
-        if effects.records.is_empty() && effects.reports.is_empty() && effects.dynamic_meta.is_none() {
+        if effects.has_nothing_to_store() {
             return (store, effects, true);
         }
         self.core.send_modify(|_| {});
@@ -159,10 +186,7 @@ impl Runner {
 
     fn release(&self, effects: Effects, runs: &mut Runs) {
         effects.actions.into_iter().for_each(|action| self.act(action, runs));
-        for (number, report) in effects.reports {
-            narrate(&report);
-            _ = self.outbox.send((number, report));
-        }
+        effects.reports.into_iter().for_each(|report| _ = self.outbox.send(report));
     }
 
     fn act(&self, action: Action, runs: &mut Runs) {
@@ -216,6 +240,7 @@ impl Input {
             Self::Checked(outcome) => core.checked(outcome),
             Self::Reloaded(static_meta) => core.reload(static_meta),
             Self::Signalled(signal) => core.signal(signal, now),
+            Self::Told => {}
         }
     }
 }
@@ -237,29 +262,9 @@ fn prepare(Launch { task, dirs, .. }: &Launch, first_run: bool) -> Result<(), St
     if !layout::is_file_name(&task.name) || *task.name == *"alloc" {
         return Err(StartError::lasting("its name cannot be that of a directory"));
     }
-    // Its record was dropped when it ended, and a slice from a log that went backwards lists it again.
+    // The store has lost all memory of it, and a slice from a log that went backwards lists it again.
     if first_run && dirs.task.exists() {
         return Err(StartError::lasting("it has already run on this node"));
     }
     dirs.create().map_err(|error| StartError::from_io("cannot make its directories", &error))
-}
-
-fn narrate(report: &Command) {
-    let Command::ReportTask { alloc, task, change, .. } = report else { return };
-    let (alloc, task) = (alloc.short(), task.as_str());
-    match change {
-        TaskChange::Started => {
-            metrics::counter!("drayman_agent_task_starts_total").increment(1);
-            info!(%alloc, task, "task started");
-        }
-        TaskChange::StartFailed { error } => warn!(%alloc, task, error, "task cannot start"),
-        TaskChange::Restarting { delay } => {
-            metrics::counter!("drayman_agent_task_restarts_total").increment(1);
-            info!(%alloc, task, %delay, "task will restart");
-        }
-        TaskChange::Ended { ending, reason } => info!(%alloc, task, ?ending, reason, "task ended"),
-        TaskChange::Exited { .. } | TaskChange::Stopping { .. } | TaskChange::Preparing { .. } => {
-            debug!(%alloc, task, ?change, "task changed")
-        }
-    }
 }

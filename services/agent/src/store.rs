@@ -2,18 +2,22 @@
 //!
 //! Every value is JSON. A field added later needs a default; any other change needs a new [`FORMAT`].
 
+mod file;
+mod reserve;
+
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
-    time::{Duration, Instant},
 };
 
 use anyhow::{Context, anyhow, ensure};
-use drayman_events::{Command, NodeId};
-use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition};
-use serde::{Deserialize, Serialize};
+use drayman_events::{AllocId, Command, NodeId};
+use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition, TableError};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use self::{file::RoomyFile, reserve::Reserve};
 use crate::{
     clock::Clock,
     core::{Effects, Saved, Steady},
@@ -21,13 +25,13 @@ use crate::{
 };
 
 const FORMAT: u32 = 1;
-/// Holds `format`, `machine`, `progress` and `dynamic_meta`.
+/// Holds `format`, `machine`, `progress`, `dynamic_meta` and `pressure`.
 const META: TableDefinition<&str, &str> = TableDefinition::new("meta");
 const ALLOCS: TableDefinition<&str, &str> = TableDefinition::new("allocs");
+/// It is made by the first commit.
+const FINISHED: TableDefinition<&str, &str> = TableDefinition::new("finished");
 const OUTBOX: TableDefinition<u64, &str> = TableDefinition::new("outbox");
 const CACHE_BYTES: usize = 2 << 20;
-/// A child that a killed agent was just starting holds the file until it has its own program.
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Machine {
@@ -58,6 +62,9 @@ pub struct Store {
     /// `None` after a failed write, which redb recovers from only by opening the file again.
     database: Option<Database>,
     progress: Progress,
+    /// Goes with the next write.
+    unsaved_machine: Option<Machine>,
+    reserve: Reserve,
 }
 
 impl Store {
@@ -66,9 +73,10 @@ impl Store {
         if !path.try_exists()? {
             create(&path).with_context(|| format!("cannot create {}", path.display()))?;
         }
+        let reserve = Reserve::find(path.parent().unwrap_or(&path));
         // redb may panic on a file that is damaged in the wrong place.
         let opened = std::panic::catch_unwind(|| -> anyhow::Result<_> {
-            let database = open(&path)?;
+            let database = reserve.spend_on(|| open(&path))?;
             Ok((read(&database)?, database))
         });
         let (contents, database) = opened.unwrap_or_else(|_| Err(anyhow!("it is damaged"))).with_context(|| {
@@ -79,11 +87,18 @@ impl Store {
             )
         })?;
         let progress = Progress { reported: contents.saved.reported, at: contents.latest };
-        Ok((Self { path, database: Some(database), progress }, contents))
+        reserve.replenish();
+        Ok((Self { path, database: Some(database), progress, unsaved_machine: None, reserve }, contents))
     }
 
+    pub fn reserve(&self) -> Reserve {
+        self.reserve.clone()
+    }
+
+    /// If this fails, no later commit succeeds without it.
     pub fn set_machine(&mut self, machine: &Machine) -> anyhow::Result<()> {
-        self.write(|transaction| put(transaction, "machine", machine))
+        self.unsaved_machine = Some(machine.clone());
+        self.write(|_| Ok(()))
     }
 
     /// Also forgets the reports up to `acknowledged`. Until then a restart only repeats them, which is harmless.
@@ -92,32 +107,31 @@ impl Store {
         self.progress = Progress { reported, at };
         let progress = self.progress;
         self.write(|transaction| {
-            let mut allocs = transaction.open_table(ALLOCS)?;
-            for (id, record) in &effects.records {
-                match record {
-                    Some(record) => allocs.insert(id.to_string().as_str(), serde_json::to_string(record)?.as_str())?,
-                    None => allocs.remove(id.to_string().as_str())?,
-                };
-            }
+            change_rows(transaction, ALLOCS, &effects.records)?;
+            change_rows(transaction, FINISHED, &effects.finished)?;
             let mut outbox = transaction.open_table(OUTBOX)?;
             outbox.retain_in(..=acknowledged, |_, _| false)?;
             for (number, report) in &effects.reports {
                 outbox.insert(number, serde_json::to_string(report)?.as_str())?;
             }
             effects.dynamic_meta.iter().try_for_each(|meta| put(transaction, "dynamic_meta", meta))?;
+            effects.pressure.iter().try_for_each(|pressure| put(transaction, "pressure", pressure))?;
             put(transaction, "progress", &progress)
         })
     }
 
-    fn write(&mut self, change: impl FnOnce(&redb::WriteTransaction) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    fn write(&mut self, change: impl Fn(&redb::WriteTransaction) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let attempt = || -> anyhow::Result<_> {
             let database = self.database.take().map_or_else(|| open(&self.path), Ok)?;
             let transaction = database.begin_write()?;
+            self.unsaved_machine.iter().try_for_each(|machine| put(&transaction, "machine", machine))?;
             change(&transaction)?;
             transaction.commit()?;
             Ok(database)
         };
-        self.database = Some(attempt().with_context(|| format!("cannot write {}", self.path.display()))?);
+        let database =
+            self.reserve.spend_on(attempt).with_context(|| format!("cannot write {}", self.path.display()))?;
+        (self.database, self.unsaved_machine) = (Some(database), None);
         Ok(())
     }
 }
@@ -125,6 +139,30 @@ impl Store {
 fn put(transaction: &redb::WriteTransaction, key: &str, value: &impl Serialize) -> anyhow::Result<()> {
     transaction.open_table(META)?.insert(key, serde_json::to_string(value)?.as_str())?;
     Ok(())
+}
+
+fn change_rows(
+    transaction: &redb::WriteTransaction,
+    table: TableDefinition<&str, &str>,
+    changes: &BTreeMap<AllocId, Option<impl Serialize>>,
+) -> anyhow::Result<()> {
+    let mut table = transaction.open_table(table)?;
+    for (id, value) in changes {
+        match value {
+            Some(value) => table.insert(id.to_string().as_str(), serde_json::to_string(value)?.as_str())?,
+            None => table.remove(id.to_string().as_str())?,
+        };
+    }
+    Ok(())
+}
+
+fn rows<T: DeserializeOwned>(table: ReadOnlyTable<&str, &str>) -> anyhow::Result<BTreeMap<AllocId, T>> {
+    let mut rows = BTreeMap::new();
+    for row in table.iter()? {
+        let (id, value) = row?;
+        rows.insert(id.value().parse()?, serde_json::from_str(value.value())?);
+    }
+    Ok(rows)
 }
 
 /// The file appears whole or not at all, so one that is empty is known to be damaged.
@@ -143,15 +181,8 @@ fn create(path: &Path) -> anyhow::Result<()> {
 }
 
 fn open(path: &Path) -> anyhow::Result<Database> {
-    let began = Instant::now();
-    loop {
-        match Database::builder().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).open(path) {
-            Err(DatabaseError::DatabaseAlreadyOpen) if began.elapsed() < LOCK_PATIENCE => {
-                std::thread::sleep(Duration::from_millis(10));
-            }
-            opened => return Ok(opened?),
-        }
-    }
+    let file = RoomyFile::open(path)?;
+    Ok(Database::builder().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).create_with_backend(file)?)
 }
 
 fn read(database: &Database) -> anyhow::Result<Contents> {
@@ -164,10 +195,13 @@ fn read(database: &Database) -> anyhow::Result<Contents> {
     let progress = meta.get("progress")?.map(|json| serde_json::from_str(json.value())).transpose()?;
     let Progress { reported, at } = progress.unwrap_or_default();
     let mut contents = Contents { machine, latest: at, ..Contents::default() };
-    for row in transaction.open_table(ALLOCS)?.iter()? {
-        let (id, record) = row?;
-        contents.saved.records.insert(id.value().parse()?, serde_json::from_str(record.value())?);
-    }
+    contents.saved.records = rows(transaction.open_table(ALLOCS)?)?;
+    contents.saved.finished = match transaction.open_table(FINISHED) {
+        Err(TableError::TableDoesNotExist(_)) => BTreeMap::new(),
+        table => rows(table?)?,
+    };
+    let pressure = meta.get("pressure")?.map(|json| serde_json::from_str(json.value())).transpose()?;
+    contents.saved.pressure = pressure.unwrap_or_default();
     for row in transaction.open_table(OUTBOX)?.iter()? {
         let (number, report) = row?;
         contents.outbox.push((number.value(), serde_json::from_str(report.value())?));

@@ -32,8 +32,19 @@ pub enum LogFormat {
     Json,
 }
 
+static LOGS: OnceLock<(LogFormat, Level)> = OnceLock::new();
+
+/// The environment in which another `drayman` logs as this one does.
+pub fn log_variables() -> impl Iterator<Item = (&'static str, &'static str)> {
+    LOGS.get().into_iter().flat_map(|(format, level)| {
+        let format = if *format == LogFormat::Json { "json" } else { "text" };
+        [("DRAYMAN_LOG_FORMAT", format), ("DRAYMAN_LOG_LEVEL", level.as_str())]
+    })
+}
+
 /// Sends this process's logs to standard error. Libraries are heard only when they warn.
 pub fn start_logs(format: LogFormat, level: Level) {
+    _ = LOGS.set((format, level));
     let filter =
         Targets::new().with_default(LevelFilter::from(level).min(LevelFilter::WARN)).with_target("drayman", level);
     let layer =

@@ -30,12 +30,30 @@ impl Cluster {
     /// Starts nothing yet. `config` is given to the heartbeater, to gc and to every agent.
     pub fn new(drayman: impl Into<PathBuf>, config: &str) -> Self {
         let sandbox = Sandbox::new(drayman);
+        // However full this machine is, nothing is evicted or cleaned up unless a test's own settings ask for it.
         let base = r#"
             client {
               cpu_total_compute = 8000
               memory_total_mb   = 8192
               disk_total_mb     = 100000
               network_interface = "lo"
+
+              gc_disk_usage_threshold  = 100
+              gc_inode_usage_threshold = 100
+              eviction {
+                hard = {
+                  "memory.available"   = "0"
+                  "nodefs.available"   = "0"
+                  "nodefs.inodesFree"  = "0"
+                  "imagefs.available"  = "0"
+                  "imagefs.inodesFree" = "0"
+                }
+              }
+            }
+            plugin "docker" {
+              config {
+                enabled = false
+              }
             }
             plugin "raw_exec" {
               config {

@@ -1,4 +1,4 @@
-//! Answers questions about logs and usage.
+//! Answers questions about logs and usage, and takes requests to tidy up.
 
 mod logs;
 mod stats;
@@ -21,8 +21,10 @@ use tokio::{
 
 use self::wakeups::Wakeups;
 use crate::{
-    core::Core,
+    core::{Core, Files},
     driver::Drivers,
+    evictor::{self, LatestReadings},
+    housekeeping::Housekeeper,
     layout::{self, DataDir, LogFiles},
 };
 
@@ -39,14 +41,26 @@ pub struct Answerer {
     core_mhz: u64,
     data: DataDir,
     drivers: Drivers,
+    housekeeper: Arc<Housekeeper>,
+    readings: watch::Receiver<LatestReadings>,
     wakeups: Wakeups,
     /// Questions must leave threads for the store and for starting tasks.
     threads: Semaphore,
 }
 
 impl Answerer {
-    pub fn new(core: watch::Receiver<Core>, node: Arc<Node>, core_mhz: u64, data: DataDir, drivers: Drivers) -> Self {
-        Self { core, node, core_mhz, data, drivers, wakeups: Wakeups::default(), threads: Semaphore::new(4) }
+    pub fn new(core: watch::Receiver<Core>, node: Arc<Node>, core_mhz: u64, evictor: &evictor::Link) -> Self {
+        Self {
+            core,
+            node,
+            core_mhz,
+            data: evictor.data.clone(),
+            drivers: evictor.drivers.clone(),
+            housekeeper: evictor.housekeeper.clone(),
+            readings: evictor.readings.subscribe(),
+            wakeups: Wakeups::default(),
+            threads: Semaphore::new(4),
+        }
     }
 
     pub async fn serve(self, bus: Bus, mut questions: Subscriber) {
@@ -74,9 +88,7 @@ impl Answerer {
             }
             NodeRequest::HostStats => wire::encode(&self.host_stats().await),
             NodeRequest::AllocStats { alloc } => wire::encode(&self.alloc_stats(alloc).await),
-            NodeRequest::Tidy { .. } => {
-                wire::encode(&Err::<(), _>(NodeError::Invalid("this agent cannot tidy up".to_owned())))
-            }
+            NodeRequest::Tidy { alloc } => wire::encode(&self.housekeeper.tidy(alloc).await),
         }
     }
 
@@ -127,6 +139,9 @@ impl Answerer {
     async fn find_task(&self, alloc: AllocId, task: &str, wait: Duration) -> Result<(), NodeError> {
         let missing = |what: String| Err(NodeError::NotFound(what));
         let no_task = || missing(format!("allocation {} has no task {task:?}", alloc.short()));
+        if self.core.borrow().files(alloc).is_some_and(|files| files != Files::Kept) {
+            return missing(format!("the logs of allocation {} were cleaned up", alloc.short()));
+        }
         let directory = self.data.alloc(alloc);
         if !directory.exists() {
             let mut core = self.core.clone();

@@ -22,6 +22,7 @@ impl Answerer {
         let (busy_before, all_before) = self.off_thread(cpu_ticks).await?;
         tokio::time::sleep(WINDOW).await;
         let (allocs, capacity_mhz) = (self.data.allocs(), self.node.profile.capacity.cpu_mhz);
+        let signals = self.readings.borrow().clone();
         self.off_thread(move || {
             let (busy, all) = cpu_ticks()?;
             let share = busy.saturating_sub(busy_before) as f64 / all.saturating_sub(all_before).max(1) as f64;
@@ -35,7 +36,7 @@ impl Answerer {
                 cpu_used_mhz: share.min(1.0) * capacity_mhz as f64,
                 disk_total_bytes: disk.f_blocks.saturating_mul(disk.f_frsize),
                 disk_available_bytes: disk.f_bavail.saturating_mul(disk.f_frsize),
-                signals: BTreeMap::new(),
+                signals,
             }))
         })
         .await

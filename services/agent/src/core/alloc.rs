@@ -6,7 +6,7 @@ use drayman_events::{
 use drayman_state::Alloc;
 
 use super::{
-    Action, AllocRecord, Assignment, Context, Halt, Now, Observation, RunId, Steady,
+    Action, AllocRecord, Assignment, Context, Files, Finished, Halt, Now, Observation, RunId, Steady,
     record::{StopStage, TaskPhase, TaskRecord, kill_timeout},
     restart::Restarts,
 };
@@ -23,7 +23,8 @@ impl AllocRecord {
             stop: None,
         };
         let tasks = assignment.group.tasks.iter().map(|task| (task.name.clone(), fresh.clone())).collect();
-        Self { assignment: assignment.into(), tasks, end_report: None, placed: Some(placed), assigned: now }
+        let assignment = assignment.into();
+        Self { assignment, tasks, end_report: None, placed: Some(placed), assigned: now, evict_by: None }
     }
 }
 
@@ -60,11 +61,15 @@ impl Step<'_> {
         });
     }
 
-    /// Fails an allocation that has run here although the store knows nothing of it.
+    /// Ends an allocation that has run here although there is no record of its tasks: as it ended then, if that is known.
     pub fn disown(&mut self, alloc: &Alloc) {
+        let (ending, reason) = match self.context.finished.get(self.id) {
+            Some(finished) => (finished.ending, "it has already run on this node"),
+            None => (Ending::Failed, "its agent has no record of it"),
+        };
         self.each_task(|step| match alloc.tasks.get(&step.spec.name).and_then(|task| task.ending) {
             Some(ending) => step.task.phase = TaskPhase::Ended(ending),
-            None => step.end(Ending::Failed, "its agent has no record of it".to_owned()),
+            None => step.end(ending, reason.to_owned()),
         });
     }
 
@@ -86,16 +91,21 @@ impl Step<'_> {
             let report = Command::ReportAllocEnded { alloc: self.id, at: self.now.wall, ending };
             self.record.end_report = Some(self.context.outbox.put(report));
             self.context.changed.insert(self.id);
+            // One that was disowned has not started under this record, and its tasks may still be using its directory.
+            if self.record.has_started() {
+                self.context.finished.set(self.id, Finished { at: now, ending, files: Files::Kept });
+            }
         }
     }
 
     /// Visits the tasks that have not ended, and notes whether the record changed.
     fn each_task(&mut self, mut visit: impl FnMut(&mut TaskStep<'_>)) {
-        let AllocRecord { assignment, tasks, .. } = &mut *self.record;
+        let AllocRecord { assignment, tasks, evict_by, .. } = &mut *self.record;
+        let (alloc, evict_by, now) = (self.id, *evict_by, self.now);
         for spec in &assignment.group.tasks {
             let Some(task) = tasks.get_mut(&spec.name).filter(|task| task.ending().is_none()) else { continue };
             let before = task.clone();
-            visit(&mut TaskStep { alloc: self.id, assignment, spec, task, now: self.now, context: self.context });
+            visit(&mut TaskStep { alloc, assignment, evict_by, spec, task, now, context: self.context });
             if *task != before {
                 self.context.changed.insert(self.id);
             }
@@ -106,6 +116,7 @@ impl Step<'_> {
 struct TaskStep<'a> {
     alloc: AllocId,
     assignment: &'a std::sync::Arc<Assignment>,
+    evict_by: Option<Steady>,
     spec: &'a Task,
     task: &'a mut TaskRecord,
     now: Now,
@@ -121,7 +132,9 @@ impl TaskStep<'_> {
                 self.task.phase = TaskPhase::Starting { asked: self.now.steady };
                 self.context.actions.push(Action::Start(self.run(), self.assignment.clone()));
             }
-            (TaskPhase::Running { .. }, Some(StopStage::Delaying { .. })) => self.halt(Halt::Signal),
+            (TaskPhase::Running { .. }, Some(StopStage::Delaying { .. })) => {
+                self.halt(if self.grace() == Some(Span::ZERO) { Halt::Kill } else { Halt::Signal })
+            }
             (TaskPhase::Running { .. }, Some(StopStage::Signalled { .. })) => self.halt(Halt::Kill),
             (TaskPhase::Running { .. }, Some(StopStage::Killed) | None)
             | (TaskPhase::Starting { .. } | TaskPhase::Ended(_), _) => {}
@@ -198,10 +211,19 @@ impl TaskStep<'_> {
         } else {
             self.assignment.group.shutdown_delay + self.spec.shutdown_delay
         };
+        // A task that is short of time needs its signal more than its delay.
+        let spare = |grace: Span| Span::from_nanos(grace.as_nanos() - self.kill_timeout().as_nanos());
+        let delay = self.grace().map_or(delay, |grace| delay.min(spare(grace)));
         let until = self.now.steady + delay;
         match self.task.stop {
             None => self.report(TaskChange::Stopping { why: why.clone(), delay, kill_timeout: self.kill_timeout() }),
-            Some(StopStage::Delaying { until: planned }) if skip_delay && until < planned => {}
+            Some(StopStage::Delaying { until: planned })
+                if (skip_delay || self.evict_by.is_some()) && until < planned => {}
+            Some(StopStage::Signalled { kill_at }) => {
+                let kill_at = self.evict_by.map_or(kill_at, |deadline| deadline.min(kill_at));
+                self.task.stop = Some(StopStage::Signalled { kill_at });
+                return;
+            }
             Some(_) => return,
         }
         self.task.stop = Some(StopStage::Delaying { until });
@@ -220,7 +242,13 @@ impl TaskStep<'_> {
     }
 
     fn kill_timeout(&self) -> Span {
-        kill_timeout(self.spec, self.context.max_kill_timeout)
+        let usual = kill_timeout(self.spec, self.context.max_kill_timeout);
+        self.grace().map_or(usual, |grace| grace.min(usual))
+    }
+
+    /// The time that an eviction has left it.
+    fn grace(&self) -> Option<Span> {
+        self.evict_by.map(|deadline| deadline.since(self.now.steady))
     }
 
     fn end(&mut self, ending: Ending, reason: String) {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use drayman_events::{AllocId, Command, Exit, Timestamp};
 
-use super::{AllocRecord, Assignment, DynamicMeta, Notice, RunId, Steady};
+use super::{AllocRecord, Assignment, Conditions, DynamicMeta, Finished, Notice, RunId, Steady};
 
 /// What a driver saw of a run. It may say `Started` again after adopting the run.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -59,19 +59,28 @@ pub enum Action {
 /// Store all but `actions` in one transaction. Only then send the reports and take the actions.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Effects {
-    /// `None` deletes.
+    /// Here and in the next, `None` deletes.
     pub records: BTreeMap<AllocId, Option<AllocRecord>>,
-    /// If it has changed.
+    pub finished: BTreeMap<AllocId, Option<Finished>>,
+    /// This and the next only if they have changed.
     pub dynamic_meta: Option<DynamicMeta>,
+    pub pressure: Option<Conditions>,
     /// With their numbers, which are consecutive but for a jump at each start. No request may span a jump.
     pub reports: Vec<(u64, Command)>,
     pub actions: Vec<Action>,
 }
 
 impl Effects {
+    pub fn has_nothing_to_store(&self) -> bool {
+        let Self { records, finished, dynamic_meta, pressure, reports, actions: _ } = self;
+        records.is_empty() && finished.is_empty() && dynamic_meta.is_none() && pressure.is_none() && reports.is_empty()
+    }
+
     pub fn append(&mut self, later: Self) {
         self.records.extend(later.records);
         self.dynamic_meta = later.dynamic_meta.or(self.dynamic_meta.take());
+        self.finished.extend(later.finished);
+        self.pressure = later.pressure.or(self.pressure.take());
         self.reports.extend(later.reports);
         self.actions.extend(later.actions);
     }

@@ -43,7 +43,7 @@ impl Core {
     }
 
     fn assign(&mut self, alloc: &Alloc, assignment: Assignment, placed: SliceHead, now: Now) {
-        let has_run = alloc.phase != Phase::Placed || !alloc.tasks.is_empty();
+        let has_run = alloc.phase != Phase::Placed || !alloc.tasks.is_empty() || self.files(alloc.id).is_some();
         // A draining agent takes everything, but only to report it stopped.
         let takes_it = self.shutdown.as_ref().map_or(alloc.verdict.is_none(), Shutdown::drains);
         if let Some(record) = self.records.get_mut(&alloc.id) {

@@ -2,16 +2,21 @@
 //! clock.
 //!
 //! A shell calls [`Core::restore`], and then [`Core::advance`] after any input and at [`Core::next_wake`]. The inputs
-//! are `follow`, `observe`, `acknowledge`, `answered`, `heard`, `checked`, `reload` and `signal`. It sends
-//! [`Core::heartbeat`] on a timer of its own, until [`Core::parting`] tells it to exit.
+//! are `follow`, `observe`, `acknowledge`, `answered`, `heard`, `checked`, `fingerprinted`, `reload` and `signal`;
+//! the evictor's `report` and `evict`; and housekeeping's `cleaned` and `tidied`. It sends [`Core::heartbeat`] on a
+//! timer of its own, until [`Core::parting`] tells it to exit.
 
 mod alloc;
 mod contact;
+mod drivers;
 mod effects;
+mod eviction;
+mod finished;
 mod follow;
 mod notice;
 mod outbox;
 mod presence;
+mod pressure;
 mod record;
 mod restart;
 mod settings;
@@ -31,14 +36,20 @@ use drayman_state::{Node, Stamp, slice::Slice};
 use self::{
     alloc::Step,
     contact::Contact,
+    drivers::DriverHistory,
+    finished::Ledger,
     outbox::Outbox,
     presence::Presence,
+    pressure::Pressure,
     record::{StopStage, TaskPhase, TaskRecord},
     shutdown::Shutdown,
 };
 pub use self::{
+    drivers::DriverState,
     effects::{Action, Effects, Halt, Observation, StartError},
+    finished::{Files, Finished},
     notice::Notice,
+    pressure::Conditions,
     record::{AllocRecord, Assignment, Now, RunId, Steady},
     settings::{DynamicMeta, ExitSignal, OnSignal, Saved, Settings},
     shutdown::Parting,
@@ -62,6 +73,9 @@ pub struct Core {
     was_unreported: bool,
     contact: Contact,
     presence: Presence,
+    drivers: BTreeMap<String, DriverHistory>,
+    pressure: Pressure,
+    max_grace: Span,
     on_interrupt: OnSignal,
     on_terminate: OnSignal,
     shutdown: Option<Shutdown>,
@@ -77,6 +91,7 @@ struct Context {
     max_kill_timeout: Option<Span>,
     random: fastrand::Rng,
     outbox: Outbox,
+    finished: Ledger,
     changed: BTreeSet<AllocId>,
     actions: Vec<Action>,
 }
@@ -108,11 +123,12 @@ impl Core {
             max_kill_timeout: settings.max_kill_timeout,
             random: fastrand::Rng::with_seed(seed),
             outbox: Outbox::resume(saved.reported, saved.waiting, now.wall),
+            finished: Ledger::resume(saved.finished),
             changed: BTreeSet::new(),
             actions,
         };
         let node = Node::new(settings.node, settings.profile.clone(), Stamp::default());
-        Self {
+        let mut core = Self {
             node: Node { dynamic_meta: saved.dynamic_meta, ..node }.into(),
             meta_changed: false,
             slice: None,
@@ -122,13 +138,18 @@ impl Core {
             was_unreported: false,
             contact: Contact::none_yet(now.steady),
             presence: Presence::new(settings.profile, settings.health_failures),
+            drivers: BTreeMap::new(),
+            pressure: Pressure::resume(saved.pressure),
+            max_grace: settings.max_grace,
             on_interrupt: settings.on_interrupt,
             on_terminate: settings.on_terminate,
             shutdown: None,
             parting: None,
             wake: None,
             context,
-        }
+        };
+        core.end_unwatched(&settings.watched, now);
+        core
     }
 
     pub fn observe(&mut self, run: &RunId, observation: Observation, now: Now) {
@@ -159,6 +180,7 @@ impl Core {
             next_stop = self.stop_for_shutdown(now);
             self.advance_allocs(now);
         }
+        self.keep_pressure_known(now);
         self.wake = Steady::earliest([disconnection, next_stop, self.finish_shutdown(now.steady)]);
         self.ask(now.steady);
 
@@ -172,6 +194,8 @@ impl Core {
         Effects {
             records: changed.into_iter().map(|id| (id, self.records.get(&id).cloned())).collect(),
             dynamic_meta: std::mem::take(&mut self.meta_changed).then(|| self.node.dynamic_meta.clone()),
+            finished: std::mem::take(&mut self.context.finished.changes),
+            pressure: std::mem::take(&mut self.pressure.changed).then(|| self.pressure.conditions.clone()),
             reports: std::mem::take(&mut self.context.outbox.fresh),
             actions: std::mem::take(&mut self.context.actions),
         }
@@ -238,7 +262,11 @@ impl Core {
     }
 
     pub fn live_allocs(&self) -> usize {
-        self.records.values().filter(|record| record.end_report.is_none()).count()
+        self.live_alloc_ids().count()
+    }
+
+    pub fn live_alloc_ids(&self) -> impl Iterator<Item = AllocId> {
+        self.records.iter().filter(|(_, record)| record.end_report.is_none()).map(|(id, _)| *id)
     }
 
     pub fn running_tasks(&self) -> usize {

@@ -13,6 +13,9 @@ pub enum Notice {
     Listed,
     Unhealthy(String),
     Healthy,
+    DriverLost(String, String),
+    DriverFound(String),
+    Abridging,
     Refused(Refused),
     ReloadRefused(Refused),
     ReloadTooLate,
@@ -33,6 +36,7 @@ impl Notice {
                 | Self::Readmitted
                 | Self::Listed
                 | Self::Healthy
+                | Self::DriverFound(_)
                 | Self::Draining { .. }
                 | Self::Hurrying
                 | Self::Stopping
@@ -54,6 +58,11 @@ impl fmt::Display for Notice {
             Self::Listed => write!(out, "the discovery source now lists this node"),
             Self::Unhealthy(problem) => write!(out, "the health check fails, so this node gets no work: {problem:?}"),
             Self::Healthy => write!(out, "the health check passes again"),
+            Self::DriverLost(name, why) => write!(out, "the {name} driver cannot be used, so it gets no work: {why:?}"),
+            Self::DriverFound(name) => write!(out, "the {name} driver can be used"),
+            Self::Abridging => {
+                write!(out, "keeping only the latest reports of pressure and clean-ups until the cluster takes them")
+            }
             Self::Refused(refused) => write!(out, "the cluster refuses a request: {refused}"),
             Self::ReloadRefused(refused) => write!(out, "keeping the earlier metadata: {refused}"),
             Self::ReloadTooLate => write!(out, "not reloading, since the agent is shutting down"),

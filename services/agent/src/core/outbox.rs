@@ -40,6 +40,11 @@ impl Outbox {
         self.waiting.front().map_or(self.last, |first| first.saturating_sub(1))
     }
 
+    /// Whether an earlier agent has made any report.
+    pub fn has_past(&self) -> bool {
+        self.inherited > 0
+    }
+
     pub fn holds_inherited(&self) -> bool {
         self.acknowledged() < self.inherited
     }

@@ -128,6 +128,14 @@ impl Core {
         }
     }
 
+    pub(super) fn register_again(&mut self) {
+        self.presence.must_register = true;
+    }
+
+    pub(super) fn has_registered(&self) -> bool {
+        self.presence.registered.is_some() || self.listed_node().is_some()
+    }
+
     /// Whether it has registered, and has been told its work.
     pub fn is_active(&self) -> bool {
         self.presence.registered.is_some() && self.slice.is_some()

@@ -117,11 +117,18 @@ pub struct AllocRecord {
     /// When the agent learned of it.
     #[serde(default)]
     pub(super) assigned: Steady,
+    /// If it is evicted, the time at which what still runs of it is killed.
+    #[serde(default)]
+    pub(super) evict_by: Option<Steady>,
 }
 
 impl AllocRecord {
     pub(super) fn has_started(&self) -> bool {
         self.tasks.values().any(|task| task.runs > 0)
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.tasks.values().all(|task| task.ending().is_some())
     }
 
     /// Whether each of its tasks has ended, or is being stopped.

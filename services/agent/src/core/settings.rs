@@ -1,11 +1,14 @@
 //! What the core is given at its start.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use drayman_config::{Config, DrainOnShutdown};
-use drayman_events::{AllocId, NodeId, NodeProfile, Span};
+use drayman_events::{AllocId, NodeId, NodeProfile, PressureSignal, Span};
 
-use super::AllocRecord;
+use super::{AllocRecord, Conditions, Effects, Finished};
 
 /// A node's metadata as set at run time. `None` hides a static key.
 pub type DynamicMeta = BTreeMap<String, Option<String>>;
@@ -19,6 +22,30 @@ pub struct Saved {
     /// The numbers of the reports in the outbox, in order. The shell sends those again.
     pub waiting: Vec<u64>,
     pub dynamic_meta: DynamicMeta,
+    pub finished: BTreeMap<AllocId, Finished>,
+    pub pressure: Conditions,
+}
+
+impl Saved {
+    /// Does in memory what a commit does to the store.
+    pub fn commit(&mut self, effects: &Effects, acknowledged: u64) {
+        apply(&mut self.records, &effects.records);
+        apply(&mut self.finished, &effects.finished);
+        effects.dynamic_meta.iter().for_each(|meta| self.dynamic_meta.clone_from(meta));
+        effects.pressure.iter().for_each(|pressure| self.pressure.clone_from(pressure));
+        self.waiting.retain(|number| *number > acknowledged);
+        self.waiting.extend(effects.reports.iter().map(|(number, _)| *number));
+        self.reported = effects.reports.last().map_or(self.reported, |(number, _)| *number);
+    }
+}
+
+fn apply<T: Clone>(table: &mut BTreeMap<AllocId, T>, changes: &BTreeMap<AllocId, Option<T>>) {
+    for (id, change) in changes {
+        match change {
+            Some(value) => table.insert(*id, value.clone()),
+            None => table.remove(id),
+        };
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -30,6 +57,10 @@ pub struct Settings {
     pub on_terminate: OnSignal,
     /// How many runs of the health command must fail in a row. `None` if there is no such command.
     pub health_failures: Option<u32>,
+    /// The most time that an evicted allocation gets to stop.
+    pub max_grace: Span,
+    /// The signals that have a threshold.
+    pub watched: BTreeSet<PressureSignal>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,7 +85,11 @@ impl Settings {
             Some(drain) if leaves => OnSignal::Drain(drain),
             Some(_) | None => OnSignal::Detach,
         };
+        let policy = &config.client.eviction;
+        let thresholds = policy.hard.iter().chain(policy.soft.iter().map(|(signal, (soft, _))| (signal, soft)));
         Self {
+            max_grace: policy.max_grace,
+            watched: thresholds.filter(|(_, quantity)| quantity.of(u64::MAX) > 0).map(|(signal, _)| *signal).collect(),
             node,
             profile,
             max_kill_timeout: config.client.max_kill_timeout,

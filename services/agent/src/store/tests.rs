@@ -49,7 +49,28 @@ fn reports_keep_their_numbers_after_the_outbox_has_been_emptied() {
     store.commit(&forgotten, last, Steady(6)).unwrap();
     drop(store);
     let (_, contents) = reopen();
-    assert_eq!((contents.saved, contents.outbox), (Saved { reported: last, ..Saved::default() }, vec![]));
+    let finished = story.history.finished.into_iter().map(|(id, finished)| (id, finished.unwrap())).collect();
+    assert_eq!((contents.saved, contents.outbox), (Saved { reported: last, finished, ..Saved::default() }, vec![]));
+}
+
+#[test]
+fn a_store_that_grows_and_shrinks_stays_small_and_opens_after_an_exit_or_a_crash() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("state.redb");
+    let reports = |numbers: std::ops::Range<u64>| {
+        let report = Command::ReportHealth { problem: Some("x".repeat(1000)) };
+        Effects { reports: numbers.map(|number| (number, report.clone())).collect(), ..Effects::default() }
+    };
+    for round in 0..4 {
+        let ((mut store, contents), first) = (Store::open(path.clone()).unwrap(), round * 1000 + 1);
+        assert_eq!(contents.saved.waiting.len(), usize::from(round > 0));
+        store.commit(&reports(first..first + 600), 0, Steady(1)).unwrap();
+        (600..620).for_each(|n| store.commit(&reports(first + n..first + n + 1), first + n - 1, Steady(1)).unwrap());
+        if round % 2 == 0 {
+            std::mem::forget(store);
+        }
+        assert!(fs::metadata(&path).unwrap().len() < 5 << 20);
+    }
 }
 
 #[test]

@@ -11,24 +11,17 @@ pub struct Store {
 
 impl Store {
     pub fn saved(&self) -> Saved {
-        Saved { waiting: self.outbox.iter().map(|(number, _)| *number).collect(), ..self.saved.clone() }
+        self.saved.clone()
     }
 
     /// Says whether there was anything to write. Answered reports go only then, so a restart may repeat some.
     pub fn commit(&mut self, effects: &Effects, acknowledged: u64) -> bool {
-        if effects.records.is_empty() && effects.reports.is_empty() && effects.dynamic_meta.is_none() {
+        if effects.has_nothing_to_store() {
             return false;
         }
-        for (id, record) in &effects.records {
-            match record {
-                Some(record) => self.saved.records.insert(*id, record.clone()),
-                None => self.saved.records.remove(id),
-            };
-        }
+        self.saved.commit(effects, acknowledged);
         self.outbox.retain(|(number, _)| *number > acknowledged);
         self.outbox.extend(effects.reports.iter().cloned());
-        self.saved.reported = effects.reports.last().map_or(self.saved.reported, |(number, _)| *number);
-        effects.dynamic_meta.iter().for_each(|meta| self.saved.dynamic_meta = meta.clone());
         true
     }
 }

@@ -1,5 +1,9 @@
 mod allocs;
+mod drivers;
+mod eviction;
+mod finished;
 mod presence;
+mod pressure;
 mod shutdown;
 
 use drayman_events::{
@@ -96,17 +100,11 @@ impl Story {
     fn settle(&mut self) -> Vec<String> {
         let effects = self.core.advance(self.now);
         self.history.append(effects.clone());
-        for (id, record) in effects.records {
-            self.saved.records.remove(&id);
-            self.saved.records.extend(record.map(|record| (id, record)));
-        }
-        for (number, report) in effects.reports {
-            assert!(number > self.saved.reported);
-            self.saved.reported = number;
-            self.saved.waiting.push(number);
+        assert!(effects.reports.iter().all(|(number, _)| *number > self.saved.reported));
+        self.saved.commit(&effects, 0);
+        for (_, report) in effects.reports {
             self.log.must(Actor::Node(self.node), report);
         }
-        self.saved.dynamic_meta = effects.dynamic_meta.unwrap_or(self.saved.dynamic_meta.clone());
         let describe = |action| match action {
             Action::Start(run, _) => Some(format!("start {} {}", run.task, run.number)),
             Action::Adopt(run, ..) => Some(format!("adopt {} {}", run.task, run.number)),
