@@ -7,7 +7,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use drayman_harness::{Api, Cluster, Sandbox, shell_job, wait_for, wait_until};
+use drayman_harness::{Api, Cluster, Sandbox, docker::docker_job, shell_job, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::{DRAYMAN, cluster};
@@ -147,7 +147,7 @@ fn a_mistake_is_named_and_changes_nothing() {
         ("GET /v1/jobs?next_token=!", "", 400, "next_token"),
         ("GET /v1/allocation/abcd", "", 400, "\"abcd\" is not a UUID"),
         (&format!("GET /v1/allocation/{nobody}"), "", 404, "alloc not found"),
-        (&format!("GET /v1/client/stats?node_id={nobody}"), "", 404, "node not found"),
+        (&format!("GET /v1/client/gc?node_id={nobody}"), "", 404, "node not found"),
         ("GET /v1/drayman/log?type=AllocPlacd", "", 400, "did you mean \"AllocPlaced\""),
         ("GET /v1/drayman/replay?to=9999", "", 400, "beyond the end"),
         ("GET /v1/drayman/replay?to=noon", "", 400, "RFC 3339"),
@@ -346,4 +346,50 @@ fn a_drain_is_previewed_and_tells_a_blocked_reader_what_it_waits_for() {
     }
     assert_eq!(api.get("/v1/drayman/membership"), json!({"Brake": null, "Discovery": null}));
     assert_eq!(api.send("PUT", "/v1/drayman/membership/accept", "").status, 409);
+}
+
+#[test]
+fn a_registry_password_is_kept_with_its_job_and_shown_in_no_event() {
+    let cluster = cluster(0);
+    let api = cluster.api();
+    // The escape spells the password in a way that no search of the source would find.
+    let auth = "auth {\nusername = \"ci\"\npassword = \"\\u006fpen-sesame\"\n}";
+    cluster.write("private.hcl", docker_job("private", "service", "app:1", "true", "", "", auth));
+    cluster.drayman(&["job", "run", "--detach", "private.hcl"]).ok();
+
+    for command in [&["log", "--json"][..], &["log", "--verbose"], &["replay", "--json"]] {
+        let shown = cluster.drayman(command).ok();
+        assert!(shown.contains("private") && !shown.contains("sesame"), "{shown}");
+    }
+    let registered = &cluster.events_of_type("JobRegistered")[0];
+    let auth = &registered["spec"]["groups"][0]["tasks"][0]["driver"]["auth"];
+    assert_eq!(pick(auth, &["username", "password"]), json!(["ci", "<redacted>"]));
+    assert_eq!(api.get("/v1/job/private")["TaskGroups"][0]["Tasks"][0]["Config"]["auth"][0]["password"], "open-sesame");
+    assert!(text(&api.get("/v1/job/private/submission?version=0")["Source"]).contains("pen-sesame"));
+}
+
+#[test]
+fn a_node_cleans_up_when_asked_but_not_at_the_bidding_of_a_web_page() {
+    let cluster = cluster(1);
+    let api = cluster.api();
+    let jobs = [("first", "true", "complete"), ("second", "true", "complete"), ("busy", "exec sleep 600", "running")];
+    let [first, second, busy] = jobs.map(|(id, script, status)| {
+        register(&api, id, "batch", &format!("echo output; {script}"));
+        text(&cluster.await_allocs(id, status, 1)[0]["ID"]).to_owned()
+    });
+    let has_logs = |id: &str| {
+        api.send("GET", &format!("/v1/client/fs/logs/{id}?task=main&type=stdout&plain=true"), "").body == "output\n"
+    };
+    wait_until("the output", || has_logs(&busy));
+    let all = format!("/v1/client/gc?node_id={}", text(&api.list("/v1/nodes")[0]["ID"]));
+    for header in [("sec-fetch-site", "cross-site"), ("origin", "http://site.example"), ("user-agent", "Mozilla/5.0")] {
+        assert_eq!(api.try_send("GET", &all, &[header], "").unwrap().status, 403, "{header:?}");
+    }
+    assert_eq!(api.send("HEAD", &all, "").status, 405);
+
+    let tidy = |id: &str| api.send("GET", &format!("/v1/client/allocation/{id}/gc"), "").status;
+    assert_eq!([tidy(&busy), tidy(&first)], [400, 200]);
+    assert_eq!([&first, &second, &busy].map(|id| has_logs(id)), [false, true, true]);
+    assert_eq!(api.send("GET", &all, "").status, 200);
+    assert_eq!([&second, &busy].map(|id| has_logs(id)), [false, true]);
 }

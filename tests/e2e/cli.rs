@@ -5,7 +5,7 @@ use std::{
     process::Stdio,
 };
 
-use drayman_harness::{Cluster, Output, Process, Sandbox, is_alive, shell_job, wait_for, wait_until};
+use drayman_harness::{Cluster, Output, Process, Sandbox, is_alive, needs_root, shell_job, wait_for, wait_until};
 use serde_json::Value;
 
 use crate::{DRAYMAN, cluster};
@@ -304,4 +304,50 @@ fn the_log_is_filtered_followed_and_replayed() {
     let by_time = drayman(&cluster, &format!("replay -json -to {}", started["time"].as_str().unwrap())).json();
     assert_eq!(by_time["jobs"].as_array().unwrap().len(), 1);
     assert_eq!(drayman(&cluster, "replay --json").json()["allocations"], cluster.api().get("/v1/allocations"));
+}
+
+#[test]
+fn an_eviction_fails_the_run_and_is_explained_wherever_it_shows() {
+    let mut cluster = cluster(0);
+    cluster.add_agent("agent-1", "client { eviction { enforce_ephemeral_disk = true } }");
+    let group = "ephemeral_disk { size = 10 }\nreschedule { attempts = 0 }";
+    let script = "head -c 12582912 /dev/zero > big; exec sleep 600";
+    cluster.write("hog.hcl", shell_job("hog", "batch", script, group, "logs { disabled = true }"));
+    let why = "for outgrowing its ephemeral disk: it used";
+    assert_exits(&drayman(&cluster, "job run --wait hog.hcl"), 1, &[&format!("was evicted {why}")]);
+
+    let id = cluster.await_allocs("hog", "failed", 1)[0]["ID"].as_str().unwrap().to_owned();
+    let status = drayman(&cluster, &format!("alloc status {id}")).ok();
+    assert_has(&status, &["Status = evicted, and will not be replaced", why, "had asked for 10.0 MiB"]);
+    assert_has(&drayman(&cluster, "job status hog").ok(), &["Failures", why]);
+    assert_has(&drayman(&cluster, "log --type AllocEvicted").ok(), &["on agent-1: main[0]", why]);
+    let stock = cluster.nomad(&["alloc", "status", &id]).ok();
+    assert_has(&stock, &["Client Status = failed", "Desired Status = evict", why]);
+}
+
+#[test]
+fn usage_shows_against_the_limit_and_a_kill_for_memory_is_called_one() {
+    if !needs_root() {
+        return;
+    }
+    let cluster = cluster(1);
+    let script = in_sandbox(&cluster, "await grow; exec dd if=/dev/zero of=/dev/null bs=100M count=1");
+    let limits = "resources {\nmemory = 16\nmemory_max = 32\n}";
+    cluster.submit(&shell_job(
+        "hog",
+        "batch",
+        &script,
+        &format!("{NO_RESTART}\nreschedule {{ attempts = 0 }}"),
+        limits,
+    ));
+    let id = cluster.await_allocs("hog", "running", 1)[0]["ID"].as_str().unwrap().to_owned();
+    let ours = || drayman(&cluster, &format!("alloc status {id}")).ok();
+    let stock = || cluster.nomad(&["alloc", "status", "-stats", &id]).ok();
+    assert_has(&ours(), &["Memory = 16 MB", "Memory limit = 32 MB", "Memory used =", "Processes and threads ="]);
+    assert_has(&stock(), &["iB/16 MiB", "Max: 32 MiB", "Cache RSS Usage"]);
+
+    cluster.write("grow", "");
+    cluster.await_allocs("hog", "failed", 1);
+    assert_has(&ours(), &["Last run = was killed for running out of memory"]);
+    assert_has(&stock(), &["Exit Code: 137, Exit Message: \"OOM Killed\""]);
 }

@@ -165,3 +165,40 @@ fn system_gc_collects_finished_work() {
     drayman(&cluster, "system gc").ok();
     assert_eq!(drayman(&cluster, "job status").ok(), "No jobs\n");
 }
+
+#[test]
+fn a_bad_threshold_stops_the_agent_with_its_line() {
+    let sandbox = Sandbox::new(DRAYMAN);
+    let eviction = "eviction {\nhard = { \"memory.available\" = \"100MB\" }\n}";
+    sandbox.write("bad.hcl", format!("data_dir = {:?}\nclient {{\n{eviction}\n}}", sandbox.path("data")));
+    let refused = drayman(&sandbox, &format!("agent --config bad.hcl --nats {}", sandbox.nats_url()));
+    assert_exits(&refused, 1, &["bad.hcl:4:", "must be a quantity such as \"100Mi\""]);
+    assert!(!sandbox.path("data").exists());
+}
+
+#[test]
+fn pressure_shows_on_the_node_and_on_the_work_that_waits_for_it() {
+    let mut cluster = cluster(0);
+    let id = cluster.add_agent("agent-1", "client { eviction { hard = { \"nodefs.available\" = \"1Ei\" } } }");
+    let reading = || cluster.api().get(&format!("/v1/client/stats?node_id={id}"))["Signals"].is_object();
+    wait_until("a clean-up", || !cluster.events_of_type("NodeReclaimed").is_empty() && reading());
+
+    assert_has(&drayman(&cluster, "node status").ok(), &["ready under disk pressure"]);
+    let parts = [
+        "Pressure = nodefs.available",
+        "given no work because it is under disk pressure",
+        "below the hard threshold of",
+        "Last clean-up = measured again",
+        "Signal Available Capacity\nmemory.available",
+        "raw_exec healthy",
+    ];
+    assert_has(&drayman(&cluster, "node status agent-1").ok(), &parts);
+    assert_has(&cluster.nomad(&["node", "status", &id]).ok(), &["Eviction Node is under disk pressure"]);
+    assert_has(&drayman(&cluster, "log").ok(), &["agent-1: under disk pressure", "so nothing is evicted"]);
+
+    write_job(&cluster, "web", "service", "await never", "");
+    let (run, excluded) = (drayman(&cluster, "job run web.hcl"), "1 node excluded: node is under disk pressure");
+    assert_eq!(run.code, Some(2));
+    assert_has(&(run.stdout + &run.stderr), &[excluded]);
+    assert_has(&drayman(&cluster, "job status web").ok(), &[excluded]);
+}

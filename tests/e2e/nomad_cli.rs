@@ -63,8 +63,12 @@ fn a_service_is_run_inspected_and_stopped() {
 
     let node = cluster.await_node("agent-1", "ready")["ID"].as_str().unwrap().to_owned();
     assert_says(&nomad(&cluster, &["node", "status"]), &[&node[..8], "agent-1 <none> false eligible ready"]);
-    let phrases = ["Driver Status = raw_exec", "100/8000 MHz 300 MiB/8.0 GiB", "Host Resource Utilization", short];
-    assert_says(&nomad(&cluster, &["node", "status", &node[..8]]), &phrases);
+    let phrases = ["100/8000 MHz 300 MiB/8.0 GiB", "Host Resource Utilization", short];
+    let status = nomad(&cluster, &["node", "status", &node[..8]]);
+    assert_says(&status, &phrases);
+    // Which other drivers there are depends on the machine.
+    let drivers = status.lines().find_map(|line| line.strip_prefix("Driver Status = ")).unwrap();
+    assert!(drivers.split(',').any(|driver| driver == "raw_exec"), "{drivers}");
     assert_says(&nomad(&cluster, &["node", "status", "-verbose", &node]), &["kernel.name = linux", &alloc]);
 
     let conflict = cluster.nomad(&["job", "run", "-check-index", "1", "web.hcl"]);
