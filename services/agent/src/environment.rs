@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, cell::Cell, collections::BTreeMap, net::SocketAddr};
 
-use drayman_events::{AllocId, job::Task};
+use drayman_events::{
+    AllocId,
+    job::{MemoryMax, Task},
+};
 use drayman_state::Node;
 
 use crate::{core::Assignment, layout::TaskDirs};
@@ -68,7 +71,13 @@ impl<'a> Environment<'a> {
             ("TASK_DIR", dirs.local().display().to_string()),
             ("SECRETS_DIR", dirs.secrets().display().to_string()),
         ];
-        let variables = facts.into_iter().map(|(name, value)| (format!("NOMAD_{name}"), value)).collect();
+        let memory_max = match task.memory_max {
+            MemoryMax::Request => None,
+            MemoryMax::Mb(most) => Some(("MEMORY_MAX_LIMIT", most.to_string())),
+            MemoryMax::Unlimited => Some(("MEMORY_MAX_LIMIT", "-1".to_owned())),
+        };
+        let variables =
+            facts.into_iter().chain(memory_max).map(|(name, value)| (format!("NOMAD_{name}"), value)).collect();
         let mut environment = Self { node, inherited, variables, filled_bytes: Cell::new(0) };
         environment.add_ports(assignment);
 

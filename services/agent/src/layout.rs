@@ -3,14 +3,17 @@
 use std::{
     fs::{self, DirBuilder, File},
     io,
-    os::{fd::OwnedFd, unix::fs::DirBuilderExt},
+    os::{
+        fd::OwnedFd,
+        unix::fs::{DirBuilderExt, MetadataExt},
+    },
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, bail, ensure};
 use drayman_events::{AllocId, wire::LogStream};
 use rustix::{
-    fs::{AtFlags, CWD, Dir, FlockOperation, Mode, OFlags, fcntl_lock, openat, unlinkat},
+    fs::{AtFlags, CWD, Dir, FlockOperation, Mode, OFlags, fchmod, fcntl_lock, openat, unlinkat},
     io::Errno,
 };
 
@@ -18,6 +21,9 @@ const PRIVATE: u32 = 0o700;
 const READABLE: u32 = 0o755;
 /// Can be passed through by a task that has dropped its privileges, but not listed.
 const UNLISTED: u32 = 0o711;
+const WRITABLE: u32 = 0o777;
+/// Only its owner can remove or rename an entry.
+const STICKY: u32 = 0o1777;
 
 #[derive(Debug, Clone)]
 pub struct DataDir(PathBuf);
@@ -96,6 +102,11 @@ impl TaskDirs {
         Self { task: alloc.join(task), alloc }
     }
 
+    /// As a task with a root of its own sees them.
+    pub fn from_inside() -> Self {
+        Self { alloc: "/".into(), task: "/".into() }
+    }
+
     pub fn shared(&self) -> PathBuf {
         self.alloc.join("alloc")
     }
@@ -118,6 +129,33 @@ impl TaskDirs {
             .try_for_each(|path| make(path, READABLE))?;
         make(&self.secrets(), PRIVATE)
     }
+
+    /// For a task that is shown them through mounts, and may be any user. Those bypass the allocation's directory,
+    /// so closing that keeps the host's other users out.
+    pub fn open_to_any_user(&self) -> io::Result<()> {
+        set_mode(&self.alloc, PRIVATE)?;
+        let mounted = [(self.task.clone(), STICKY), (self.shared(), WRITABLE), (self.local(), WRITABLE)];
+        for (path, mode) in mounted.into_iter().chain([(self.secrets(), WRITABLE)]) {
+            set_mode(&path, mode).map_err(|errno| io::Error::other(format!("{}: {errno}", path.display())))?;
+        }
+        let shared = ["data", "logs", "tmp"].map(|name| (self.shared().join(name), WRITABLE));
+        for (path, mode) in shared.into_iter().chain([(self.task.join("tmp"), STICKY)]) {
+            match set_mode(&path, mode) {
+                // A task has put something else there.
+                Err(Errno::NOTDIR | Errno::LOOP | Errno::NOENT | Errno::ACCESS) => {}
+                set => set?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Follows no link in the last place, which is the only one that a task can change. Leaves a task's own as it is.
+fn set_mode(path: &Path, mode: u32) -> Result<(), Errno> {
+    let directory =
+        File::from(openat(CWD, path, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?);
+    let is_a_tasks = directory.metadata().is_ok_and(|found| found.uid() != rustix::process::geteuid().as_raw());
+    if is_a_tasks { Ok(()) } else { fchmod(directory, Mode::from_raw_mode(mode)) }
 }
 
 fn make(path: &Path, mode: u32) -> io::Result<()> {

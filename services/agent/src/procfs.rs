@@ -1,9 +1,11 @@
-//! Processes, as `/proc` shows them.
+//! Processes and mounts, as `/proc` shows them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
     fs, io,
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::ffi::OsStringExt},
+    path::PathBuf,
 };
 
 use rustix::{
@@ -18,6 +20,8 @@ pub struct Stat {
     pub parent: i32,
     pub session: i32,
     pub is_zombie: bool,
+    /// Also true while it is still giving back its memory, which can take seconds.
+    pub is_ending: bool,
     /// Ticks from boot to its start.
     pub started: u64,
     pub own_ticks: u64,
@@ -45,6 +49,7 @@ impl Stat {
             pid,
             // A process whose first thread has ended looks like a zombie while its others run.
             is_zombie: matches!(*fields.first()?, "Z" | "X") && field(20)? <= 1,
+            is_ending: field(9)? & libc::PF_EXITING as u64 != 0,
             parent: field(4)?.try_into().ok()?,
             session: field(6)?.try_into().ok()?,
             own_ticks: field(14)? + field(15)?,
@@ -152,6 +157,42 @@ pub fn value<'a>(text: &'a str, name: &str) -> Option<&'a str> {
 pub fn memory_bytes(meminfo: &str, name: &str) -> io::Result<u64> {
     let kibibytes = value(meminfo, name).and_then(|text| text.strip_suffix(" kB")?.parse::<u64>().ok());
     kibibytes.map(|amount| amount * 1024).ok_or_else(|| io::Error::other(format!("/proc/meminfo has no {name}")))
+}
+
+#[derive(Debug)]
+pub struct Mount {
+    /// The directory of its filesystem that it shows.
+    pub root: PathBuf,
+    pub point: PathBuf,
+    pub options: String,
+    pub kind: String,
+    pub filesystem_options: String,
+}
+
+pub fn mounts() -> io::Result<Vec<Mount>> {
+    Ok(parse_mounts(&fs::read("/proc/self/mountinfo")?))
+}
+
+pub fn parse_mounts(table: &[u8]) -> Vec<Mount> {
+    let parse = |line: &[u8]| {
+        let fields: Vec<_> = line.split(|byte| *byte == b' ').collect();
+        let text = |field: &[u8]| String::from_utf8_lossy(field).into_owned();
+        let [_, _, _, root, point, options, .., b"-", kind, _, filesystem_options] = fields[..] else { return None };
+        let (options, kind, filesystem_options) = (text(options), text(kind), text(filesystem_options));
+        Some(Mount { root: unescape(root), point: unescape(point), options, kind, filesystem_options })
+    };
+    table.split(|byte| *byte == b'\n').filter_map(parse).collect()
+}
+
+/// Every backslash in the mount table begins three octal digits.
+fn unescape(field: &[u8]) -> PathBuf {
+    let mut pieces = field.split(|byte| *byte == b'\\');
+    let mut path = pieces.next().unwrap_or_default().to_vec();
+    for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {
+        path.extend(u8::from_str_radix(&String::from_utf8_lossy(digits), 8));
+        path.extend(rest);
+    }
+    OsString::from_vec(path).into()
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 //! Each [`Sandbox`] has a loopback address and a folder of its own, and ends every process in it when it is dropped.
 
 mod api;
+mod cgroups;
 mod cluster;
 pub mod docker;
 mod mounts;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use self::{
     api::{Api, Response},
+    cgroups::remove_cgroup,
     cluster::{Cluster, SERVICES},
     needs::{needs, needs_root},
     process::{Output, Process, is_alive, signal},

@@ -165,6 +165,7 @@ impl Drop for Sandbox {
             left.into_iter().for_each(|pid| signal(pid, Signal::KILL));
             std::thread::yield_now();
         }
+        self.remove_task_cgroups();
         crate::mounts::unmount_all_beneath(self.folder.path());
     }
 }

@@ -1,7 +1,8 @@
 //! The ways to run a task.
 
+mod absent;
 mod docker;
-mod raw_exec;
+mod supervised;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -118,15 +119,17 @@ pub struct Drivers {
 
 impl Drivers {
     pub fn new(config: &Config, data: &DataDir, node: NodeId) -> Self {
-        let raw_exec: Arc<dyn Driver> =
-            Arc::new(raw_exec::RawExec::new(config.raw_exec.enabled == Some(true), data.runs()));
         let (docker, engine) = docker::driver(config, data, node).unzip();
-        let by_name = [("raw_exec", raw_exec)].into_iter().chain(docker.map(|docker| ("docker", docker))).collect();
+        let by_name = supervised::drivers(config, data, node)
+            .into_iter()
+            .chain(docker.map(|docker| ("docker", docker)))
+            .collect();
         Self { by_name, engine }
     }
 
     pub fn of(&self, task: &Task) -> Arc<dyn Driver> {
-        self.by_name.get(task.driver.name()).unwrap_or(&self.by_name["raw_exec"]).clone()
+        let name = task.driver.name();
+        self.by_name.get(name).cloned().unwrap_or_else(|| Arc::new(absent::Absent(name)))
     }
 
     pub fn all(&self) -> Vec<(&'static str, &dyn Driver)> {
@@ -146,6 +149,11 @@ impl Drivers {
 impl StartError {
     pub(crate) fn lasting(message: impl Into<String>) -> Self {
         Self { message: message.into(), transient: false }
+    }
+
+    /// For trouble with the node rather than the job.
+    pub(crate) fn passing(what: &str, error: &io::Error) -> Self {
+        Self { message: format!("{what}: {error}"), transient: true }
     }
 
     /// A missing or unfit file stays so. A shortage may pass.

@@ -10,6 +10,10 @@ use std::path::PathBuf;
 use drayman_events::{Exit, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::{
+    cgroup::{Cgroup, Limits},
+    isolation::Isolation,
+};
 use crate::{core::StartError, procfs::Identity};
 
 /// Carries an [`Order`] as its value, which `kill` cannot send. A real-time signal is queued, so one from a task never
@@ -28,7 +32,10 @@ pub enum Order {
 /// Only ever read by the build that wrote it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Spec {
+    /// This and the next three are as the task sees them.
     pub command: PathBuf,
+    /// Where a relative command is looked for before PATH.
+    pub command_dirs: [PathBuf; 2],
     pub args: Vec<String>,
     pub work_dir: PathBuf,
     /// On top of the supervisor's own.
@@ -37,6 +44,8 @@ pub struct Spec {
     /// The soft limit that the agent was started with. `None` is no limit.
     pub open_files: Option<u64>,
     pub logs: Option<LogSpec>,
+    pub cgroup: Option<(Cgroup, Limits)>,
+    pub isolation: Option<Isolation>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -53,6 +62,8 @@ pub struct LogSpec {
 pub enum Entry {
     /// Written before the task is started, so that without it the task never was.
     Supervisor(Identity),
+    /// Written before it is made.
+    Cgroup(Cgroup),
     Started {
         at: Timestamp,
     },
@@ -68,6 +79,7 @@ pub enum Entry {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Journal {
     pub supervisor: Option<Identity>,
+    pub cgroup: Option<Cgroup>,
     pub started: Option<Timestamp>,
     pub failure: Option<StartError>,
     pub exit: Option<(Timestamp, Exit)>,
@@ -80,6 +92,7 @@ impl Journal {
         for entry in bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
             match entry {
                 Entry::Supervisor(identity) => journal.supervisor = Some(identity),
+                Entry::Cgroup(cgroup) => journal.cgroup = Some(cgroup),
                 Entry::Started { at } => journal.started = Some(at),
                 Entry::StartFailed(error) => journal.failure = Some(error),
                 Entry::Exited { at, exit } => journal.exit = Some((at, exit)),
@@ -106,10 +119,13 @@ mod tests {
         let second = |count: i64| Timestamp::from_unix_nanos(count * 1_000_000_000);
         let expected = Journal {
             supervisor: Some(Identity { pid: 41, started: 900, boot: "b".to_owned() }),
+            cgroup: None,
             started: Some(second(1)),
             failure: Some(StartError { message: "no".to_owned(), transient: true }),
             exit: Some((second(2), Exit::Code(3))),
         };
         assert_eq!(journal, expected);
+        let limited = Journal::parse(br#"{"cgroup":{"version":"v1","directories":{"cpuacct":"/a","memory":"/m"}}}"#);
+        assert!(limited.cgroup.is_some());
     }
 }

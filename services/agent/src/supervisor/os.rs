@@ -6,22 +6,23 @@ use std::{
     fs::File,
     io::{self, Read},
     mem::{MaybeUninit, offset_of},
-    os::{
-        fd::{AsRawFd, FromRawFd, OwnedFd},
-        unix::process::CommandExt,
-    },
-    process::Command,
+    os::fd::{AsRawFd, FromRawFd, OwnedFd},
+    panic::{AssertUnwindSafe, catch_unwind},
     ptr,
 };
 
-use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
+use rustix::{
+    io::Errno,
+    process::{Pid, WaitOptions, wait},
+    thread::UnshareFlags,
+};
 
 use super::contract::{ORDER_SIGNAL, Order};
 
-/// Call this before opening anything.
-pub fn close_inherited_descriptors() -> io::Result<()> {
-    for descriptor in crate::procfs::numbered("/proc/self/fd")?.into_iter().filter(|descriptor| *descriptor > 2) {
-        // SAFETY: nothing in this process owns a descriptor yet.
+/// Call this before opening anything, or in a child that will use and drop nothing that it has inherited.
+pub fn close_descriptors_from(first: i32) -> io::Result<()> {
+    for descriptor in crate::procfs::numbered("/proc/self/fd")?.into_iter().filter(|descriptor| *descriptor >= first) {
+        // SAFETY: nothing in this process will use the descriptor again.
         unsafe { libc::close(descriptor) };
     }
     Ok(())
@@ -95,17 +96,51 @@ pub fn send_order(supervisor: &OwnedFd, order: Order) -> io::Result<()> {
     failure.filter(|error| error.raw_os_error() != Some(libc::ESRCH)).map_or(Ok(()), Err)
 }
 
-/// The child starts with no signal blocked, and dies with this process.
-pub fn tie_to_supervisor(command: &mut Command) {
-    let (supervisor, none) = (getpid(), signal_set(libc::sigemptyset));
-    let prepare = move || {
-        set_parent_process_death_signal(Some(Signal::KILL))?;
-        if getppid() != Some(supervisor) {
-            return Err(rustix::io::Errno::SRCH.into());
+pub fn unblock_signals() {
+    block_only(&signal_set(libc::sigemptyset));
+}
+
+/// Runs `child` in a copy of this process, which must have only one thread. The copy exits if that returns.
+///
+/// `child` is told whether it was born in `cgroup`, which takes Linux 5.7 and a sandbox that allows `clone3`.
+pub fn fork(cgroup: Option<File>, child: impl FnOnce(bool)) -> io::Result<Pid> {
+    const CLONE_INTO_CGROUP: u64 = 1 << 33;
+    let born_inside = cgroup.and_then(|cgroup| {
+        // `struct clone_args`: the flags come first, the exit signal fifth and the cgroup last.
+        let arguments = [CLONE_INTO_CGROUP, 0, 0, 0, libc::SIGCHLD as u64, 0, 0, 0, 0, 0, cgroup.as_raw_fd() as u64];
+        // SAFETY: the kernel only reads the arguments. Without a stack or shared memory this is a fork, as below.
+        let pid = unsafe { libc::syscall(libc::SYS_clone3, &raw const arguments, size_of_val(&arguments)) };
+        (pid >= 0).then_some(pid as i32)
+    });
+    // SAFETY: with one thread, no lock is held that the copy could not take.
+    match born_inside.unwrap_or_else(|| unsafe { libc::fork() }) {
+        0 => {
+            _ = catch_unwind(AssertUnwindSafe(|| child(born_inside.is_some())));
+            // SAFETY: it runs nothing of the parent's on the way out.
+            unsafe { libc::_exit(1) }
         }
-        block_only(&none);
-        Ok(())
-    };
-    // SAFETY: the closure makes only system calls, and allocates nothing.
-    unsafe { command.pre_exec(prepare) };
+        pid => Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error),
+    }
+}
+
+pub fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
+    // SAFETY: only a table of descriptors is unsafe to unshare.
+    Ok(unsafe { rustix::thread::unshare_unsafe(namespaces - UnshareFlags::FILES) }?)
+}
+
+/// Children that end from now on leave no zombie.
+pub fn leave_reaping_to_kernel() {
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+}
+
+/// Returns when this process has no child.
+pub fn await_children() {
+    while matches!(wait(WaitOptions::empty()), Ok(_) | Err(Errno::INTR)) {}
+}
+
+/// Whoever holds the agent's session keyring can read its keys, as any user. A kernel without keyrings refuses.
+pub fn leave_session_keyring() {
+    // SAFETY: a null name asks for a new, empty keyring.
+    unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, ptr::null::<u8>()) };
 }

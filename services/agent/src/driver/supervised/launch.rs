@@ -9,33 +9,42 @@ use std::{
     sync::Arc,
 };
 
-use drayman_events::{Signal, job::Driver};
+use drayman_events::{
+    Signal,
+    job::{Driver, Exec, RawExec},
+};
 use rustix::fs::{MemfdFlags, memfd_create};
 use tokio::{io::AsyncReadExt, process::ChildStderr};
 
-use super::{MARKER, RawExec};
+use super::{MARKER, Supervisors};
 use crate::{
     SUPERVISOR_COMMAND,
     core::{RunId, StartError},
     driver::Launch,
-    environment::Environment,
+    environment::{Environment, Variables},
     layout::TaskDirs,
-    supervisor::contract::{LogSpec, Spec},
+    supervisor::{
+        contract::{LogSpec, Spec},
+        isolation::{Isolation, User},
+    },
 };
 
 /// A command on a hung filesystem holds up other starts for no longer than this.
 const TURN: std::time::Duration = std::time::Duration::from_secs(1);
 
-impl RawExec {
+impl Supervisors {
     /// Returns once the supervisor has tried to start the task, with anything that it had to complain of.
     pub(super) async fn launch(self: &Arc<Self>, run: &RunId, launch: Launch) -> Result<(Child, String), StartError> {
-        if !self.enabled {
-            return Err(StartError::lasting("the raw_exec driver is not enabled on this node"));
-        }
         let _turn = self.starts.acquire().await;
         let (driver, run) = (self.clone(), run.clone());
         let mut supervisor = crate::blocking(move || {
             let spec = driver.spec(&run, &launch).map_err(StartError::lasting)?;
+            if spec.isolation.is_some() {
+                launch
+                    .dirs
+                    .open_to_any_user()
+                    .map_err(|error| StartError::from_io("cannot open its directories", &error))?;
+            }
             driver.spawn(&run, &spec).map_err(|error| StartError::from_io("cannot start its supervisor", &error))
         })
         .await?;
@@ -47,11 +56,20 @@ impl RawExec {
     }
 
     fn spec(&self, run: &RunId, Launch { assignment, task, node, dirs }: &Launch) -> Result<Spec, String> {
-        let Driver::RawExec(options) = &task.driver else { return Err("it is not a raw_exec task".to_owned()) };
-        let environment = Environment::new(node, &self.inherited, (run.alloc, assignment, task), dirs)?;
-        let work_dir = match &options.work_dir {
+        let (command, args, work_dir, isolation) = match &task.driver {
+            Driver::RawExec(RawExec { command, args, work_dir }) => (command, args, work_dir, None),
+            Driver::Exec(Exec { command, args, work_dir }) => (command, args, work_dir, Some(self.isolation(dirs))),
+            Driver::Docker(_) => return Err("a container has no supervisor".to_owned()),
+        };
+        let (seen, defaults) = match isolation {
+            Some(_) => (TaskDirs::from_inside(), isolated_variables()),
+            None => (dirs.clone(), Variables::new()),
+        };
+        let inherited = self.inherited.clone().into_iter().chain(defaults.clone()).collect();
+        let environment = Environment::new(node, &inherited, (run.alloc, assignment, task), &seen)?;
+        let work_dir = match work_dir {
             Some(path) => PathBuf::from(environment.fill_option(path)?),
-            None => dirs.task.clone(),
+            None => seen.task.clone(),
         };
         if !work_dir.is_absolute() {
             return Err(format!("`work_dir` must be an absolute path, but is {work_dir:?}"));
@@ -66,14 +84,27 @@ impl RawExec {
             max_file_bytes: u64::from(task.logs.max_file_mb.max(1)) << 20,
         };
         Ok(Spec {
-            command: locate(environment.fill_option(&options.command)?, dirs),
-            args: options.args.iter().map(|arg| environment.fill_option(arg)).collect::<Result<_, _>>()?,
+            command: environment.fill_option(command)?.into(),
+            command_dirs: [seen.local(), seen.task],
+            args: args.iter().map(|arg| environment.fill_option(arg)).collect::<Result<_, _>>()?,
             work_dir,
-            env: environment.variables.into_iter().chain([(MARKER.to_owned(), run.to_string())]).collect(),
+            env: defaults
+                .into_iter()
+                .chain(environment.variables)
+                .chain([(MARKER.to_owned(), run.to_string())])
+                .collect(),
             kill_signal: task.kill_signal.unwrap_or(Signal::Int).number(),
             open_files: self.open_files,
             logs: (!task.logs.disabled).then_some(logs),
+            cgroup: self.limiter.cgroup_of(run).map(|cgroup| (cgroup, self.limiter.limits_of(task))),
+            isolation,
         })
+    }
+
+    fn isolation(&self, dirs: &TaskDirs) -> Isolation {
+        // An operator may have linked `alloc` to another disk.
+        let hidden = [self.data.root().to_owned()].into_iter().chain(self.data.allocs().canonicalize()).collect();
+        Isolation { task_dir: dirs.task.clone(), shared_dir: dirs.shared(), hidden, user: self.nobody }
     }
 
     fn spawn(&self, run: &RunId, spec: &Spec) -> io::Result<Child> {
@@ -86,16 +117,16 @@ impl RawExec {
 
         // This name still leads to the running program after its file has been replaced.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("drayman").args([SUPERVISOR_COMMAND, &run.to_string()]).current_dir(&self.journals);
+        command.arg0("drayman").args([SUPERVISOR_COMMAND, &run.to_string()]).current_dir(self.data.runs());
         self.withheld.iter().for_each(|name| _ = command.env_remove(name));
         command.stdin(input).stdout(journal).stderr(Stdio::piped()).spawn()
     }
 }
 
-/// A relative command that is in neither directory is left for the search of PATH.
-fn locate(command: String, dirs: &TaskDirs) -> PathBuf {
-    let mut candidates = [dirs.local(), dirs.task.clone()].into_iter().map(|directory| directory.join(&command));
-    candidates.find(|path| path.is_file()).unwrap_or_else(|| command.into())
+/// In place of the agent's, which would be untrue.
+fn isolated_variables() -> Variables {
+    let variables = [("HOME", "/"), ("TMPDIR", "/tmp"), ("USER", User::NAME), ("LOGNAME", User::NAME)];
+    variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
 /// Why a supervisor ended before it had written anything.

@@ -12,7 +12,7 @@ use rustix::process::{Signal, pidfd_send_signal};
 use tokio::io::unix::AsyncFd;
 use tracing::warn;
 
-use super::{MARKER, RawExec};
+use super::{MARKER, Supervisors};
 use crate::{
     core::{Halt, Observation, RunId},
     driver::Link,
@@ -36,7 +36,7 @@ pub(super) enum Origin {
     EarlierBoot,
 }
 
-impl RawExec {
+impl Supervisors {
     /// Trouble in looking, such as a lack of descriptors, never counts as the task's end.
     pub(super) async fn attend(&self, mut link: Link, origin: Origin) -> Observation {
         loop {
@@ -66,7 +66,16 @@ impl RawExec {
     /// `watched` if the supervisor was seen alive a moment ago.
     async fn last_observation(&self, run: &RunId, origin: Origin, watched: bool) -> io::Result<Observation> {
         let unknown = |why: &str| Observation::Exited { at: drayman_bus::now(), exit: Exit::Unknown(why.to_owned()) };
-        Ok(match self.journal(run)? {
+        let journal = self.journal(run)?;
+        // A cgroup of an earlier boot is gone, and one that the journal lacks may be there if that was deleted.
+        if let Some(cgroup) = journal.cgroup.clone().or_else(|| self.limiter.cgroup_of(run)) {
+            match crate::blocking(move || cgroup.remove()).await {
+                Err(error) if error.kind() == io::ErrorKind::ResourceBusy => return Err(error),
+                Err(error) => warn!(%run, %error, "cannot remove a task's cgroup"),
+                Ok(()) => {}
+            }
+        }
+        Ok(match journal {
             Journal { exit: Some((at, exit)), .. } => Observation::Exited { at, exit },
             Journal { failure: Some(error), .. } => Observation::StartFailed(error),
             // Even an empty journal proves nothing, since its entries may not have reached the disk.
@@ -121,8 +130,8 @@ async fn relay_orders(supervisor: &AsyncFd<OwnedFd>, link: &mut Link) -> io::Res
     }
 }
 
-/// Kills what a killed supervisor left behind. `just_ended` is given only if its end was seen a moment ago, since its
-/// session's ID may otherwise have become another's.
+/// Kills what a killed supervisor left behind outside a cgroup. `just_ended` is given only if its end was seen a moment
+/// ago, since its session's ID may otherwise have become another's.
 async fn sweep(run: &RunId, just_ended: Option<Identity>) -> io::Result<()> {
     let mut session = just_ended.map(|supervisor| supervisor.pid);
     loop {

@@ -1,0 +1,75 @@
+//! What sets an `exec` task apart from its host: namespaces, a root of its own, and a user without privileges.
+
+mod init;
+mod root;
+mod user;
+
+use std::{io, path::PathBuf};
+
+use rustix::{
+    mount::{MountPropagationFlags, mount_change},
+    thread::{CapabilitySet, UnshareFlags, capabilities},
+};
+use serde::{Deserialize, Serialize};
+
+pub use self::{init::Init, user::User};
+use super::os;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Isolation {
+    /// Becomes `/`.
+    pub task_dir: PathBuf,
+    /// Becomes `/alloc`.
+    pub shared_dir: PathBuf,
+    /// Kept out of sight even if they lie in a system directory.
+    pub hidden: Vec<PathBuf>,
+    pub user: User,
+}
+
+impl Isolation {
+    /// For a process with one thread, in the namespace of an [`Init`].
+    pub fn enter(&self) -> io::Result<()> {
+        leave_host()?;
+        root::enter(self)?;
+        self.user.assume().map_err(failed("become its user"))
+    }
+}
+
+/// The error says why this process cannot isolate a task.
+pub fn probe() -> io::Result<()> {
+    if !rustix::process::geteuid().is_root() {
+        return Err(io::Error::other("the agent is not running as root"));
+    }
+    let needed = [
+        CapabilitySet::SYS_ADMIN,
+        CapabilitySet::SETUID,
+        CapabilitySet::SETGID,
+        CapabilitySet::SETPCAP,
+        CapabilitySet::CHOWN,
+        CapabilitySet::KILL,
+    ];
+    let lacking = CapabilitySet::from_iter(needed) - capabilities(None)?.effective;
+    if let Some((name, _)) = lacking.iter_names().next() {
+        return Err(io::Error::other(format!("the agent lacks CAP_{name}")));
+    }
+    // The namespaces are the thread's alone, and end with it.
+    let trial = || {
+        leave_host()?;
+        os::unshare(UnshareFlags::NEWPID).map_err(failed("make a PID namespace"))
+    };
+    std::thread::Builder::new().spawn(trial)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn leave_host() -> io::Result<()> {
+    os::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC).map_err(failed("make mount and IPC namespaces"))?;
+    // From here on no mount passes to the host, nor from it.
+    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
+        .map_err(failed("make mounts private"))
+}
+
+fn failed<E: Into<io::Error>>(step: impl std::fmt::Display) -> impl FnOnce(E) -> io::Error {
+    move |error| {
+        let error = error.into();
+        io::Error::new(error.kind(), format!("cannot {step}: {error}"))
+    }
+}
