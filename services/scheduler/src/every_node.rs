@@ -97,7 +97,9 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
             coverage.set(id, &group.name, None);
             continue;
         };
-        if let Some(objection) = draft.rules.objection(group, node) {
+        // A driver's health comes and goes, and what it has started runs on.
+        let bears_on_work = |objection: &Filter| !matches!(objection, Filter::Driver(_));
+        if let Some(objection) = draft.rules.objection(group, node).filter(bears_on_work) {
             draft.clear_slot(&allocs, StopReason::NodeUnsuitable);
             coverage.set(id, &group.name, Some(Standing::Excluded(objection)));
             continue;

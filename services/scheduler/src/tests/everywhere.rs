@@ -96,3 +96,21 @@ fn a_retry_that_was_asked_for_waits_until_its_node_can_take_it() {
     story.settle();
     assert_eq!(story.spread(&logs), [("a", 1)]);
 }
+
+#[test]
+fn an_unhealthy_driver_keeps_new_work_off_its_node_and_stops_nothing() {
+    let (mut story, shipper) = (Story::with_nodes(&["a"]), job("shipper", JobKind::System, 1));
+    story.run(&shipper);
+    let register = |story: &mut Story, healthy| {
+        let mut profile = profile("a");
+        profile.drivers.values_mut().for_each(|driver| driver.healthy = healthy);
+        story.log.must(Actor::Node(story.node("a")), Command::RegisterNode { profile: profile.into() });
+        story.settle();
+    };
+    register(&mut story, false);
+    let late = job("late", JobKind::System, 1);
+    story.run(&late);
+    assert_eq!(story.waiting(&late), Some((1, vec![(Filter::Driver("raw_exec".to_owned()), 1)])));
+    register(&mut story, true);
+    assert_eq!((story.spread(&late), story.count("AllocStopRequested")), (vec![("a", 1)], 0));
+}
