@@ -1,14 +1,19 @@
 //! Benchmarks on real clusters with the durable defaults. `ops/bench NAME` runs one of them.
 
 mod checkpoint;
+mod evictor;
 mod measure;
 mod meta;
 mod tasks;
 
 const DRAYMAN: &str = env!("CARGO_BIN_EXE_drayman");
 
-const BENCHMARKS: &[(&str, fn())] =
-    &[("start", tasks::start_latency), ("many", tasks::many_tasks_then_idle), ("meta", meta::set_and_unset)];
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("start", tasks::start_latency),
+    ("many", tasks::many_tasks_then_idle),
+    ("meta", meta::set_and_unset),
+    ("evictor", evictor::idle),
+];
 
 fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

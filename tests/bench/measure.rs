@@ -1,9 +1,25 @@
 use std::{collections::BTreeMap, fs, path::PathBuf, time::Duration};
 
+use drayman_harness::Sandbox;
+
+/// The processes whose first argument is `subcommand`.
+pub fn running(sandbox: &Sandbox, subcommand: &str) -> Vec<u32> {
+    let runs_it = |line: Vec<u8>| line.split(|byte| *byte == 0).nth(1) == Some(subcommand.as_bytes());
+    sandbox.processes().into_iter().filter(|pid| fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(runs_it)).collect()
+}
+
 /// Proportional set size: a page that N processes share counts for 1/N.
 pub fn pss_mib(pid: u32) -> f64 {
+    memory_mib(pid, "Pss:")
+}
+
+pub fn rss_mib(pid: u32) -> f64 {
+    memory_mib(pid, "Rss:")
+}
+
+fn memory_mib(pid: u32, field: &str) -> f64 {
     let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
-    let kib = rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next()?.parse::<f64>().ok());
+    let kib = rollup.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok());
     kib.unwrap() / 1024.0
 }
 

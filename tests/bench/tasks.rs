@@ -1,7 +1,7 @@
 //! How soon tasks start, and what they and an idle cluster cost.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::Read,
     process::{Command, Stdio},
     time::{Duration, Instant},
@@ -37,7 +37,7 @@ impl Starts {
     }
 }
 
-fn job(id: &str, kind: &str, count: usize, script: &str) -> String {
+pub fn job(id: &str, kind: &str, count: usize, script: &str) -> String {
     let config = json!({"command": "/bin/sh", "args": ["-c", script]});
     let task =
         json!({"Name": "main", "Driver": "raw_exec", "Config": config, "Resources": {"CPU": 10, "MemoryMB": 10}});
@@ -77,11 +77,7 @@ pub fn many_tasks_then_idle() {
     println!("{TASKS} tasks, submit to all started: {all} ms, {ratio:.1} times a bare loop ({floor} ms)");
     cluster.await_allocs("many", "running", TASKS);
 
-    let supervises = |pid: &u32| {
-        fs::read(format!("/proc/{pid}/cmdline"))
-            .is_ok_and(|line| line.split(|byte| *byte == 0).nth(1) == Some(b"supervise"))
-    };
-    let supervisors: Vec<u32> = cluster.processes().into_iter().filter(supervises).collect();
+    let supervisors = measure::running(&cluster, "supervise");
     assert_eq!(supervisors.len(), TASKS);
     let each = supervisors.iter().map(|pid| measure::pss_mib(*pid)).sum::<f64>() / TASKS as f64;
     let in_agent = (measure::pss_mib(cluster.process("agent-1").pid()) - agent_before) / TASKS as f64;

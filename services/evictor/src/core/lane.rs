@@ -18,7 +18,7 @@ const FIRST_ROLL_CALL: Duration = Duration::from_millis(25);
 const LONGEST_BETWEEN_ROLL_CALLS: Duration = Duration::from_secs(1);
 const BETWEEN_AUDITS: Duration = Duration::from_secs(10);
 /// Audits take at most one part in this many of the time.
-const AUDIT_REST: u32 = 100;
+const AUDIT_REST: u32 = 200;
 
 /// The lanes work side by side, so that memory never waits for a clean-up or a walk through directories.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
