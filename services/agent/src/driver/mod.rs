@@ -139,11 +139,6 @@ impl Drivers {
     pub fn engine(&self) -> Option<Arc<dyn Engine>> {
         self.engine.clone()
     }
-
-    pub async fn fingerprints(&self) -> BTreeMap<String, Fingerprint> {
-        let looks = self.all().into_iter().map(async |(name, driver)| (name.to_owned(), driver.fingerprint().await));
-        futures_util::future::join_all(looks).await.into_iter().collect()
-    }
 }
 
 impl StartError {
