@@ -71,7 +71,7 @@ impl Docker {
         self.image_with(name, &[])
     }
 
-    /// `changes` are lines of a Dockerfile, such as `STOPSIGNAL SIGUSR1`. The file `/image` tells images apart.
+    /// `changes` are those of `docker import`, such as `USER 1234`. The file `/image` tells images apart.
     #[track_caller]
     pub fn image_with(&self, name: &str, changes: &[&str]) -> String {
         let folder = format!("image-{}", self.images.fetch_add(1, Ordering::Relaxed));

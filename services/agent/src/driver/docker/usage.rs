@@ -89,7 +89,30 @@ pub async fn layer(client: &Client, container: &str) -> Result<Layer, Failure> {
 
 #[cfg(test)]
 mod tests {
+    use drayman_harness::{
+        docker::{Docker, needs_docker},
+        wait_until,
+    };
+
     use super::*;
+
+    #[test]
+    fn the_engine_tells_of_a_writable_layer_and_of_usage_that_the_agent_cannot_see() {
+        if !needs_docker() {
+            return;
+        }
+        let (docker, client) = (Docker::new(), Client::new(None, std::env::var("DOCKER_HOST").ok()));
+        let script = "head -c 3000000 /dev/zero > /a; touch /b /c; dd if=/dev/zero bs=20M count=1 | sleep 600";
+        let container = docker.run(&["run", "--detach", &docker.image("app"), "sh", "-c", script]).ok();
+        let unseen = Process { container: container.trim().to_owned(), pid: 0 };
+        wait_until("its usage", || {
+            let usage = unseen.usage(&client).ok().flatten();
+            usage.is_some_and(|usage| usage.pids == 3 && usage.memory_rss_bytes >> 20 >= 20 && usage.cpu_seconds > 0.0)
+        });
+        let measure = |container| ask_blocking(Duration::from_secs(60), layer(&client, container)).unwrap();
+        assert_eq!(measure(&unseen.container), Layer { bytes: 3_000_000, inodes: 3 });
+        assert_eq!(measure(&docker.name("absent")), Layer::default());
+    }
 
     #[test]
     fn a_cgroup_is_found_in_either_version_and_only_if_it_is_the_containers() {
