@@ -146,9 +146,7 @@ impl State {
             ReportTask { alloc, task, at, change } => reports::task(self, node, alloc, task, at, change, out),
             ReportAllocEnded { alloc, at, ending } => reports::alloc_ended(self, node, alloc, at, ending, out),
             ReportPressure { at, report } => pressure::report(self.node(node)?, at, report, out),
-            ReportEviction { alloc, at, eviction } => {
-                pressure::evicted(self, self.node(node)?, alloc, at, eviction, out)
-            }
+            ReportEviction { alloc, at, eviction } => pressure::evicted(self, node, alloc, at, eviction, out),
             ReportTidied { at, rule, cleaned } => pressure::tidied(self.node(node)?, at, rule, cleaned, out),
             _ => Err(Refusal::NotAllowed(Actor::Node(node))),
         }

@@ -1,6 +1,6 @@
 //! What a node did to protect itself. It has happened by the time that it is reported, perhaps long before.
 
-use drayman_events::{AllocId, Cleaned, Eviction, Grounds, Index, Retention, Timestamp, evictor::Report};
+use drayman_events::{AllocId, Cleaned, Eviction, Grounds, Index, NodeId, Retention, Timestamp, evictor::Report};
 
 use super::{Decision, Refusal, refusal::check_size, reports};
 use crate::{Node, State};
@@ -41,23 +41,26 @@ pub(super) fn tidied(
     Ok(())
 }
 
+/// Like its tasks' reports, it is recorded for as long as the allocation is known, even if the node has been purged.
 pub(super) fn evicted(
     state: &State,
-    node: &Node,
+    reporter: NodeId,
     id: AllocId,
     at: Timestamp,
     eviction: Eviction,
     out: &mut Decision,
 ) -> Result<(), Refusal> {
-    let alloc = reports::find(state, node.id, id)?;
+    let alloc = reports::find(state, reporter, id)?;
     if alloc.has_ended() || alloc.eviction.is_some() {
         return Ok(());
     }
+    let node = state.nodes.get(reporter);
     let cause: Option<Index> = match eviction.grounds {
-        Grounds::Pressure(breach) => node.pressure.get(&breach.signal).map(|pressure| pressure.latest_index()),
+        Grounds::Pressure(breach) => node.and_then(|node| Some(node.pressure.get(&breach.signal)?.latest_index())),
         Grounds::EphemeralDisk => None,
     };
-    let (name, group, slot) = (node.profile.name.clone(), alloc.group.clone(), alloc.slot);
+    let name = node.map_or_else(|| reporter.to_string(), |node| node.profile.name.clone());
+    let (group, slot) = (alloc.group.clone(), alloc.slot);
     out.push(cause, of_alloc!(alloc, AllocEvicted { name, group, slot, at, eviction }).into());
     Ok(())
 }

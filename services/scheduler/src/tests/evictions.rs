@@ -91,3 +91,13 @@ fn evicted_batch_work_that_may_run_only_once_does_not_run_again() {
     assert_eq!(story.count("AllocPlaced"), 1);
     assert_eq!(story.log.state.job_status(story.log.state.job(&once.key()).unwrap()), JobStatus::Dead);
 }
+
+#[test]
+fn an_eviction_is_recorded_although_its_node_was_purged_before_the_report_came() {
+    let (mut story, web) = (Story::with_nodes(&["a"]), service("web", 1));
+    story.run(&web);
+    let (node, alloc) = (story.node("a"), story.allocs(&web)[0].id);
+    story.log.must(Actor::anonymous(), Command::PurgeNode { node });
+    story.evict(alloc, Grounds::Pressure(BREACH));
+    assert_eq!(story.count("AllocEvicted"), 1);
+}
