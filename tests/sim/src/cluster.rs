@@ -48,6 +48,11 @@ impl Host {
         Some(due.max(self.paused_until))
     }
 
+    fn end(&mut self, starts_at: Option<Timestamp>) {
+        (self.process, self.starts_at, self.paused_until) = (None, starts_at, START);
+        self.inbox.clear();
+    }
+
     fn notice_reconnection(&mut self, now: Timestamp) {
         if self.reconnects_at.take_if(|at| *at <= now).is_some() {
             self.inbox.push_back(Input::Reconnected);
@@ -80,7 +85,7 @@ impl Cluster {
 
     fn give_turn(&mut self, addr: Addr) {
         let Some(host) = self.hosts.get_mut(&addr) else { return };
-        let mut io = Io { world: &mut self.world, addr, wake: None, exits: false };
+        let mut io = Io { world: &mut self.world, addr, wake: None, exits: false, handed: Vec::new() };
         if !host.is_running() {
             io.world.tell(format_args!("{addr} starts"));
             host.troubled_until = host.troubled_until.max(io.now());
@@ -94,7 +99,14 @@ impl Cluster {
             process.poll(&mut io);
         }
         host.wake = io.wake;
-        if io.exits {
+        let Io { exits, handed, .. } = io;
+        for (to, input) in handed {
+            match input {
+                Input::Start => self.host(to).starts_at = Some(self.world.now),
+                input => self.hand(to, input),
+            }
+        }
+        if exits {
             self.world.tell(format_args!("{addr} exits"));
             let downtime = self.world.dice.millis(0..=30_000);
             self.kill(addr, downtime);
@@ -139,11 +151,21 @@ impl Cluster {
         host.inbox.extend(host.is_running().then_some(input));
     }
 
+    /// An evictor dies with its agent, and only an agent starts one.
     pub fn kill(&mut self, addr: Addr, downtime: Span) {
         let starts_at = Some(self.world.now + downtime);
-        let host = self.host(addr);
-        (host.process, host.starts_at, host.paused_until) = (None, starts_at, START);
-        host.inbox.clear();
+        match addr {
+            Addr::Evictor(_) if !self.host(addr).is_running() => {}
+            Addr::Evictor(node) => {
+                self.host(addr).end(None);
+                self.hand(Addr::Agent(node), Input::EvictorGone);
+            }
+            Addr::Agent(node) => {
+                self.host(addr).end(starts_at);
+                self.hosts.entry(Addr::Evictor(node)).and_modify(|evictor| evictor.end(None));
+            }
+            Addr::Service(..) | Addr::Gateway => self.host(addr).end(starts_at),
+        }
     }
 
     pub fn cut(&mut self, addr: Addr, until: Timestamp) {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use drayman_events::{
-    Command, NodeId, Role, SessionId, Span, Timestamp,
+    Command, NodeId, Role, SessionId, Span, Timestamp, evictor,
     wire::{Heartbeat, HeartbeatReply, Reply, Request, SyncReply, SyncRequest},
 };
 
@@ -16,6 +16,8 @@ pub enum Addr {
     Service(Role, u32),
     Gateway,
     Agent(NodeId),
+    /// It has no link, only a socket to its agent.
+    Evictor(NodeId),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,6 +81,15 @@ pub enum Input {
     Reload,
     /// A run of the health command has passed, or has failed.
     Checked(bool),
+    /// An operator asks a node to clean up.
+    Tidy,
+    /// An agent starts its evictor.
+    Start,
+    Ask(evictor::Ask),
+    Reply(evictor::Reply),
+    EvictorGone,
+    /// The kernel warns that memory is short.
+    Alarm,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -156,7 +167,7 @@ impl Network {
 impl Addr {
     pub fn node(self) -> Option<NodeId> {
         match self {
-            Self::Agent(node) => Some(node),
+            Self::Agent(node) | Self::Evictor(node) => Some(node),
             Self::Service(..) | Self::Gateway => None,
         }
     }
@@ -168,6 +179,7 @@ impl fmt::Display for Addr {
             Self::Service(role, copy) => write!(out, "{role} {copy}"),
             Self::Gateway => out.write_str("gateway"),
             Self::Agent(node) => write!(out, "agent {}", node.short()),
+            Self::Evictor(node) => write!(out, "evictor {}", node.short()),
         }
     }
 }

@@ -8,12 +8,15 @@ use drayman_events::{Span, Timestamp, record::Position};
 use crate::{
     check::{Checker, convergence},
     cluster::Cluster,
-    scenario::{self, LONGEST_TIMER, faults, operator},
+    scenario::{self, LONGEST_TIMER, faults, operator, shortages},
     world::START,
 };
 
 const STORM: Span = Span::from_secs(240);
 const LONGEST_SETTLING: Span = Span::from_secs(900);
+/// After a slow cycle that could do nothing.
+const EVICTORS_LONGEST_REST: Span = Span::from_secs(300);
+const PROMISE: &str = "promise 9, the cluster converges";
 /// More steps than this without the clock moving is a loop.
 const MOST_STEPS_AT_ONCE: u32 = 100_000;
 
@@ -60,7 +63,10 @@ impl Run {
         let fault_chance = self.cluster.world.dice.pick(&[10, 30, 60]);
         while self.cluster.world.now < START + STORM {
             self.run_for_up_to(&[50, 3000, 10_000])?;
-            let node = operator::act(&mut self.cluster, &self.checker.state);
+            let mut node = operator::act(&mut self.cluster, &self.checker.state);
+            if self.cluster.world.is_scarce && self.cluster.world.dice.percent(50) {
+                node = shortages::strike(&mut self.cluster, node);
+            }
             if self.cluster.world.dice.percent(fault_chance) {
                 // Often while the operator's command is still on its way through the cluster.
                 self.run_for_up_to(&[10, 100, 3000])?;
@@ -72,17 +78,27 @@ impl Run {
 
     /// Waits for a silence that no timer could break, checks the result, and makes sure that the silence lasts.
     fn settle(&mut self) -> Result<()> {
-        const PROMISE: &str = "promise 9, the cluster converges";
         let healed = faults::stop(&mut self.cluster);
-        let quiet_at = |run: &Self| run.checker.last_append.max(healed) + LONGEST_TIMER + LONGEST_TIMER;
-        while self.cluster.world.now < quiet_at(self) {
-            ensure!(self.cluster.world.now < healed + LONGEST_SETTLING, "{PROMISE}: the log never stops growing");
-            self.run_until(quiet_at(self))?;
+        self.wait_for_silence(healed)?;
+        if convergence::awaits_cleanup(&self.checker.scene(&self.cluster)) {
+            self.wait_for_silence(healed + EVICTORS_LONGEST_REST)?;
         }
         convergence::check(&self.checker, &self.cluster).context(PROMISE)?;
         let settled = self.checker.position;
         self.run_until(self.cluster.world.now + LONGEST_TIMER)?;
         ensure!(self.checker.position == settled, "{PROMISE}: it had settled, and has appended again");
+        Ok(())
+    }
+
+    fn wait_for_silence(&mut self, from: Timestamp) -> Result<()> {
+        let quiet_at = |Checker { state, last_append, .. }: &Checker| {
+            let waits = convergence::evicted_work_waits_until(state);
+            waits.fold(from.max(*last_append), Timestamp::max) + LONGEST_TIMER + LONGEST_TIMER
+        };
+        while self.cluster.world.now < quiet_at(&self.checker) {
+            ensure!(self.cluster.world.now < from + LONGEST_SETTLING, "{PROMISE}: the log never stops growing");
+            self.run_until(quiet_at(&self.checker))?;
+        }
         Ok(())
     }
 

@@ -2,16 +2,21 @@ use std::{collections::BTreeSet, ops::RangeInclusive, sync::LazyLock};
 
 use drayman_events::Event;
 
-use crate::run::{Failure, Outcome, run, run_all};
+use crate::{
+    run::{Failure, Outcome, run, run_all},
+    scenario::shortages::FIRST_SEED,
+};
 
-const SEEDS: RangeInclusive<u64> = 1..=15;
+const SEEDS: RangeInclusive<u64> = 1..=7;
+/// In these, machines run short. The last two have a victim that is slow to stop, and a meter that fails in mid-cycle.
+const SCARCE_SEEDS: [u64; 5] = [1000, 1003, 1005, 1010, 1017];
 
 /// Each of these has failed before.
 const PAST_FAILURES: &[u64] = &[23, 32, 38, 39, 95, 271, 295, 644, 730, 886];
 
 static RESULTS: LazyLock<Vec<Result<Outcome, Failure>>> = LazyLock::new(|| {
     let mut results = Vec::new();
-    run_all(SEEDS.chain(PAST_FAILURES.iter().copied()), |result| results.push(result));
+    run_all(SEEDS.chain(SCARCE_SEEDS).chain(PAST_FAILURES.iter().copied()), |result| results.push(result));
     results
 });
 
@@ -26,8 +31,16 @@ fn the_fixed_seeds_reach_every_event_and_the_hard_cases() {
     let reached: BTreeSet<_> =
         RESULTS.iter().flatten().flat_map(|outcome| outcome.reached.keys()).map(String::as_str).collect();
     let situations = [
+        "AllocEvicted Hard PID",
+        "AllocEvicted Hard disk",
+        "AllocEvicted Hard inode",
+        "AllocEvicted Hard memory",
+        "AllocEvicted Soft memory",
         "AllocStopRequested Drain",
         "AllocStopRequested Replaced",
+        "Briefed of pressure",
+        "Clean-up failed",
+        "Evicted without the bus",
         "NodeDrainStarted Discovery",
         "NodeDrainStarted Operator",
         "NodeDrainStarted Removal",
@@ -35,6 +48,10 @@ fn the_fixed_seeds_reach_every_event_and_the_hard_cases() {
         "NodeLeft Shutdown",
         "NodeLeft Unlisted",
         "NodeMetaUnset static",
+        "NodeReclaimed Enough",
+        "NodeReclaimed OutOfReach",
+        "NodeReclaimed TooLittle",
+        "NodeReclaimed Unmeasured",
         "Parted Left",
         "Parted Unreported",
         "Refused Conflict",
@@ -55,7 +72,7 @@ fn the_fixed_seeds_reach_every_event_and_the_hard_cases() {
 #[test]
 fn a_seed_always_gives_the_same_log_and_another_seed_does_not() {
     let outcome = |seed| run(seed, false).unwrap_or_else(|failure| panic!("{failure}"));
-    let first = outcome(1);
-    assert_eq!(first, outcome(1));
+    let first = outcome(FIRST_SEED);
+    assert_eq!(first, outcome(FIRST_SEED));
     assert_ne!(first.position.hash, outcome(2).position.hash);
 }

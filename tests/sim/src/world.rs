@@ -34,6 +34,8 @@ pub struct World {
     pub machines: BTreeMap<NodeId, Machine>,
     /// What the discovery source gives. `None` is a failure.
     pub listed: Option<BTreeSet<String>>,
+    /// Machines run short in this run.
+    pub is_scarce: bool,
     /// Faults have stopped, and so tasks no longer fail.
     pub calm: bool,
     /// What the checker has yet to see.
@@ -67,6 +69,8 @@ pub struct Io<'a> {
     pub addr: Addr,
     pub wake: Option<Timestamp>,
     pub exits: bool,
+    /// For other processes on its machine.
+    pub handed: Vec<(Addr, Input)>,
 }
 
 /// A request that waits for its reply.
@@ -125,6 +129,10 @@ impl Io<'_> {
     fn send(&mut self, subject: Subject, call: Option<u64>, body: Body) {
         let World { net, now, dice, .. } = self.world;
         net.send(Message { from: self.addr, subject, call, body }, *now, dice);
+    }
+
+    pub fn hand(&mut self, to: Addr, input: Input) {
+        self.handed.push((to, input));
     }
 
     pub fn note(&mut self, note: Note) {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use drayman_events::{NodeId, job::JobKind};
+use drayman_events::{NodeId, Timestamp, job::JobKind};
 use drayman_scheduler::Scheduler;
-use drayman_state::{EvalStatus, Liveness, Node};
+use drayman_state::{EvalStatus, FollowUp, Liveness, Node, State};
 
 use super::{Checker, Scene, projections::agree, wanted};
 use crate::{cluster::Cluster, net::Addr, world::log_start};
@@ -20,6 +20,8 @@ pub fn check(checker: &Checker, cluster: &Cluster) -> Result<()> {
         }
         check_standing(node, &scene).with_context(|| format!("node {node}"))?;
     }
+    checker.checks.iter().try_for_each(|(promise, check)| check.settled(&scene).context(*promise))?;
+    ensure!(!awaits_cleanup(&scene), "a node is under pressure, and has not cleaned up");
     check_processes(&scene)?;
     state.nodes().values().try_for_each(|node| check_drain(node, &scene))?;
     state.jobs(..).try_for_each(|job| wanted::check(job, &scene).with_context(|| format!("job {}", job.spec.id)))?;
@@ -35,6 +37,20 @@ pub fn check(checker: &Checker, cluster: &Cluster) -> Result<()> {
     let overlooked = Scheduler::new(state, 0).round(state, scene.now());
     ensure!(overlooked.is_empty(), "the scheduler is idle, but a new one would send {overlooked:?}");
     Ok(())
+}
+
+/// Work that was evicted again and again waits longer than any other timer.
+pub fn evicted_work_waits_until(state: &State) -> impl Iterator<Item = Timestamp> {
+    state.allocs().values().filter(|alloc| alloc.eviction.is_some()).filter_map(|alloc| match alloc.follow_up? {
+        FollowUp::At(due) => Some(due),
+        FollowUp::Never => None,
+    })
+}
+
+/// Whether a node under pressure has something that a clean-up would free.
+pub fn awaits_cleanup(scene: &Scene) -> bool {
+    let mut nodes = scene.state.nodes().values().filter(|node| scene.has_agent(node.id));
+    nodes.any(|node| node.pressure.keys().any(|signal| scene.machine(node.id).has_leftovers(*signal, scene.now())))
 }
 
 impl Scene<'_> {

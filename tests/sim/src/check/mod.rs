@@ -5,29 +5,32 @@
 mod batch;
 mod commands;
 pub mod convergence;
+mod evictions;
 mod liveness;
 mod meta;
 mod pace;
 mod placement;
+mod pressure;
 mod projections;
 mod removal;
 mod stops;
 mod story;
 mod wanted;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail};
 use drayman_agent::core::{Parting, RunId};
 use drayman_events::{
-    AllocId, Command, GroupName, JobKey, Logged, NodeId, Origin, Timestamp,
+    AllocId, Cleaned, Command, GroupName, JobKey, Logged, NodeId, Origin, PressureSignal, Timestamp,
+    evictor::Ask,
     record::{Entry, Position, Reading},
     wire::Answer,
 };
 use drayman_state::{Alloc, Change, Scope, State, slice::Slice};
 
 use self::{commands::Ledger, projections::Projections};
-use crate::{cluster::Cluster, world::log_start};
+use crate::{cluster::Cluster, node::Machine, world::log_start};
 
 /// What the stream does not show.
 pub enum Note {
@@ -52,6 +55,13 @@ pub enum Note {
     Started(NodeId, RunId),
     Halted(NodeId, RunId),
     Parted(NodeId, Parting),
+    /// An evictor has started, and was told of this pressure.
+    Briefed(NodeId, BTreeSet<PressureSignal>),
+    /// An evictor has looked at its machine.
+    Measured(NodeId),
+    Asked(NodeId, Ask),
+    /// A clean-up that an evictor asked for is over.
+    CleanedUp(NodeId, Cleaned),
 }
 
 /// What a check may look at.
@@ -77,6 +87,11 @@ trait Check {
     fn accepted(&mut self, _command: &Command, _entry: &Entry, _scene: &Scene) -> Result<()> {
         Ok(())
     }
+
+    /// Faults have stopped, and the log is quiet.
+    fn settled(&self, _scene: &Scene) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub struct Checker {
@@ -100,6 +115,8 @@ impl Checker {
             ("promises 4 and 7, only silence makes a node down or work lost", Box::<liveness::Liveness>::default()),
             ("promises 4 and 7, tasks stop for a reason and before that is reported", Box::new(stops::Stops)),
             ("promise 5, a null only hides a static key", Box::<meta::Meta>::default()),
+            ("promise 6, an eviction is the last resort", Box::<evictions::Evictions>::default()),
+            ("the log tells the story of pressure", Box::<pressure::Pressure>::default()),
             ("promise 8, a removed node stays out", Box::<removal::Removal>::default()),
             ("drains keep the migrate pace", Box::<pace::Pace>::default()),
             ("finished batch work never runs again", Box::<batch::Batch>::default()),
@@ -164,6 +181,10 @@ struct Slot {
 impl<'a> Scene<'a> {
     fn now(&self) -> Timestamp {
         self.cluster.world.now
+    }
+
+    fn machine(&self, node: NodeId) -> &'a Machine {
+        &self.cluster.world.machines[&node]
     }
 
     fn alloc(&self, id: AllocId) -> Result<&'a Alloc> {

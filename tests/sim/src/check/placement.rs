@@ -25,6 +25,7 @@ pub fn is_open(node: &Node) -> bool {
         && node.eligible
         && node.drain.is_none()
         && node.health_problem.is_none()
+        && node.pressure.is_empty()
 }
 
 pub fn has_room(state: &State, node: &Node, wanted: Resources) -> bool {

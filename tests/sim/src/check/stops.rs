@@ -60,6 +60,7 @@ fn may_stop(node: NodeId, run: &RunId, scene: &Scene) -> bool {
     let is_unwanted = scene.state.allocs().get(run.alloc).is_none_or(|alloc| alloc.stop.is_some());
     let stops_alone = group.disconnect.is_some_and(|policy| policy.stop_on_client_after.is_some());
     is_unwanted
+        || machine.evicted.contains(&run.alloc)
         || (machine.was_shut_down && told(|why| *why == TaskStopCause::AgentStopping))
         || (stops_alone && told(|why| *why == TaskStopCause::Disconnected))
         || (group.tasks.len() > 1 && told(|why| matches!(why, TaskStopCause::SiblingFailed(_))))

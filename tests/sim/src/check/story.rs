@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use drayman_events::{Event, record::Entry};
+use drayman_events::{Event, Grounds, Relief, evictor::Ask, record::Entry};
 use serde_json::Value;
 
 use super::Note;
-use crate::world::World;
+use crate::{net::Addr, world::World};
 
 fn count(reached: &mut BTreeMap<String, u64>, what: String) {
     *reached.entry(what).or_default() += 1;
@@ -18,6 +18,17 @@ pub fn tell_note(note: &Note, world: &World, reached: &mut BTreeMap<String, u64>
         Note::Parted(_, parting) => count(reached, format!("Parted {parting:?}")),
         Note::Started(node, run) => world.tell(format_args!("machine {} starts {run}", node.short())),
         Note::Halted(node, run) => world.tell(format_args!("machine {} signals {run}", node.short())),
+        Note::Briefed(_, pressure) if !pressure.is_empty() => count(reached, "Briefed of pressure".to_owned()),
+        Note::Asked(node, ask) => {
+            world.tell(format_args!("evictor {} asks {ask:?}", node.short()));
+            if matches!(ask, Ask::Evict(..)) && !world.net.is_connected(Addr::Agent(*node), world.now) {
+                count(reached, "Evicted without the bus".to_owned());
+            }
+        }
+        Note::CleanedUp(node, cleaned) => {
+            world.tell(format_args!("machine {} removes {} {}", node.short(), cleaned.count, cleaned.cleanup));
+            cleaned.error.iter().for_each(|_| count(reached, "Clean-up failed".to_owned()));
+        }
         _ => {}
     }
 }
@@ -36,6 +47,16 @@ pub fn tell_entry(entry: &Entry, world: &World, reached: &mut BTreeMap<String, u
             Event::NodeLeft(left) => Some(format!("{name} {:?}", left.why)),
             Event::AllocStopRequested(stop) => Some(format!("{name} {:?}", stop.reason)),
             Event::NodeMetaUnset(unset) if unset.hides_static => Some(format!("{name} static")),
+            Event::NodeReclaimed(reclaimed) => Some(match reclaimed.after {
+                Relief::Enough { .. } => format!("{name} Enough"),
+                Relief::TooLittle { .. } => format!("{name} TooLittle"),
+                Relief::OutOfReach { .. } => format!("{name} OutOfReach"),
+                Relief::Unmeasured { .. } => format!("{name} Unmeasured"),
+            }),
+            Event::AllocEvicted(evicted) => Some(match evicted.eviction.grounds {
+                Grounds::Pressure(breach) => format!("{name} {:?} {}", breach.severity, breach.signal.resource()),
+                Grounds::EphemeralDisk => format!("{name} EphemeralDisk"),
+            }),
             _ => None,
         };
         variety.into_iter().for_each(|variety| count(reached, variety));

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use drayman_agent::core::{Action, Core, ExitSignal, Now, Observation, RunId, Settings, Steady};
 use drayman_events::{Actor, NodeId, Sender, Span};
+use drayman_evictor::Layout;
 
-use super::heartbeats::Heartbeats;
+use super::{heartbeats::Heartbeats, steward::Steward};
 use crate::{
     bus::{Client, SliceFollower, Ticket},
     check::Note,
@@ -18,6 +19,7 @@ pub struct Agent {
     core: Core,
     slice: SliceFollower,
     heartbeats: Heartbeats,
+    steward: Steward,
     outbox: Client,
     requests: Client,
     asked: Option<Ticket>,
@@ -41,6 +43,7 @@ impl Agent {
         let settings = Settings::new(node, machine.profile.clone().into(), &machine.config, false);
         let mut core = Core::restore(machine.store.saved(), settings, seed, now);
         core.checked(health(machine.is_healthy));
+        let steward = Steward::new(node, machine.supply.is_scarce.then_some(now.wall));
         let (mut outbox, waiting) = (Client::new(Sender::Outbox(node)), machine.store.outbox.clone());
         outbox.submit_numbered(&Actor::Node(node), &waiting, io);
         let (slice, heartbeats, requests) = (SliceFollower::new(node), Heartbeats::new(), Client::session(io));
@@ -49,6 +52,7 @@ impl Agent {
             core,
             slice,
             heartbeats,
+            steward,
             outbox,
             requests,
             asked: None,
@@ -74,6 +78,7 @@ impl Agent {
         self.seen.drain(..).for_each(|(run, seen)| self.core.observe(&run, seen, now));
         self.slice.poll(io);
         self.slice.take_news().into_iter().for_each(|slice| self.core.follow(slice, now));
+        self.steward.poll(&mut self.core, io);
     }
 
     fn act(&mut self, action: Action, io: &mut Io) {
@@ -82,6 +87,9 @@ impl Agent {
         match action {
             Action::Start(run, assignment) => match machine.start(&run, assignment, *now, *calm, dice) {
                 Ok(()) => {
+                    if machine.supply.layout != Layout::NoImagefs && run.number == 1 {
+                        self.seen.push((run.clone(), Observation::Preparing("pulling its image".to_owned())));
+                    }
                     io.note(Note::Started(self.node, run.clone()));
                     self.attend(run, io);
                 }
@@ -134,7 +142,11 @@ impl Process for Agent {
             }
             Input::Reload => self.core.reload(io.world.machine(self.node).profile.static_meta.clone()),
             Input::Checked(is_healthy) => self.core.checked(health(is_healthy)),
-            Input::Order(_) | Input::Collect => unreachable!("only the gateway has an API"),
+            Input::Ask(_) if io.world.machine(self.node).agent_fuse.burns_out() => io.exits = true,
+            Input::Ask(ask) => self.steward.answer(ask, &mut self.core, now(io), io),
+            Input::EvictorGone => self.steward.evictor_is_gone(io),
+            Input::Tidy => self.steward.tidy(&mut self.core, now(io), io),
+            other => unreachable!("an agent is not sent {other:?}"),
         }
     }
 

@@ -1,13 +1,19 @@
 //! What outlives an agent: its configuration, its store, and its tasks' processes. This is the truth that the log is
 //! checked against.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use drayman_agent::core::{Assignment, Halt, RunId, StartError};
 use drayman_config::Config;
-use drayman_events::{Exit, NodeProfile, Span, Timestamp, job::Driver};
+use drayman_events::{AllocId, Exit, NodeProfile, PressureSignal, Span, Timestamp, job::Driver};
 
-use super::store::Store;
+use super::{
+    store::Store,
+    supply::{Load, Supply},
+};
 use crate::dice::Dice;
 
 /// How a task behaves. A job names one as its command. Under a batch job, each ends by itself.
@@ -40,6 +46,25 @@ pub struct Machine {
     pub was_shut_down: bool,
     /// The agent is to die between storing its next effects and acting on them.
     pub crashes_after_commit: bool,
+    pub supply: Supply,
+    /// Those that an agent here has been asked to evict.
+    pub evicted: BTreeSet<AllocId>,
+    /// The pressure that the evictor about to start is told of.
+    pub briefing: Option<BTreeSet<PressureSignal>>,
+    pub evictor_fuse: Fuse,
+    pub agent_fuse: Fuse,
+}
+
+/// How many more of the evictor's asks a process lives to send, or to take.
+#[derive(Default)]
+pub struct Fuse(pub Option<u32>);
+
+impl Fuse {
+    pub fn burns_out(&mut self) -> bool {
+        let is_out = self.0 == Some(0);
+        self.0 = self.0.and_then(|left| left.checked_sub(1));
+        is_out
+    }
 }
 
 pub struct Run {
@@ -48,6 +73,7 @@ pub struct Run {
     /// Known in advance, unless it is signalled first.
     pub end: Option<(Timestamp, Exit)>,
     pub was_signalled: bool,
+    pub loads: Vec<Load>,
     program: Program,
 }
 
@@ -65,8 +91,20 @@ impl Run {
 
 impl Machine {
     pub fn new(profile: NodeProfile, config: Config) -> Self {
-        let (store, runs) = Default::default();
-        Self { profile, config, store, runs, is_healthy: true, was_shut_down: false, crashes_after_commit: false }
+        Self {
+            profile,
+            config,
+            store: Store::default(),
+            runs: BTreeMap::new(),
+            is_healthy: true,
+            was_shut_down: false,
+            crashes_after_commit: false,
+            supply: Supply::default(),
+            evicted: BTreeSet::new(),
+            briefing: None,
+            evictor_fuse: Fuse(None),
+            agent_fuse: Fuse(None),
+        }
     }
 
     pub fn running(&self, now: Timestamp) -> impl Iterator<Item = (&RunId, &Run)> {
@@ -96,8 +134,9 @@ impl Machine {
             Program::Crashes if !calm && dice.percent(60) => Some((now + dice.millis(1..=20_000), Exit::Code(1))),
             _ => assignment.kind.runs_to_completion().then(|| (now + dice.millis(1..=30_000), Exit::Code(0))),
         };
-        let earlier =
-            self.runs.insert(id.clone(), Run { assignment, started_at: now, end, was_signalled: false, program });
+        let loads = if self.supply.is_scarce { self.modest_loads(id.number == 1, dice) } else { Vec::new() };
+        let run = Run { assignment, started_at: now, end, was_signalled: false, loads, program };
+        let earlier = self.runs.insert(id.clone(), run);
         assert!(earlier.is_none(), "run {id} was started twice");
         Ok(())
     }

@@ -1,11 +1,16 @@
-//! A node: its machine, and the shell around the agent's core.
+//! A node: its machine, and the shells around the cores of its agent and its evictor.
 
 mod agent;
+mod evictor;
 mod heartbeats;
 mod machine;
+mod steward;
 mod store;
+mod supply;
 
 pub use self::{
     agent::Agent,
-    machine::{Machine, Program},
+    evictor::Evictor,
+    machine::{Fuse, Machine, Program},
+    supply::{Hog, Part},
 };

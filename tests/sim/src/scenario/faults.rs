@@ -42,15 +42,18 @@ pub fn stop(cluster: &mut Cluster) -> Timestamp {
     cluster.world.tell("faults stop");
     cluster.world.calm = true;
     cluster.world.machines.values_mut().for_each(|machine| machine.crashes_after_commit = false);
+    super::shortages::stop(&mut cluster.world);
+    let supplies = cluster.world.machines.values().filter_map(|machine| machine.supply.troubled_until());
     let links = cluster.world.net.links.values().flat_map(|link| [link.cut_until, link.flaky_until]);
     let hosts = cluster.hosts.values().flat_map(|host| [host.paused_until, host.starts_at.unwrap_or_default()]);
-    links.chain(hosts).fold(cluster.world.now, Timestamp::max)
+    links.chain(hosts).chain(supplies).fold(cluster.world.now, Timestamp::max)
 }
 
 type Blow = fn(&mut Cluster, Addr, Span);
 
+/// Evictors have faults of their own.
 fn hosts(cluster: &Cluster, chosen: fn(Addr) -> bool) -> Vec<Addr> {
-    cluster.hosts.keys().copied().filter(|addr| chosen(*addr)).collect()
+    cluster.hosts.keys().copied().filter(|addr| !matches!(addr, Addr::Evictor(_)) && chosen(*addr)).collect()
 }
 
 fn on_a_service(cluster: &mut Cluster, length: Span, blow: Blow) {

@@ -22,9 +22,12 @@ pub const JOBS: [(&str, JobKind); 7] = [
     ("patch", JobKind::Sysbatch),
 ];
 
-pub fn new(name: &str, kind: JobKind, dice: &mut Dice) -> Job {
+/// Where machines run short, this job may not be evicted.
+pub const CRITICAL: &str = "db";
+
+pub fn new(name: &str, kind: JobKind, is_critical: bool, dice: &mut Dice) -> Job {
     let mut job = fixtures::job(name, kind, 1);
-    job.priority = dice.pick(&[30, 50, 70]);
+    job.priority = if is_critical { 100 } else { dice.pick(&[30, 50, 70]) };
     let plain = job.groups.remove(0);
     for name in ["main", "extra"].into_iter().take(dice.weighted(&[(4, 1), (1, 2)])) {
         job.groups.push(group(Group { name: name.into(), ..plain.clone() }, kind, dice));

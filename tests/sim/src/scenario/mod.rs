@@ -3,6 +3,7 @@
 pub mod faults;
 mod jobs;
 pub mod operator;
+pub mod shortages;
 
 use std::collections::BTreeMap;
 
@@ -29,9 +30,11 @@ const META_VALUES: [&str; 2] = ["east", "west"];
 pub fn cluster(seed: u64, prints_story: bool) -> Cluster {
     let mut dice = Dice::new(seed);
     let settings = settings(&mut dice);
-    let machines: BTreeMap<_, _> = (1..=dice.number(3..=6))
+    let mut machines: BTreeMap<_, _> = (1..=dice.number(3..=6))
         .map(|number| (NodeId::from(u128::from(number) << 96), machine(number, &mut dice)))
         .collect();
+    let is_scarce = seed >= shortages::FIRST_SEED;
+    machines.values_mut().filter(|_| is_scarce).for_each(|machine| shortages::equip(machine, &mut dice));
     let mut addrs = vec![Addr::Gateway];
     for role in ROLES {
         addrs.extend((1..=dice.number(1..=2)).map(|copy| Addr::Service(role, copy)));
@@ -46,6 +49,7 @@ pub fn cluster(seed: u64, prints_story: bool) -> Cluster {
         checkpoints: BTreeMap::new(),
         listed: Some(machines.values().map(|machine| machine.profile.name.clone()).collect()),
         machines,
+        is_scarce,
         calm: false,
         notes: Vec::new(),
         prints_story,

@@ -53,10 +53,10 @@ fn job_key(name: &str) -> JobKey {
 }
 
 fn run_job(cluster: &mut Cluster, state: &State, _: NodeId) {
-    let dice = &mut cluster.world.dice;
+    let World { dice, is_scarce, .. } = &mut cluster.world;
     let (name, kind) = dice.pick(&jobs::JOBS);
     let spec = match (state.job(&job_key(name)), dice.number(1..=6)) {
-        (None, _) | (_, 1) => jobs::new(name, kind, dice).into(),
+        (None, _) | (_, 1) => jobs::new(name, kind, *is_scarce && name == jobs::CRITICAL, dice).into(),
         (Some(job), 2) => drayman_events::Document(job.spec.clone()),
         (Some(job), _) => jobs::changed((*job.spec).clone(), dice).into(),
     };

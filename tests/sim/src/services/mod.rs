@@ -12,7 +12,7 @@ use drayman_events::Role;
 use crate::{
     bus::Holder,
     net::Addr,
-    node::Agent,
+    node::{Agent, Evictor},
     world::{Io, Process},
 };
 
@@ -27,5 +27,6 @@ pub fn start(io: &mut Io) -> Box<dyn Process> {
         Addr::Service(Role::Gc, _) => Box::new(Holder::<gc::Shell>::start(io)),
         Addr::Gateway => Box::new(gateway::Shell::start(io)),
         Addr::Agent(node) => Box::new(Agent::start(node, io)),
+        Addr::Evictor(node) => Box::new(Evictor::start(node, io)),
     }
 }
