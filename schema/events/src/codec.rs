@@ -68,3 +68,25 @@ pub fn take_event(input: &mut &[u8]) -> Result<Event, DecodeError> {
     *input = rest;
     Event::from_tagged(tag, payload)
 }
+
+/// For a newtype: its text in JSON, and what it wraps in bincode.
+macro_rules! text_or_binary {
+    ($($name:ident),*) => {$(
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+                if out.is_human_readable() { out.collect_str(self) } else { serde::Serialize::serialize(&self.0, out) }
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                if input.is_human_readable() {
+                    <String as serde::Deserialize>::deserialize(input)?.parse().map_err(serde::de::Error::custom)
+                } else {
+                    serde::Deserialize::deserialize(input).map(Self)
+                }
+            }
+        }
+    )*};
+}
+pub(crate) use text_or_binary;

@@ -2,7 +2,7 @@
 
 use std::{borrow::Borrow, fmt, ops::Deref, ops::RangeInclusive, str::FromStr, sync::Arc};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is not a UUID")]
@@ -81,21 +81,7 @@ macro_rules! uuids {
             }
         }
 
-        impl Serialize for $name {
-            fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-                if out.is_human_readable() { out.collect_str(self) } else { self.0.serialize(out) }
-            }
-        }
-
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                if input.is_human_readable() {
-                    String::deserialize(input)?.parse().map_err(de::Error::custom)
-                } else {
-                    <[u8; 16]>::deserialize(input).map(Self)
-                }
-            }
-        }
+        crate::codec::text_or_binary!($name);
     )*};
 }
 

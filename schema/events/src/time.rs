@@ -2,8 +2,6 @@
 
 use std::{fmt, ops::Add, str::FromStr, time::Duration};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-
 /// Wall time in nanoseconds since 1970. RFC 3339 in JSON.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(i64);
@@ -165,28 +163,7 @@ fn parse_nanos(text: &str) -> Result<u64, &'static str> {
     Ok(total)
 }
 
-/// Text for people, and the bare number in records.
-macro_rules! text_or_number {
-    ($($name:ident),*) => {$(
-        impl Serialize for $name {
-            fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-                if out.is_human_readable() { out.collect_str(self) } else { self.0.serialize(out) }
-            }
-        }
-
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                if input.is_human_readable() {
-                    String::deserialize(input)?.parse().map_err(de::Error::custom)
-                } else {
-                    Deserialize::deserialize(input).map(Self)
-                }
-            }
-        }
-    )*};
-}
-
-text_or_number!(Timestamp, Span);
+crate::codec::text_or_binary!(Timestamp, Span);
 
 #[cfg(test)]
 mod tests {
