@@ -119,12 +119,9 @@ pub struct Drivers {
 
 impl Drivers {
     pub fn new(config: &Config, data: &DataDir, node: NodeId) -> Self {
-        let (docker, engine) = docker::driver(config, data, node).unzip();
-        let by_name = supervised::drivers(config, data, node)
-            .into_iter()
-            .chain(docker.map(|docker| ("docker", docker)))
-            .collect();
-        Self { by_name, engine }
+        let (docker, engine) = docker::driver(config, data, node);
+        let by_name = supervised::drivers(config, data, node).into_iter().chain([("docker", docker)]).collect();
+        Self { by_name, engine: Some(engine) }
     }
 
     pub fn of(&self, task: &Task) -> Arc<dyn Driver> {

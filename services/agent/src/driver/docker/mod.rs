@@ -41,7 +41,7 @@ use crate::{
 const STARTS_AT_ONCE: usize = 8;
 
 /// Asks the engine nothing yet.
-pub fn driver(config: &Config, data: &DataDir, node: NodeId) -> Option<(Arc<dyn Driver>, Arc<dyn Engine>)> {
+pub fn driver(config: &Config, data: &DataDir, node: NodeId) -> (Arc<dyn Driver>, Arc<dyn Engine>) {
     let (plugin, home) = (config.docker.clone(), data.private().join("docker"));
     let client = Arc::new(Client::new(plugin.endpoint.clone(), std::env::var("DOCKER_HOST").ok()));
     let docker = Arc::new(Docker {
@@ -55,7 +55,7 @@ pub fn driver(config: &Config, data: &DataDir, node: NodeId) -> Option<(Arc<dyn 
         untidy: AtomicBool::default(),
         starts: Semaphore::new(STARTS_AT_ONCE),
     });
-    Some((docker.clone(), docker))
+    (docker.clone(), docker)
 }
 
 struct Docker {
