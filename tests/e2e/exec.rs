@@ -1,6 +1,10 @@
 //! The `exec` driver. Its tasks cannot see the test's folder, so they speak through their logs and their own files.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
+use std::{
+    fs,
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::PathBuf,
+};
 
 use drayman_harness::{Cluster, Process, Signal, is_alive, needs_root, shell_job, signal, wait_for, wait_until};
 use serde_json::{Value, json};
@@ -162,6 +166,50 @@ fn a_task_writes_its_own_files_at_nomads_places_and_other_users_cannot_reach_the
 }
 
 #[test]
+fn an_archive_can_be_unpacked_in_local_and_in_the_shared_data_directory() {
+    if !needs_root() {
+        return;
+    }
+    let cluster = cluster(1);
+    // Both set the mode and times of the directory itself, which only its owner may.
+    let script = "set -e; mkdir /tmp/from; echo x > /tmp/from/f; tar -cf /tmp/tar -C /tmp/from .
+        tar -xf /tmp/tar -C /local; cp -a /tmp/from/. /alloc/data; cat /local/f /alloc/data/f";
+    assert_eq!(run(&cluster, "job", script).output(&cluster), "x\nx\n");
+}
+
+#[test]
+fn no_task_inherits_a_variable_that_the_operator_denies() {
+    if !needs_root() {
+        return;
+    }
+    let cluster = cluster(0);
+    cluster.configure_agent(AGENT, r#"client { options { "env.denylist" = "DENIED" } }"#);
+    let _agent = start_agent_after(&cluster, &["sh"], "DENIED=secret PLAIN=plain exec");
+    for driver in ["exec", "raw_exec"] {
+        let task = Task::submit(&cluster, driver, driver, "echo $PLAIN $DENIED", NO_RETRY, "");
+        assert_eq!(task.output(&cluster), "plain\n", "{driver}");
+    }
+}
+
+#[test]
+fn a_denied_driver_is_undetected_and_still_attends_to_the_tasks_that_it_has() {
+    if !needs_root() {
+        return;
+    }
+    let mut cluster = cluster(1);
+    let task = run(&cluster, "job", &format!("echo up; {AWAIT_GO}; echo still up"));
+    task.await_said("up");
+    cluster.kill(AGENT);
+    cluster.configure_agent(AGENT, r#"client { options { "driver.denylist" = "exec" } }"#);
+    cluster.start(AGENT);
+    wait_until("the driver to be disabled", || node(&cluster)["Drivers"]["exec"]["HealthDescription"] == "disabled");
+    let node = node(&cluster);
+    assert!(node["Drivers"]["exec"]["Detected"] == false && node["Attributes"]["driver.exec"].is_null(), "{node}");
+    task.go();
+    assert_eq!(task.output(&cluster), "up\nstill up\n");
+}
+
+#[test]
 fn system_directories_are_read_only_throughout_and_hide_the_data_directory_and_no_mount_reaches_the_host() {
     if !needs_root() {
         return;
@@ -273,6 +321,7 @@ fn a_restart_follows_no_link_that_the_task_left() {
     task.output(&cluster);
     assert!(task.alloc_dir.join("alloc/data").is_symlink() && !task.alloc_dir.join("main/secrets").is_symlink());
     assert_eq!(fs::metadata(&outside).unwrap().permissions().mode() & 0o777, 0o700);
+    assert!(task.alloc_dir.join("main/local").is_symlink() && fs::metadata(&outside).unwrap().uid() == 0);
     assert_eq!(fs::read_dir(&outside).unwrap().count(), 0);
 }
 

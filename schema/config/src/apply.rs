@@ -74,12 +74,7 @@ impl Walk<'_, '_> {
             Key::Meta => return self.meta(path, node),
             Key::Signals(set) => return self.signals(set, path, node),
             Key::Set(set) => set(self.draft, &node.value),
-            Key::Drivers(list) => values::comma_list(&node.value).map(|names| {
-                *list(self.draft) = names;
-                if !self.draft.allows_driver("exec") {
-                    self.report.warning(place, format!("`{path}` does not turn `exec` off in this version"));
-                }
-            }),
+            Key::Drivers(list) => values::comma_list(&node.value).map(|names| *list(self.draft) = names),
             Key::Role => values::flag(&node.value).map(|enabled| {
                 if !enabled {
                     self.report.warning(place, format!("`{path}` has no meaning here: the command chooses what runs"));

@@ -101,12 +101,13 @@ impl Draft {
         Some((origin, format!("`{block}` needs {what}")))
     }
 
-    pub fn allows_driver(&self, driver: &str) -> bool {
+    fn allows_driver(&self, driver: &str) -> bool {
         let holds = |list: &[String]| list.iter().any(|name| name == driver);
         (self.allowed_drivers.is_empty() || holds(&self.allowed_drivers)) && !holds(&self.denied_drivers)
     }
 
     fn turn_off_unlisted_drivers(&mut self) {
+        self.config.exec_enabled = self.allows_driver("exec");
         self.config.docker.enabled &= self.allows_driver("docker");
         if !self.allows_driver("raw_exec") {
             self.config.raw_exec.enabled = Some(false);

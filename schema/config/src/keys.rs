@@ -161,6 +161,8 @@ static OPTIONS: Section = Section {
         ("driver.denylist", Key::Drivers(|draft| &mut draft.denied_drivers)),
         ("driver.whitelist", Key::Drivers(|draft| &mut draft.allowed_drivers)),
         ("driver.blacklist", Key::Drivers(|draft| &mut draft.denied_drivers)),
+        ("env.denylist", set!(config.client.env_denylist = comma_list)),
+        ("env.blacklist", set!(config.client.env_denylist = comma_list)),
         ("docker.caps.allowlist", CAPS_LIST),
         ("docker.caps.whitelist", CAPS_LIST),
     ],
@@ -178,8 +180,11 @@ static PLUGINS: Section = Section {
 static RAW_EXEC: Section = Section { keys: &[("config", Key::Section(&RAW_EXEC_CONFIG))], foreign: "args", ..EMPTY };
 
 static RAW_EXEC_CONFIG: Section = Section {
-    keys: &[("enabled", set!(config.raw_exec.enabled = flag))],
-    foreign: "denied_envvars denied_host_gids denied_host_uids no_cgroups",
+    keys: &[
+        ("enabled", set!(config.raw_exec.enabled = flag)),
+        ("denied_envvars", Key::Restriction("name each variable in `env.denylist`, in the `options` of `client`")),
+    ],
+    foreign: "denied_host_gids denied_host_uids no_cgroups",
     ..EMPTY
 };
 

@@ -13,6 +13,8 @@ pub struct Config {
     pub leave_on_interrupt: bool,
     pub leave_on_terminate: bool,
     pub client: Client,
+    /// Only a list of drivers turns it off.
+    pub exec_enabled: bool,
     pub raw_exec: RawExecPlugin,
     pub docker: DockerPlugin,
     pub server: Server,
@@ -38,6 +40,8 @@ pub struct Client {
     pub health_check: Option<HealthCheck>,
     /// Processes and threads, for each `exec` and `raw_exec` task. `None` sets no limit.
     pub pids_limit: Option<u64>,
+    /// Variables of the agent's that no task inherits, besides the usual credentials.
+    pub env_denylist: Vec<String>,
     pub eviction: evictor::Policy,
     pub gc: ClientGc,
 }
@@ -191,6 +195,7 @@ impl Default for Config {
                 drain_on_shutdown: None,
                 health_check: None,
                 pids_limit: None,
+                env_denylist: Vec::new(),
                 eviction: evictor::Policy::default(),
                 gc: ClientGc {
                     interval: Span::from_secs(60),
@@ -200,6 +205,7 @@ impl Default for Config {
                     parallel_destroys: 2,
                 },
             },
+            exec_enabled: true,
             raw_exec: RawExecPlugin::default(),
             docker: DockerPlugin::default(),
             server: Server {

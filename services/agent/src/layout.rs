@@ -13,9 +13,11 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use drayman_events::{AllocId, wire::LogStream};
 use rustix::{
-    fs::{AtFlags, CWD, Dir, FlockOperation, Mode, OFlags, fchmod, fcntl_lock, openat, unlinkat},
+    fs::{AtFlags, CWD, Dir, FlockOperation, Gid, Mode, OFlags, Uid, fchmod, fchown, fcntl_lock, openat, unlinkat},
     io::Errno,
 };
+
+use crate::supervisor::isolation::User;
 
 const PRIVATE: u32 = 0o700;
 const READABLE: u32 = 0o755;
@@ -133,29 +135,59 @@ impl TaskDirs {
     /// For a task that is shown them through mounts, and may be any user. Those bypass the allocation's directory,
     /// so closing that keeps the host's other users out.
     pub fn open_to_any_user(&self) -> io::Result<()> {
+        self.open_all_but_local()?;
+        set_mode(&self.local(), WRITABLE).map_err(about(&self.local()))
+    }
+
+    /// The same for a task whose user is known. It comes to own the places for its data, because `tar`, `cp -a`, `git`
+    /// and databases fail in a directory of another's. It can then replace them, so neither may be mounted for it.
+    pub fn hand_to(&self, user: User) -> io::Result<()> {
+        self.open_all_but_local()?;
+        for path in [self.local(), self.shared().join("data")] {
+            let hand_over = |directory| {
+                fchmod(&directory, Mode::from_raw_mode(WRITABLE))?;
+                fchown(&directory, Some(Uid::from_raw(user.uid)), Some(Gid::from_raw(user.gid)))
+            };
+            unless_replaced(change_own(&path, hand_over)).map_err(about(&path))?;
+        }
+        Ok(())
+    }
+
+    fn open_all_but_local(&self) -> io::Result<()> {
         set_mode(&self.alloc, PRIVATE)?;
-        let mounted = [(self.task.clone(), STICKY), (self.shared(), WRITABLE), (self.local(), WRITABLE)];
-        for (path, mode) in mounted.into_iter().chain([(self.secrets(), WRITABLE)]) {
-            set_mode(&path, mode).map_err(|errno| io::Error::other(format!("{}: {errno}", path.display())))?;
+        for (path, mode) in [(self.task.clone(), STICKY), (self.shared(), WRITABLE), (self.secrets(), WRITABLE)] {
+            set_mode(&path, mode).map_err(about(&path))?;
         }
         let shared = ["data", "logs", "tmp"].map(|name| (self.shared().join(name), WRITABLE));
         for (path, mode) in shared.into_iter().chain([(self.task.join("tmp"), STICKY)]) {
-            match set_mode(&path, mode) {
-                // A task has put something else there.
-                Err(Errno::NOTDIR | Errno::LOOP | Errno::NOENT | Errno::ACCESS) => {}
-                set => set?,
-            }
+            unless_replaced(set_mode(&path, mode))?;
         }
         Ok(())
     }
 }
 
-/// Follows no link in the last place, which is the only one that a task can change. Leaves a task's own as it is.
 fn set_mode(path: &Path, mode: u32) -> Result<(), Errno> {
+    change_own(path, |directory| fchmod(directory, Mode::from_raw_mode(mode)))
+}
+
+/// Follows no link in the last place, which is the only one that a task can change. Leaves a task's own as it is.
+fn change_own(path: &Path, change: impl FnOnce(File) -> Result<(), Errno>) -> Result<(), Errno> {
     let directory =
         File::from(openat(CWD, path, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?);
     let is_a_tasks = directory.metadata().is_ok_and(|found| found.uid() != rustix::process::geteuid().as_raw());
-    if is_a_tasks { Ok(()) } else { fchmod(directory, Mode::from_raw_mode(mode)) }
+    if is_a_tasks { Ok(()) } else { change(directory) }
+}
+
+/// It is no error that a task has put something else in a directory's place.
+fn unless_replaced(outcome: Result<(), Errno>) -> Result<(), Errno> {
+    match outcome {
+        Err(Errno::NOTDIR | Errno::LOOP | Errno::NOENT | Errno::ACCESS) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+fn about(path: &Path) -> impl FnOnce(Errno) -> io::Error {
+    move |errno| io::Error::other(format!("{}: {errno}", path.display()))
 }
 
 fn make(path: &Path, mode: u32) -> io::Result<()> {

@@ -70,6 +70,7 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         leave_on_interrupt,
         leave_on_terminate,
         client,
+        exec_enabled,
         raw_exec,
         docker,
         server: _,
@@ -89,6 +90,7 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         drain_on_shutdown,
         health_check,
         pids_limit,
+        env_denylist,
         eviction,
         gc,
     } = client;
@@ -114,6 +116,8 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         ("client.drain_on_shutdown", *drain_on_shutdown != was.drain_on_shutdown),
         ("client.health_check", *health_check != was.health_check),
         ("client.pids_limit", *pids_limit != was.pids_limit),
+        ("client.options.driver.*", *exec_enabled != old.exec_enabled),
+        ("client.options.env.denylist", *env_denylist != was.env_denylist),
         ("client.eviction", *eviction != was.eviction),
         ("client.gc_*", *gc != was.gc),
     ];

@@ -54,6 +54,7 @@ fn every_setting_is_read() {
     let seconds = Span::from_secs;
     let client = Client {
         pids_limit: None,
+        env_denylist: Vec::new(),
         eviction: Default::default(),
         gc: Config::default().client.gc,
         meta: [("a.b", "c"), ("rack", "7")].map(|(key, value)| (key.into(), value.into())).into(),
@@ -102,6 +103,7 @@ fn every_setting_is_read() {
         leave_on_interrupt: true,
         leave_on_terminate: true,
         client,
+        exec_enabled: true,
         raw_exec: RawExecPlugin { enabled: Some(true) },
         server,
     };

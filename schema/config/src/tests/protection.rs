@@ -116,13 +116,21 @@ fn clean_up_and_docker_settings_are_read() {
 }
 
 #[test]
-fn a_list_of_drivers_turns_the_others_off_and_says_that_exec_stays() {
+fn a_list_of_drivers_turns_the_others_off() {
     let with = |option: &str| read(&[FULL, &format!("client {{ options {{ {option} }} }}")]).unwrap();
     let Loaded { config, warnings } = with(r#""driver.allowlist" = "exec, raw_exec""#);
     assert_eq!((config.docker.enabled, config.raw_exec.enabled, warnings.is_empty()), (false, Some(true), true));
+    assert!(config.exec_enabled && !with(r#""driver.allowlist" = "docker""#).config.exec_enabled);
     let Loaded { config, warnings } = with(r#""driver.denylist" = "exec,raw_exec""#);
     assert_eq!((config.docker.enabled, config.raw_exec.enabled), (true, Some(false)));
-    assert!(warnings.to_string().contains("does not turn `exec` off"), "{warnings}");
+    assert!(!config.exec_enabled && warnings.is_empty(), "{warnings}");
+}
+
+#[test]
+fn a_list_of_variables_to_keep_from_tasks_is_honoured_or_refused() {
+    let Loaded { config, warnings } = read(&[r#"client { options { "env.denylist" = "A, B" } }"#]).unwrap();
+    assert_eq!((config.client.env_denylist, warnings.is_empty()), (vec!["A".to_owned(), "B".to_owned()], true));
+    assert_one_error_each(&[("plugin \"raw_exec\" config", r#"denied_envvars = ["A*"]"#, "would be unsafe")]);
 }
 
 #[test]

@@ -39,11 +39,9 @@ impl Supervisors {
         let (driver, run) = (self.clone(), run.clone());
         let mut supervisor = crate::blocking(move || {
             let spec = driver.spec(&run, &launch).map_err(StartError::lasting)?;
-            if spec.isolation.is_some() {
-                launch
-                    .dirs
-                    .open_to_any_user()
-                    .map_err(|error| StartError::from_io("cannot open its directories", &error))?;
+            if let Some(Isolation { user, .. }) = spec.isolation {
+                let opened = launch.dirs.hand_to(user);
+                opened.map_err(|error| StartError::from_io("cannot open its directories", &error))?;
             }
             driver.spawn(&run, &spec).map_err(|error| StartError::from_io("cannot start its supervisor", &error))
         })

@@ -25,8 +25,9 @@ const MARKER: &str = "DRAYMAN_RUN";
 /// In version 2 of cgroups this may move the agent, so call it before starting a child.
 pub fn drivers(config: &Config, data: &DataDir, node: NodeId) -> [(&'static str, Arc<dyn Driver>); 2] {
     let supervisors = Arc::new(Supervisors::new(config, data, node));
-    let raw_exec = (config.raw_exec.enabled != Some(true)).then(|| "disabled".to_owned());
-    let exec = isolation::probe().err().map(|error| error.to_string());
+    let unless = |enabled: bool| (!enabled).then(|| "disabled".to_owned());
+    let raw_exec = unless(config.raw_exec.enabled == Some(true));
+    let exec = unless(config.exec_enabled).or_else(|| isolation::probe().err().map(|error| error.to_string()));
     [("raw_exec", raw_exec), ("exec", exec)].map(|(name, obstacle)| {
         (name, Arc::new(Supervised { name, obstacle, supervisors: supervisors.clone() }) as Arc<dyn Driver>)
     })

@@ -36,7 +36,8 @@ impl Supervisors {
     pub fn new(config: &Config, data: &DataDir, node: NodeId) -> Self {
         let (mut inherited, mut withheld) = (Variables::new(), Vec::new());
         for (name, value) in std::env::vars_os() {
-            if environment::is_inherited(&name.to_string_lossy()) {
+            let is_denied = config.client.env_denylist.iter().any(|denied| name == denied.as_str());
+            if !is_denied && environment::is_inherited(&name.to_string_lossy()) {
                 inherited.insert(name.to_string_lossy().into(), value.to_string_lossy().into());
             } else {
                 withheld.push(name);
