@@ -21,7 +21,9 @@ impl Draft<'_> {
     fn verdict(&self, alloc: &Alloc, wanted: bool) -> Verdict {
         let node = self.node(alloc.node).filter(|node| node.removal.is_none() && alloc.verdict != Some(Verdict::Lost));
         let Some(node) = node else { return Verdict::Lost };
-        let policy = self.policy(alloc).filter(|_| wanted && alloc.stop.is_none());
+        // An order to move that it cannot hear does not end a wait without end: it may still be running.
+        let is_awaited = alloc.stop.is_none() || (alloc.is_wanted() && alloc.verdict == Some(Verdict::Unknown(None)));
+        let policy = self.policy(alloc).filter(|_| wanted && is_awaited);
         let window = policy.and_then(|policy| policy.lost_after).map(|window| node.liveness_changed.time + window);
         match (&node.liveness, alloc.verdict) {
             // The node left in good order, so this is no silence.

@@ -12,7 +12,7 @@ const SEEDS: RangeInclusive<u64> = 1..=7;
 const SCARCE_SEEDS: [u64; 5] = [1000, 1003, 1005, 1010, 1017];
 
 /// Each of these has failed before.
-const PAST_FAILURES: &[u64] = &[23, 32, 38, 39, 95, 271, 295, 644, 730, 886];
+const PAST_FAILURES: &[u64] = &[23, 32, 38, 39, 95, 271, 295, 644, 730, 886, 1291];
 
 static RESULTS: LazyLock<Vec<Result<Outcome, Failure>>> = LazyLock::new(|| {
     let mut results = Vec::new();

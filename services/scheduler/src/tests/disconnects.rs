@@ -79,6 +79,19 @@ fn without_replace_it_is_waited_for_until_its_node_is_removed() {
 }
 
 #[test]
+fn without_replace_it_is_still_waited_for_when_its_node_is_unlisted() {
+    let (mut story, _, original) = cut_off(DisconnectPolicy { replace: false, ..WAIT_A_MINUTE });
+    let (source, names) = ("file".to_owned(), ["b".to_owned()].into());
+    let roster = Command::SyncRoster { source, names, drain_deadline: Span::ZERO };
+    story.log.must(story.log.holder(drayman_events::Role::Heartbeater), roster);
+    story.settle();
+    assert_eq!((story.count("NodeLeft"), story.count("AllocStopRequested")), (1, 1));
+    story.restart_scheduler();
+    story.settle();
+    assert_eq!((status(&story, original), story.count("AllocPlaced")), (AllocStatus::Unknown, 1));
+}
+
+#[test]
 fn it_is_not_replaced_before_its_agent_would_have_stopped_it() {
     let after = Some(Span::from_secs(20));
     let (mut story, web, _) =
