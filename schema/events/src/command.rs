@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, AssignedPort, Brake, Cleaned, Document, DrainSpec, Ending, EvalId, Eviction, GroupName, Index, Job,
-    JobKey, MetaChange, NodeId, NodeProfile, Retention, Shortfall, Span, StopReason, TaskChange, TaskName, Timestamp,
-    Trigger, evictor::Report, job::Submission,
+    AllocId, AssignedPort, Brake, Breach, Cleaned, Document, DrainSpec, Ending, EvalId, Eviction, GroupName, Index,
+    Job, JobKey, MetaChange, NodeId, NodeProfile, Retention, Shortfall, Span, StopReason, TaskChange, TaskName,
+    Timestamp, Trigger, evictor::Report, job::Submission,
 };
 
 /// An agent's commands name no node: it is the one whose subject they arrived on.
@@ -129,6 +129,12 @@ pub enum Command {
         at: Timestamp,
         rule: Retention,
         cleaned: Cleaned,
+    },
+    /// `RegisterNode`, and in the same step the start of each pressure, so that no work is placed between the two.
+    RegisterPressedNode {
+        profile: Document<NodeProfile>,
+        at: Timestamp,
+        breaches: Vec<Breach>,
     },
 }
 

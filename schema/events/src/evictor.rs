@@ -5,7 +5,8 @@
 //! sends [`Ask`]s, and gets a [`Reply`] to each.
 //!
 //! Memory cannot wait for a slow clean-up, so the evictor goes on asking while one is open. A reply answers the oldest
-//! open ask that gives its kind, so replies of different kinds may overtake each other. At most one clean-up is open.
+//! open ask that gives its kind, so replies of different kinds may overtake each other. Each clean-up is a kind of its
+//! own.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -118,7 +119,7 @@ pub enum Ask {
     Report(Report),
     /// Gives [`Reply::Cleaned`].
     CleanUp(Cleanup),
-    /// Gives [`Reply::Tenants`], measured for this signal.
+    /// Gives the tenants, measured for this signal: [`Reply::Tenants`] for memory and PIDs, else [`Reply::Layers`].
     Tenants(PressureSignal),
     /// Gives [`Reply::Done`] at once. The allocation is among the tenants until it has ended. Asking again on urgent
     /// grounds cuts its time short.
@@ -131,6 +132,8 @@ pub enum Reply {
     Surroundings(Surroundings),
     Cleaned(Cleaned),
     Tenants(Vec<Tenant>),
+    /// A kind of its own, because the container engine can be slow to size writable layers.
+    Layers(Vec<Tenant>),
 }
 
 /// What the evictor has for the log. The recorder is sent this too, so append variants and change nothing.

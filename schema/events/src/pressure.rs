@@ -144,7 +144,7 @@ pub enum Relief {
     Enough {
         available: u64,
     },
-    /// An eviction follows.
+    /// An eviction follows, unless allocations that are stopping anyway hold enough. Then they are waited for.
     TooLittle {
         available: u64,
     },

@@ -145,6 +145,7 @@ impl Agent {
         let Self { bus, machine, data, drivers, found, store, contents, settings } = self;
         let allocs: Vec<_> = contents.saved.records.keys().copied().collect();
         let mut core = Core::restore(contents.saved, settings, fastrand::u64(..), machine.clock.now());
+        core.await_readings(machine.clock.now());
         found.into_iter().for_each(|(name, state)| core.fingerprinted(&name, state, machine.clock.now()));
         let under_way: Vec<_> = allocs.into_iter().flat_map(|alloc| core.runs(alloc)).collect();
         for (name, driver) in drivers.all() {

@@ -6,7 +6,6 @@ use tracing::{debug, info, warn};
 pub fn narrate(report: &Command) {
     match report {
         Command::ReportTask { alloc, task, change, .. } => task_changed(*alloc, task, change),
-        Command::ReportPressure { report, .. } => pressure_changed(report),
         Command::ReportEviction { alloc, eviction, .. } => {
             crate::evictor::count_eviction(eviction.grounds);
             warn!(alloc = %alloc.short(), "allocation evicted {}", eviction.grounds);
@@ -18,7 +17,8 @@ pub fn narrate(report: &Command) {
     }
 }
 
-fn pressure_changed(report: &Report) {
+/// For what the evictor says. The cluster may be told the same again, which is no news.
+pub fn pressure_changed(report: &Report) {
     match report {
         Report::PressureStarted(breach) => {
             let [available, threshold] = [breach.available, breach.threshold].map(|amount| breach.signal.show(amount));

@@ -9,8 +9,8 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use drayman_events::{evictor::Ask, wire};
-use serde::de::DeserializeOwned;
+use drayman_events::wire;
+use serde::{Serialize, de::DeserializeOwned};
 
 const LARGEST_MESSAGE: u32 = 64 << 20;
 
@@ -19,7 +19,7 @@ const LARGEST_MESSAGE: u32 = 64 << 20;
 pub struct Closed;
 
 #[derive(Debug)]
-pub struct Link(UnixStream);
+pub struct Link(pub UnixStream);
 
 impl Link {
     pub fn on_standard_input() -> anyhow::Result<Self> {
@@ -31,8 +31,8 @@ impl Link {
         Ok(Self(socket))
     }
 
-    pub fn send(&mut self, ask: &Ask) -> anyhow::Result<()> {
-        let message = wire::encode(ask);
+    pub fn send(&mut self, message: &impl Serialize) -> anyhow::Result<()> {
+        let message = wire::encode(message);
         let length = u32::try_from(message.len())?.to_be_bytes();
         self.0.write_all(&[&length[..], &message].concat()).map_err(explain)
     }

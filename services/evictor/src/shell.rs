@@ -17,10 +17,10 @@ use rustix::{
 use tracing::{info, warn};
 
 use crate::{
-    Evictor, Step, Survey,
+    Evictor, Lane, Step, Survey,
     alarm::Alarm,
     link::{Closed, Link},
-    measure::Meter,
+    measure::{Meter, disk},
     sizing::{self, Sizing},
 };
 
@@ -58,7 +58,7 @@ impl Shell {
     fn briefed(mut link: Link) -> anyhow::Result<Self> {
         let Briefing { policy, nodefs, surroundings, pressure } = link.receive()?;
         Ok(Self {
-            core: Evictor::new(policy, &pressure),
+            core: Evictor::new(policy, &pressure).with_nodefs_in_memory(disk::is_in_memory(&nodefs)),
             link,
             meter: Meter::new("/proc".into(), nodefs, surroundings.imagefs).map_err(anyhow::Error::msg)?,
             alarm: Alarm::default(),
@@ -145,19 +145,72 @@ impl Shell {
                 Reply::Done => {}
                 Reply::Surroundings(surroundings) => (self.meter.imagefs, self.showing) = (surroundings.imagefs, false),
                 Reply::Cleaned(cleaned) => self.core.cleaned(cleaned, self.now()),
-                Reply::Tenants(tenants) => self.size_up(tenants)?,
+                Reply::Tenants(tenants) => self.size_up(Lane::Quick, tenants)?,
+                Reply::Layers(tenants) => self.size_up(Lane::Disk, tenants)?,
             }
         }
         Ok(())
     }
 
-    fn size_up(&mut self, tenants: Vec<Tenant>) -> anyhow::Result<()> {
+    /// `asked` is the lane of the signal that was asked for, which need not be the survey's own.
+    fn size_up(&mut self, asked: Lane, tenants: Vec<Tenant>) -> anyhow::Result<()> {
+        let oldest = self.surveys.iter().position(|survey| Lane::of(survey.ask) == asked);
         let Survey { lane, directories, .. } =
-            self.surveys.pop_front().context("the agent named its tenants unasked")?;
+            oldest.and_then(|place| self.surveys.remove(place)).context("the agent named its tenants unasked")?;
         match directories {
             Some(unit) => self.sizing = Some(Sizing::new(lane, unit, tenants)),
             None => self.core.sized_up(lane, sizing::unmeasured(tenants), self.now()),
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+
+    use drayman_events::{
+        Cleaned,
+        PressureSignal::{Memory, NodefsBytes},
+        evictor::{Policy, Quantity, Surroundings},
+    };
+
+    use super::*;
+
+    #[test]
+    fn memory_does_not_wait_for_the_sizes_of_layers() {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        ours.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        let evictor = std::thread::spawn(|| Shell::briefed(Link(theirs)).and_then(Shell::serve));
+        let (mut agent, folder) = (Link(ours), tempfile::tempdir().unwrap());
+        let hard = [Memory, NodefsBytes].map(|signal| (signal, Quantity::Amount(1 << 60))).into();
+        let surroundings = Surroundings { imagefs: Some(folder.path().into()) };
+        let (policy, nodefs) = (Policy { hard, ..Policy::default() }, folder.path().into());
+        agent.send(&Briefing { policy, nodefs, surroundings, pressure: BTreeSet::new() }).unwrap();
+
+        let mut layers_asked = false;
+        let victim = loop {
+            match agent.receive().unwrap() {
+                Ask::CleanUp(cleanup) => agent.send(&Reply::Cleaned(Cleaned::nothing(cleanup))).unwrap(),
+                Ask::Tenants(NodefsBytes) => layers_asked = true,
+                Ask::Tenants(_) => {
+                    let tenant = Tenant {
+                        alloc: 1.into(),
+                        priority: 50,
+                        stopping: false,
+                        memory_request_bytes: 0,
+                        disk_request_bytes: 0,
+                        directory: folder.path().into(),
+                        driver_usage: Some(1 << 60),
+                    };
+                    agent.send(&Reply::Tenants(Vec::from_iter(layers_asked.then_some(tenant)))).unwrap();
+                }
+                Ask::Evict(_, eviction) => break eviction,
+                Ask::Show(_) | Ask::Report(_) => {}
+            }
+        };
+        assert_eq!(victim.grounds.signal(), Memory);
+        drop(agent);
+        assert!(evictor.join().unwrap().unwrap_err().is::<Closed>());
     }
 }

@@ -6,7 +6,10 @@ use drayman_events::evictor::Tenant;
 use rustix::io::Errno;
 use tracing::warn;
 
-use crate::{Holding, Lane, Unit, measure::walk::Walk};
+use crate::{
+    Holding, Lane, Unit,
+    measure::{unlinked::Search, walk::Walk},
+};
 
 /// The longest that a warning of memory waits for a walk.
 const MOMENT: Duration = Duration::from_millis(5);
@@ -17,6 +20,8 @@ pub struct Sizing {
     unit: Unit,
     holdings: Vec<Holding>,
     measured: usize,
+    /// It comes first, so that a file that is deleted meanwhile is not counted twice.
+    unlinked: Search,
     walk: Option<Walk>,
 }
 
@@ -26,7 +31,8 @@ pub fn unmeasured(tenants: Vec<Tenant>) -> Vec<Holding> {
 
 impl Sizing {
     pub fn new(lane: Lane, unit: Unit, tenants: Vec<Tenant>) -> Self {
-        Self { lane, unit, holdings: unmeasured(tenants), measured: 0, walk: None }
+        let unlinked = Search::start(tenants.iter().map(|tenant| tenant.directory.as_path()));
+        Self { lane, unit, holdings: unmeasured(tenants), measured: 0, unlinked, walk: None }
     }
 
     /// Gives the result, once there is one.
@@ -36,13 +42,17 @@ impl Sizing {
             if began.elapsed() > MOMENT {
                 return None;
             }
+            if self.unlinked.step() {
+                continue;
+            }
             match self.walk.take().map_or_else(|| Walk::start(&tenant.directory), Ok) {
                 Ok(mut walk) => {
                     if walk.step() {
                         self.walk = Some(walk);
                         continue;
                     }
-                    *directory_usage = Some(walk.total(self.unit));
+                    let unlinked = self.unlinked.total(&tenant.directory, self.unit);
+                    *directory_usage = Some(walk.total(self.unit).saturating_add(unlinked));
                 }
                 // It has not been made yet, or has been removed already.
                 Err(Errno::NOENT) => *directory_usage = Some(0),

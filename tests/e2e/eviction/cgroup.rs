@@ -6,6 +6,8 @@ use drayman_harness::{Cluster, Process, needs, needs_root, remove_cgroup};
 
 use super::{SMALL, config, control_plane};
 
+const MEMORY_FILES: [&str; 2] = ["memory.limit_in_bytes", "memory.max"];
+
 /// Beneath the test's own.
 pub struct Cgroup(PathBuf);
 
@@ -48,15 +50,21 @@ pub struct Confined {
 
 impl Confined {
     pub fn in_memory(bytes: u64, eviction: &str) -> Option<Self> {
-        Self::start("memory", ["memory.limit_in_bytes", "memory.max"], bytes, eviction)
+        Self::start(needs_root().then(control_plane)?, "memory", MEMORY_FILES, bytes, eviction)
+    }
+
+    /// Its data directory takes memory too.
+    pub fn on_tmpfs(bytes: u64, eviction: &str) -> Option<Self> {
+        let cluster = needs_root().then(control_plane)?;
+        cluster.tmpfs(SMALL, 1000, 3000);
+        Self::start(cluster, "memory", MEMORY_FILES, bytes, eviction)
     }
 
     pub fn in_pids(count: u64, eviction: &str) -> Option<Self> {
-        Self::start("pids", ["pids.max"; 2], count, eviction)
+        Self::start(needs_root().then(control_plane)?, "pids", ["pids.max"; 2], count, eviction)
     }
 
-    fn start(controller: &str, files: [&str; 2], limit: u64, eviction: &str) -> Option<Self> {
-        let cluster = needs_root().then(control_plane)?;
+    fn start(cluster: Cluster, controller: &str, files: [&str; 2], limit: u64, eviction: &str) -> Option<Self> {
         let cgroup = Cgroup::limited(&cluster, controller, files, limit);
         needs(&format!("a {controller} cgroup of its own"), cgroup.is_some());
         let cgroup = cgroup?;

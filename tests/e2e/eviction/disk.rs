@@ -168,3 +168,32 @@ fn a_task_that_outgrows_its_ephemeral_disk_is_evicted_if_the_node_enforces_that(
     cluster.await_allocs("beyond", "failed", 1);
     assert_eq!((victims(&cluster), cluster.events_of_type("NodePressureStarted").len()), (vec!["beyond".into()], 0));
 }
+
+#[test]
+fn a_deleted_file_counts_against_the_task_that_keeps_it_open() {
+    let Some((cluster, _)) = small_node(HARD) else { return };
+    settled_service(&cluster, "innocent", 10, &write(9));
+    service(&cluster, "hiding", 90, "exec 3> hidden 4>&3; rm hidden; fallocate -l 62M /proc/self/fd/3");
+    go(&cluster, "hiding");
+    await_relief(&cluster, "enough");
+    assert_eq!(victims(&cluster), ["hiding"]);
+    // It may have been measured while it grew. Its two descriptors count once.
+    let usage = await_event(&cluster, "AllocEvicted")["eviction"]["usage"].as_u64().unwrap() / MEBIBYTE;
+    assert!((50..=62).contains(&usage), "{usage}");
+}
+
+#[test]
+fn a_node_that_joins_with_a_full_disk_is_given_no_work() {
+    let Some(mut cluster) = needs_root().then(control_plane) else { return };
+    cluster.submit(&shell_job("waiting", "service", "exec sleep 600", "", ""));
+    cluster.tmpfs(SMALL, 100, 3000);
+    fill(&cluster, 78);
+    cluster.add_agent(SMALL, &config(HARD));
+    await_relief(&cluster, "out_of_reach");
+    let index = |kind| await_event(&cluster, kind)["index"].as_u64().unwrap();
+    assert_eq!(index("NodePressureStarted"), index("NodeRegistered") + 1);
+    assert_eq!(cluster.api().list("/v1/job/waiting/allocations").len(), 0);
+
+    fill(&cluster, 0);
+    cluster.await_allocs("waiting", "running", 1);
+}

@@ -1,4 +1,4 @@
-//! Memory and PIDs, which have no clean-ups.
+//! Memory and PIDs.
 
 use serde_json::json;
 
@@ -32,7 +32,8 @@ fn under_memory_pressure_the_task_over_its_request_goes_and_is_replaced_elsewher
     let breach = &eviction["grounds"]["pressure"];
     assert_eq!((&breach["signal"], &breach["capacity"]), (&json!("memory.available"), &json!(LIMIT)));
     assert_eq!((&eviction["choice"], &eviction["request"]), (&json!("over_request"), &json!(20 * MEBIBYTE)));
-    assert_eq!(cleanups(&await_relief(cluster, "too_little")), [""; 0]);
+    let on_tmpfs = rustix::fs::statfs(cluster.path(SMALL)).unwrap().f_type == 0x0102_1994;
+    assert_eq!(cleanups(&await_relief(cluster, "too_little")), Vec::from_iter(on_tmpfs.then_some("alloc_dirs")));
     wait_until("the replacement", || cluster.await_allocs("greedy", "running", 1)[0]["NodeID"] == other.as_str());
     await_reading(cluster, &small.node, "memory.available", |available| available > 300 * MEBIBYTE);
     assert_eq!(victims(cluster), ["greedy"]);
@@ -100,4 +101,19 @@ fn under_pid_pressure_the_task_with_the_most_processes_goes() {
     assert_eq!((&eviction["grounds"]["pressure"]["threshold"], &eviction["request"]), (&json!(200), &Value::Null));
     await_reading(cluster, &small.node, "pid.available", |available| available > 280);
     assert_eq!(victims(cluster), ["many"]);
+}
+
+#[test]
+fn on_tmpfs_a_finished_jobs_files_are_removed_for_memory_and_nobody_is_evicted() {
+    let Some(small) = Confined::on_tmpfs(LIMIT, HARD) else { return };
+    let cluster = &small.cluster;
+    let (litter, resources) = ("head -c 150M /dev/zero > $NOMAD_TASK_DIR/file", "resources { memory = 300 }");
+    cluster.submit(&shell_job("finished", "batch", litter, "", resources));
+    let finished = cluster.await_allocs("finished", "complete", 1)[0]["ID"].clone();
+    settled_service(cluster, "growing", 50, &hold(120));
+
+    let cycle = await_relief(cluster, "enough");
+    assert_eq!(cycle["before"]["signal"], "memory.available");
+    assert_eq!(cycle["cleanups"][0]["removed"], json!([finished]));
+    assert_eq!(victims(cluster), [""; 0]);
 }

@@ -1,8 +1,10 @@
 //! Joining, leaving, removal and purging. Only an operator undoes a removal.
 
+use std::collections::BTreeSet;
+
 use drayman_events::{
-    Departure, Document, DrainPurpose, DrainSpec, NodeId, NodeProfile,
-    event::{NodeMetaReset, NodeRegistered},
+    Breach, Departure, Document, DrainPurpose, DrainSpec, NodeId, NodeProfile, Timestamp,
+    event::{NodeMetaReset, NodePressureStarted, NodeRegistered},
 };
 
 use super::{Decision, Refusal, discovery, drains, refusal::check_size};
@@ -51,6 +53,23 @@ pub(super) fn register(
         (Some(Departure::Shutdown), false) => _ = out.record(of_node!(node, NodeLeft { why: Departure::Unlisted })),
         (Some(Departure::Unlisted), false) => {}
         (None, _) => discovery::follow_listing(&node, listed, state.roster().drain_deadline, None, out),
+    }
+    Ok(())
+}
+
+pub(super) fn register_pressed(
+    state: &State,
+    id: NodeId,
+    profile: Document<NodeProfile>,
+    at: Timestamp,
+    breaches: Vec<Breach>,
+    out: &mut Decision,
+) -> Result<(), Refusal> {
+    let name = profile.name.clone();
+    register(state, id, profile, out)?;
+    let mut started: BTreeSet<_> = state.nodes.get(id).iter().flat_map(|node| node.pressure.keys().copied()).collect();
+    for breach in breaches.into_iter().filter(|breach| started.insert(breach.signal)) {
+        out.record(NodePressureStarted { node: id, name: name.clone(), at, breach });
     }
     Ok(())
 }

@@ -3,8 +3,8 @@
 //!
 //! A shell calls [`Core::restore`], and then [`Core::advance`] after any input and at [`Core::next_wake`]. The inputs
 //! are `follow`, `observe`, `acknowledge`, `answered`, `heard`, `checked`, `fingerprinted`, `reload` and `signal`;
-//! the evictor's `report` and `evict`; and housekeeping's `cleaned` and `tidied`. It sends [`Core::heartbeat`] on a
-//! timer of its own, until [`Core::parting`] tells it to exit.
+//! the evictor's `measured`, `report` and `evict`; and housekeeping's `cleaned` and `tidied`. It sends
+//! [`Core::heartbeat`] on a timer of its own, until [`Core::parting`] tells it to exit.
 
 mod alloc;
 mod contact;
@@ -181,8 +181,10 @@ impl Core {
             self.advance_allocs(now);
         }
         self.keep_pressure_known(now);
-        self.wake = Steady::earliest([disconnection, next_stop, self.finish_shutdown(now.steady)]);
-        self.ask(now.steady);
+        let unmeasured_until = self.pressure.unmeasured_until.filter(|until| now.steady < *until);
+        self.pressure.unmeasured_until = unmeasured_until;
+        self.wake = Steady::earliest([disconnection, next_stop, unmeasured_until, self.finish_shutdown(now.steady)]);
+        self.ask(now);
 
         let unreported = self.heartbeat().unreported;
         let has_cleared = std::mem::replace(&mut self.was_unreported, unreported) && !unreported;
@@ -244,7 +246,8 @@ impl Core {
 
     /// What a heartbeat sent now says.
     pub fn heartbeat(&self) -> Heartbeat {
-        Heartbeat { unreported: self.unacknowledged_reports() > 0 || !self.adopting.is_empty() }
+        let is_looking = !self.adopting.is_empty() || self.pressure.unmeasured_until.is_some();
+        Heartbeat { unreported: self.unacknowledged_reports() > 0 || is_looking }
     }
 
     /// The node as tasks are to see it.

@@ -75,11 +75,13 @@ impl Core {
     /// The answer to the last [`Action::Ask`].
     pub fn answered(&mut self, Answer { index, refused }: Answer, now: Now) {
         match (self.presence.open.take(), refused) {
-            (Some(Command::RegisterNode { profile }), None) => {
+            (Some(Command::RegisterNode { profile } | Command::RegisterPressedNode { profile, .. }), None) => {
                 (self.presence.accepted, self.presence.registered) = (profile.0, Some((index, now.steady)));
                 self.context.actions.extend([Action::Say(Notice::Registered), Action::Heartbeat]);
             }
-            (Some(Command::RegisterNode { profile }), Some(refused)) => self.registration_refused(&profile.0, refused),
+            (Some(Command::RegisterNode { profile } | Command::RegisterPressedNode { profile, .. }), Some(refused)) => {
+                self.registration_refused(&profile.0, refused);
+            }
             (Some(request), refused) => {
                 match request {
                     Command::ReportHealth { problem } => self.presence.health.told = Some((problem.is_some(), index)),
@@ -171,23 +173,33 @@ impl Core {
     }
 
     /// Opens the next request, if one is due.
-    pub(super) fn ask(&mut self, now: Steady) {
+    pub(super) fn ask(&mut self, now: Now) {
         if self.presence.open.is_some() || self.parting.is_some() {
             return;
         }
-        let request = if self.shutdown.is_some() { self.drain_request(now) } else { self.registration() };
+        let request = if self.shutdown.is_some() { self.drain_request(now.steady) } else { self.registration(now) };
         self.presence.open = request.or_else(|| self.health_report());
         self.context.actions.extend(self.presence.open.clone().map(Action::Ask));
     }
 
-    fn registration(&mut self) -> Option<Command> {
+    fn registration(&mut self, now: Now) -> Option<Command> {
         let is_shown_gone = self.listed_node().is_some_and(shows_shutdown) && self.slice_follows_registration();
         // An earlier agent's `Leave` must not undo it.
         if !(self.presence.must_register || is_shown_gone) || self.context.outbox.holds_inherited() {
             return None;
         }
+        if self.pressure.unmeasured_until.is_some() {
+            return None;
+        }
         self.presence.must_register = false;
-        Some(Command::RegisterNode { profile: Document(self.node.profile.clone()) })
+        // A slice may be from before a purge, so what it shows of the pressure counts for nothing.
+        let breaches: Vec<_> = self.pressure.conditions.values().copied().collect();
+        let profile = Document(self.node.profile.clone());
+        Some(if breaches.is_empty() {
+            Command::RegisterNode { profile }
+        } else {
+            Command::RegisterPressedNode { profile, at: now.wall, breaches }
+        })
     }
 
     fn drain_request(&mut self, now: Steady) -> Option<Command> {
@@ -229,7 +241,7 @@ impl Core {
     }
 
     fn is_registering(&self) -> bool {
-        matches!(self.presence.open, Some(Command::RegisterNode { .. }))
+        matches!(self.presence.open, Some(Command::RegisterNode { .. } | Command::RegisterPressedNode { .. }))
     }
 
     fn slice_follows_registration(&self) -> bool {

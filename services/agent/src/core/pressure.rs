@@ -2,12 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drayman_events::{Breach, Cleaned, Cleanup, Command, PressureSignal, Retention, evictor::Report, wire::SliceHead};
+use drayman_events::{
+    Breach, Cleaned, Cleanup, Command, PressureSignal, Retention, Span, evictor::Report, wire::SliceHead,
+};
 
-use super::{Core, Notice, Now, alloc::bounded};
+use super::{Core, Notice, Now, Steady, alloc::bounded};
 
 /// With this many reports waiting, only the latest on each topic is kept.
 const CROWDED_OUTBOX: usize = 512;
+/// An evictor that cannot start must not keep its node out of the cluster.
+const FIRST_READINGS_PATIENCE: Span = Span::from_secs(5);
 
 /// Each with the reading that began it.
 pub type Conditions = BTreeMap<PressureSignal, Breach>;
@@ -16,6 +20,8 @@ pub type Conditions = BTreeMap<PressureSignal, Breach>;
 pub(super) struct Pressure {
     pub conditions: Conditions,
     pub changed: bool,
+    /// While the evictor's first readings are awaited.
+    pub unmeasured_until: Option<Steady>,
     /// Reports that wait for room in the outbox, or for the node to exist.
     held: Vec<(Topic, Command)>,
     is_abridging: bool,
@@ -38,6 +44,16 @@ impl Pressure {
 }
 
 impl Core {
+    /// Keeps the node from registering, or returning from down, until it is known whether it has room for work.
+    pub fn await_readings(&mut self, now: Now) {
+        self.pressure.unmeasured_until = Some(now.steady + FIRST_READINGS_PATIENCE);
+    }
+
+    /// The evictor has measured the node, and has reported any pressure.
+    pub fn measured(&mut self) {
+        self.pressure.unmeasured_until = None;
+    }
+
     /// Takes a report from the evictor.
     pub fn report(&mut self, mut report: Report, now: Now) {
         let Pressure { conditions, changed, .. } = &mut self.pressure;

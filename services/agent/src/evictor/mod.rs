@@ -8,10 +8,10 @@ use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration}
 
 use anyhow::{Context, bail};
 use drayman_events::{
-    PressureSignal,
+    Cleanup, PressureSignal,
     evictor::{Ask, Briefing, Policy, Reading, Readings, Reply, Report, Surroundings},
 };
-use futures_util::future::join3;
+use futures_util::future::join5;
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep, timeout},
@@ -20,7 +20,7 @@ use tracing::warn;
 
 pub use self::meters::eviction as count_eviction;
 use self::process::Process;
-use crate::{driver::Drivers, housekeeping::Housekeeper, layout::DataDir, runner::SharedCore};
+use crate::{driver::Drivers, housekeeping::Housekeeper, layout::DataDir, narration, runner::SharedCore};
 
 const FIRST_RESTART_DELAY: Duration = Duration::from_millis(100);
 /// One that has run for this long is restarted as promptly as the first.
@@ -65,7 +65,7 @@ impl Link {
         }
     }
 
-    /// Clean-ups and tenants each have a queue, so that neither holds up the other or an eviction.
+    /// What needs the container engine has queues of its own, so that it holds up nothing else. An eviction has none.
     async fn converse(&self, Process { asks, replies, .. }: &mut Process) -> anyhow::Result<Infallible> {
         let (policy, pressure) = (self.policy.clone(), self.core.read().pressure());
         meters::pressure(&pressure);
@@ -74,7 +74,9 @@ impl Link {
 
         let (answer, mut answers) = mpsc::unbounded_channel();
         let (clean_up, mut cleanups) = mpsc::unbounded_channel();
+        let (clean_up_engine, mut engine_cleanups) = mpsc::unbounded_channel();
         let (size_up, mut surveys) = mpsc::unbounded_channel();
+        let (size_layers, mut layer_surveys) = mpsc::unbounded_channel();
         let silence = PATIENCE + Duration::from(self.policy.interval).saturating_mul(2);
         let listen = async {
             loop {
@@ -85,8 +87,10 @@ impl Link {
                         self.core.tell(|core, now| core.evict(alloc, eviction, now));
                         answer.send(Reply::Done)?;
                     }
-                    Ask::CleanUp(cleanup) => clean_up.send(cleanup)?,
-                    Ask::Tenants(signal) => size_up.send(signal)?,
+                    Ask::CleanUp(cleanup @ Cleanup::AllocDirs) => clean_up.send(cleanup)?,
+                    Ask::CleanUp(cleanup) => clean_up_engine.send(cleanup)?,
+                    Ask::Tenants(signal @ (PressureSignal::Memory | PressureSignal::Pids)) => size_up.send(signal)?,
+                    Ask::Tenants(signal) => size_layers.send(signal)?,
                 }
             }
         };
@@ -95,9 +99,19 @@ impl Link {
                 _ = answer.send(Reply::Cleaned(self.housekeeper.clean_all(cleanup).await));
             }
         };
+        let clean_engine = async {
+            while let Some(cleanup) = engine_cleanups.recv().await {
+                _ = answer.send(Reply::Cleaned(self.housekeeper.clean_all(cleanup).await));
+            }
+        };
         let survey = async {
             while let Some(signal) = surveys.recv().await {
                 _ = answer.send(Reply::Tenants(self.tenants(signal).await));
+            }
+        };
+        let survey_layers = async {
+            while let Some(signal) = layer_surveys.recv().await {
+                _ = answer.send(Reply::Layers(self.tenants(signal).await));
             }
         };
         let speak = async {
@@ -108,19 +122,22 @@ impl Link {
         };
         tokio::select! {
             ended = listen => ended,
-            _ = join3(clean, survey, speak) => bail!("nothing is left to answer it"),
+            _ = join5(clean, clean_engine, survey, survey_layers, speak) => bail!("nothing is left to answer it"),
         }
     }
 
     fn show(&self, readings: Readings) -> Reply {
         meters::readings(&readings);
         let taken = readings.into_iter().filter_map(|(signal, reading)| Some((signal, reading.ok()?)));
-        self.readings.send_replace(taken.collect());
+        if self.readings.send_replace(taken.collect()).is_empty() {
+            self.core.tell(|core, _| core.measured());
+        }
         Reply::Surroundings(self.surroundings())
     }
 
     fn report(&self, report: Report) -> Reply {
         meters::report(&report);
+        narration::pressure_changed(&report);
         self.core.tell(|core, now| core.report(report, now));
         meters::pressure(&self.core.read().pressure());
         Reply::Done

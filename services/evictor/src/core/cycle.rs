@@ -43,7 +43,7 @@ impl Cycle {
             before,
             began: now,
             survey: node.layout.survey(before.signal),
-            to_clean: node.layout.cleanups(before.signal).iter().copied().collect(),
+            to_clean: node.cleanups(before.signal).iter().copied().collect(),
             cleaned: Vec::new(),
             expected,
             settling_since: None,
@@ -60,7 +60,7 @@ impl Cycle {
 
     fn clean_or_measure(&mut self, node: &mut Node, now: Duration) {
         match self.to_clean.pop_front() {
-            Some(cleanup) => node.steps.push_back(Step::CleanUp(cleanup)),
+            Some(cleanup) => node.clean_up(cleanup, self.survey.lane),
             None => self.measure_at = Some(now),
         }
     }
@@ -81,7 +81,7 @@ impl Cycle {
     /// Sizing up takes time. Whatever has ended meanwhile is cleaned up too, and then the node is measured once more.
     pub fn sized_up(&mut self, node: &mut Node, everyone: &[Holding], now: Duration) {
         self.tenants = Some(everyone.to_vec());
-        let cleanups = node.layout.cleanups(self.before.signal).iter().copied();
+        let cleanups = node.cleanups(self.before.signal).iter().copied();
         self.to_clean = cleanups.filter(|cleanup| *cleanup != Cleanup::UnusedImages).collect();
         self.clean_or_measure(node, now);
     }

@@ -3,8 +3,8 @@
 use std::{cmp::Reverse, time::Duration};
 
 use drayman_events::{
-    AllocId, Breach, Cleaned, PressureSignal,
-    evictor::{Ask, Policy},
+    AllocId, Breach, Cleaned, PressureSignal, Relief,
+    evictor::{Ask, Policy, Report},
 };
 
 use super::{
@@ -20,7 +20,7 @@ const BETWEEN_AUDITS: Duration = Duration::from_secs(10);
 /// Audits take at most one part in this many of the time.
 const AUDIT_REST: u32 = 200;
 
-/// The lanes work side by side, so that memory never waits for a clean-up or a walk through directories.
+/// The lanes work side by side, so that memory never waits for the container engine or a walk through directories.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Lane {
     /// Memory and PIDs.
@@ -60,6 +60,18 @@ struct Wait {
     next_roll_call: Option<Duration>,
 }
 
+impl Wait {
+    /// What a victim held may come back as it ends. No cycle follows then, so this reading closes the story.
+    fn report_if_relieved(&self, node: &mut Node) {
+        let (before, watch) = (self.breach, node.watch(self.breach.signal));
+        let Finding::Bearable { available } = watch.finding else { return };
+        if watch.is_pressed() {
+            let after = Relief::Enough { available };
+            node.tell(Ask::Report(Report::Reclaimed { before, cleanups: Vec::new(), after }));
+        }
+    }
+}
+
 impl Work {
     pub fn new(lane: Lane, policy: &Policy) -> Self {
         let audits = lane == Lane::Disk && policy.enforce_ephemeral_disk;
@@ -95,6 +107,7 @@ impl Work {
                 if let Some(freed) = ended.map(|(_, usage)| *usage).reduce(u64::saturating_add) {
                     // Others go on using the resource meanwhile, so not all of it will be seen again.
                     let expected = (wait.breach.signal, wait.breach.available.saturating_add(freed - freed / 10));
+                    wait.report_if_relieved(node);
                     self.begin(node, Some(expected), now);
                 } else if wait.allocs.iter().any(|alloc| is_hopeful(alloc) == Some(false))
                     || gravest.is_some_and(|breach| breach.severity > wait.breach.severity)

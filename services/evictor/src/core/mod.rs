@@ -42,7 +42,7 @@ pub enum Step {
     Measure,
     /// A `Show`, `Report` or `Evict`, to be sent in this order. The core needs no answer.
     Tell(Ask),
-    /// Call [`Evictor::cleaned`] when it is done. Other steps go on meanwhile, but no other clean-up.
+    /// Call [`Evictor::cleaned`] when it is done. Other steps go on meanwhile, but none of that lane.
     CleanUp(Cleanup),
     /// Call [`Evictor::sized_up`] when it is done. Other steps go on meanwhile, but none of that lane.
     SizeUp(Survey),
@@ -70,6 +70,9 @@ pub struct Evictor {
 struct Node {
     policy: Policy,
     layout: Layout,
+    nodefs_is_memory: bool,
+    /// Who waits for each clean-up that is under way, oldest first.
+    cleaning: Vec<(Cleanup, Lane)>,
     watches: BTreeMap<PressureSignal, Watch>,
     leaving: Leaving,
     steps: VecDeque<Step>,
@@ -78,6 +81,18 @@ struct Node {
 impl Node {
     fn watch(&mut self, signal: PressureSignal) -> &mut Watch {
         self.watches.entry(signal).or_default()
+    }
+
+    fn cleanups(&self, signal: PressureSignal) -> &'static [Cleanup] {
+        match signal {
+            PressureSignal::Memory if self.nodefs_is_memory => &[Cleanup::AllocDirs],
+            _ => self.layout.cleanups(signal),
+        }
+    }
+
+    fn clean_up(&mut self, cleanup: Cleanup, lane: Lane) {
+        self.cleaning.push((cleanup, lane));
+        self.steps.push_back(Step::CleanUp(cleanup));
     }
 
     fn tell(&mut self, ask: Ask) {
@@ -91,8 +106,22 @@ impl Evictor {
         let watches = pressure.iter().map(|signal| (*signal, Watch::under_pressure())).collect();
         let (leaving, disk) = (Leaving::new(policy.max_grace.into()), Work::new(Lane::Disk, &policy));
         let quick = Work::new(Lane::Quick, &policy);
-        let node = Node { policy, layout: Layout::default(), watches, leaving, steps: VecDeque::new() };
+        let node = Node {
+            policy,
+            layout: Layout::default(),
+            nodefs_is_memory: false,
+            cleaning: Vec::new(),
+            watches,
+            leaving,
+            steps: VecDeque::new(),
+        };
         Self { node, quick, disk, next_round: Duration::ZERO }
+    }
+
+    /// For a nodefs such as tmpfs, where the files of a finished allocation keep their memory until they are removed.
+    pub fn with_nodefs_in_memory(mut self, is_memory: bool) -> Self {
+        self.node.nodefs_is_memory = is_memory;
+        self
     }
 
     /// Call this until it says to sleep.
@@ -127,7 +156,13 @@ impl Evictor {
     }
 
     pub fn cleaned(&mut self, cleaned: Cleaned, now: Duration) {
-        self.disk.cleaned(&mut self.node, cleaned, now);
+        let Some(oldest) = self.node.cleaning.iter().position(|(cleanup, _)| *cleanup == cleaned.cleanup) else {
+            return;
+        };
+        match self.node.cleaning.remove(oldest).1 {
+            Lane::Quick => self.quick.cleaned(&mut self.node, cleaned, now),
+            Lane::Disk => self.disk.cleaned(&mut self.node, cleaned, now),
+        }
     }
 
     /// Takes every tenant, as the lane's [`Survey`] found it.

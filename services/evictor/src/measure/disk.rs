@@ -6,6 +6,7 @@ use drayman_events::{PressureSignal, evictor::Reading};
 use rustix::fs::{FsWord, stat, statfs, statvfs};
 
 const BTRFS: FsWord = 0x9123_683e_u32 as FsWord;
+const TMPFS: FsWord = 0x0102_1994;
 
 #[derive(Debug)]
 pub struct Filesystem {
@@ -20,6 +21,10 @@ impl Filesystem {
     pub fn shares_space_with(&self, other: &Self) -> bool {
         self.device == other.device || (self.is_btrfs && other.is_btrfs && self.bytes.capacity == other.bytes.capacity)
     }
+}
+
+pub fn is_in_memory(path: &Path) -> bool {
+    statfs(path).is_ok_and(|filesystem| filesystem.f_type == TMPFS)
 }
 
 pub fn measure(path: &Path) -> Result<Filesystem, String> {

@@ -1,11 +1,12 @@
 //! Reads the node's signals from the kernel.
 
 pub mod cgroups;
-mod disk;
+pub mod disk;
 pub mod memory;
 mod pids;
 #[cfg(test)]
 mod tests;
+pub mod unlinked;
 pub mod walk;
 
 use std::{

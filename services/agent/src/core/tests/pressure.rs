@@ -51,13 +51,14 @@ fn pressure_outlasts_the_agent_unless_its_threshold_has_been_taken_away() {
 }
 
 #[test]
-fn pressure_is_told_again_after_a_purge() {
+fn a_purged_node_comes_back_with_its_pressure() {
     let mut story = pressed();
     story.listed_pressure();
     story.operate(Command::PurgeNode { node: story.node });
     story.now.steady = story.now.steady + seconds(5);
     story.heartbeat();
-    assert!(matches!(story.answer(), Some(Command::RegisterNode { .. })));
+    story.answer();
+    assert!(story.listed().pressure.contains_key(&Memory), "it is open to work for a moment");
     assert_eq!(story.listed_pressure(), [Memory]);
 }
 
@@ -105,4 +106,20 @@ fn days_of_pressure_without_the_cluster_fill_no_outbox_and_an_eviction_keeps_its
 
     story.report(Report::PressureEnded(Memory));
     assert_eq!(story.listed_pressure(), []);
+}
+
+#[test]
+fn a_node_neither_registers_nor_returns_before_its_first_readings_unless_they_never_come() {
+    for readings_come in [true, false] {
+        let mut story = Story::new(JobKind::Service, &["a"], |_| {});
+        story.core.await_readings(story.now);
+        assert_eq!((story.answer(), story.core.heartbeat().unreported), (None, true));
+        if readings_come {
+            story.core.measured();
+        } else {
+            assert_eq!(story.wait().0, seconds(5));
+        }
+        assert!(matches!(story.answer(), Some(Command::RegisterNode { .. })));
+        assert!(!story.core.heartbeat().unreported);
+    }
 }

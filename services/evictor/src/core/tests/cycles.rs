@@ -159,3 +159,23 @@ fn ephemeral_disk_is_enforced_only_if_asked_and_an_idle_evictor_walks_nothing_ot
         assert_eq!((node.walks > 0, node.reports.len()), (enforce_ephemeral_disk, 0));
     }
 }
+
+#[test]
+fn the_reading_after_a_victim_is_recorded_even_if_no_cycle_follows() {
+    let mut node = Node::new(hard(&[PressureSignal::Memory]));
+    node.run_task(1, 50, PressureSignal::Memory, 950);
+    node.pass(secs(10));
+    assert_eq!(node.reliefs(), [Relief::TooLittle { available: 50 }, Relief::Enough { available: 1000 }]);
+}
+
+#[test]
+fn on_tmpfs_memory_is_cleaned_up_before_anybody_is_evicted_for_it_while_the_disk_has_its_own_cycle() {
+    use PressureSignal::{Memory, NodefsBytes};
+    let mut node = Node::new(hard(&[Memory, NodefsBytes]));
+    node.evictor = node.evictor.with_nodefs_in_memory(true);
+    node.run_task(1, 50, Memory, 450);
+    node.litter.extend([Litter(Cleanup::AllocDirs, Memory, 500), Litter(Cleanup::UnusedImages, NodefsBytes, 950)]);
+    node.pass(secs(10));
+    assert_eq!(node.reliefs(), [Relief::Enough { available: 550 }, Relief::Enough { available: 1000 }]);
+    assert!(node.evictions.is_empty());
+}
