@@ -116,7 +116,9 @@ fn work_waits_for_a_missing_engine_and_an_idle_agent_only_pings_it() {
     assert_eq!([&attributes["driver.docker.version"], &attributes["driver.docker.os_type"]], [version.trim(), "linux"]);
     assert_has(attributes["driver.docker.runtimes"].as_str().unwrap(), "runc");
     relay.await_request("/_ping");
-    assert_eq!(relay.requests("").len() - relay.requests("/_ping").len(), 3, "{:?}", relay.requests(""));
+    assert_eq!(relay.requests("").len() - relay.requests("/_ping").len(), 2, "{:?}", relay.requests(""));
+    // An older engine would refuse the client's version.
+    assert_eq!(relay.requests(" /v1."), [""; 0]);
 
     scene.restart_agent("enabled = false");
     assert_eq!(scene.await_driver(false, false)["Drivers"]["docker"]["HealthDescription"], "disabled");

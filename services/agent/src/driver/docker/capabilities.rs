@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use drayman_events::capability;
+
 /// What an engine gives when it is told nothing.
 const USUAL: &str = "audit_write chown dac_override fowner fsetid kill mknod net_bind_service net_raw setfcap setgid \
     setpcap setuid sys_chroot";
@@ -34,8 +36,7 @@ pub fn grant(allowed: &[String], add: &[String], drop: &[String]) -> Result<Capa
 }
 
 fn plain(names: &[String]) -> BTreeSet<String> {
-    let lower = names.iter().map(|name| name.trim().to_ascii_lowercase());
-    lower.map(|name| name.strip_prefix("cap_").unwrap_or(&name).to_owned()).collect()
+    names.iter().map(|name| capability::plain(name.trim())).collect()
 }
 
 #[cfg(test)]

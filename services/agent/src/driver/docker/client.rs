@@ -51,6 +51,7 @@ impl Client {
             return Ok(api);
         }
         let socket = self.socket()?.to_string_lossy();
+        // bollard leaves the version out of its requests, so each engine answers in its own and none is negotiated.
         let api = bollard::Docker::connect_with_unix(&socket, TIMEOUT_SECONDS, API_DEFAULT_VERSION)?;
         Ok(self.api.get_or_init(|| api))
     }

@@ -49,10 +49,8 @@ impl Docker {
             api.ping().await?;
             return Ok(facts);
         }
-        // Every copy of the client shares the version that this settles on.
-        let (negotiated, info, bridge) =
-            tokio::join!(api.clone().negotiate_version(), api.info(), api.inspect_network("bridge", None));
-        let info = negotiated.and(info)?;
+        let (info, bridge) = tokio::join!(api.info(), api.inspect_network("bridge", None));
+        let info = info?;
         let mut runtimes: Vec<_> = info.runtimes.unwrap_or_default().into_keys().collect();
         runtimes.sort();
         let consent = |given: bool| given.then(|| "true".to_owned());
