@@ -14,7 +14,7 @@ use std::{
 
 use bollard::{container::LogOutput, models::HostConfigLogConfig, query_parameters::LogsOptions};
 use drayman_events::{job::LogPolicy, wire::LogStream};
-use futures_util::StreamExt;
+use futures_util::{Stream, StreamExt};
 use tokio::{sync::oneshot, time::sleep};
 use tracing::warn;
 
@@ -27,6 +27,8 @@ use crate::{driver::Launch, supervisor::contract::LogSpec};
 
 /// Each is at most 16 KiB.
 const ENTRIES_AT_ONCE: usize = 256;
+/// How long an entry waits for others to be written with.
+const LINGER: Duration = Duration::from_millis(20);
 /// For the next of the entries of a container that has ended.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// At an engine that answers, but cannot read its own copy.
@@ -102,17 +104,18 @@ impl<'a> Copier<'a> {
     async fn read(&self, sink: &Arc<Mutex<Sink>>, mut ended: Option<&mut Ended>) -> Result<Stop, Failure> {
         let (follow, since) = (ended.is_some(), lock(sink).rewind());
         let options = LogsOptions { follow, since, stdout: true, stderr: true, timestamps: true, ..Default::default() };
-        let mut batches = self.client.api()?.logs(self.container, Some(options)).ready_chunks(ENTRIES_AT_ONCE);
+        let mut entries = self.client.api()?.logs(self.container, Some(options)).fuse();
         loop {
-            let batch = match &mut ended {
+            let first = match &mut ended {
                 Some(ended) => tokio::select! {
                     biased;
                     _ = ended => return Ok(Stop::Ended),
-                    batch = batches.next() => batch,
+                    first = entries.next() => first,
                 },
-                None => within(PATIENCE, async { Ok(batches.next().await) }).await?,
+                None => within(PATIENCE, async { Ok(entries.next().await) }).await?,
             };
-            let (Some(batch), sink) = (batch, sink.clone()) else { return Ok(Stop::Closed) };
+            let (Some(first), sink) = (first, sink.clone()) else { return Ok(Stop::Closed) };
+            let batch = gather(first, &mut entries, sleep(LINGER)).await;
             crate::blocking(move || {
                 let mut sink = lock(&sink);
                 let taken = batch.into_iter().try_for_each(|entry| take(&mut sink, entry?));
@@ -122,6 +125,13 @@ impl<'a> Copier<'a> {
             .await?;
         }
     }
+}
+
+/// The connection hands over one entry and then pauses, however many have arrived. So `ready_chunks` would cost a
+/// thread switch and a write for each line.
+async fn gather<T>(first: T, rest: impl Stream<Item = T>, until: impl Future) -> Vec<T> {
+    let more = rest.take(ENTRIES_AT_ONCE - 1).take_until(until);
+    futures_util::stream::iter([first]).chain(more).collect().await
 }
 
 enum Stop {
@@ -137,4 +147,23 @@ fn take(sink: &mut Sink, entry: LogOutput) -> Result<(), Failure> {
         LogOutput::Console { .. } | LogOutput::StdIn { .. } => None,
     };
     taken.ok_or_else(|| Failure::Refused(Refusal::Other, "the Docker engine sent a damaged entry".to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::stream;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn entries_that_come_one_by_one_are_written_together_and_none_waits_for_ever() {
+        let one_by_one = stream::iter(1..300).then(async |entry| {
+            tokio::task::yield_now().await;
+            entry
+        });
+        let mut entries = std::pin::pin!(one_by_one);
+        assert_eq!(gather(0, &mut entries, std::future::pending::<()>()).await, Vec::from_iter(0..256));
+        assert_eq!(entries.next().await, Some(256));
+        assert_eq!(gather(0, stream::pending(), sleep(LINGER)).await, [0]);
+    }
 }
