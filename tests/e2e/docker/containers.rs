@@ -12,13 +12,14 @@ use super::*;
 fn a_container_has_nomads_directories_and_variables_and_nothing_of_the_agents() {
     let Some(scene) = Scene::new("") else { return };
     let script = "id -u; for d in $NOMAD_ALLOC_DIR/data $NOMAD_TASK_DIR $NOMAD_SECRETS_DIR; do echo $d > $d/f; done
-        echo \"[$TMPDIR] $PATH\"; echo oops >&2; exit 3";
-    scene.run("job", &scene.docker.image_with("app", &["USER 1234"]), script, "");
+        echo \"[$TMPDIR] $PATH\"; echo oops >&2; touch /made/f; exit 3";
+    scene.run("job", &scene.docker.image_with("app", &["USER 1234"]), script, "volumes = [\"local/a/b:/made\"]");
     let alloc = scene.await_alloc("job", "failed");
     assert_eq!(scene.told("job", "TaskExited", "exit"), [json!({"code": 3})]);
     assert_eq!([scene.output(&alloc, "stdout"), scene.output(&alloc, "stderr")], ["1234\n[] /bin\n", "oops\n"]);
     let written = ["alloc/data/f", "main/local/f", "main/secrets/f"].map(|file| scene.path(&alloc, file));
     assert_eq!(written.map(|file| fs::read_to_string(file).unwrap()), ["/alloc/data\n", "/local\n", "/secrets\n"]);
+    assert!(scene.path(&alloc, "main/local/a/b/f").exists());
     scene.await_no_container();
 }
 

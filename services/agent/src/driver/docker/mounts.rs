@@ -7,6 +7,10 @@ use std::{
 
 use bollard::models::{self, MountBindOptions, MountTmpfsOptions, MountType, MountVolumeOptions};
 use drayman_events::job::{Mount, MountSource};
+use rustix::{
+    fs::{CWD, Mode, OFlags, fchmod, mkdirat, openat},
+    io::Errno,
+};
 
 use super::spec::signed;
 use crate::{environment::Environment, layout::TaskDirs};
@@ -40,8 +44,33 @@ impl Mounts<'_> {
         let (source, rest) = parts.ok_or_else(|| format!("the volume {entry:?} is not SOURCE:/TARGET[:OPTIONS]"))?;
         match self.host_path(source.as_ref())? {
             path if path.contains(':') => Err(format!("the volume {entry:?} is at {path:?}; a colon needs `mount`")),
-            path => Ok(format!("{path}:{rest}")),
+            path => {
+                self.provide(path.as_ref()).map_err(|error| format!("cannot make {source:?}: {error}"))?;
+                Ok(format!("{path}:{rest}"))
+            }
         }
+    }
+
+    /// Makes a missing source in the allocation. The engine would make it root's, so that an image's own user could
+    /// not write to it. It follows no link, since another task of the allocation may be running.
+    fn provide(&self, source: &Path) -> io::Result<()> {
+        let alloc = self.dirs.alloc.canonicalize()?;
+        let (Ok(inside), Ok(false)) = (source.strip_prefix(&alloc), source.try_exists()) else { return Ok(()) };
+        let (flags, anybody) = (OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::from_raw_mode(0o777));
+        let mut directory = openat(CWD, &alloc, flags, Mode::empty())?;
+        for name in inside {
+            let made = mkdirat(&directory, name, anybody);
+            match made {
+                // An agent without root cannot write in a task's own directory, but the engine can.
+                Err(Errno::ACCESS) => return Ok(()),
+                Ok(()) | Err(Errno::EXIST) => directory = openat(&directory, name, flags, Mode::empty())?,
+                Err(errno) => return Err(errno.into()),
+            }
+            if made.is_ok() {
+                fchmod(&directory, anybody)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn mount(&self, mount: &Mount) -> Result<models::Mount, String> {
