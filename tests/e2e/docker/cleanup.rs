@@ -28,7 +28,7 @@ impl Scene {
 fn pulled_images_go_after_their_delay_and_the_least_recently_used_first() {
     let Some(mut scene) = Scene::new("gc { image_delay = \"1h\" }") else { return };
     let registry = scene.docker.registry();
-    let [a, b, c] = ["a:1", "b:1", "c:1"].map(|name| registry.publish(name));
+    let [a, b, c] = registry.publish_all(["a:1", "b:1", "c:1"]);
     [("a", &a), ("b", &b), ("c", &c), ("again", &a)].iter().for_each(|(job, image)| scene.use_once(job, image));
     drop(registry);
     scene.await_no_container();
@@ -44,7 +44,7 @@ fn an_image_that_another_program_brought_or_named_or_uses_stays() {
     let Some(mut scene) = Scene::new(KEEP_IMAGES) else { return };
     let registry = scene.docker.registry();
     let [before, tagged, used, pulled, own] =
-        ["before:latest", "tagged:1", "used:1", "pulled:1", "own:1"].map(|name| registry.publish(name));
+        registry.publish_all(["before:latest", "tagged:1", "used:1", "pulled:1", "own:1"]);
     let local = scene.docker.image("local");
     scene.docker.run(&["pull", &before]).ok();
     let foreign = [&local, &before, &tagged, &used, &pulled];
@@ -68,7 +68,7 @@ fn an_image_that_another_program_brought_or_named_or_uses_stays() {
 fn an_image_stays_while_its_task_waits_to_restart() {
     let Some(scene) = Scene::new(DROP_IMAGES) else { return };
     let registry = scene.docker.registry();
-    let [waiting, done] = ["waiting:1", "done:1"].map(|name| registry.publish(name));
+    let [waiting, done] = registry.publish_all(["waiting:1", "done:1"]);
     let patient = "restart {\ndelay = \"10m\"\nattempts = 1\n}";
     scene.cluster.submit(&docker_job("waiting", "batch", &waiting, "exit 1", patient, "", ""));
     wait_until("the task to fail", || !scene.told("waiting", "TaskRestarting", "task").is_empty());
@@ -84,7 +84,7 @@ fn an_image_stays_while_its_task_waits_to_restart() {
 fn an_image_that_a_task_takes_up_after_it_was_listed_as_unused_is_kept_and_the_task_runs() {
     let Some(mut scene) = Scene::new(KEEP_IMAGES) else { return };
     let registry = scene.docker.registry();
-    let [first, wanted, last] = ["first:1", "wanted:1", "last:1"].map(|name| registry.publish(name));
+    let [first, wanted, last] = registry.publish_all(["first:1", "wanted:1", "last:1"]);
     [("first", &first), ("wanted", &wanted), ("last", &last)].iter().for_each(|(job, it)| scene.use_once(job, it));
     drop(registry);
     scene.await_no_container();

@@ -16,7 +16,7 @@ fn an_image_is_pulled_if_it_is_missing_or_latest_or_forced() {
         scene.run(job, image, "cat /image", config);
         (scene.result(job), !scene.told(job, "TaskPreparing", "message").is_empty())
     };
-    let (tagged, latest) = (registry.publish("app:1"), registry.publish("app:latest"));
+    let [tagged, latest] = registry.publish_all(["app:1", "moving:latest"]);
     let ((first, pulled), (first_latest, _)) = (which("missing", &tagged, ""), which("latest", &latest, ""));
     assert!(pulled);
     assert_eq!(scene.told("missing", "TaskPreparing", "message")[0], format!("Downloading image {tagged}"));
@@ -26,12 +26,25 @@ fn an_image_is_pulled_if_it_is_missing_or_latest_or_forced() {
     assert_eq!(which("forced", &tagged, "force_pull = true"), (first, true));
 
     let old = scene.docker.inspect(&latest)["Id"].as_str().unwrap().to_owned();
-    registry.publish("app:latest");
+    registry.publish("moving:latest");
     scene.docker.run(&["tag", &old, &latest]).ok();
     assert_ne!(which("untagged", latest.strip_suffix(":latest").unwrap(), "").0, first_latest);
 
     scene.cluster.submit(&docker_job("absent", "batch", &tagged.replace("app:1", "app:2"), "true", "", "", ""));
     assert_has(&scene.refusal("absent"), "app:2 not found");
+}
+
+#[test]
+fn an_untagged_image_that_was_made_on_the_node_runs_when_its_pull_fails() {
+    let Some(scene) = Scene::new("") else { return };
+    let registry = scene.docker.registry();
+    let image = format!("{}/{}", registry.address, scene.docker.name("built"));
+    scene.docker.run(&["tag", &scene.docker.image("app"), &image]).ok();
+    scene.run("local", &image, "echo ran", "");
+    scene.run("forced", &image, "true", "force_pull = true");
+    assert_eq!(scene.result("local"), "ran\n");
+    assert_has(scene.told("local", "TaskPreparing", "message").last().unwrap().as_str().unwrap(), "built or loaded");
+    assert_has(&scene.refusal("forced"), "built:latest not found");
 }
 
 #[test]
@@ -44,9 +57,13 @@ fn a_private_registry_takes_the_tasks_credentials_or_else_the_nodes() {
     let auth = |password| format!("auth {{\nusername = {:?}\npassword = {password:?}\n}}", Registry::USER);
     scene.run("anonymous", &secret, "true", "");
     scene.run("wrong", &secret, "true", &auth("wrong-password"));
+    scene.run("retried", &secret, "true", &format!("{}\nauth_soft_fail = true", auth("wrong-password")));
     scene.run("right", &secret, "true", &auth(Registry::PASSWORD));
     assert_has(&scene.refusal("anonymous"), "no basic auth credentials");
     assert_has(&scene.refusal("wrong"), "unauthorized");
+    // Its first pull was refused for the password, and its second for having none.
+    assert_has(&scene.refusal("retried"), "no basic auth credentials");
+    assert_has(&json!(scene.told("retried", "TaskPreparing", "message")).to_string(), "unauthorized");
     scene.result("right");
 
     scene.cluster.write("auth.json", private.auth_file());

@@ -1,6 +1,6 @@
 //! A real registry on loopback, where an engine asks for no TLS.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, thread};
 
 use serde_json::json;
 
@@ -59,7 +59,12 @@ impl<'a> Registry<'a> {
     /// Makes a new image that only this registry has, and gives its full name. `name` is such as `web:1`.
     #[track_caller]
     pub fn publish(&self, name: &str) -> String {
-        self.push(&self.docker.image("unpublished"), name)
+        self.push(&self.docker.image(&format!("unpublished-{}", name.replace(':', "-"))), name)
+    }
+
+    /// All at once, since each mostly waits for the engine.
+    pub fn publish_all<const N: usize>(&self, names: [&str; N]) -> [String; N] {
+        thread::scope(|scope| names.map(|name| scope.spawn(move || self.publish(name))).map(|it| it.join().unwrap()))
     }
 
     /// Moves `image` from the engine to this registry, and gives its full name there.

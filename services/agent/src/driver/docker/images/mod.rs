@@ -71,7 +71,14 @@ impl Images {
         };
         let image = match local {
             Some(image) => image,
-            None => self.fetch(wanted, tell).await?,
+            None => match self.fetch(wanted, tell).await {
+                Ok(image) => image,
+                Err(error) => {
+                    let Some(image) = self.made_here(wanted).await else { return Err(error) };
+                    tell(format!("Using the image that was built or loaded on this node: {}", error.message));
+                    image
+                }
+            },
         };
         let id = image.id.unwrap_or(name);
         let by_id = self.lease(&id).await;
@@ -86,6 +93,12 @@ impl Images {
             entry.allocs.insert(alloc, entry.last_used);
             ledger.save().await;
         }
+    }
+
+    /// An image of that name that no registry is known to have, so that its pull was bound to fail.
+    async fn made_here(&self, wanted: &Wanted) -> Option<ImageInspect> {
+        let image = self.inspect(&wanted.reference.to_string()).await.ok()??;
+        (!wanted.force_pull && image.repo_digests.as_ref().is_none_or(Vec::is_empty)).then_some(image)
     }
 
     async fn fetch(
