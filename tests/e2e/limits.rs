@@ -195,6 +195,10 @@ fn without_cgroups_a_task_runs_unlimited_and_the_node_says_so() {
     let cluster = cluster(0);
     let agent = start_restricted_agent(&cluster, &format!("setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups"));
     run(&cluster, "job", "raw_exec", &fill(64), SMALL).output(&cluster);
+    cluster.submit(&drayman_harness::shell_job("idle", "service", "exec sleep 600", "", ""));
+    let idle = cluster.await_allocs("idle", "running", 1).remove(0);
+    let status = cluster.drayman(&["alloc", "status", idle["ID"].as_str().unwrap()]).ok();
+    assert!(status.contains("none: its node has no cgroups"), "{status}");
     let attributes = &node(&cluster)["Attributes"];
     assert!(attributes["os.cgroups.enforced"] == "false" && attributes["os.cgroups.version"].is_null(), "{attributes}");
     assert_eq!(agent.stderr().matches("limits are not enforced").count(), 1);

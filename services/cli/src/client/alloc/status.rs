@@ -101,7 +101,7 @@ fn describe_task(
         ("CPU", format!("{} MHz", resources.cpu.mhz)),
         ("CPU used", used(|usage| format!("{:.0} MHz", usage.cpu_stats.mhz))),
         ("Memory", format!("{} MB", resources.memory.mb)),
-        ("Memory limit", memory_limit(&resources.memory)),
+        ("Memory limit", memory_limit(&resources.memory, usage)),
         ("Memory used", used(memory_used)),
         ("Processes and threads", used(|usage| usage.pids_stats.current.to_string())),
         ("Last run", last_exit.filter(|exit| exit.is_oom_kill()).and_then(TaskEvent::phrase).unwrap_or_default()),
@@ -114,7 +114,11 @@ fn describe_task(
     sections([("", head), ("", table(["Time", "Event", "Description"], events, ""))])
 }
 
-fn memory_limit(memory: &Memory) -> String {
+fn memory_limit(memory: &Memory, usage: Option<&Usage>) -> String {
+    // Only a cgroup measures the cache.
+    if usage.is_some_and(|usage| !usage.memory_stats.measured.iter().any(|what| what == "Cache")) {
+        return "none: its node has no cgroups to enforce one".to_owned();
+    }
     match memory.max_mb {
         ..0 => "none".to_owned(),
         0 => format!("{} MB", memory.mb),

@@ -27,6 +27,7 @@ objects! {
     MemoryUsage {
         working_set: u64,
         cache: u64,
+        measured: Vec<String>,
     }
     CpuUsage {
         mhz "TotalTicks": f64,
