@@ -8,7 +8,7 @@ use crate::{
 };
 
 const SEEDS: RangeInclusive<u64> = 1..=7;
-/// In these, machines run short. The last two have a victim that is slow to stop, and a meter that fails in mid-cycle.
+/// In these, machines run short.
 const SCARCE_SEEDS: [u64; 5] = [1000, 1003, 1005, 1010, 1017];
 
 /// Each of these has failed before.

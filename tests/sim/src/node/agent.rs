@@ -43,6 +43,9 @@ impl Agent {
         let settings = Settings::new(node, machine.profile.clone().into(), &machine.config, false);
         let mut core = Core::restore(machine.store.saved(), settings, seed, now);
         core.checked(health(machine.is_healthy));
+        if machine.supply.is_scarce {
+            core.await_readings(now);
+        }
         let steward = Steward::new(node, machine.supply.is_scarce.then_some(now.wall));
         let (mut outbox, waiting) = (Client::new(Sender::Outbox(node)), machine.store.outbox.clone());
         outbox.submit_numbered(&Actor::Node(node), &waiting, io);

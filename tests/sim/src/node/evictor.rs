@@ -6,7 +6,7 @@ use drayman_events::{
     NodeId, PressureSignal,
     evictor::{Ask, Reading, Reply, Tenant},
 };
-use drayman_evictor::{Evictor as Core, Holding, Measurement, Step, Survey, Unit};
+use drayman_evictor::{Evictor as Core, Holding, Lane, Measurement, Step, Survey, Unit};
 
 use super::supply::Part;
 use crate::{
@@ -23,6 +23,7 @@ pub struct Evictor {
     core: Core,
     /// Those whose tenants have been asked for, oldest first.
     surveys: VecDeque<Survey>,
+    has_shown: bool,
 }
 
 impl Evictor {
@@ -31,7 +32,7 @@ impl Evictor {
         let pressure = machine.briefing.take().expect("only its agent starts an evictor");
         let core = Core::new(machine.config.client.eviction.clone(), &pressure);
         io.note(Note::Briefed(node, pressure));
-        Self { node, core, surveys: VecDeque::new() }
+        Self { node, core, surveys: VecDeque::new(), has_shown: false }
     }
 
     fn measure(&mut self, io: &mut Io) {
@@ -48,8 +49,10 @@ impl Evictor {
         self.core.measured(measurement, io.monotonic().into());
     }
 
-    fn size_up(&mut self, tenants: Vec<Tenant>, io: &mut Io) {
-        let (survey, now) = (self.surveys.pop_front().expect("tenants are named only when asked for"), io.now());
+    fn size_up(&mut self, lane: Lane, tenants: Vec<Tenant>, io: &mut Io) {
+        let place = self.surveys.iter().position(|survey| Lane::of(survey.ask) == lane);
+        let survey = place.and_then(|place| self.surveys.remove(place)).expect("tenants are named only when asked for");
+        let now = io.now();
         let machine = io.world.machine(self.node);
         let walked = survey.directories.filter(|_| machine.supply.works(Part::Usage, now)).map(|unit| match unit {
             Unit::Bytes => PressureSignal::NodefsBytes,
@@ -72,7 +75,8 @@ impl Process for Evictor {
     fn receive(&mut self, input: Input, io: &mut Io) {
         match input {
             Input::Reply(Reply::Cleaned(cleaned)) => self.core.cleaned(cleaned, io.monotonic().into()),
-            Input::Reply(Reply::Tenants(tenants)) => self.size_up(tenants, io),
+            Input::Reply(Reply::Tenants(tenants)) => self.size_up(Lane::Quick, tenants, io),
+            Input::Reply(Reply::Layers(tenants)) => self.size_up(Lane::Disk, tenants, io),
             Input::Alarm => self.measure(io),
             other => unreachable!("an evictor is not sent {other:?}"),
         }
@@ -86,8 +90,8 @@ impl Process for Evictor {
                     self.measure(io);
                     continue;
                 }
-                // It only feeds the metrics.
-                Step::Tell(Ask::Show(_)) => continue,
+                // After the first, these only feed the metrics.
+                Step::Tell(Ask::Show(_)) if std::mem::replace(&mut self.has_shown, true) => continue,
                 Step::Tell(ask) => ask,
                 Step::CleanUp(cleanup) => Ask::CleanUp(cleanup),
                 Step::SizeUp(survey) => {

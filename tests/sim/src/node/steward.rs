@@ -22,7 +22,8 @@ pub struct Steward {
     starts_evictor_at: Option<Timestamp>,
     /// This and the next with the time at which each is done. A clean-up takes only what had finished at its start.
     cleaning: Option<(Timestamp, Cleanup, Vec<AllocId>)>,
-    surveys: VecDeque<(Timestamp, Vec<Tenant>)>,
+    /// Those of memory and PIDs, and those of layers.
+    surveys: [VecDeque<(Timestamp, Vec<Tenant>)>; 2],
 }
 
 fn done_at(world: &mut World) -> Timestamp {
@@ -32,7 +33,7 @@ fn done_at(world: &mut World) -> Timestamp {
 
 impl Steward {
     pub fn new(node: NodeId, starts_evictor_at: Option<Timestamp>) -> Self {
-        Self { node, starts_evictor_at, cleaning: None, surveys: VecDeque::new() }
+        Self { node, starts_evictor_at, cleaning: None, surveys: Default::default() }
     }
 
     pub fn evictor_is_gone(&mut self, io: &mut Io) {
@@ -42,7 +43,7 @@ impl Steward {
 
     pub fn answer(&mut self, ask: Ask, core: &mut Core, now: Now, io: &mut Io) {
         match ask {
-            Ask::Show(_) => {}
+            Ask::Show(_) => core.measured(),
             Ask::Report(report) => core.report(report, now),
             Ask::Evict(alloc, eviction) => {
                 io.world.machine(self.node).evicted.insert(alloc);
@@ -54,7 +55,7 @@ impl Steward {
             }
             Ask::Tenants(signal) => {
                 let tenants = self.tenants(signal, core, io);
-                self.surveys.push_back((done_at(io.world), tenants));
+                self.surveys[usize::from(!matches!(signal, Memory | Pids))].push_back((done_at(io.world), tenants));
             }
         }
     }
@@ -107,11 +108,13 @@ impl Steward {
             io.note(Note::CleanedUp(self.node, cleaned.clone()));
             io.hand(evictor, Input::Reply(Reply::Cleaned(cleaned)));
         }
-        while self.surveys.front().is_some_and(|(at, _)| io.is_due(*at))
-            && let Some((_, mut tenants)) = self.surveys.pop_front()
-        {
-            tenants.retain(|tenant| core.files(tenant.alloc).is_none());
-            io.hand(evictor, Input::Reply(Reply::Tenants(tenants)));
+        for (queue, reply) in self.surveys.iter_mut().zip([Reply::Tenants, Reply::Layers]) {
+            while queue.front().is_some_and(|(at, _)| io.is_due(*at))
+                && let Some((_, mut tenants)) = queue.pop_front()
+            {
+                tenants.retain(|tenant| core.files(tenant.alloc).is_none());
+                io.hand(evictor, Input::Reply(reply(tenants)));
+            }
         }
     }
 }
