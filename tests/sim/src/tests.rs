@@ -7,7 +7,7 @@ use crate::{
     scenario::shortages::FIRST_SEED,
 };
 
-const SEEDS: RangeInclusive<u64> = 1..=7;
+const SEEDS: RangeInclusive<u64> = 1..=15;
 /// In these, machines run short.
 const SCARCE_SEEDS: [u64; 5] = [1000, 1003, 1005, 1010, 1017];
 

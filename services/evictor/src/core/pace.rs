@@ -32,7 +32,8 @@ impl Pace {
             Lane::Disk => Duration::from_secs(60),
         };
         self.pause = (self.pause * 2).clamp(FIRST_PAUSE, longest);
-        self.resting = Some((breach.severity, now + self.pause.max((took * REST).min(LONGEST_REST))));
+        let rest = (took * REST).min(if breach.severity == Severity::Hard { longest } else { LONGEST_REST });
+        self.resting = Some((breach.severity, now + self.pause.max(rest)));
     }
 
     pub fn resume(&mut self) {
@@ -46,5 +47,21 @@ impl Pace {
         let first = !self.told.contains(&gist);
         self.told.extend(first.then_some(gist));
         first || cleanups.iter().any(|cleaned| cleaned.count > 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drayman_events::PressureSignal;
+
+    use super::*;
+
+    #[test]
+    fn one_slow_cycle_does_not_put_off_a_hard_breach_for_long() {
+        let (signal, severity) = (PressureSignal::Memory, Severity::Hard);
+        let breach = Breach { signal, severity, threshold: 9, target: 9, available: 1, capacity: 99 };
+        let mut pace = Pace::default();
+        pace.back_off(breach, Duration::from_secs(20), Duration::ZERO);
+        assert_eq!([4, 5].map(|seconds| pace.allows(breach, Duration::from_secs(seconds))), [false, true]);
     }
 }
