@@ -13,8 +13,8 @@ mod values;
 pub use drayman_hcl::Diagnostics;
 use drayman_hcl::{Report, Source};
 pub use settings::{
-    Client, ClientGc, Config, Discovery, DiscoverySource, DockerPlugin, DrainOnShutdown, Gc, HealthCheck,
-    HeartbeatBrake, RawExecPlugin, Server,
+    Backup, Client, ClientGc, Config, Discovery, DiscoverySource, DockerPlugin, DrainOnShutdown, Gc, HealthCheck,
+    HeartbeatBrake, History, RawExecPlugin, Server,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]

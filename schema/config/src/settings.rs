@@ -132,6 +132,7 @@ pub struct Server {
     /// `None` lets every agent register itself.
     pub discovery: Option<Discovery>,
     pub gc: Gc,
+    pub history: History,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -170,6 +171,23 @@ pub struct Gc {
     pub eval_threshold: Span,
     pub batch_eval_threshold: Span,
     pub node_threshold: Span,
+}
+
+/// What becomes of old events.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct History {
+    /// Every event is kept for this long, and audit events for good.
+    pub retention: Span,
+    pub compaction_interval: Span,
+    pub backup: Option<Backup>,
+}
+
+/// Exports that gc writes to a directory of its own host.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Backup {
+    pub directory: PathBuf,
+    pub interval: Span,
+    pub keep: u32,
 }
 
 impl Default for Config {
@@ -213,6 +231,11 @@ impl Default for Config {
                 heartbeat_grace: Span::from_secs(5),
                 heartbeat_brake: HeartbeatBrake { percent: 50, min_nodes: 3, hold: Span::from_secs(300) },
                 discovery: None,
+                history: History {
+                    retention: Span::from_secs(30 * 24 * 3600),
+                    compaction_interval: Span::from_secs(3600),
+                    backup: None,
+                },
                 gc: Gc {
                     interval: Span::from_secs(300),
                     job_threshold: Span::from_secs(4 * 3600),

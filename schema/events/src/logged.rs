@@ -33,6 +33,8 @@ pub enum Actor {
     Operator(Arc<str>),
     Node(NodeId),
     Service(Role, Epoch),
+    /// Whoever published on `drayman.inject`.
+    Injection,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,6 +91,7 @@ impl fmt::Display for Actor {
             Self::Operator(name) => write!(out, "operator:{name}"),
             Self::Node(id) => write!(out, "node:{id}"),
             Self::Service(role, epoch) => write!(out, "{role}:{epoch}"),
+            Self::Injection => out.write_str("injection"),
         }
     }
 }

@@ -44,6 +44,7 @@ impl State {
                 self.cluster.brake = Some((Brake { silent: event.silent, nodes: event.nodes }, at))
             }
             Event::BrakeReleased(_) => self.cluster.brake = None,
+            Event::LogRestored(_) => {}
             Event::DiscoveryChanged(_) | Event::DiscoveryHeld(_) | Event::DiscoveryStopped(_) => {
                 self.roster.insert((), self.roster().evolved(logged), at.index);
             }

@@ -7,6 +7,7 @@
 //! - [`SliceFollower`] is a node's view, which needs no JetStream access.
 //! - [`telemetry`] has logs, metrics and the health check.
 
+pub mod backup;
 mod checkpoint;
 mod commands;
 mod connection;

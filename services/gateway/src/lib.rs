@@ -6,12 +6,15 @@
 mod call;
 mod handlers;
 mod http;
+pub mod offline;
 mod page;
+mod past;
 mod projection;
 mod routes;
 mod shapes;
 mod topics;
 mod views;
+mod web;
 
 use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 

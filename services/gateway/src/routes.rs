@@ -1,4 +1,4 @@
-//! Every route in one table, and the way from a request to its row.
+//! The tables of routes, and the way from a request to its row.
 
 use std::{sync::Arc, time::Instant};
 
@@ -19,14 +19,15 @@ use crate::{
     Gateway,
     call::Call,
     handlers::{
-        allocs, cluster, drains, evals, history, job_writes, jobs, membership, metadata, nodes, stats, task_logs, tidy,
+        allocs, audit, cluster, drains, evals, event_stream, history, job_writes, jobs, membership, metadata, nodes,
+        replay, stats, task_logs, tidy, upkeep, why,
     },
-    http::{Failure, Fields, Outcome, Query, guard},
-    is_loopback,
+    http::{Failure, Outcome, Query, guard},
+    is_loopback, web,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Verb {
+pub enum Verb {
     Get,
     Put,
     Delete,
@@ -34,12 +35,12 @@ enum Verb {
     Act,
 }
 
-struct Route {
-    verb: Verb,
-    pattern: &'static str,
+pub struct Route {
+    pub verb: Verb,
+    pub pattern: &'static str,
     /// As [`Query::parse`] takes them.
-    parameters: &'static [&'static str],
-    handler: fn(Call, Body) -> BoxFuture<'static, Outcome>,
+    pub parameters: &'static [&'static str],
+    pub handler: fn(Call, Body) -> BoxFuture<'static, Outcome>,
 }
 
 /// Only the handler of a `Put` is given the body. The other writes take their options in the query, and refuse any in a
@@ -48,23 +49,24 @@ macro_rules! routes {
     (@handler Put $handler:path) => { |call, body| Box::pin($handler(call, body)) };
     (@handler Get $handler:path) => { |call, _| Box::pin($handler(call)) };
     (@handler $write:ident $handler:path) => {
-        |call, body| Box::pin(async { Fields::expect_none(body).await?; $handler(call).await })
+        |call, body| Box::pin(async { $crate::http::Fields::expect_none(body).await?; $handler(call).await })
     };
     ($($verb:ident $pattern:literal $parameters:tt $handler:path;)*) => {
         &[$(Route {
-            verb: Verb::$verb,
+            verb: $crate::routes::Verb::$verb,
             pattern: $pattern,
             parameters: &$parameters,
             handler: routes!(@handler $verb $handler),
         }),*]
     };
 }
+pub(crate) use routes;
 
 const BLOCKING: &str = "index wait";
 const LIST: &str = "index wait prefix per_page next_token filter= reverse=false";
 
 /// The first pattern that fits is the one, so longer ones go first: a job's ID may hold `/`.
-const ROUTES: &[Route] = routes! {
+const CLUSTER: &[Route] = routes! {
     Get    "/v1/jobs"                         [LIST, "meta"]                   jobs::list;
     Put    "/v1/jobs"                         []                               job_writes::register;
     Put    "/v1/jobs/parse"                   []                               job_writes::parse;
@@ -115,11 +117,23 @@ const ROUTES: &[Route] = routes! {
     Get    "/v1/agent/health"                 ["type=server"]                  cluster::health;
     Put    "/v1/system/gc"                    []                               cluster::collect_garbage;
 
-    Get    "/v1/drayman/log"          ["from to follow node job alloc type"]   history::log;
-    Get    "/v1/drayman/replay"               ["to"]                           history::replay;
     Get    "/v1/drayman/membership"           []                               membership::status;
     Put    "/v1/drayman/membership/accept"    []                               membership::accept;
 };
+
+fn all() -> impl Iterator<Item = &'static Route> {
+    let tables = [
+        CLUSTER,
+        history::ROUTES,
+        replay::ROUTES,
+        why::ROUTES,
+        audit::ROUTES,
+        upkeep::ROUTES,
+        event_stream::ROUTES,
+        web::ROUTES,
+    ];
+    tables.into_iter().flatten()
+}
 
 /// Nomad has these below a job. They must not be taken for the end of a job's ID.
 const UNSUPPORTED_OF_JOB: &[&str] =
@@ -149,7 +163,7 @@ fn capture<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
 }
 
 fn find(path: &str) -> Option<(&'static str, &str)> {
-    ROUTES.iter().find_map(|route| Some((route.pattern, capture(route.pattern, path)?)))
+    all().find_map(|route| Some((route.pattern, capture(route.pattern, path)?)))
 }
 
 pub async fn dispatch(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
@@ -157,7 +171,7 @@ pub async fn dispatch(State(gateway): State<Arc<Gateway>>, request: Request) -> 
     let route = find(request.uri().path()).map_or("unknown", |(pattern, _)| pattern);
     let method = request.method().as_str();
     let known = |name: &&&str| **name == method;
-    let method = ROUTES.iter().flat_map(|route| route.verb.methods()).find(known).map_or("other", |name| name);
+    let method = all().flat_map(|route| route.verb.methods()).find(known).map_or("other", |name| name);
     let blocking = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair.starts_with("index=")));
 
     let mut response = handle(gateway, request).await.into_response();
@@ -179,7 +193,7 @@ async fn handle(gateway: Arc<Gateway>, request: Request) -> Outcome {
     let path = head.uri.path();
     let unknown = || Failure::new(StatusCode::NOT_FOUND, format!("the route {} is not supported", quote(path)));
     let (pattern, id) = find(path).ok_or_else(unknown)?;
-    let routes = || ROUTES.iter().filter(|route| route.pattern == pattern);
+    let routes = || all().filter(|route| route.pattern == pattern);
     let Some(route) = routes().find(|route| route.verb.methods().contains(&head.method.as_str())) else {
         return Ok(wrong_method(&head.method, routes()));
     };
@@ -203,7 +217,7 @@ mod tests {
 
     #[test]
     fn no_route_hides_another() {
-        for route in ROUTES {
+        for route in all() {
             assert_eq!(find(&route.pattern.replace(":id", "x")).map(|(pattern, _)| pattern), Some(route.pattern));
         }
     }

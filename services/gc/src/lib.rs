@@ -2,6 +2,7 @@
 //!
 //! [`garbage`] and [`all_garbage`] are the pure core. The loop here runs the one on a timer and the other on request.
 
+pub mod backup;
 mod collect;
 mod sweep;
 #[cfg(test)]

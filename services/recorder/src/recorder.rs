@@ -144,7 +144,7 @@ fn check(caller: Option<NodeId>, request: &Request) -> Result<std::ops::Range<u6
         Actor::Node(node) => caller == Some(*node),
         Actor::Service(Role::Recorder, _) => false,
         Actor::Operator(name) => caller.is_none() && name.len() <= 256,
-        Actor::Service(..) => caller.is_none(),
+        Actor::Service(..) | Actor::Injection => caller.is_none(),
     };
     if !request.commands.iter().all(genuine) {
         return Err("its actor may not speak on this subject");

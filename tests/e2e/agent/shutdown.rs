@@ -119,7 +119,7 @@ fn without_nats_a_shutdown_still_stops_its_tasks_in_order_and_reports_at_the_nex
         cluster.await_allocs(job, "complete", 1);
         cluster.await_allocs(job, "running", 1);
     }
-    wait_until("the node to return", || !cluster.events_of_type("NodeJoined").is_empty());
+    wait_until("the node to return", || cluster.events_of_type("NodeJoined").len() == 2);
     await_field(&cluster, &node, "SchedulingEligibility", "eligible");
     only_event(&cluster, "NodeLeft");
     assert!(stop_times(&cluster, "logs")[0] >= stop_times(&cluster, "web")[1]);

@@ -3,6 +3,7 @@
 //! Each [`Sandbox`] has a loopback address and a folder of its own, and ends every process in it when it is dropped.
 
 mod api;
+pub mod browser;
 mod cgroups;
 mod cluster;
 pub mod docker;

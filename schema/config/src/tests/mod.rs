@@ -78,6 +78,7 @@ fn every_setting_is_read() {
         }),
     };
     let server = Server {
+        history: Config::default().server.history,
         min_heartbeat_ttl: seconds(2),
         heartbeat_grace: seconds(1),
         heartbeat_brake: HeartbeatBrake { percent: 70, min_nodes: 9, hold: seconds(6) },

@@ -28,8 +28,8 @@ super::fields! {
     /// Observation: none of its processes is left.
     AllocEnded { at: Timestamp, ending: Ending }
 
-    /// A verdict about silence: its node is down, so nobody knows whether it runs.
-    AllocLost { group: GroupName, slot: u32 }
+    /// A verdict about silence: its node, called `name`, is down, so nobody knows whether it runs.
+    AllocLost { name: String, group: GroupName, slot: u32 }
 
     /// A milder verdict: its node is away, and is waited for until then, or without end.
     AllocUnknown { until: Option<Timestamp> }

@@ -1,4 +1,4 @@
-use crate::{Epoch, Role, Span};
+use crate::{Epoch, Index, Role, Span, Timestamp};
 
 super::fields! {
     {}
@@ -29,4 +29,7 @@ super::fields! {
 
     /// Agents register themselves again.
     DiscoveryStopped {}
+
+    /// The log was put back from an export, which ended with that event. What had followed it is gone.
+    LogRestored { to: Index, to_time: Timestamp }
 }

@@ -4,6 +4,7 @@
 //! at a new format level.
 
 mod allocs;
+mod audit;
 mod cluster;
 mod jobs;
 mod nodes;
@@ -105,6 +106,7 @@ events! {
         5 DiscoveryChanged: cluster,
         6 DiscoveryHeld: cluster,
         7 DiscoveryStopped: cluster,
+        8 LogRestored: cluster,
 
         100 NodeRegistered: node,
         101 NodeDown: node,

@@ -45,7 +45,7 @@ super::fields! {
 
     NodeLeft { why: Departure }
 
-    /// A node that had left is a member again.
+    /// A new node is a member, or one that had left is so again.
     NodeJoined {}
 
     /// The node stays out until it is readmitted.

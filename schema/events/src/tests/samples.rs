@@ -163,6 +163,7 @@ fn cluster_events() -> Vec<Event> {
     );
     events.push(DiscoveryHeld { source, added, dropped, drain_deadline, would_leave: 2, members: 3 }.into());
     events.extend(node_events());
+    events.push(LogRestored { to: Index(9), to_time: AT }.into());
     events.extend(pressure_events());
     events
 }
@@ -303,7 +304,7 @@ fn alloc_events() -> Vec<Event> {
             replaces: Some((ALLOC + 1).into()),
         }),
         of_alloc!(AllocUpdated { job_index: Index(10) }),
-        of_alloc!(AllocLost { group: "api".into(), slot: 2 }),
+        of_alloc!(AllocLost { name: "web-1".to_owned(), group: "api".into(), slot: 2 }),
         of_alloc!(AllocUnknown { until: Some(AT) }),
         of_alloc!(AllocFound {}),
         of_alloc!(AllocCollected {}),
@@ -354,7 +355,10 @@ pub fn entries() -> Vec<Vec<Entry>> {
     };
     let mut records = vec![
         vec![entry(Actor::Service(Role::Recorder, Epoch(1)), session, None, cluster_events())],
-        vec![entry(Actor::anonymous(), session, None, job_events())],
+        vec![
+            entry(Actor::anonymous(), session, None, job_events()),
+            entry(Actor::Injection, session, None, Vec::new()),
+        ],
         vec![entry(Actor::Node(NODE.into()), Sender::Outbox(NODE.into()), None, alloc_events())],
     ];
     use RefusalKind::*;

@@ -29,6 +29,8 @@ pub(super) fn register(
         let registered = out.record(NodeRegistered { node: id, profile });
         if !listed {
             out.because(registered, of_node!(node, NodeLeft { why: Departure::Unlisted }));
+        } else {
+            out.because(registered, of_node!(node, NodeJoined {}));
         }
         return Ok(());
     };

@@ -124,7 +124,13 @@ impl<'a> Check<'a> {
             Step::MarkLost(id) => {
                 let (alloc, cause) = self.out_of_reach(id)?;
                 require(alloc.verdict != Some(Verdict::Lost), alloc, "is already lost")?;
-                let lost = of_alloc!(alloc, AllocLost { group: alloc.group.clone(), slot: alloc.slot });
+                // A purged node has only its ID left.
+                let name = self
+                    .state
+                    .nodes
+                    .get(alloc.node)
+                    .map_or_else(|| alloc.node.short().to_string(), |node| node.profile.name.clone());
+                let lost = of_alloc!(alloc, AllocLost { name, group: alloc.group.clone(), slot: alloc.slot });
                 self.so_far.vacated.insert(id, self.out.because(cause, lost));
             }
             Step::MarkUnknown(id, until) => {

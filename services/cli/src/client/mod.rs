@@ -38,6 +38,10 @@ pub enum Command {
     Log(history::Log),
     /// Show the cluster as it was, rebuilt from its events
     Replay(history::Replay),
+    /// Explain how a job, an allocation or a node came to be as it is
+    Why(history::Why),
+    /// List who joined, drained, removed, evicted or lost what, and why
+    Audit(history::Audit),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -53,6 +57,8 @@ impl Command {
             Self::System(command) => command.run().map(succeeded),
             Self::Log(command) => command.run().map(succeeded),
             Self::Replay(command) => command.run().map(succeeded),
+            Self::Why(command) => command.run().map(succeeded),
+            Self::Audit(command) => command.run().map(succeeded),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut root(), "drayman", &mut script);

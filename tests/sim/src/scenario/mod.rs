@@ -71,6 +71,7 @@ fn settings(dice: &mut Dice) -> Server {
     let discovery = dice.percent(50).then_some(discovery);
     let node_threshold = dice.seconds(20..=30);
     Server {
+        history: drayman_config::Config::default().server.history,
         min_heartbeat_ttl: Span::from_secs(3),
         heartbeat_grace: dice.seconds(1..=5),
         heartbeat_brake: HeartbeatBrake { percent: 50, min_nodes: 3, hold: dice.seconds(10..=30) },

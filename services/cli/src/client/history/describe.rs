@@ -94,7 +94,7 @@ impl Narrator {
             NodeUp {} => "heard from again".to_owned(),
             NodeVerdictLifted {} => "no longer held down".to_owned(),
             NodeLeft { why } => why.to_string(),
-            NodeJoined {} => "a member again".to_owned(),
+            NodeJoined {} => "a member".to_owned(),
             NodeRemoved { reason } => with_reason(format!("by {}", self.value(&json["actor"])), &reason),
             NodeReadmitted {} => format!("by {}", self.value(&json["actor"])),
             NodePurged { reason, keeps_tombstone } => {

@@ -15,7 +15,10 @@ use crate::client::{
 };
 
 #[derive(Debug, clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Log {
+    #[command(subcommand)]
+    upkeep: Option<super::upkeep::Upkeep>,
     /// Only events about this node, by name or ID prefix
     #[arg(long)]
     node: Option<String>,
@@ -42,6 +45,9 @@ pub struct Log {
 
 impl Log {
     pub fn run(self) -> Result<()> {
+        if let Some(upkeep) = self.upkeep {
+            return upkeep.run();
+        }
         let api = self.connection.open()?;
         let nodes: Vec<Node> =
             if self.style.json && self.node.is_none() { Vec::new() } else { resolve::all_nodes(&api)? };

@@ -1,0 +1,121 @@
+//! The questions that a stored history answers.
+
+use std::{ops::RangeInclusive, sync::Arc};
+
+use drayman_events::{AllocId, Index, JobId, JobKey, Logged, Namespace, NodeId, Timestamp};
+use drayman_state::{Stamp, State};
+
+/// Every call may block. Nothing here changes anything.
+pub trait Annals {
+    fn bounds(&self) -> Result<Bounds, Unavailable>;
+
+    /// `None` if it has expired or has yet to happen. Audit events never expire.
+    fn event(&self, index: Index) -> Result<Option<Logged>, Unavailable>;
+
+    /// The first `limit` in that order, with the audit events that have outlived their neighbours.
+    fn select(&self, selection: &Selection, order: Order, limit: usize) -> Result<Vec<Logged>, Unavailable>;
+
+    /// The event before the first that was recorded after `time`, which settles it even if a clock has stepped back.
+    /// It may lie before the base.
+    fn index_at(&self, time: Timestamp) -> Result<Index, Unavailable>;
+
+    /// The state after that event, with [`drayman_state::Scope::Everything`] but for the receipts of commands.
+    fn state_at(&self, index: Index) -> Result<Arc<State>, Unavailable>;
+
+    /// What `typed` may mean, collected or not: a node by name or ID, a job by ID, or an allocation by ID. If nothing
+    /// has just that name or ID, those that begin with it. At most `limit`.
+    fn find(&self, typed: &str, limit: usize) -> Result<Vec<Subject>, Unavailable>;
+
+    /// Its latest, even if it has been purged.
+    fn node_name(&self, node: NodeId) -> Option<String>;
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Bounds {
+    /// The earliest state that can be rebuilt. Its index is zero until something has expired.
+    pub base: Stamp,
+    pub head: Stamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Unavailable {
+    #[error("index {asked} has expired: history begins at index {}, at {}", base.index, base.time)]
+    Expired { asked: Index, base: Stamp },
+    #[error("index {asked} is beyond the end of the log, which is {head}")]
+    NotYet { asked: Index, head: Index },
+    #[error("the history cannot be read: {0}")]
+    Unreadable(String),
+}
+
+impl Bounds {
+    /// Whether the state at that index can be rebuilt.
+    pub fn check(self, asked: Index) -> Result<(), Unavailable> {
+        if asked < self.base.index {
+            Err(Unavailable::Expired { asked, base: self.base })
+        } else if asked > self.head.index {
+            Err(Unavailable::NotYet { asked, head: self.head.index })
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    Node(NodeId),
+    Job(JobKey),
+    Alloc(AllocId),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    OldestFirst,
+    NewestFirst,
+}
+
+/// An event must pass every test. The default lets all through.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Selection {
+    pub indexes: RangeInclusive<Index>,
+    pub node: Option<NodeId>,
+    pub alloc: Option<AllocId>,
+    pub namespace: Option<Namespace>,
+    pub job: Option<JobId>,
+    /// From [`drayman_events::Event::NAMES`]. Empty is any.
+    pub types: Vec<&'static str>,
+    pub audit_only: bool,
+}
+
+impl Default for Selection {
+    fn default() -> Self {
+        let (node, alloc, namespace, job, types, audit_only) = Default::default();
+        Self { indexes: Index::ZERO..=Index(u64::MAX), node, alloc, namespace, job, types, audit_only }
+    }
+}
+
+impl Selection {
+    pub fn about(subject: &Subject) -> Self {
+        match subject {
+            Subject::Node(id) => Self { node: Some(*id), ..Self::default() },
+            Subject::Alloc(id) => Self { alloc: Some(*id), ..Self::default() },
+            Subject::Job(key) => {
+                Self { namespace: Some(key.namespace.clone()), job: Some(key.id.clone()), ..Self::default() }
+            }
+        }
+    }
+
+    pub fn holds(&self, logged: &Logged) -> bool {
+        fn allows<T: PartialEq>(wanted: Option<T>, actual: Option<T>) -> bool {
+            wanted.is_none() || wanted == actual
+        }
+        let about = logged.event.about();
+        let (namespace, job) = about.job.unzip();
+        self.indexes.contains(&logged.index)
+            && allows(self.node, about.node)
+            && allows(self.alloc, about.alloc)
+            && allows(self.namespace.as_ref(), namespace)
+            && allows(self.job.as_ref(), job)
+            && (self.types.is_empty() || self.types.contains(&logged.event.name()))
+            && (!self.audit_only || logged.event.is_audit())
+    }
+}

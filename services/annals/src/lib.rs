@@ -1,0 +1,1 @@
+//! An indexed copy of the history.

@@ -1,0 +1,1 @@
+//! Exports, checks and restores a whole history.

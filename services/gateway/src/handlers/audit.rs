@@ -1,0 +1,5 @@
+//! audit
+
+use crate::routes::{Route, routes};
+
+pub const ROUTES: &[Route] = routes! {};

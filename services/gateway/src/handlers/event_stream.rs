@@ -1,0 +1,5 @@
+//! event_stream
+
+use crate::routes::{Route, routes};
+
+pub const ROUTES: &[Route] = routes! {};

@@ -1,0 +1,5 @@
+//! upkeep
+
+use crate::routes::{Route, routes};
+
+pub const ROUTES: &[Route] = routes! {};

@@ -1,0 +1,5 @@
+//! why
+
+use crate::routes::{Route, routes};
+
+pub const ROUTES: &[Route] = routes! {};

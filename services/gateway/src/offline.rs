@@ -1,0 +1,1 @@
+//! The history routes, answered from an export with no cluster.

@@ -1,0 +1,5 @@
+//! The web pages.
+
+use crate::routes::{Route, routes};
+
+pub const ROUTES: &[Route] = routes! {};
