@@ -9,6 +9,7 @@ pub const COMMANDS: &str = "drayman.commands";
 /// The heartbeater's messages to itself.
 pub const HEARTBEAT_PROBE: &str = "drayman.node.probe.heartbeat";
 pub const COLLECT_NOW: &str = "drayman.gc.now";
+pub const COMPACT_NOW: &str = "drayman.gc.compact";
 pub const PREVIEW_DRAIN: &str = "drayman.scheduler.preview";
 
 const CONTROL_INBOX: &str = "_INBOX.";

@@ -99,6 +99,33 @@ pub struct CollectNow {
     pub after: Index,
 }
 
+/// Asks gc to snapshot, archive, trim and expire. The answer is a `Result<Compacted, String>`, once all that is done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CompactNow {
+    /// What the caller has seen, which the snapshot must include.
+    pub after: Index,
+    /// Instead of the configured one, for this run.
+    pub retention: Option<Span>,
+}
+
+/// What a compaction did, and what it left.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Compacted {
+    /// The last event in the newest snapshot.
+    pub snapshot_index: Index,
+    /// The last event that has expired, or zero. Replay starts there.
+    pub base_index: Index,
+    /// By this run, as is `expired_events`.
+    pub archived_events: u64,
+    pub expired_events: u64,
+    pub stream_bytes: u64,
+    /// Of the segments.
+    pub archive_bytes: u64,
+    pub snapshot_bytes: u64,
+    /// Of the audit events that outlived their segments.
+    pub audit_bytes: u64,
+}
+
 /// Asks the scheduler what a drain would do. The answer is a `Vec<PreviewedMove>`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PreviewDrain {
