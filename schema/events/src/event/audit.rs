@@ -22,7 +22,8 @@ macro_rules! audited {
 }
 
 audited! {
-    named: NodeJoined NodeLeft NodeDown NodeVerdictLifted NodeRemoved NodeReadmitted NodePurged NodeEligibilityChanged
-        NodeDrainStarted NodeDrainCompleted NodeDrainCanceled NodeDrainAbandoned AllocEvicted AllocLost;
+    named: NodeJoined NodeLeft NodeDown NodeDisconnected NodeUp NodeVerdictLifted NodeRemoved NodeReadmitted NodePurged
+        NodeEligibilityChanged NodeDrainStarted NodeDrainCompleted NodeDrainCanceled NodeDrainAbandoned
+        AllocEvicted AllocLost;
     others: LogRestored
 }

@@ -1,0 +1,191 @@
+//! An event as a sentence.
+
+pub(crate) mod parts;
+
+use drayman_events::{AllocId, DrainPurpose, Event, JobKey, Logged, Namespace, Resources, Span, Timestamp};
+
+use self::parts::{cleaned, drain_terms, listing, reclaimed, shortfall, stopping, trigger};
+use crate::words::{NodeNames, counted, ended, exited, lasting, node_called, quoted, who, with_reason};
+
+/// Such as `web`, or `web (namespace staging)`.
+pub(crate) fn job_called(key: &JobKey) -> String {
+    if key.namespace == Namespace::default() {
+        key.id.to_string()
+    } else {
+        format!("{} (namespace {})", key.id, key.namespace)
+    }
+}
+
+/// It may hold users' text, which is not escaped. Times are told as lengths, so it reads the same in every time zone.
+pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
+    let about = logged.event.about();
+    let named = logged.event.node_name().map(str::to_owned);
+    let node = named.or_else(|| about.node.map(|id| node_called(id, node_name))).unwrap_or_default();
+    let job = about.job.map(|(namespace, id)| job_called(&JobKey::new(namespace, id))).unwrap_or_default();
+    let id = about.alloc.map(AllocId::short).unwrap_or_default();
+    let alloc = || format!("Allocation {id} of {job} on {node}");
+    let replica = |group: &str, slot: u32| format!("Allocation {id} of {job} on {node}, {group}[{slot}],");
+    let task = |name: &str| format!("Task {name} of {job} ({id} on {node})");
+    let by = || who(&logged.actor, node_name);
+    let until = |time: Timestamp| lasting(time.since(logged.time));
+
+    let text = match &logged.event {
+        Event::FormatLevelRaised(it) => format!("The log may now hold the events of format level {}", it.level),
+        Event::EpochClaimed(it) => format!("A process took over as {}, with epoch {}", it.role, it.epoch),
+        Event::BrakeEngaged(it) => {
+            format!("{} of {} nodes fell silent together, so none is marked down for now", it.silent, it.nodes)
+        }
+        Event::BrakeReleased(_) => "Silent nodes are marked down again".to_owned(),
+        Event::DiscoveryChanged(it) => format!("Discovery source {} {}", it.source, listing(&it.added, &it.dropped)),
+        Event::DiscoveryHeld(it) => format!(
+            "Discovery source {} {}; not applied, because {} of {} members would leave",
+            it.source,
+            listing(&it.added, &it.dropped),
+            it.would_leave,
+            it.members
+        ),
+        Event::DiscoveryStopped(_) => "Discovery was turned off, so agents register themselves again".to_owned(),
+        Event::LogRestored(it) => format!(
+            "The log was restored from an export that ends at index {}, {} earlier; what had followed is gone",
+            it.to,
+            lasting(logged.time.since(it.to_time))
+        ),
+
+        Event::NodeRegistered(it) => {
+            let (Resources { cpu_mhz, memory_mb, disk_mb }, place) = (it.profile.capacity, &it.profile.datacenter);
+            format!(
+                "Node {node} registered in {place}, with {cpu_mhz} MHz, {memory_mb} MB of memory, {disk_mb} MB of disk"
+            )
+        }
+        Event::NodeDown(it) if it.held => {
+            format!("Node {node} is held down by an outside verdict, from {}{}", by(), quoted(&it.reason))
+        }
+        Event::NodeDown(it) => with_reason(format!("Node {node} was marked down"), &it.reason),
+        Event::NodeDisconnected(it) => {
+            with_reason(format!("Node {node} is out of reach, and is waited for {}", until(it.until)), &it.reason)
+        }
+        Event::NodeUp(_) => format!("Node {node} was heard from again"),
+        Event::NodeVerdictLifted(_) => format!("The verdict that held node {node} down was lifted by {}", by()),
+        Event::NodeLeft(it) => format!("Node {node} left, because {}", it.why),
+        Event::NodeJoined(_) => format!("Node {node} joined the cluster"),
+        Event::NodeRemoved(it) => format!("Node {node} was removed by {}{}", by(), quoted(&it.reason)),
+        Event::NodeReadmitted(_) => format!("Node {node} was readmitted by {}", by()),
+        Event::NodePurged(it) => {
+            let tombstone = if it.keeps_tombstone { ", but is still removed" } else { "" };
+            with_reason(format!("Node {node} was forgotten{tombstone}"), &it.reason)
+        }
+        Event::NodeEligibilityChanged(it) => {
+            format!(
+                "Node {node} was made {} for new work by {}",
+                if it.eligible { "eligible" } else { "ineligible" },
+                by()
+            )
+        }
+        Event::NodeHealthChanged(it) => match &it.problem {
+            Some(problem) => with_reason(format!("Node {node} is unhealthy, as its health command fails"), problem),
+            None => format!("Node {node} is healthy again, as its health command passes"),
+        },
+        Event::NodeMetaSet(it) => {
+            format!("Node {node} was given the metadata {} = {} by {}", it.key, parts::value(&it.value), by())
+        }
+        Event::NodeMetaUnset(it) => {
+            let hiding = if it.hides_static { ", hiding its static value" } else { "" };
+            format!("The metadata {} of node {node} was unset by {}{hiding}", it.key, by())
+        }
+        Event::NodeMetaReset(it) => format!("The metadata {} of node {node} follows its configuration again", it.key),
+        Event::NodeDrainStarted(it) => {
+            let why = match it.purpose {
+                DrainPurpose::Operator => format!("{} asked", by()),
+                purpose => purpose.to_string(),
+            };
+            let reason = if it.reason == why { String::new() } else { quoted(&it.reason) };
+            format!("Node {node} began to drain, because {why}{reason}; {}", drain_terms(it))
+        }
+        Event::NodeDrainCompleted(_) => format!("Node {node} is drained: all the work that had to go has ended"),
+        Event::NodeDrainCanceled(it) => {
+            format!("The drain of node {node} was canceled by {}{}", by(), quoted(&it.reason))
+        }
+        Event::NodeDrainAbandoned(it) => with_reason(format!("The drain of node {node} was abandoned"), &it.reason),
+        Event::NodePressureStarted(it) => format!(
+            "Node {node} came under {} pressure, so it takes no new work: {}",
+            it.breach.signal.resource(),
+            it.breach.explain()
+        ),
+        Event::NodePressureEnded(it) => format!(
+            "The {} pressure on node {node} is over: {} has stayed clear of its thresholds",
+            it.signal.resource(),
+            it.signal
+        ),
+        Event::NodeReclaimed(it) => format!("Node {node} cleaned up: {}", reclaimed(it)),
+        Event::NodeTidied(it) => format!("Node {node} tidied up, because {}; {}", it.rule, cleaned(&it.cleaned)),
+
+        Event::JobRegistered(it) => format!(
+            "Job {job} was {} by {}: version {}, a {} job with {}",
+            if it.version == 0 { "submitted" } else { "changed" },
+            by(),
+            it.version,
+            it.spec.kind.name(),
+            counted(it.spec.groups.len(), "group")
+        ),
+        Event::JobStopped(it) => {
+            format!(
+                "Job {job} was stopped by {}: version {}{}",
+                by(),
+                it.version,
+                if it.purge { ", purged" } else { "" }
+            )
+        }
+        Event::JobVersionCollected(it) => format!("The version of job {job} from index {} was collected", it.job_index),
+        Event::JobCollected(_) => format!("Job {job} was collected, with all its allocations"),
+
+        Event::EvalRequested(it) => {
+            format!("Job {job} is due evaluation {}, because {}", it.eval.short(), trigger(it.trigger))
+        }
+        Event::EvalBlocked(it) => format!(
+            "Job {job} has work that fits nowhere, under evaluation {}: {}",
+            it.eval.short(),
+            it.shortfalls.iter().map(shortfall).collect::<Vec<_>>().join("; ")
+        ),
+        Event::EvalCompleted(it) => {
+            let rest = it.blocked_eval.map(|blocked| format!(", with work waiting under {}", blocked.short()));
+            format!("Evaluation {} of job {job} is complete{}", it.eval.short(), rest.unwrap_or_default())
+        }
+        Event::EvalCanceled(it) => format!("Evaluation {} of job {job} has nothing left to wait for", it.eval.short()),
+        Event::EvalCollected(it) => format!("Evaluation {} of job {job} was collected", it.eval.short()),
+
+        Event::AllocPlaced(it) => {
+            let Resources { cpu_mhz, memory_mb, .. } = it.resources;
+            let ports: String = it.ports.iter().map(|port| format!(", port {} {}", port.label, port.port)).collect();
+            let replacing = it.replaces.map(|old| format!(", replacing {}", old.short())).unwrap_or_default();
+            let (group, slot) = (&it.group, it.slot);
+            format!(
+                "Allocation {id} of {job} was placed on {node}{replacing}: {group}[{slot}], {cpu_mhz} MHz, {memory_mb} MB{ports}"
+            )
+        }
+        Event::AllocUpdated(it) => format!("{} carries on under the job as of index {}", alloc(), it.job_index),
+        Event::AllocStopRequested(it) => format!("{} was told to stop, because {}", alloc(), it.reason),
+        Event::AllocEnded(it) => format!("{} {}", alloc(), ended(it.ending)),
+        Event::AllocLost(it) => format!("{} is lost, because its node is down", replica(&it.group, it.slot)),
+        Event::AllocFound(_) => format!("{} carries on, as its node is back", alloc()),
+        Event::AllocUnknown(it) => {
+            let wait = it.until.map_or_else(|| "without end".to_owned(), until);
+            format!("{} is unknown, because its node is out of reach; it is waited for {wait}", alloc())
+        }
+        Event::AllocEvicted(it) => format!("{} was evicted {}", replica(&it.group, it.slot), it.eviction.explain()),
+        Event::AllocRescheduleDelayed(it) => format!("{} is to be replaced in {}", alloc(), until(it.until)),
+        Event::AllocRescheduleDenied(_) => format!("{} will not be replaced: no reschedule attempt is left", alloc()),
+        Event::AllocCollected(_) => format!("{} was collected", alloc()),
+
+        Event::TaskPreparing(it) => with_reason(format!("{} is being prepared", task(&it.task)), &it.message),
+        Event::TaskStarted(it) => format!("{} started", task(&it.task)),
+        Event::TaskStartFailed(it) => with_reason(format!("{} could not start", task(&it.task)), &it.error),
+        Event::TaskExited(it) => format!("{} {}", task(&it.task), exited(&it.exit)),
+        Event::TaskRestarting(it) => format!("{} restarts in {}", task(&it.task), lasting(it.delay)),
+        Event::TaskStopping(it) => {
+            let delay = if it.delay == Span::ZERO { String::new() } else { format!(" in {}", lasting(it.delay)) };
+            format!("{} is being stopped{delay}, {}", task(&it.task), stopping(&it.why))
+        }
+        Event::TaskEnded(it) => with_reason(format!("{} {}", task(&it.task), ended(it.ending)), &it.reason),
+    };
+    if text.ends_with('.') { text } else { text + "." }
+}
