@@ -14,8 +14,8 @@ pub const REGION: &str = "global";
 /// Clients add these to every request.
 const EVERYWHERE: &str = "region namespace stale pretty";
 
-#[derive(Debug)]
-pub struct Query(BTreeMap<String, String>);
+#[derive(Debug, Clone)]
+pub struct Query(BTreeMap<String, String>, Vec<(String, String)>);
 
 pub fn check_region(region: Option<&str>) -> Result<(), Failure> {
     match region {
@@ -26,13 +26,20 @@ pub fn check_region(region: Option<&str>) -> Result<(), Failure> {
 
 impl Query {
     /// `accepted` holds names between spaces. `name=value` accepts only that value, which asks for nothing.
+    /// `name...` may be given many times.
     pub fn parse(uri: &Uri, accepted: &[&str]) -> Result<Self, Failure> {
         let pairs = extract::Query::<Vec<(String, String)>>::try_from_uri(uri);
+        Self::of(pairs.map_err(|error| Failure::invalid(error.body_text()))?.0, accepted)
+    }
+
+    pub fn of(pairs: Vec<(String, String)>, accepted: &[&str]) -> Result<Self, Failure> {
         let rules = accepted.iter().chain([&EVERYWHERE]).flat_map(|names| names.split_whitespace());
+        let repeatable: Vec<_> = rules.clone().filter_map(|rule| rule.strip_suffix("...")).collect();
+        let rules = rules.map(|rule| rule.trim_end_matches("..."));
         let rules: BTreeMap<_, _> =
             rules.map(|rule| rule.split_once('=').map_or((rule, None), |(name, only)| (name, Some(only)))).collect();
-        let mut values = BTreeMap::new();
-        for (name, value) in pairs.map_err(|error| Failure::invalid(error.body_text()))?.0 {
+        let (mut values, mut repeated) = (BTreeMap::new(), Vec::new());
+        for (name, value) in pairs {
             let problem = match rules.get(name.as_str()) {
                 None => match nearest(&name, rules.keys().copied()) {
                     Some(known) => format!("is not known here; did you mean {known:?}?"),
@@ -40,6 +47,10 @@ impl Query {
                 },
                 Some(Some(only)) if !value.is_empty() && !value.eq_ignore_ascii_case(only) => {
                     format!("is not supported with the value {}", quote(&value))
+                }
+                Some(_) if repeatable.contains(&name.as_str()) => {
+                    repeated.push((name, value));
+                    continue;
                 }
                 Some(_) if values.get(&name).is_some_and(|earlier| *earlier != value) => "is given twice".to_owned(),
                 Some(_) => {
@@ -49,7 +60,7 @@ impl Query {
             };
             return Err(Failure::invalid(format!("the query parameter {} {problem}", quote(&name))));
         }
-        let query = Self(values);
+        let query = Self(values, repeated);
         check_region(query.text("region"))?;
         Ok(query)
     }
@@ -57,6 +68,11 @@ impl Query {
     /// An empty value counts as none.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// The values of a parameter that may repeat, less the empty ones.
+    pub fn each(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.1.iter().filter(move |(given, value)| given == name && !value.is_empty()).map(|(_, value)| value.as_str())
     }
 
     pub fn parsed<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, Failure> {
