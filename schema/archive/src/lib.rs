@@ -1,5 +1,18 @@
-//! The formats of snapshots, archive segments and exports.
+//! The formats of snapshots, archive segments, kept audit events and exports.
 //!
 //! They are not caches: each is versioned, and has golden files that every later build must open.
 
+mod audit;
+mod container;
+mod error;
 pub mod export;
+mod segment;
+mod snapshot;
+
+pub use self::{
+    audit::Audit,
+    container::{Coverage, Format},
+    error::FormatError,
+    segment::{Segment, SegmentWriter},
+    snapshot::Snapshot,
+};

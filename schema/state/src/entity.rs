@@ -1,4 +1,4 @@
-//! The state as a stream of self-describing entities, for checkpoints and for comparing projections.
+//! The state as a stream of self-describing entities, for snapshots, checkpoints and comparing projections.
 
 use std::sync::Arc;
 
@@ -17,6 +17,22 @@ pub enum Entity {
     Alloc(Arc<Alloc>),
     Roster(Arc<Roster>),
     Receipt(Arc<Receipt>),
+}
+
+impl Entity {
+    /// What a replay at `scope` would have made of this entity, which is from a wider one.
+    pub fn narrowed(mut self, scope: Scope) -> Option<Self> {
+        match &mut self {
+            _ if scope == Scope::Everything => {}
+            Self::JobVersion(_) | Self::Eval(_) | Self::Alloc(_) if scope < Scope::Work => return None,
+            Self::Receipt(_) if scope < Scope::Decisions => return None,
+            Self::Cluster(cluster) if scope < Scope::Work => cluster.collected = Index::ZERO,
+            Self::JobVersion(version) => Arc::make_mut(version).submission = None,
+            Self::Alloc(alloc) => Arc::make_mut(alloc).tasks.values_mut().for_each(|task| task.changes = Vec::new()),
+            Self::Cluster(_) | Self::Node(_) | Self::Eval(_) | Self::Roster(_) | Self::Receipt(_) => {}
+        }
+        Some(self)
+    }
 }
 
 /// An entity that was written, or removed.
@@ -56,6 +72,16 @@ impl State {
             .chain(changes_in('d', &mut self.roster, Entity::Roster))
             .chain(changes_in('r', &mut self.receipts, Entity::Receipt))
             .collect()
+    }
+
+    /// For a state that no checkpoint holds any of, such as one from a snapshot.
+    pub fn mark_all_changed(&mut self) {
+        self.nodes.mark_all_changed();
+        self.versions.mark_all_changed();
+        self.evals.mark_all_changed();
+        self.allocs.mark_all_changed();
+        self.roster.mark_all_changed();
+        self.receipts.mark_all_changed();
     }
 
     /// The entities may come in any order.

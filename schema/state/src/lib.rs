@@ -2,7 +2,7 @@
 //!
 //! [`State::decide`] turns a command into events, and may refuse. [`State::evolve`] applies them, cannot refuse and
 //! holds no policy, so a change of rules never changes what an old log means. These structs are never part of the
-//! log, and are free to change.
+//! log. They are in snapshots, as JSON, so `docs/formats.md` has rules for changing them.
 
 mod alloc;
 mod decide;

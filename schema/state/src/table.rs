@@ -85,6 +85,10 @@ impl<K: Ord + Copy, V: Clone> Table<K, V> {
         std::mem::take(&mut self.changed).into_iter().map(|key| (key, self.rows.get(&key).cloned()))
     }
 
+    pub(crate) fn mark_all_changed(&mut self) {
+        self.changed.extend(self.rows.keys());
+    }
+
     /// Marks the rows as loaded from a checkpoint taken at `at`.
     pub(crate) fn settle(&mut self, at: Index) {
         self.changed.clear();

@@ -4,7 +4,7 @@ use drayman_events::Logged;
 use drayman_state::{Scope, State};
 use tracing::warn;
 
-use crate::{Checkpointer, Context, Cursor, LogReader, Read, ReadError};
+use crate::{Checkpointer, Context, Cursor, LogReader, ReadError, Step};
 
 /// Waiting and applying are two calls, so that the state need not be locked or borrowed during the wait.
 #[derive(Debug)]
@@ -23,7 +23,7 @@ pub struct News(Kind);
 
 #[derive(Debug)]
 enum Kind {
-    Read(Read),
+    Step(Step),
     Replaced,
     CheckpointDue,
 }
@@ -31,7 +31,7 @@ enum Kind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Progress {
     Continued,
-    /// The log was replaced. The state is empty again, and whatever was derived from it is void.
+    /// The log was replaced, or a snapshot stands in for records. Whatever was derived from the state is void.
     StartedOver,
 }
 
@@ -39,7 +39,7 @@ impl Follower {
     /// Starts from the checkpoint if there is a good one.
     pub async fn open(context: &Context, scope: Scope) -> anyhow::Result<(Self, State)> {
         let (checkpointer, state, cursor) = Checkpointer::open(context.checkpoint.clone(), scope).await?;
-        let reader = LogReader::reporting_to(context.health.clone(), &context.bus, cursor);
+        let reader = LogReader::reporting_to(context.health.clone(), &context.bus, cursor, scope);
         Ok((Self { context: context.clone(), reader, checkpointer, cursor, current: false }, state))
     }
 
@@ -65,9 +65,9 @@ impl Follower {
     /// Safe to cancel. An error means that the log cannot be trusted, and the service should stop.
     pub async fn next(&mut self) -> Result<News, ReadError> {
         tokio::select! {
-            read = self.reader.next() => match read {
+            read = self.reader.step() => match read {
                 Err(ReadError::Replaced) => Ok(News(Kind::Replaced)),
-                read => read.map(|read| News(Kind::Read(read))),
+                read => read.map(|read| News(Kind::Step(read))),
             },
             () = self.checkpointer.due() => Ok(News(Kind::CheckpointDue)),
         }
@@ -76,7 +76,7 @@ impl Follower {
     /// Shows `before` each event with the state that it meets.
     pub fn apply(&mut self, news: News, state: &mut State, mut before: impl FnMut(&State, &Logged)) -> Progress {
         match news.0 {
-            Kind::Read(Read::Record(record, cursor)) => {
+            Kind::Step(Step::Record(record, cursor, _)) => {
                 record.entries.iter().for_each(|entry| state.apply_with(entry, &mut before));
                 self.cursor = Some(cursor);
                 self.checkpointer.note_change();
@@ -86,15 +86,24 @@ impl Follower {
                     metrics::histogram!("drayman_projection_lag_seconds").record(lag);
                 }
             }
-            Kind::Read(Read::CaughtUp(cursor)) => {
+            Kind::Step(Step::CaughtUp(cursor)) => {
                 (self.cursor, self.current) = (Some(cursor), true);
                 metrics::gauge!("drayman_projection_index").set(state.index().0 as f64);
+            }
+            Kind::Step(Step::Snapshot { state: loaded, cursor, .. }) => {
+                *state = *loaded;
+                state.mark_all_changed();
+                (self.cursor, self.current) = (Some(cursor), false);
+                self.checkpointer.start_over();
+                self.checkpointer.note_change();
+                return Progress::StartedOver;
             }
             Kind::CheckpointDue => self.cursor.into_iter().for_each(|cursor| self.checkpointer.save(state, cursor)),
             Kind::Replaced => {
                 warn!("{}; rebuilding the state", ReadError::Replaced);
                 *state = State::new(state.scope());
-                self.reader = LogReader::reporting_to(self.context.health.clone(), &self.context.bus, None);
+                self.reader =
+                    LogReader::reporting_to(self.context.health.clone(), &self.context.bus, None, state.scope());
                 (self.cursor, self.current) = (None, false);
                 self.checkpointer.start_over();
                 return Progress::StartedOver;

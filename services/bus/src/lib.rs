@@ -2,17 +2,21 @@
 //!
 //! - [`Bus`] is the NATS connection, and [`Context`] what a service is started with.
 //! - [`LogReader`] reads and verifies the log. [`Follower`] keeps a state current from it, with checkpoints.
+//! - [`Archive`] holds snapshots, and the records that have left the stream.
 //! - [`CommandClient`] sends commands until they are answered.
 //! - [`hold`] runs a service under an epoch, and stands by while another process has it.
 //! - [`SliceFollower`] is a node's view, which needs no JetStream access.
 //! - [`telemetry`] has logs, metrics and the health check.
 
+mod archive;
 pub mod backup;
 mod checkpoint;
 mod commands;
 mod connection;
 mod follower;
+mod head;
 mod reader;
+mod requests;
 mod role;
 mod slice;
 mod stream;
@@ -26,14 +30,16 @@ use std::{
 use drayman_events::{Span, Timestamp};
 
 pub use self::{
+    archive::{Archive, ArchiveError, Kind, Listing, Object},
     checkpoint::Checkpointer,
     commands::{CommandClient, deliver},
     connection::{AskError, Bus, MIN_SERVER_VERSION, Unanswered, server_is_usable},
     follower::{Follower, News, Progress},
-    reader::{Cursor, LogReader, Read, ReadError},
+    head::last_index,
+    reader::{Cursor, LogReader, Read, ReadError, Step},
     role::{Interrupted, Presence, Seat, await_vacancy, hold, is_held},
     slice::SliceFollower,
-    stream::{AppendError, LogStream},
+    stream::{AppendError, Extent, LogStream},
     telemetry::{Condition, Health},
 };
 

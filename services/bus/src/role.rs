@@ -107,7 +107,7 @@ pub async fn hold(
             serve(&mut seat).await
         };
         match tenure.await {
-            Err(Interrupted::Deposed) => warn!("another {role} has taken over, or the log was replaced"),
+            Err(Interrupted::Deposed) => warn!("another {role} has taken over, or the state had to be rebuilt"),
             Err(Interrupted::Failed(error)) => return Err(error),
         }
     }

@@ -2,24 +2,36 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use async_nats::jetstream::{
-    self, ErrorCode,
-    consumer::{AckPolicy, DeliverPolicy, push},
-    context::GetStreamErrorKind,
-    message::PublishMessage,
-    response::Response,
-    stream::{Config, DiscardPolicy, StorageType},
+use anyhow::{Context, bail, ensure};
+use async_nats::{
+    Subscriber,
+    jetstream::{
+        self,
+        consumer::{AckPolicy, DeliverPolicy, push},
+        message::PublishMessage,
+        stream::{Config, DiscardPolicy, Info, StorageType},
+    },
 };
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use drayman_events::{ClusterId, subjects};
-use serde::Deserialize;
+use drayman_events::{ClusterId, Incarnation, Timestamp, record::Position, subjects};
+use serde_json::json;
 
-use crate::{Bus, MIN_SERVER_VERSION, server_is_usable};
+use crate::{
+    Archive, Bus, Cursor, MIN_SERVER_VERSION, ReadError,
+    archive::Bucket,
+    requests::{fetch, info, purge},
+    server_is_usable,
+};
 
 /// Kept outside the messages, so that junk at the head of the stream cannot pose as the cluster.
 const CLUSTER_KEY: &str = "drayman.cluster";
+/// Only a restored log has it.
+const INCARNATION_KEY: &str = "drayman.incarnation";
+/// More records than a recorder can append between a look at the stream and its deletion.
+const SWITCH_MARGIN: u64 = 1_000_000;
+const SWITCH_ATTEMPTS: u32 = 20;
+/// For a moment in a restore there is no stream, which is no reason to found a new cluster.
+const SWITCH_GRACE: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(2);
 pub(crate) const CONSUMER_HEARTBEAT: Duration = Duration::from_secs(1);
 
@@ -34,8 +46,37 @@ pub struct LogStream {
 pub struct Extent {
     /// `None` if Drayman did not make the stream.
     pub cluster: Option<ClusterId>,
+    pub incarnation: Option<Incarnation>,
+    /// The sequence that stands for the last record that was restored, or zero.
+    pub origin: u64,
     pub first_sequence: u64,
     pub last_sequence: u64,
+    pub bytes: u64,
+    pub replicas: usize,
+    pub created: Timestamp,
+}
+
+impl Extent {
+    pub fn is_restored(&self) -> bool {
+        self.origin > 0
+    }
+
+    pub fn is_log_of(&self, position: Position) -> bool {
+        (self.cluster, self.incarnation) == (Some(position.cluster), Some(position.incarnation))
+    }
+}
+
+fn config(cluster: ClusterId, replicas: usize) -> Config {
+    Config {
+        name: subjects::STREAM.to_owned(),
+        subjects: vec![subjects::LOG.to_owned()],
+        storage: StorageType::File,
+        num_replicas: replicas,
+        discard: DiscardPolicy::New,
+        deny_delete: true,
+        metadata: [(CLUSTER_KEY.to_owned(), cluster.to_string())].into(),
+        ..Config::default()
+    }
 }
 
 /// The message may or may not have been stored. Look in the slot.
@@ -69,61 +110,92 @@ impl LogStream {
         if self.extent().await?.is_some() {
             return Ok(());
         }
-        let config = Config {
-            name: subjects::STREAM.to_owned(),
-            subjects: vec![subjects::LOG.to_owned()],
-            storage: StorageType::File,
-            num_replicas: replicas,
-            discard: DiscardPolicy::New,
-            deny_delete: true,
-            metadata: [(CLUSTER_KEY.to_owned(), crate::random_id::<ClusterId>().to_string())].into(),
-            ..Config::default()
-        };
+        if Bucket::new(&self.bus).exists().await? {
+            tokio::time::sleep(SWITCH_GRACE).await;
+            if self.extent().await?.is_some() {
+                return Ok(());
+            }
+        }
+        let config = config(crate::random_id(), replicas);
         self.jetstream.create_stream(config).await.context("cannot create the stream")?;
+        Ok(())
+    }
+
+    /// Replaces the log with the history that has been uploaded under `incarnation`, which must be a new one.
+    ///
+    /// The new stream is empty and starts far beyond the old one, so nothing meant for that, an append or a trim, can
+    /// touch it.
+    pub async fn switch_to(&self, incarnation: Incarnation) -> anyhow::Result<()> {
+        let archive = Archive::new(&self.bus);
+        let listing = archive.list(incarnation).await?;
+        let head = listing.head().context("no history has been uploaded")?.end();
+        let snapshot = listing.newest_snapshot().map(|snapshot| snapshot.end().hash);
+        ensure!(snapshot == Some(head.hash), "the uploaded records do not lead to the uploaded snapshot");
+        archive.kept_audit(&listing).await?;
+
+        let (mut config, mut failures) = (config(head.cluster, 1), 0);
+        config.metadata.insert(INCARNATION_KEY.to_owned(), incarnation.to_string());
+        config.first_sequence = Some(SWITCH_MARGIN);
+        while let Err(error) = self.replace(&mut config, incarnation).await {
+            failures += 1;
+            ensure!(failures < SWITCH_ATTEMPTS, "cannot replace the stream: {error:#}");
+            tokio::time::sleep(Duration::from_millis(50) * failures).await;
+        }
+        Ok(())
+    }
+
+    async fn replace(&self, config: &mut Config, incarnation: Incarnation) -> anyhow::Result<()> {
+        if let Some(old) = self.extent().await? {
+            if old.incarnation == Some(incarnation) {
+                return Ok(());
+            }
+            ensure!(old.cluster.is_some(), ReadError::ForeignStream);
+            config.num_replicas = config.num_replicas.max(old.replicas);
+            config.first_sequence = config.first_sequence.max(Some(old.last_sequence + SWITCH_MARGIN));
+            self.jetstream.delete_stream(subjects::STREAM).await?;
+        }
+        self.jetstream.create_stream(config.clone()).await?;
+        Ok(())
+    }
+
+    /// Drops every message up to `cursor`, which the archive must hold.
+    pub async fn trim(&self, cursor: Cursor) -> anyhow::Result<()> {
+        let extent = self.extent().await?.filter(|extent| extent.is_log_of(cursor.position));
+        if extent.ok_or(ReadError::Replaced)?.first_sequence.max(1) <= cursor.sequence {
+            purge(&self.jetstream, subjects::STREAM, json!({"seq": cursor.sequence + 1})).await?;
+        }
         Ok(())
     }
 
     /// `None` if there is no stream.
     pub async fn extent(&self) -> anyhow::Result<Option<Extent>> {
         self.bus.wait_until_connected().await;
-        let stream = match self.jetstream.get_stream(subjects::STREAM).await {
-            Ok(stream) => stream,
-            Err(error) => match error.kind() {
-                GetStreamErrorKind::JetStream(error) if error.error_code() == ErrorCode::STREAM_NOT_FOUND => {
-                    return Ok(None);
-                }
-                _ => return Err(error).context("JetStream does not answer; is it enabled?"),
-            },
+        let Some(Info { config, state, created, .. }) = info(&self.jetstream, subjects::STREAM).await? else {
+            return Ok(None);
         };
-        let info = stream.cached_info();
+        let cluster = config.metadata.get(CLUSTER_KEY).and_then(|id| id.parse().ok());
+        let restored = config.metadata.get(INCARNATION_KEY).and_then(|id| id.parse().ok());
         Ok(Some(Extent {
-            cluster: info.config.metadata.get(CLUSTER_KEY).and_then(|id| id.parse().ok()),
-            first_sequence: info.state.first_sequence,
-            last_sequence: info.state.last_sequence,
+            cluster,
+            incarnation: cluster.map(|cluster| restored.unwrap_or(Position::start(cluster).incarnation)),
+            origin: config.first_sequence.unwrap_or(0).saturating_sub(1),
+            first_sequence: state.first_sequence,
+            last_sequence: state.last_sequence,
+            bytes: state.bytes,
+            replicas: config.num_replicas,
+            created: Timestamp::from_unix_nanos(created.unix_timestamp_nanos().try_into().unwrap_or_default()),
         }))
     }
 
-    /// `None` if that slot is empty, or there is no stream. Its headers are not read, because junk may have any.
+    /// `None` if that slot is empty, or there is no stream.
     pub async fn message(&self, sequence: u64) -> anyhow::Result<Option<Vec<u8>>> {
-        #[derive(Deserialize)]
-        struct Found {
-            message: Stored,
-        }
-        #[derive(Deserialize)]
-        struct Stored {
-            #[serde(default)]
-            data: String,
-        }
-
         self.bus.wait_until_connected().await;
-        let (subject, request) = (format!("STREAM.MSG.GET.{}", subjects::STREAM), serde_json::json!({"seq": sequence}));
-        match self.jetstream.request(subject, &request).await? {
-            Response::Ok(Found { message }) => Ok(Some(BASE64_STANDARD.decode(message.data)?)),
-            Response::Err { error } => match error.error_code() {
-                ErrorCode::NO_MESSAGE_FOUND | ErrorCode::STREAM_NOT_FOUND => Ok(None),
-                _ => Err(error).with_context(|| format!("cannot fetch message {sequence}")),
-            },
-        }
+        Ok(fetch(&self.jetstream, subjects::STREAM, json!({"seq": sequence})).await?.map(|message| message.data))
+    }
+
+    /// The server's word, at most once, of each deletion of the stream.
+    pub async fn deletions(&self) -> anyhow::Result<Subscriber> {
+        self.bus.subscribe(format!("$JS.EVENT.ADVISORY.STREAM.DELETED.{}", subjects::STREAM)).await
     }
 
     /// Stores `record` only if the stream still ends at `last_sequence`.

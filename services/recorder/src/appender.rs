@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use drayman_bus::{Bus, Cursor, LogStream};
+use drayman_bus::{Archive, Bus, Cursor, LogStream};
 use drayman_events::record::{Position, Reading};
 use tracing::{debug, warn};
 
@@ -16,9 +16,11 @@ const RETRY_DELAY: Duration = Duration::from_millis(50);
 pub(crate) struct Deposed(pub &'static str);
 
 const LOG_REPLACED: Deposed = Deposed("the log has been deleted, purged or replaced");
+const OVERTAKEN: Deposed = Deposed("another recorder has written to the log");
 
 pub(crate) struct Appender {
     stream: LogStream,
+    archive: Archive,
     cursor: Cursor,
     /// Beyond the cursor if junk follows the last record.
     last_sequence: u64,
@@ -32,11 +34,22 @@ enum Slot {
 
 impl Appender {
     pub fn new(bus: &Bus, cursor: Cursor) -> Self {
-        Self { stream: LogStream::new(bus), cursor, last_sequence: cursor.sequence }
+        Self { stream: LogStream::new(bus), archive: Archive::new(bus), cursor, last_sequence: cursor.sequence }
     }
 
     pub fn cursor(&self) -> Cursor {
         self.cursor
+    }
+
+    /// Whether the log has been restored, and has had no record since.
+    pub async fn follows_restore(&self) -> bool {
+        loop {
+            match self.stream.extent().await {
+                Ok(extent) => return extent.is_some_and(|now| now.is_restored() && now.origin == self.cursor.sequence),
+                Err(error) => debug!("cannot check the log: {error:#}"),
+            }
+            tokio::time::sleep(RETRY_DELAY).await;
+        }
     }
 
     /// Checks that the stream still holds the log that this writer continues, as it may not after NATS has been away.
@@ -52,13 +65,18 @@ impl Appender {
 
     async fn log_is_ours(&self) -> anyhow::Result<bool> {
         let Cursor { position, sequence } = self.cursor;
-        let extent = self.stream.extent().await?;
-        if !extent.is_some_and(|extent| {
-            extent.cluster == Some(position.cluster) && extent.last_sequence >= self.last_sequence
-        }) {
+        // Before the extent, which then shows whether it is missing because of a trim.
+        let message = if sequence == 0 { None } else { self.stream.message(sequence).await? };
+        let Some(extent) = self.stream.extent().await?.filter(|extent| extent.is_log_of(position)) else {
             return Ok(false);
-        }
-        Ok(sequence == 0 || self.stream.message(sequence).await?.is_some_and(|message| position.is_after(&message)))
+        };
+        Ok(match message {
+            _ if extent.last_sequence < self.last_sequence => false,
+            Some(message) => position.is_after(&message),
+            None if sequence == 0 => true,
+            None if extent.first_sequence <= sequence => false,
+            None => !self.archive.list(position.incarnation).await?.contradicts(position),
+        })
     }
 
     /// Tries for as long as it takes.
@@ -66,7 +84,7 @@ impl Appender {
         let (record, started, mut warned) = (Bytes::from(record), Instant::now(), false);
         while let Err(error) = self.stream.append(record.clone(), self.last_sequence).await {
             let skipped_before = self.last_sequence;
-            match self.look_in_slot(&record).await {
+            match self.look_in_slot(&record, position).await {
                 Ok(Slot::Ours) => break,
                 Ok(Slot::Lost(deposed)) => return Err(deposed),
                 Ok(Slot::Empty) if self.last_sequence > skipped_before => continue,
@@ -86,17 +104,27 @@ impl Appender {
     }
 
     /// Steps over any junk that has taken the slot.
-    async fn look_in_slot(&mut self, record: &[u8]) -> anyhow::Result<Slot> {
+    async fn look_in_slot(&mut self, record: &[u8], position: Position) -> anyhow::Result<Slot> {
         let mut skipped = false;
         while let Some(message) = self.stream.message(self.last_sequence + 1).await? {
             match self.cursor.position.read(&message) {
                 _ if message == record => return Ok(Slot::Ours),
                 Ok(Reading::Junk | Reading::Repeat) => (self.last_sequence, skipped) = (self.last_sequence + 1, true),
-                Ok(Reading::Next(_)) | Err(_) => {
-                    return Ok(Slot::Lost(Deposed("another recorder has written to the log")));
-                }
+                Ok(Reading::Next(_)) | Err(_) => return Ok(Slot::Lost(OVERTAKEN)),
             }
         }
+        let extent = self.stream.extent().await?.filter(|extent| extent.is_log_of(position));
+        if extent.is_some_and(|extent| extent.first_sequence > self.last_sequence + 1) {
+            return self.look_in_archive(position).await;
+        }
         Ok(if skipped || self.log_is_ours().await? { Slot::Empty } else { Slot::Lost(LOG_REPLACED) })
+    }
+
+    /// The slot was filled and has been trimmed. If this writer filled it, nothing has followed.
+    async fn look_in_archive(&mut self, position: Position) -> anyhow::Result<Slot> {
+        let listing = self.archive.list(position.incarnation).await?;
+        let Some(head) = listing.head().filter(|head| head.end() == position) else { return Ok(Slot::Lost(OVERTAKEN)) };
+        self.last_sequence = head.sequence.saturating_sub(1);
+        Ok(Slot::Ours)
     }
 }

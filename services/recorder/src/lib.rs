@@ -68,7 +68,9 @@ async fn serve(
     let from_nodes = bus.subscribe(FromNode::Commands.of_every_node()).await?;
     let mut requests = stream::select(bus.subscribe(subjects::COMMANDS.to_owned()).await?, from_nodes);
     let mut appender = Appender::new(bus, cursor);
-    let (mut recorder, claim) = Recorder::take_over(state, cursor.position, drayman_bus::random_id(), now());
+    let mut deletions = LogStream::new(bus).deletions().await?;
+    let take_over = if appender.follows_restore().await { Recorder::take_over_restored } else { Recorder::take_over };
+    let (mut recorder, claim) = take_over(state, cursor.position, drayman_bus::random_id(), now());
 
     let outcome: Result<Infallible, Deposed> = async {
         appender.verify().await?;
@@ -82,6 +84,7 @@ async fn serve(
                     Some(message) = requests.next() => admit(bus, &mut recorder, message).await,
                     () = checkpointer.due() => checkpointer.save(recorder.state_mut(), appender.cursor()),
                     Ok(()) = connection.changed() => appender.verify().await?,
+                    Some(_) = deletions.next() => appender.verify().await?,
                 }
             }
             while let Some(Some(message)) = requests.next().now_or_never() {

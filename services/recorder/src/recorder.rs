@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use drayman_events::{
-    Actor, Command, Epoch, NodeId, Origin, RefusalKind, Refused, Role, Sender, SessionId, Timestamp, codec,
-    record::{Position, RecordWriter},
+    Actor, Cause, Command, Epoch, Event, Logged, NodeId, Origin, RefusalKind, Refused, Role, Sender, SessionId,
+    Timestamp, codec,
+    event::LogRestored,
+    record::{Entry, Position, RecordWriter},
     wire::{Answer, MAX_REQUEST_COMMANDS, Reply, Request},
 };
 use drayman_state::State;
@@ -46,19 +48,41 @@ pub struct Batch<R> {
 impl<R> Recorder<R> {
     /// `state` is the log up to `position`. The batch claims the next epoch.
     pub fn take_over(state: State, position: Position, session: SessionId, now: Timestamp) -> (Self, Batch<R>) {
+        Self::claim(state, position, session, now, None)
+    }
+
+    /// For the first record after a restore, which begins by saying so.
+    pub fn take_over_restored(
+        state: State,
+        position: Position,
+        session: SessionId,
+        now: Timestamp,
+    ) -> (Self, Batch<R>) {
+        let restored = LogRestored { to: state.index(), to_time: state.cluster().time };
+        Self::claim(state, position, session, now, Some(restored))
+    }
+
+    fn claim(
+        state: State,
+        position: Position,
+        session: SessionId,
+        now: Timestamp,
+        restored: Option<LogRestored>,
+    ) -> (Self, Batch<R>) {
         let epoch = state.epoch(Role::Recorder).next();
         let mut recorder =
             Self { state, position, epoch, open: BTreeMap::new(), turns: VecDeque::new(), queued_bytes: 0 };
-        let mut writer = RecordWriter::new(position, epoch);
-        let origin = Origin { sender: Sender::Session(session), number: 1 };
-        record(
-            &mut recorder.state,
-            &mut writer,
-            Actor::Service(Role::Recorder, epoch),
-            origin,
-            Command::ClaimEpoch,
-            now,
-        );
+        let (mut writer, actor) = (RecordWriter::new(position, epoch), Actor::Service(Role::Recorder, epoch));
+        let mut origin = Origin { sender: Sender::Session(session), number: 1 };
+        if let Some(event) = restored.map(Event::from) {
+            let (index, cause) = (position.index.next(), Cause::Request(origin));
+            let events = vec![Logged { index, time: now, actor: actor.clone(), cause, event }];
+            let entry = Entry { time: now, actor: actor.clone(), origin, refused: None, events };
+            writer.push(&entry).expect("two numbers fit in an entry");
+            recorder.state.apply(&entry);
+            origin.number += 1;
+        }
+        record(&mut recorder.state, &mut writer, actor, origin, Command::ClaimEpoch, now);
         let (record, position) = writer.seal();
         recorder.position = position;
         (recorder, Batch { record, position, replies: Vec::new(), commands: 1, refusals: Vec::new() })

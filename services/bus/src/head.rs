@@ -1,0 +1,43 @@
+//! Where the log ends, for a process that must not answer from a state that is behind.
+
+use anyhow::bail;
+use drayman_events::{
+    ClusterId, Index,
+    record::{Position, Reading},
+};
+
+use crate::{Archive, Bus, LogStream};
+
+/// How many messages that are no records may follow the last record.
+const JUNK_PASSED: usize = 256;
+
+/// A state that has reached this index shows every command that was answered before the call.
+pub async fn last_index(bus: &Bus) -> anyhow::Result<Index> {
+    let stream = LogStream::new(bus);
+    let Some((extent, cluster)) = stream.extent().await?.and_then(|extent| Some((extent, extent.cluster?))) else {
+        bail!("NATS holds no log");
+    };
+    for sequence in (extent.first_sequence.max(1)..=extent.last_sequence).rev().take(JUNK_PASSED) {
+        let Some(message) = stream.message(sequence).await? else { continue };
+        if let Some(before) = claimed_predecessor(cluster, &message)
+            && let Reading::Next(record) = before.read(&message)?
+        {
+            return Ok(record.position.index);
+        }
+    }
+    // Compaction may leave the stream without a record.
+    if extent.last_sequence < extent.first_sequence + JUNK_PASSED as u64
+        && let Some(incarnation) = extent.incarnation
+        && let Some(head) = Archive::new(bus).list(incarnation).await?.head()
+    {
+        return Ok(head.end().index);
+    }
+    bail!("the stream does not end in a record")
+}
+
+/// The position that the envelope says it follows. The envelope never changes, and reading the record checks it.
+fn claimed_predecessor(cluster: ClusterId, message: &[u8]) -> Option<Position> {
+    let before = |offset: usize| u64::from_be_bytes(*message.get(offset..)?.first_chunk()?).checked_sub(1);
+    let hash = *message.get(62..)?.first_chunk()?;
+    Some(Position { serial: before(46)?, index: Index(before(54)?), hash, ..Position::start(cluster) })
+}

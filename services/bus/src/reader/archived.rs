@@ -1,0 +1,95 @@
+//! The part of a read that the stream no longer holds.
+
+use drayman_archive::Snapshot;
+use drayman_events::{Logged, record::Position};
+use drayman_state::Scope;
+use tracing::info;
+
+use super::{
+    Cursor, ReadError, Step,
+    task::{Break, Task, Wanted},
+};
+use crate::{ArchiveError, Extent, Listing};
+
+/// A reader that is no further behind the newest snapshot reads on, and keeps what it has derived.
+const MOST_EVENTS_REPLAYED: u64 = 100_000;
+
+impl From<ArchiveError> for Break {
+    fn from(error: ArchiveError) -> Self {
+        match error {
+            ArchiveError::Damaged { name, error } => Self::Final(ReadError::Archive { name, error }),
+            ArchiveError::Gone(_) | ArchiveError::Unreachable(_) => Self::Passing(error.into()),
+        }
+    }
+}
+
+impl Task {
+    /// Gives the cursor from which the stream goes on.
+    ///
+    /// `extent` was read before the listing, so the listing has all that had been trimmed by then.
+    pub(super) async fn read_archive(&mut self, mut cursor: Cursor, extent: Extent) -> Result<Cursor, Break> {
+        let listing = self.archive.list(cursor.position.incarnation).await?;
+        if listing.contradicts(cursor.position) {
+            return Err(Break::Final(ReadError::Replaced));
+        }
+        if cursor.sequence + 1 == extent.first_sequence {
+            return Ok(cursor);
+        }
+        if let Some((snapshot, audit)) = self.starting_point(&listing, cursor.position).await? {
+            cursor = cursor.at(snapshot.position, 0);
+            self.give(Step::Snapshot { state: Box::new(snapshot.state), audit, cursor }).await;
+        }
+        let segments = listing.segments_after(cursor.position.serial);
+        for object in &segments {
+            let segment = self.archive.segment(object).await?;
+            if !segment.passes_through(cursor.position) {
+                return Err(Break::Final(ReadError::Replaced));
+            }
+            for read in segment.records_after(cursor.position) {
+                let damaged = |error| Break::Final(ReadError::Archive { name: object.name().to_owned(), error });
+                let (record, message) = read.map_err(damaged)?;
+                cursor = cursor.at(record.position, 0);
+                self.give(Step::Record(record, cursor, message.clone())).await;
+            }
+        }
+        let ends = segments.last().copied().into_iter().chain(listing.newest_snapshot()).chain(listing.head());
+        let end = ends.filter(|object| object.end().serial == cursor.position.serial).map(|end| end.sequence).max();
+        match end.map(|sequence| sequence.max(extent.origin)) {
+            Some(sequence) if sequence + 1 >= extent.first_sequence => {
+                Ok(*self.cursor.insert(Cursor { sequence, ..cursor }))
+            }
+            _ => Err(Break::Final(ReadError::Purged(extent.first_sequence))),
+        }
+    }
+
+    /// `None` if the segments are to be read from `position` on.
+    async fn starting_point(
+        &self,
+        listing: &Listing,
+        position: Position,
+    ) -> Result<Option<(Snapshot, Vec<Logged>)>, Break> {
+        let has_expired = position.serial < listing.base_serial();
+        match self.wanted {
+            Wanted::History => {
+                let Some(base) = listing.base().filter(|_| has_expired) else { return Ok(None) };
+                let audit = self.archive.kept_audit(listing).await?;
+                Ok(Some((self.archive.snapshot(base, Scope::Everything).await?, audit)))
+            }
+            Wanted::State(scope) => {
+                let newest = listing.newest_snapshot().map_or(position, |newest| newest.end());
+                let is_far = newest.index.0.saturating_sub(position.index.0) > MOST_EVENTS_REPLAYED;
+                let meets_gap = || {
+                    let reach = listing.segments_after(position.serial).pop().map_or(position, |last| last.end());
+                    reach.serial < newest.serial
+                };
+                if !(position.serial == 0 || has_expired || (is_far && !self.has_caught_up) || meets_gap()) {
+                    return Ok(None);
+                }
+                let snapshot = self.archive.newest_snapshot(listing, scope).await?;
+                let ahead = snapshot.filter(|snapshot| snapshot.position.serial > position.serial);
+                ahead.iter().for_each(|snapshot| info!(index = %snapshot.position.index, "loaded a snapshot"));
+                Ok(ahead.map(|snapshot| (snapshot, Vec::new())))
+            }
+        }
+    }
+}
