@@ -1,0 +1,123 @@
+use std::{
+    collections::BTreeSet,
+    io,
+    sync::{Arc, PoisonError, RwLockReadGuard, atomic::Ordering},
+};
+
+use drayman_events::{AllocId, Index, JobKey, Logged, NodeId, Timestamp};
+use drayman_state::{Stamp, State};
+use drayman_story::{Annals, Bounds, Order, Selection, Subject, Unavailable};
+
+use crate::{
+    keys::{Key, Keys},
+    shelf::Shelf,
+    volume::Names,
+};
+
+/// The history up to the moment at which it was taken. Cheap to clone, and good whatever its indexer does next.
+#[derive(Debug, Clone)]
+pub struct IndexedAnnals {
+    pub(crate) shelf: Arc<Shelf>,
+    pub(crate) head: Stamp,
+}
+
+impl IndexedAnnals {
+    pub fn head(&self) -> Stamp {
+        self.head
+    }
+
+    /// Whether a read has failed, so that the index must be built again.
+    pub fn is_damaged(&self) -> bool {
+        self.shelf.damaged.load(Ordering::Relaxed)
+    }
+
+    fn checked<T>(&self, read: io::Result<T>) -> Result<T, Unavailable> {
+        read.map_err(|error| {
+            self.shelf.damaged.store(true, Ordering::Relaxed);
+            Unavailable::Unreadable(format!("its index is damaged ({error})"))
+        })
+    }
+
+    fn names(&self) -> RwLockReadGuard<'_, Names> {
+        self.shelf.names.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn subjects(&self, typed: &str, whole: bool, limit: usize) -> io::Result<Vec<Subject>> {
+        let fits = |name: &str| if whole { name == typed } else { name.starts_with(typed) };
+        let mut found: BTreeSet<_> =
+            self.names().iter().filter(|it| fits(it.1)).map(|it| Subject::Node(*it.0)).collect();
+        // Jobs are stored by ID but listed by namespace, so any of them may be among the first.
+        let jobs = if whole { Keys::Job(typed.into()) } else { Keys::JobsStartingWith(typed.into()) };
+        let mut searches = vec![(jobs, usize::MAX)];
+        let ids = NodeId::starting_with(typed).zip(AllocId::starting_with(typed));
+        if let Some((nodes, allocs)) = ids.filter(|(nodes, _)| fits(&nodes.start().to_string())) {
+            searches.push((Keys::Between(Key::Node(*nodes.start()), Key::Node(*nodes.end())), limit));
+            searches.push((Keys::Between(Key::Alloc(*allocs.start()), Key::Alloc(*allocs.end())), limit));
+        }
+        for volume in self.shelf.all_volumes() {
+            for (keys, most) in &searches {
+                for key in volume.present(keys, *most)? {
+                    found.extend(match key {
+                        Key::Node(id) => Some(Subject::Node(id)),
+                        Key::Alloc(id) => Some(Subject::Alloc(id)),
+                        Key::Job(id, namespace) => Some(Subject::Job(JobKey { namespace, id })),
+                        Key::Namespace(_) | Key::Type(_) | Key::Audit => None,
+                    });
+                    if found.len() > limit {
+                        found.pop_last();
+                    }
+                }
+            }
+        }
+        Ok(found.into_iter().take(limit).collect())
+    }
+}
+
+impl Annals for IndexedAnnals {
+    fn bounds(&self) -> Result<Bounds, Unavailable> {
+        Ok(Bounds { base: self.shelf.base(), head: self.head })
+    }
+
+    fn event(&self, index: Index) -> Result<Option<Logged>, Unavailable> {
+        Ok(self.select(&Selection { indexes: index..=index, ..Selection::default() }, Order::OldestFirst, 1)?.pop())
+    }
+
+    fn select(&self, selection: &Selection, order: Order, limit: usize) -> Result<Vec<Logged>, Unavailable> {
+        let (from, to) = (*selection.indexes.start(), self.head.index.min(*selection.indexes.end()));
+        let selection = Selection { indexes: from..=to, ..selection.clone() };
+        let overlaps = |(first, last)| first <= to && from <= last;
+        let mut volumes: Vec<_> = self.shelf.all_volumes().filter(|it| it.indexes().is_some_and(overlaps)).collect();
+        if order == Order::NewestFirst {
+            volumes.reverse();
+        }
+        let (mut batches, mut events) = (volumes.iter().flat_map(|it| it.select(&selection, order)), Vec::new());
+        while events.len() < limit
+            && let Some(batch) = batches.next()
+        {
+            events.append(&mut self.checked(batch)?);
+        }
+        events.truncate(limit);
+        Ok(events)
+    }
+
+    fn index_at(&self, time: Timestamp) -> Result<Index, Unavailable> {
+        let later = self.shelf.all_volumes().find_map(|volume| volume.first_after(time).transpose()).transpose();
+        let base = Some(self.shelf.base()).filter(|base| base.time > time).map(|base| base.index);
+        let before = self.checked(later)?.into_iter().chain(base).map(|later| Index(later.0.saturating_sub(1)));
+        Ok(before.fold(self.head.index, Index::min))
+    }
+
+    fn state_at(&self, index: Index) -> Result<Arc<State>, Unavailable> {
+        self.bounds()?.check(index)?;
+        self.checked(self.shelf.states.at(&self.shelf, index))
+    }
+
+    fn find(&self, typed: &str, limit: usize) -> Result<Vec<Subject>, Unavailable> {
+        let exact = self.checked(self.subjects(typed, true, limit))?;
+        if exact.is_empty() { self.checked(self.subjects(typed, false, limit)) } else { Ok(exact) }
+    }
+
+    fn node_name(&self, node: NodeId) -> Option<String> {
+        self.names().get(&node).cloned()
+    }
+}
