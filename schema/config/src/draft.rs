@@ -8,7 +8,7 @@ use std::{
 use drayman_events::Span;
 use drayman_hcl::Place;
 
-use crate::{Config, Discovery, DiscoverySource, DrainOnShutdown, HealthCheck, eviction};
+use crate::{Backup, Config, Discovery, DiscoverySource, DrainOnShutdown, HealthCheck, eviction};
 
 /// A place in one of the files, which are numbered in the order in which they were read.
 #[derive(Debug, Clone, Copy)]
@@ -24,6 +24,7 @@ pub(crate) struct Draft {
     pub config: Config,
     pub drain: DrainOnShutdown,
     pub health: HealthCheck,
+    pub backup: Backup,
     pub discovery: DiscoveryKeys,
     pub soft: eviction::SoftKeys,
     /// If it is empty, all are allowed.
@@ -62,6 +63,7 @@ impl Default for Draft {
                 timeout: Span::from_secs(5),
                 failures: 3,
             },
+            backup: Backup { directory: PathBuf::new(), interval: HOUR.times(24), keep: 7 },
             discovery: DiscoveryKeys::default(),
             soft: eviction::SoftKeys::default(),
             allowed_drivers: Vec::new(),
@@ -80,8 +82,10 @@ impl Draft {
         self.turn_off_unlisted_drivers();
         eviction::pair_soft_keys(&mut self, &mut problems);
         self.require("client.health_check", "command", &mut problems);
+        self.require("server.history.backup", "directory", &mut problems);
         self.config.server.discovery = self.discovery(&mut problems);
         self.config.client.drain_on_shutdown = self.origin("client.drain_on_shutdown").map(|_| self.drain);
+        self.config.server.history.backup = self.origin("server.history.backup").map(|_| self.backup.clone());
         self.config.client.health_check = self.origin("client.health_check").map(|_| self.health);
         (self.config, problems)
     }

@@ -239,6 +239,7 @@ static SERVER: Section = Section {
         ("min_heartbeat_ttl", set!(config.server.min_heartbeat_ttl = positive_span)),
         ("heartbeat_brake", Key::Section(&HEARTBEAT_BRAKE)),
         ("discovery", Key::Section(&DISCOVERY)),
+        ("history", Key::Section(&HISTORY)),
         ("job_gc_interval", set!(config.server.gc.interval = positive_span)),
         ("job_gc_threshold", set!(config.server.gc.job_threshold = span)),
         ("eval_gc_threshold", set!(config.server.gc.eval_threshold = span)),
@@ -262,6 +263,24 @@ static HEARTBEAT_BRAKE: Section = Section {
         ("percent", set!(config.server.heartbeat_brake.percent = percent)),
         ("min_nodes", set!(config.server.heartbeat_brake.min_nodes = count)),
         ("hold", set!(config.server.heartbeat_brake.hold = positive_span)),
+    ],
+    ..EMPTY
+};
+
+static HISTORY: Section = Section {
+    keys: &[
+        ("retention", set!(config.server.history.retention = span)),
+        ("compaction_interval", set!(config.server.history.compaction_interval = positive_span)),
+        ("backup", Key::Section(&BACKUP)),
+    ],
+    ..EMPTY
+};
+
+static BACKUP: Section = Section {
+    keys: &[
+        ("directory", set!(backup.directory = required_text)),
+        ("interval", set!(backup.interval = positive_span)),
+        ("keep", set!(backup.keep = count)),
     ],
     ..EMPTY
 };

@@ -1,9 +1,11 @@
-//! Retires finished work and long-dead nodes.
+//! Retires finished work and long-dead nodes, compacts the log, and backs it up.
 //!
 //! [`garbage`] and [`all_garbage`] are the pure core. The loop here runs the one on a timer and the other on request.
+//! Compaction and backups are tasks beside it.
 
 pub mod backup;
 mod collect;
+mod compaction;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -13,14 +15,14 @@ use std::{convert::Infallible, pin::pin, time::Duration};
 use anyhow::Context as _;
 use async_nats::Message;
 use drayman_bus::{Bus, Context, Interrupted, Seat, now};
-use drayman_config::Gc;
+use drayman_config::{Gc, History, Server};
 use drayman_events::{
     Role, subjects,
     wire::{self, CollectNow},
 };
 use drayman_state::Scope;
 use futures_util::StreamExt;
-use tokio::time::sleep;
+use tokio::{task::JoinSet, time::sleep};
 use tracing::warn;
 
 use self::collect::{collect, follow_until};
@@ -30,8 +32,24 @@ pub use self::sweep::{all_garbage, garbage};
 const CATCH_UP_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Returns only on an error that waiting cannot mend.
-pub async fn run(context: Context, settings: Gc) -> anyhow::Result<Infallible> {
-    drayman_bus::hold(&context, Role::Gc, Scope::Work, async |seat| serve(&context.bus, seat, &settings).await).await
+pub async fn run(context: Context, settings: Server) -> anyhow::Result<Infallible> {
+    let tenure = async |seat: &mut Seat| {
+        let mut upkeep = start_upkeep(&context.bus, settings.history.clone()).await?;
+        tokio::select! {
+            interrupted = serve(&context.bus, seat, &settings.gc) => interrupted,
+            Some(ended) = upkeep.join_next() => Ok(ended??),
+        }
+    };
+    drayman_bus::hold(&context, Role::Gc, Scope::Work, tenure).await
+}
+
+/// The tasks end when the set is dropped, with the role.
+async fn start_upkeep(bus: &Bus, settings: History) -> anyhow::Result<JoinSet<anyhow::Result<Infallible>>> {
+    let (bus, requests) = (bus.clone(), bus.subscribe(subjects::COMPACT_NOW.to_owned()).await?);
+    let mut tasks = JoinSet::new();
+    tasks.spawn(compaction::keep_compacting(bus.clone(), settings.clone(), requests));
+    tasks.spawn(async move { Ok(backup::keep_backing_up(&bus, settings.backup.as_ref()).await) });
+    Ok(tasks)
 }
 
 async fn serve(bus: &Bus, seat: &mut Seat, settings: &Gc) -> Result<Infallible, Interrupted> {

@@ -40,6 +40,11 @@ server {
   min_heartbeat_ttl = "2s"
   heartbeat_brake { percent = 70, min_nodes = 9, hold = "6s" }
   discovery { command = "list", args = ["all"], interval = "7s", timeout = "8s", drain_deadline = "9s" }
+  history {
+    retention = "16s"
+    compaction_interval = "17s"
+    backup { directory = "/backups", interval = "18s", keep = 19 }
+  }
   job_gc_interval = "11s"
   job_gc_threshold = "12s"
   eval_gc_threshold = "13s"
@@ -78,7 +83,11 @@ fn every_setting_is_read() {
         }),
     };
     let server = Server {
-        history: Config::default().server.history,
+        history: History {
+            retention: seconds(16),
+            compaction_interval: seconds(17),
+            backup: Some(Backup { directory: "/backups".into(), interval: seconds(18), keep: 19 }),
+        },
         min_heartbeat_ttl: seconds(2),
         heartbeat_grace: seconds(1),
         heartbeat_brake: HeartbeatBrake { percent: 70, min_nodes: 9, hold: seconds(6) },
@@ -122,6 +131,14 @@ fn later_files_override_key_by_key() {
     expected.client.meta.extend([("rack".into(), "8".into()), ("os".into(), "x".into())]);
     assert_eq!(read(&[FULL, later]).unwrap().config, expected);
     assert!(read(&["client { min_dynamic_port = 40000 }", "client { max_dynamic_port = 41000 }"]).is_ok());
+}
+
+#[test]
+fn a_backup_needs_only_its_directory() {
+    let backup = |keys| read(&[&format!("server {{ history {{ backup {{ {keys} }} }} }}")]);
+    let expected = Backup { directory: "b".into(), interval: Span::from_secs(24 * 3600), keep: 7 };
+    assert_eq!(backup("directory = \"b\"").unwrap().config.server.history.backup, Some(expected));
+    assert!(backup("keep = 3").unwrap_err().to_string().contains("`server.history.backup` needs `directory`"));
 }
 
 #[test]

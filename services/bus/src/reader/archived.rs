@@ -52,14 +52,14 @@ impl Task {
                 self.give(Step::Record(record, cursor, message.clone())).await;
             }
         }
+        let serial = cursor.position.serial;
         let ends = segments.last().copied().into_iter().chain(listing.newest_snapshot()).chain(listing.head());
-        let end = ends.filter(|object| object.end().serial == cursor.position.serial).map(|end| end.sequence).max();
-        match end.map(|sequence| sequence.max(extent.origin)) {
-            Some(sequence) if sequence + 1 >= extent.first_sequence => {
-                Ok(*self.cursor.insert(Cursor { sequence, ..cursor }))
-            }
-            _ => Err(Break::Final(ReadError::Purged(extent.first_sequence))),
-        }
+        let sequence = ends.filter(|end| end.end().serial == serial).map(|end| end.sequence.max(extent.origin)).max();
+        let stops_short = listing.newest_snapshot().is_some_and(|newest| newest.end().serial > serial);
+        let sequence = sequence.filter(|sequence| sequence + 1 >= extent.first_sequence && !stops_short);
+        cursor.sequence = sequence.ok_or(Break::Final(ReadError::Purged(extent.first_sequence)))?;
+        self.cursor = Some(cursor);
+        Ok(cursor)
     }
 
     /// `None` if the segments are to be read from `position` on.

@@ -143,7 +143,7 @@ impl Gc {
     pub fn run(self) -> anyhow::Result<()> {
         let show_warnings = self.service.process.supervised.is_none();
         self.service
-            .run("gc", async |context| drayman_gc::run(context, self.config.load(show_warnings)?.server.gc).await)
+            .run("gc", async |context| drayman_gc::run(context, self.config.load(show_warnings)?.server).await)
     }
 }
 

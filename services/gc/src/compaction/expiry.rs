@@ -1,0 +1,107 @@
+//! Replaces the oldest segments with a new base snapshot and their audit events.
+
+use anyhow::Context;
+use drayman_archive::{Audit, Snapshot};
+use drayman_bus::{Cursor, Kind, Listing, Object};
+use drayman_events::{Span, Timestamp, record::Position};
+use drayman_state::{Scope, State};
+use tokio::task::spawn_blocking;
+
+use super::Run;
+
+/// Kept audit events join the last object until it is this large, so that hourly expiry does not add one each hour.
+const AUDIT_OBJECT_BYTES: u64 = 256 << 10;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Rule {
+    pub retention: Span,
+    pub now: Timestamp,
+}
+
+impl Rule {
+    /// With no retention, even what a fast clock has put in the future.
+    fn has_expired(self, time: Timestamp) -> bool {
+        self.now.since(time) >= self.retention
+    }
+
+    /// Whether a segment that began at `first` should end before `next`. Segments expire whole, so the time that one
+    /// spans is the margin by which retention may be overrun.
+    pub fn keeps_apart(self, first: Timestamp, next: Timestamp) -> bool {
+        let span = Span::from_nanos(self.retention.as_nanos() / 10).clamp(Span::from_secs(1), Span::from_secs(3600));
+        !self.has_expired(next) && next.since(first) > span
+    }
+}
+
+impl Run<'_> {
+    /// Gives the number of events that expired. The stream must have been trimmed to the listing's newest snapshot.
+    pub(super) async fn expire(&self, listing: &Listing) -> anyhow::Result<u64> {
+        let trimmed = listing.newest_snapshot().map_or(0, |snapshot| snapshot.end().serial);
+        // A record from the future is as old as its segment.
+        let is_due = |segment: &&Object| {
+            segment.end().serial <= trimmed
+                && self.expiry.has_expired(segment.coverage.last_time.min(segment.stored_at()))
+        };
+        let due: Vec<_> = listing.segments().into_iter().take_while(is_due).collect();
+        let Some(last) = due.last() else { return Ok(0) };
+
+        let mut base = match listing.base() {
+            Some(base) => self.archive.snapshot(base, Scope::Everything).await?,
+            None => Snapshot { position: Position::start(last.end().cluster), state: State::new(Scope::Everything) },
+        };
+        let old_index = base.position.index;
+        let mut audit = self.audit_to_extend(listing, base.position).await?;
+        for object in &due {
+            let segment = self.archive.segment(object).await?;
+            let replay = spawn_blocking(move || {
+                for read in segment.records_after(base.position) {
+                    let (record, _) = read?;
+                    record.entries.iter().for_each(|entry| base.state.apply(entry));
+                    audit.events.extend(record.events().filter(|logged| logged.event.is_audit()).cloned());
+                    (base.position, audit.end) = (record.position, record.position);
+                }
+                anyhow::Ok((base, audit))
+            });
+            (base, audit) = replay.await?.with_context(|| format!("{} cannot be replayed", object.name()))?;
+        }
+
+        let checked = spawn_blocking(move || {
+            let bytes = audit.encode();
+            anyhow::ensure!(Audit::decode(&bytes)? == audit, "they differ from the log's");
+            Ok(bytes)
+        });
+        let bytes = checked.await?.context("the kept audit events cannot be read")?;
+        self.archive.put(self.incarnation, Kind::Audit, bytes, last.sequence).await?;
+        self.put_snapshot(Kind::Base, base.state, Cursor { position: base.position, sequence: last.sequence }).await?;
+        Ok(base.position.index.0 - old_index.0)
+    }
+
+    async fn audit_to_extend(&self, listing: &Listing, base: Position) -> anyhow::Result<Audit> {
+        let Some(last) = listing.audits().pop().filter(|last| last.bytes() < AUDIT_OBJECT_BYTES) else {
+            return Ok(Audit { after: base, end: base, events: Vec::new() });
+        };
+        let mut audit = self.archive.audit(last).await?;
+        // A run that died may have stored more.
+        audit.events.retain(|logged| logged.index <= base.index);
+        anyhow::ensure!(
+            audit.end.serial >= base.serial,
+            "the audit events after index {} are missing",
+            audit.end.index
+        );
+        Ok(audit)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_segment_spans_a_tenth_of_the_retention_and_an_hour_at_most() {
+        let at = |seconds| Timestamp::default() + Span::from_secs(seconds);
+        let rule = |seconds| Rule { retention: Span::from_secs(seconds), now: at(10_000) };
+        assert!(!rule(1000).keeps_apart(at(9500), at(9600)) && rule(1000).keeps_apart(at(9500), at(9601)));
+        assert!(!rule(1 << 30).keeps_apart(at(0), at(3600)) && rule(1 << 30).keeps_apart(at(0), at(3601)));
+        assert!(!rule(1000).keeps_apart(at(0), at(9000)), "both go at once");
+        assert!(rule(0).has_expired(at(20_000)) && !rule(1).has_expired(at(20_000)));
+    }
+}
