@@ -5,6 +5,8 @@ use super::Event;
 macro_rules! audited {
     (named: $($named:ident)*; others: $($other:ident)*) => {
         impl Event {
+            pub const AUDIT_NAMES: &[&str] = &[$(stringify!($named),)* $(stringify!($other),)*];
+
             pub const fn is_audit(&self) -> bool {
                 matches!(self, $(Self::$named(_))|* | $(Self::$other(_))|*)
             }

@@ -2,7 +2,7 @@
 
 pub(crate) mod parts;
 
-use drayman_events::{AllocId, DrainPurpose, Event, JobKey, Logged, Namespace, Resources, Span, Timestamp};
+use drayman_events::{AllocId, Cause, DrainPurpose, Event, JobKey, Logged, Namespace, Resources, Span, Timestamp};
 
 use self::parts::{cleaned, drain_terms, listing, reclaimed, shortfall, stopping, trigger};
 use crate::words::{NodeNames, counted, ended, exited, lasting, node_called, quoted, who, with_reason};
@@ -95,6 +95,8 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
         Event::NodeMetaReset(it) => format!("The metadata {} of node {node} follows its configuration again", it.key),
         Event::NodeDrainStarted(it) => {
             let why = match it.purpose {
+                // It goes on after another that lay over it, so its actor is not the one who asked.
+                DrainPurpose::Operator if matches!(logged.cause, Cause::Event(_)) => "an operator had asked".to_owned(),
                 DrainPurpose::Operator => format!("{} asked", by()),
                 purpose => purpose.to_string(),
             };

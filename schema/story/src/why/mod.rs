@@ -1,18 +1,33 @@
 //! The chain of causes behind the state of a job, an allocation or a node.
+//!
+//! However long the history, an answer takes a bounded number of look-ups: a few forerunners and a few of a job's
+//! allocations are told of, and the rest are counted from the state.
 
+mod absence;
+mod alloc;
 mod explanation;
+mod fate;
+mod fit;
+mod inquiry;
+mod job;
+mod node;
+mod recall;
+mod waiting;
 
 use drayman_events::Index;
 
 pub use self::explanation::{Explanation, Finding, Mention, Step, Unexplained};
-use crate::{Annals, Order, Selection, Subject};
+use self::inquiry::Inquiry;
+use crate::{Annals, Subject, sentence::job_called};
 
 /// Explains the subject as it stood after the event `at`.
 pub fn why(annals: &dyn Annals, subject: &Subject, at: Index) -> Result<Explanation, Unexplained> {
-    let selection = Selection { indexes: Index::ZERO..=at, ..Selection::about(subject) };
-    let latest = annals.select(&selection, Order::NewestFirst, 8)?;
-    let steps: Vec<_> = latest.iter().rev().map(|logged| Step::of(logged, &|id| annals.node_name(id))).collect();
-    let last = steps.last().ok_or_else(|| Unexplained::NoTrace { subject: format!("{subject:?}"), at })?;
-    let (time, headline) = (last.time, last.sentence.clone());
-    Ok(Explanation { about: subject.into(), index: at, time, headline, findings: Vec::new(), steps, notes: Vec::new() })
+    let mut inquiry = Inquiry::open(annals, at)?;
+    let (headline, called) = match subject {
+        Subject::Alloc(id) => (inquiry.explain_alloc(*id)?, format!("allocation {}", id.short())),
+        Subject::Job(key) => (inquiry.explain_job(key)?, format!("job {}", job_called(key))),
+        Subject::Node(id) => (inquiry.explain_node(*id)?, format!("node {}", inquiry.node(*id))),
+    };
+    let headline = headline.ok_or(Unexplained::NoTrace { subject: called, at })?;
+    Ok(inquiry.conclude(subject, headline)?)
 }

@@ -1,0 +1,56 @@
+//! Which test each node fails for one more allocation of a group.
+
+use std::collections::BTreeMap;
+
+use drayman_events::{Dimension, Filter, NodeId, job::Group};
+use drayman_state::{
+    Alloc, JobVersion, Node, State, Usage,
+    suitability::{Crowding, Rules},
+};
+
+/// The nodes by the first test that each fails, in the scheduler's order, with what is taken on them.
+pub(super) fn verdicts<'s>(
+    state: &'s State,
+    job: &JobVersion,
+    group: &Group,
+    rules: &Rules,
+) -> BTreeMap<Option<Filter>, Vec<(&'s Node, Usage)>> {
+    let (mut crowding, mut own) = (Crowding::new(rules), BTreeMap::<NodeId, Vec<&Alloc>>::new());
+    // One from an earlier version gives its room to its successor.
+    let is_outdated = |alloc: &Alloc| alloc.job_index != job.job_index && alloc.fills_slot();
+    for alloc in state.present_allocs_of(&job.spec.key()) {
+        if let Some(node) = state.nodes().get(alloc.node).filter(|_| alloc.fills_slot() && !is_outdated(alloc)) {
+            crowding.count(&alloc.group, node, 1);
+        }
+        own.entry(alloc.node).or_default().extend((alloc.group == group.name).then_some(&**alloc));
+    }
+    let mut verdicts = BTreeMap::<_, Vec<_>>::new();
+    for node in state.nodes().values() {
+        let own = own.get(&node.id).map_or(&[][..], Vec::as_slice);
+        let serves = |alloc: &&Alloc| alloc.job_index == job.job_index && alloc.stop.is_none();
+        if job.spec.kind.runs_on_every_node() && own.iter().any(serves) {
+            continue;
+        }
+        let mut usage = state.usage(node.id).clone();
+        for alloc in own.iter().filter(|alloc| is_outdated(alloc)) {
+            usage.resources = usage.resources - alloc.resources;
+            alloc.ports.iter().for_each(|assigned| _ = usage.ports.remove(&assigned.port));
+        }
+        let objection = node.closed_to_work().or_else(|| rules.objection(group, node));
+        let objection = objection.or_else(|| crowding.objection(&group.name, node));
+        let filter = objection.or_else(|| lack(group, node, &usage).map(Filter::Exhausted));
+        verdicts.entry(filter).or_default().push((&**node, usage));
+    }
+    verdicts.values_mut().for_each(|nodes| nodes.sort_by_key(|(node, _)| &node.profile.name));
+    verdicts
+}
+
+fn lack(group: &Group, node: &Node, usage: &Usage) -> Option<Dimension> {
+    let is_taken = |port: &u16| usage.ports.contains(port) || node.profile.reserves_port(*port);
+    let fixed: Vec<_> = group.ports.iter().filter_map(|port| port.fixed).collect();
+    let (range, wanted) = (node.profile.dynamic_ports, group.ports.len() - fixed.len());
+    let free = (range.first..=range.last).filter(|port| !is_taken(port) && !fixed.contains(port));
+    let resource = node.profile.allocatable().lacks(usage.resources + group.resources());
+    let port = || fixed.iter().copied().find(is_taken).map(Dimension::Port);
+    resource.or_else(port).or_else(|| (free.take(wanted).count() < wanted).then_some(Dimension::DynamicPorts))
+}

@@ -1,0 +1,49 @@
+//! Finds an allocation as it last was, even if gc has collected it since.
+
+use std::sync::Arc;
+
+use drayman_events::{AllocId, Event, Index, JobKey, Logged};
+use drayman_state::Alloc;
+
+use super::inquiry::{Found, Inquiry};
+use crate::Subject;
+
+pub(super) fn before(index: Index) -> Index {
+    Index(index.0.saturating_sub(1))
+}
+
+impl Inquiry<'_> {
+    /// All that happened to it is there, but perhaps not what replaced it. `None` if it has expired, or lies in one state
+    /// too many.
+    pub fn recall(&mut self, id: AllocId) -> Found<Option<Arc<Alloc>>> {
+        if let Some(alloc) = self.state.allocs().get(id) {
+            return Ok(Some(Arc::clone(alloc)));
+        }
+        let latest = self.recent(&Subject::Alloc(id), &[], self.at, 2)?;
+        let last_change = latest.iter().find(|logged| !matches!(logged.event, Event::AllocCollected(_)));
+        let last_change = last_change.map_or(self.base, |logged| logged.index);
+        let mut late_enough = self.earlier_states.iter().filter(|state| state.index() >= last_change);
+        if let Some(alloc) = late_enough.find_map(|state| state.allocs().get(id)) {
+            return Ok(Some(Arc::clone(alloc)));
+        }
+        let Some(state) = self.earlier_state(last_change)? else { return Ok(None) };
+        self.ran_out |= state.allocs().get(id).is_none();
+        Ok(state.allocs().get(id).cloned())
+    }
+
+    /// The event that made the state forget it: its own, or its job's.
+    pub fn collection_of(&mut self, id: AllocId) -> Found<Option<Logged>> {
+        let last = self.last(&Subject::Alloc(id), &[], self.at)?;
+        let (job, since) = match last {
+            Some(Logged { event: Event::AllocCollected(_), .. }) => return Ok(last),
+            Some(last) if last.index > self.base => {
+                (last.event.about().job.map(|(namespace, id)| JobKey::new(namespace, id)), last.index)
+            }
+            _ => {
+                let base = self.earlier_state(self.base)?;
+                (base.and_then(|state| Some(state.allocs().get(id)?.job.clone())), self.base)
+            }
+        };
+        job.map_or(Ok(None), |job| self.first(&Subject::Job(job), &["JobCollected"], since))
+    }
+}
