@@ -24,7 +24,7 @@ use drayman_bus::{Bus, CommandClient, Context, Follower};
 use drayman_state::Scope;
 use tokio::net::TcpListener;
 
-use crate::{http::stream::Limit, projection::Projection};
+use crate::{http::stream::Limit, past::Past, projection::Projection};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
@@ -40,6 +40,7 @@ struct Gateway {
     bus: Bus,
     commands: CommandClient,
     projection: Projection,
+    past: Past,
     event_streams: Limit,
     task_logs: Limit,
     replays: Limit,
@@ -64,6 +65,7 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
         bus: context.bus.clone(),
         commands: CommandClient::start(&context.bus, None),
         projection: Projection::new(state),
+        past: Past::new(),
         event_streams: Limit::new("event streams", 128),
         task_logs: Limit::new("task log streams", 512),
         // Each holds a whole state.
@@ -73,7 +75,10 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
 
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
     let router = Router::new().fallback(routes::dispatch).with_state(Arc::clone(&gateway));
+    // The follower holds the checkpoint's lock, and so this folder's too.
+    let index = context.checkpoint.as_ref().map(|checkpoint| checkpoint.with_extension("history"));
     tokio::select! {
+        never = gateway.past.keep(&context.bus, index) => Ok(never),
         broken = gateway.projection.follow(follower, &context) => Ok(broken?),
         ended = axum::serve(listener, router).into_future() => bail!("the HTTP server ended: {ended:?}"),
     }
