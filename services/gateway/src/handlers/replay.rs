@@ -1,100 +1,75 @@
-//! The cluster as it was.
+//! The cluster as it was, and how it changed. Nothing here writes.
 
-use std::sync::Arc;
+pub mod changes;
+mod fields;
+pub mod find;
+mod part;
+pub mod picture;
+pub mod point;
 
-use drayman_bus::{LogReader, Read};
-use drayman_events::{Index, Logged, Timestamp};
-use drayman_state::{Node, Scope, State};
-use serde::Serialize;
-use serde_json::Value;
+use axum::{http::header::CONTENT_TYPE, response::IntoResponse};
+use drayman_story::Annals;
 
-use super::{allocs::usual_stub, history::next_read};
+use self::{changes::Page, picture::Picture, point::Point};
 use crate::{
-    Gateway,
     call::Call,
-    http::{
-        Failure, Outcome, Query,
-        reply::{self, Rows},
-    },
+    http::{Failure, Outcome, Query, reply},
     routes::{Route, routes},
-    shapes::{eval, job, node},
-    views::{AllocView, AllocViewer, EvalView, JobView},
 };
 
 pub const ROUTES: &[Route] = routes! {
-    Get "/v1/drayman/replay" ["to"] replay;
+    Get "/v1/drayman/replay" ["to node job alloc"]      replay;
+    Get "/v1/drayman/diff"   ["from to node job alloc"] diff;
+    Get "/v1/drayman/steps"  ["from to node job alloc"] steps;
+    Get "/v1/drayman/find"   ["prefix kind"]            find;
 };
 
-#[derive(Debug, Clone, Copy)]
-enum Until {
-    End,
-    Index(Index),
-    Time(Timestamp),
-}
+/// Somebody who steps by hand holds nothing on the gateway between pages.
+const PAGE: Page = Page { steps: 1000, events: 500_000 };
 
-impl Until {
-    fn of(query: &Query) -> Result<Self, Failure> {
-        let Some(text) = query.text("to") else { return Ok(Self::End) };
-        match (text.parse(), text.parse()) {
-            (Ok(index), _) => Ok(Self::Index(Index(index))),
-            (_, Ok(time)) if time <= drayman_bus::now() => Ok(Self::Time(time)),
-            (_, Ok(time)) => Err(Failure::invalid(format!("{time} is in the future, beyond the end of the log"))),
-            (_, Err(error)) => Err(Failure::invalid(format!("\"to\" must be an index or a time, and {error}"))),
-        }
-    }
-
-    fn includes(self, logged: &Logged) -> bool {
-        match self {
-            Self::End => true,
-            Self::Index(last) => logged.index <= last,
-            Self::Time(last) => logged.time <= last,
-        }
-    }
-}
-
-async fn rebuild(gateway: &Gateway, until: Until) -> Result<State, Failure> {
-    let (mut state, mut reader) = (State::new(Scope::Everything), LogReader::start(&gateway.bus, None));
-    while let Read::Record(record, _) = next_read(gateway, &mut reader).await? {
-        for logged in record.events() {
-            if !until.includes(logged) {
-                return Ok(state);
-            }
-            state.evolve(logged);
-        }
-    }
-    match until {
-        Until::Index(index) if index > state.index() => {
-            Err(Failure::invalid(format!("index {index} is beyond the end of the log, which is {}", state.index())))
-        }
-        Until::End | Until::Index(_) | Until::Time(_) => Ok(state),
-    }
-}
-
-pub async fn replay(call: Call) -> Outcome {
-    type List<T> = Rows<T, fn(&T) -> Value>;
-
-    #[derive(Serialize)]
-    struct Replay {
-        index: Index,
-        time: Option<Timestamp>,
-        nodes: List<Arc<Node>>,
-        jobs: List<JobView>,
-        allocations: List<AllocView>,
-        evaluations: List<EvalView>,
-    }
-
-    let (until, _slot) = (Until::of(&call.query)?, call.gateway.replays.claim()?);
-    let state = &rebuild(&call.gateway, until).await?;
-    let replay = {
-        let viewer = AllocViewer::new(state);
-        Replay {
-            index: state.index(),
-            time: (state.index() > Index::ZERO).then_some(state.cluster().time),
-            nodes: Rows(state.nodes().values().cloned().collect(), |node| node::stub(node)),
-            jobs: Rows(state.jobs(..).filter_map(|job| JobView::listed(state, job).1).collect(), job::stub),
-            allocations: Rows(state.allocs().values().filter_map(|it| viewer.view(it)).collect(), usual_stub),
-            evaluations: Rows(state.evals().values().filter_map(|it| EvalView::new(state, it)).collect(), eval::whole),
-        }
+pub fn picture(annals: &dyn Annals, query: &Query) -> Result<Picture, Failure> {
+    let subject = point::subject(query)?;
+    let index = match Point::of(query, "to")? {
+        Some(point) => point.settle(annals)?,
+        None => annals.bounds()?.head.index,
     };
-    reply::large(&call.query, replay).await
+    Ok(Picture::of(&*annals.state_at(index)?, subject.as_ref()))
+}
+
+/// The slot goes with the work, which outlasts a caller who hangs up.
+async fn rebuild<T: Send + 'static>(
+    call: &Call,
+    core: impl FnOnce(&dyn Annals, &Query) -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let (slot, query) = (call.gateway.replays.claim()?, call.query.clone());
+    let look = move |annals: &dyn Annals| {
+        let _slot = slot;
+        core(annals, &query)
+    };
+    call.gateway.consult(look).await
+}
+
+async fn replay(call: Call) -> Outcome {
+    reply::large(&call.query, rebuild(&call, picture).await?).await
+}
+
+async fn diff(call: Call) -> Outcome {
+    reply::large(&call.query, rebuild(&call, changes::difference).await?).await
+}
+
+async fn steps(call: Call) -> Outcome {
+    let page = rebuild(&call, |annals, query| {
+        let mut lines = String::new();
+        changes::steps(annals, query, PAGE, &mut |line| {
+            lines.extend([line, "\n"]);
+            true
+        })?;
+        Ok(lines)
+    });
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], page.await?).into_response())
+}
+
+async fn find(call: Call) -> Outcome {
+    let query = call.query.clone();
+    call.json(&call.gateway.consult(move |annals| find::matches(annals, &query)).await?)
 }

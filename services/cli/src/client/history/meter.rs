@@ -40,9 +40,10 @@ impl Meter {
         let mut meter = None;
         Box::new(move |progress| match progress {
             Progress::Read { bytes, of } => meter.get_or_insert_with(Self::new).show(|| {
-                format!("Reading the export: {}% of {} MiB", bytes.saturating_mul(100) / of.max(1), of >> 20)
+                let share = bytes.saturating_mul(100).checked_div(of).map(|percent| format!(", {percent}%"));
+                format!("Reading the export: {} MiB{}", bytes >> 20, share.unwrap_or_default())
             }),
-            Progress::Paused => meter = None,
+            Progress::Ended => meter = None,
         })
     }
 

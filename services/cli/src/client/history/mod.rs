@@ -1,12 +1,12 @@
 //! The commands that read the event log.
 
 mod audit;
-mod describe;
 mod log;
 mod meter;
-mod pressure;
+mod names;
 mod replay;
 mod source;
+mod told;
 mod upkeep;
 mod when;
 mod why;

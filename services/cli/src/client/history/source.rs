@@ -2,17 +2,20 @@
 
 use std::{fmt::Display, io::BufRead, path::PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use drayman_gateway::offline::Export;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{meter::Meter, when::When};
 use crate::client::{
-    api::{Api, Connection, Route},
+    api::{Answer, Api, Connection, Outage, Route},
     model,
     text::escaped,
 };
+
+/// After these, asking for the next index would hide a gap.
+const NO_RESUMING: [&str; 2] = ["was restored or replaced", "expired before they were sent"];
 
 #[derive(Debug, clap::Args)]
 pub struct Source {
@@ -98,7 +101,10 @@ impl History {
     /// For a route that answers in lines. Each comes without its line break, and empty ones are left out.
     pub fn each_line(&self, question: Question, mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
         match self {
-            Self::Live(api) => live_lines(api, &question, take),
+            Self::Live(api) => {
+                let answer = Meter::while_waiting(|| api.open(question.route()))?;
+                live_lines(api, answer, |line| if line.is_empty() { Ok(()) } else { take(line) })
+            }
             Self::File { export, namespace } => {
                 let Question { route, parameters } = question.with_some("namespace", namespace.as_ref());
                 let mut stopped = Ok(());
@@ -111,10 +117,36 @@ impl History {
             }
         }
     }
+
+    /// Takes lines through a gateway's restarts. `rest` asks for those still to come, if any are. Unless the answer
+    /// `may_end`, its end is an interruption too.
+    pub fn follow(
+        api: &Api,
+        may_end: bool,
+        rest: impl Fn() -> Option<Question>,
+        mut take: impl FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
+        let (mut outage, mut has_begun) = (Outage::default(), false);
+        while let Some(question) = rest() {
+            let outcome = api.open(question.route()).and_then(|answer| {
+                has_begun = true;
+                live_lines(api, answer, |line| {
+                    outage.end();
+                    if line.is_empty() { Ok(()) } else { take(line) }
+                })
+            });
+            match outcome {
+                Ok(()) if may_end => break,
+                Ok(()) => outage.bear(api.broke_off("the stream ended"))?,
+                Err(error) if has_begun => outage.bear(error)?,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
 }
 
-fn live_lines(api: &Api, question: &Question, mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
-    let mut body = Meter::while_waiting(|| api.open(question.route()))?.body;
+fn live_lines(api: &Api, Answer { mut body, .. }: Answer, mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
     let mut line = String::new();
     loop {
         line.clear();
@@ -125,10 +157,10 @@ fn live_lines(api: &Api, question: &Question, mut take: impl FnMut(&str) -> Resu
         // The gateway's last word before it breaks off.
         if line.starts_with(r#"{"error":"#) {
             let last: Value = serde_json::from_str(line).unwrap_or_default();
-            bail!(api.broke_off(last["error"].as_str().unwrap_or(line)));
+            let problem = last["error"].as_str().unwrap_or(line);
+            ensure!(!NO_RESUMING.iter().any(|words| problem.contains(words)), escaped(problem));
+            bail!(api.broke_off(problem));
         }
-        if !line.is_empty() {
-            take(line)?;
-        }
+        take(line)?;
     }
 }

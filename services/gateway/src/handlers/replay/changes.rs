@@ -1,0 +1,102 @@
+//! What changed between two points, in all or event by event.
+
+use std::sync::Arc;
+
+use drayman_events::{Index, Logged};
+use drayman_state::State;
+use drayman_story::{Annals, Order, Selection, Subject, sentence};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{
+    part::{Change, Part},
+    picture::Moment,
+    point,
+};
+use crate::http::{Failure, Query};
+
+const BATCH: usize = 4096;
+
+#[derive(Debug, Serialize)]
+pub struct Difference {
+    from: Moment,
+    to: Moment,
+    changes: Vec<Change>,
+}
+
+pub fn difference(annals: &dyn Annals, query: &Query) -> Result<Difference, Failure> {
+    let (subject, (from, to)) = (point::subject(query)?, point::range(annals, query)?);
+    let (before, after) = (annals.state_at(from)?, annals.state_at(to)?);
+    let mut parts = Part::all_of(&before, subject.as_ref());
+    parts.extend(Part::all_of(&after, subject.as_ref()));
+    let change = |part: &Part| Change::between(part.view(&before).as_ref(), part.view(&after).as_ref());
+    Ok(Difference {
+        from: Moment::of(&before),
+        to: Moment::of(&after),
+        changes: parts.iter().filter_map(change).collect(),
+    })
+}
+
+/// How much one answer takes on.
+#[derive(Debug, Clone, Copy)]
+pub struct Page {
+    pub steps: usize,
+    /// A subject's steps may lie far apart.
+    pub events: usize,
+}
+
+/// Gives `take` a line for each event, for as long as it says true. If the page fills, the last says how to go on.
+pub fn steps(
+    annals: &dyn Annals,
+    query: &Query,
+    mut page: Page,
+    take: &mut dyn FnMut(&str) -> bool,
+) -> Result<(), Failure> {
+    #[derive(Serialize)]
+    struct Step<'a> {
+        event: &'a Logged,
+        sentence: String,
+        changes: Vec<Change>,
+    }
+
+    let (subject, (from, to)) = (point::subject(query)?, point::range(annals, query)?);
+    let mut state = Arc::unwrap_or_clone(annals.state_at(from)?);
+    while state.index() < to {
+        let rest = Selection { indexes: Index(state.index().0 + 1)..=to, ..Selection::default() };
+        let batch = annals.select(&rest, Order::OldestFirst, BATCH)?;
+        if batch.first().map(|first| first.index) != Some(*rest.indexes.start()) {
+            return Err(Failure::invalid(format!("the events after {} have expired meanwhile", state.index())));
+        }
+        for event in &batch {
+            if page.steps == 0 || page.events == 0 {
+                take(&json!({"more": {"from": state.index(), "to": to}}).to_string());
+                return Ok(());
+            }
+            page.events -= 1;
+            let Some(changes) = step(&mut state, event, subject.as_ref()) else { continue };
+            page.steps -= 1;
+            let sentence = sentence(event, &|node| annals.node_name(node));
+            if !take(&serde_json::to_string(&Step { event, sentence, changes })?) {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Applies the event. `None` if it has nothing to do with the subject.
+fn step(state: &mut State, logged: &Logged, subject: Option<&Subject>) -> Option<Vec<Change>> {
+    let is_about = subject.is_none_or(|subject| Selection::about(subject).holds(logged));
+    let is_shown = |part: &Part, state: &State| subject.is_none_or(|subject| part.belongs_to(state, subject));
+    // What is yet to be made belongs to nothing, but its event is about the subject.
+    let touched = Part::touched_by(state, &logged.event).into_iter().map(|part| (is_shown(&part, state), part));
+    let before: Vec<_> = touched
+        .filter(|(was_shown, _)| *was_shown || is_about)
+        .map(|(was_shown, part)| (part.view(state), was_shown, part))
+        .collect();
+    state.evolve(logged);
+    let shown = before.iter().filter(|(_, was_shown, part)| *was_shown || is_shown(part, state));
+    let changes: Vec<_> =
+        shown.filter_map(|(before, _, part)| Change::between(before.as_ref(), part.view(state).as_ref())).collect();
+    (is_about || !changes.is_empty()).then_some(changes)
+}
