@@ -8,6 +8,7 @@ use crate::{Dimension, Grounds, Signal, Span, TaskName};
 
 /// Sums and differences saturate.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Resources {
     pub cpu_mhz: u64,
     pub memory_mb: u64,
@@ -53,6 +54,7 @@ impl ops::Sub for Resources {
 
 /// The host port given to one of a group's `port` blocks.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct AssignedPort {
     pub label: String,
     pub port: u16,
@@ -60,6 +62,7 @@ pub struct AssignedPort {
 
 /// Why an allocation is to stop.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum StopReason {
     JobStopped,
@@ -99,6 +102,7 @@ impl fmt::Display for StopReason {
 
 /// How a task or an allocation ended, as its node saw it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     /// It finished its work by itself.
@@ -110,6 +114,7 @@ pub enum Ending {
 
 /// How one run of a task's process ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Exit {
     Code(i32),
@@ -136,6 +141,7 @@ impl fmt::Display for Exit {
 
 /// Why the agent is stopping a task.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum TaskStopCause {
     /// The scheduler asked.

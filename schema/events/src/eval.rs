@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{GroupName, PressureSignal};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Trigger {
     JobRegistered,
@@ -21,6 +22,7 @@ pub enum Trigger {
 
 /// Replicas of one group that fit nowhere. Each node is counted once, under the first test that it failed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Shortfall {
     pub group: GroupName,
     pub missing: u32,
@@ -31,6 +33,7 @@ pub struct Shortfall {
 
 /// A reason for which a node cannot take an allocation.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Filter {
     NodeDown,
@@ -49,6 +52,7 @@ pub enum Filter {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Dimension {
     Cpu,

@@ -16,7 +16,11 @@ pub const MAX_JOB_BYTES: usize = 768 * 1024;
 /// The node pool that stands for every pool.
 pub const ALL_POOLS: &str = "all";
 
+/// Stands in events for a registry password.
+pub const REDACTED: &str = "<redacted>";
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Job {
     pub namespace: Namespace,
@@ -35,6 +39,7 @@ pub struct Job {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum JobKind {
     Service,
@@ -44,6 +49,7 @@ pub enum JobKind {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Group {
     pub name: GroupName,
@@ -65,6 +71,7 @@ pub struct Group {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Task {
     pub name: TaskName,
@@ -90,6 +97,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 /// How much memory a task may use. Only its request is scheduled.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum MemoryMax {
     #[default]
@@ -99,6 +107,7 @@ pub enum MemoryMax {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Port {
     pub label: String,
@@ -109,6 +118,7 @@ pub struct Port {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct LogPolicy {
     pub max_files: u32,
@@ -118,6 +128,7 @@ pub struct LogPolicy {
 
 /// How the agent restarts a task where it is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct RestartPolicy {
     pub attempts: u32,
@@ -128,6 +139,7 @@ pub struct RestartPolicy {
 
 /// What follows when an interval's attempts are used up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum RestartMode {
     Fail,
@@ -136,6 +148,7 @@ pub enum RestartMode {
 
 /// How the scheduler replaces a failed allocation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ReschedulePolicy {
     pub unlimited: bool,
@@ -148,6 +161,7 @@ pub struct ReschedulePolicy {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum DelayFunction {
     Constant,
@@ -157,6 +171,7 @@ pub enum DelayFunction {
 
 /// How fast a drain moves a group's replicas, counted over all draining nodes together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct MigratePolicy {
     pub max_parallel: u32,
@@ -169,6 +184,7 @@ pub struct MigratePolicy {
 
 /// Both mean the same for a group without services.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum HealthCheck {
     Checks,
@@ -184,6 +200,7 @@ impl Default for MigratePolicy {
 
 /// What becomes of an allocation whose node falls silent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct DisconnectPolicy {
     /// For this long it is unknown, and only then lost.
@@ -197,6 +214,7 @@ pub struct DisconnectPolicy {
 
 /// Which stays when an unknown allocation comes back and has a replacement.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Reconcile {
     /// Nodes have no score here, and a tie goes to the original.
@@ -208,6 +226,7 @@ pub enum Reconcile {
 
 /// Either side is a literal, or one of `${node.*}`, `${attr.*}` and `${meta.*}`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Constraint {
     pub attribute: String,
@@ -218,6 +237,7 @@ pub struct Constraint {
 macro_rules! operators {
     ($($variant:ident $name:literal,)*) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         pub enum Operator {
             $(#[serde(rename = $name)] $variant,)*
         }
@@ -265,6 +285,19 @@ impl Job {
 
     pub fn group(&self, name: &str) -> Option<&Group> {
         self.groups.iter().find(|group| *group.name == *name)
+    }
+
+    /// `None` if it has none.
+    pub fn without_passwords(&self) -> Option<Self> {
+        let (mut job, mut found) = (self.clone(), false);
+        for task in job.groups.iter_mut().flat_map(|group| &mut group.tasks) {
+            if let Driver::Docker(options) = &mut task.driver
+                && let Some(auth) = options.auth.as_mut().filter(|auth| !auth.password.is_empty())
+            {
+                (auth.password, found) = (REDACTED.to_owned(), true);
+            }
+        }
+        found.then_some(job)
     }
 
     /// Whether an allocation of `group` started from `other` is just what this job would start.
@@ -345,6 +378,7 @@ impl Group {
 
 /// The file that a job was read from, kept so that it can be shown and submitted again.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Submission {
     pub source: String,

@@ -13,12 +13,14 @@ pub mod event;
 pub mod evictor;
 mod explain;
 mod ids;
+pub mod injection;
 pub mod job;
 mod lifecycle;
 mod logged;
 mod node;
 mod pressure;
 pub mod record;
+pub mod recount;
 mod signal;
 pub mod subjects;
 #[cfg(test)]

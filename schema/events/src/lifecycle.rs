@@ -21,6 +21,7 @@ pub struct DrainSpec {
 
 /// What a drain is for. When two meet on a node, the greater stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum DrainPurpose {
     Operator,
@@ -42,6 +43,7 @@ impl fmt::Display for DrainPurpose {
 
 /// Why a node left of its own accord.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Departure {
     Shutdown,

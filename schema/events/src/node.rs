@@ -6,6 +6,7 @@ use crate::{NodeId, Resources};
 
 /// What an agent knows of its node from its configuration and from looking at the machine. Stored as JSON.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct NodeProfile {
     pub name: String,
@@ -27,6 +28,7 @@ pub struct NodeProfile {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct DriverHealth {
     pub detected: bool,
@@ -36,6 +38,7 @@ pub struct DriverHealth {
 
 /// Both ends are included.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct PortRange {
     pub first: u16,

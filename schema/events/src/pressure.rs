@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// Something that a node can run out of, under kubelet's name. In the order in which they are relieved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum PressureSignal {
     #[serde(rename = "memory.available")]
     Memory,
@@ -69,6 +70,7 @@ impl fmt::Display for PressureSignal {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     /// Borne for its grace period, and its victim gets time to stop.
@@ -78,6 +80,7 @@ pub enum Severity {
 
 /// A reading below a threshold. Amounts are bytes, inodes or PIDs, as the signal has it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Breach {
     pub signal: PressureSignal,
     pub severity: Severity,
@@ -89,6 +92,7 @@ pub struct Breach {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Cleanup {
     DeadContainers,
@@ -109,6 +113,7 @@ impl fmt::Display for Cleanup {
 
 /// What one clean-up did. It has no figure for the space freed, because only a new measurement can tell that.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Cleaned {
     pub cleanup: Cleanup,
     pub count: u32,
@@ -139,6 +144,7 @@ impl Cleaned {
 
 /// What the measurement after the clean-ups showed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Relief {
     Enough {
@@ -161,6 +167,7 @@ pub enum Relief {
 
 /// The rule that called for a routine clean-up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Retention {
     DiskUsage {
@@ -200,6 +207,7 @@ impl fmt::Display for Retention {
 
 /// Why an allocation is evicted, and why that one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Eviction {
     pub grounds: Grounds,
     /// This and `request` are in the signal's unit. `None` if it could not be measured.
@@ -213,6 +221,7 @@ pub struct Eviction {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Grounds {
     /// With the reading that was taken after the clean-ups.
@@ -223,6 +232,7 @@ pub enum Grounds {
 
 /// The first test that set the victim apart from the next in line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Choice {
     OnlyCandidate,

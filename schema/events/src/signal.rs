@@ -10,6 +10,7 @@ macro_rules! signals {
     ($($variant:ident $name:literal $number:literal,)*) => {
         /// A Linux signal that a job may name.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         pub enum Signal {
             $(#[serde(rename = $name)] $variant,)*
         }

@@ -1,6 +1,6 @@
 use crate::{
     Document, EvalId, Index, Job, JobId, Namespace, Shortfall, Trigger,
-    job::{Driver, Submission},
+    job::{REDACTED, Submission},
 };
 
 super::fields! {
@@ -43,20 +43,11 @@ super::fields! {
 impl JobRegistered {
     /// `None` if it has none. The source text goes whole, since a password may be spelt there in any number of ways.
     pub(crate) fn without_passwords(&self) -> Option<Self> {
-        const REDACTED: &str = "<redacted>";
-        let mut spec = Job::clone(&self.spec);
-        let mut found = false;
-        for task in spec.groups.iter_mut().flat_map(|group| &mut group.tasks) {
-            if let Driver::Docker(options) = &mut task.driver
-                && let Some(auth) = options.auth.as_mut().filter(|auth| !auth.password.is_empty())
-            {
-                (auth.password, found) = (REDACTED.to_owned(), true);
-            }
-        }
+        let spec = self.spec.without_passwords()?;
         let submission = self.submission.as_ref().map(|submission| {
             Submission { source: REDACTED.to_owned(), format: submission.format.clone(), ..Submission::default() }
                 .into()
         });
-        found.then(|| Self { spec: spec.into(), submission, ..self.clone() })
+        Some(Self { spec: spec.into(), submission, ..self.clone() })
     }
 }

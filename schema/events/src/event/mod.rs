@@ -48,6 +48,7 @@ macro_rules! events {
     ($(level $level:literal { $($tag:literal $name:ident: $about:ident,)* })*) => {
         /// Serializes as its fields alone.
         #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         #[serde(untagged)]
         pub enum Event {
             $($($name($name),)*)*
@@ -171,6 +172,7 @@ macro_rules! fields {
         { $($(#[$field_doc:meta])* $field:ident: $type:ty),* $(,)? }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         pub struct $name {
             $(pub $shared: $shared_type,)*
             $($(#[$field_doc])* pub $field: $type,)*

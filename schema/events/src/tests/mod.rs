@@ -1,3 +1,4 @@
 mod chain;
 mod golden;
+mod json_schema;
 mod samples;
