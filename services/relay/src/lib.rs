@@ -1,9 +1,11 @@
-//! Sends each node its slice of the log on core NATS, and mirrors every event as JSON for people.
+//! Sends each node its slice of the log on core NATS, mirrors every event as JSON for people, and takes their
+//! injections.
 //!
-//! Nothing here is acknowledged. Each message names the one before it, so a node sees a gap and asks for its whole
+//! No feed is acknowledged. Each message names the one before it, so a node sees a gap and asks for its whole
 //! slice again.
 
 mod feeds;
+mod injection;
 mod mirror;
 mod transfers;
 
@@ -21,8 +23,8 @@ use futures_util::StreamExt;
 use tokio::time::Instant;
 use tracing::debug;
 
-use self::mirror::Mirror;
 pub use self::{feeds::Feeds, transfers::Transfers};
+use self::{injection::Injections, mirror::Mirror};
 
 /// The loss of a burst's last message would otherwise show only at the node's next heartbeat.
 const HEAD_REPEAT_DELAY: Duration = Duration::from_millis(200);
@@ -37,6 +39,7 @@ async fn serve(bus: &Bus, seat: &mut Seat) -> Result<Infallible, Interrupted> {
     let mut connection = bus.connection();
     let (mut feeds, mut transfers) = (Feeds::default(), Transfers::default());
     let mirror = Mirror::start(bus);
+    let (mut questions, mut injections) = (injection::start(bus).await?, Injections::default());
     let (started, mut repeat_at) = (Instant::now(), None);
     // Nobody was sending while the role was vacant.
     feeds.doubt_all(seat.state());
@@ -47,8 +50,10 @@ async fn serve(bus: &Bus, seat: &mut Seat) -> Result<Infallible, Interrupted> {
             followed = seat.follow(|state, logged| {
                 feeds.observe(state, logged, incarnation);
                 mirror.offer(logged);
+                injections.observe(logged);
             }) => followed?,
             Some(request) = requests.next() => answer(bus, seat, &mut transfers, &request, started).await,
+            Some(question) = questions.recv() => injections.take_question(question),
             Ok(()) = connection.changed() => feeds.doubt_all(seat.state()),
             () = tokio::time::sleep_until(repeat_at.unwrap_or(started)), if repeat_at.is_some() => {
                 repeat_at = None;
@@ -56,6 +61,7 @@ async fn serve(bus: &Bus, seat: &mut Seat) -> Result<Infallible, Interrupted> {
             }
         }
         send(bus, feeds.take_news()).await;
+        injections.answer(seat.state());
         if feeds.has_doubts() {
             repeat_at.get_or_insert_with(|| Instant::now() + HEAD_REPEAT_DELAY);
         }

@@ -1,0 +1,87 @@
+//! Takes injections off the bus at once, into a bounded queue, and sends their outcomes.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use async_nats::Message;
+use drayman_bus::Bus;
+use drayman_events::{
+    Index,
+    injection::{REFUSED_SUBJECT, SUBJECT},
+};
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use super::Question;
+
+const QUEUED_BYTES: usize = 32 * 1024 * 1024;
+/// Counted for each message beside its payload.
+const OVERHEAD_BYTES: usize = 512;
+const LONGEST_REASON: usize = 1024;
+const LONGEST_NAME: usize = 128;
+
+pub(super) struct Queued {
+    pub message: Message,
+    _room: OwnedSemaphorePermit,
+}
+
+/// Ends when nobody takes questions any more.
+pub(super) async fn start(bus: &Bus, ask: mpsc::Sender<Question>) -> anyhow::Result<mpsc::UnboundedReceiver<Queued>> {
+    // A deposed relay may listen for a moment longer, and only one may get each message.
+    let mut messages = bus.client().queue_subscribe(SUBJECT, "relay".to_owned()).await?;
+    let (bus, room, (queue, queued)) = (bus.clone(), Arc::new(Semaphore::new(QUEUED_BYTES)), mpsc::unbounded_channel());
+    tokio::spawn(async move {
+        let mut listening = true;
+        loop {
+            let message = tokio::select! {
+                message = messages.next() => message,
+                () = ask.closed(), if listening => {
+                    listening = false;
+                    if messages.drain().await.is_ok() { continue } else { None }
+                }
+            };
+            let Some(message) = message else { return };
+            let bytes = u32::try_from(message.length + OVERHEAD_BYTES).unwrap_or(u32::MAX);
+            let refusal = match Arc::clone(&room).try_acquire_many_owned(bytes) {
+                _ if message.reply.is_some() && Bus::reply_subject(&message).is_none() => {
+                    "the reply subject must begin with \"_INBOX.\""
+                }
+                Err(_) => "too many injections are waiting; send it again later",
+                Ok(_room) => {
+                    _ = queue.send(Queued { message, _room });
+                    continue;
+                }
+            };
+            conclude(&bus, &message, Err(refusal.to_owned())).await;
+        }
+    });
+    Ok(queued)
+}
+
+pub(super) async fn conclude(bus: &Bus, message: &Message, outcome: Result<Index, String>) {
+    let label = if outcome.is_ok() { "accepted" } else { "refused" };
+    metrics::counter!("drayman_relay_injections_total", "outcome" => label).increment(1);
+    let reply = match outcome {
+        Ok(index) => json!({"index": index}),
+        Err(reason) => {
+            let error = shortened(&reason, LONGEST_REASON);
+            let notice = json!({"time": drayman_bus::now(), "error": error, "injected": names_in(&message.payload)});
+            bus.publish(REFUSED_SUBJECT.to_owned(), notice.to_string()).await;
+            json!({"error": error})
+        }
+    };
+    if let Some(inbox) = message.reply.as_deref().filter(|reply| drayman_events::subjects::may_reply(None, reply)) {
+        bus.publish(inbox.to_owned(), reply.to_string()).await;
+    }
+}
+
+/// Enough for a publisher to know its message by. The rest may be large, or secret.
+fn names_in(payload: &[u8]) -> Value {
+    let object: BTreeMap<String, Value> = serde_json::from_slice(payload).unwrap_or_default();
+    let named = |name| Some((name, shortened(object.get(name)?.as_str()?, LONGEST_NAME)));
+    ["type", "node", "job", "key"].into_iter().filter_map(named).collect()
+}
+
+fn shortened(text: &str, letters: usize) -> String {
+    text.char_indices().nth(letters).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
+}
