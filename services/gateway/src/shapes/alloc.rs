@@ -78,8 +78,12 @@ pub fn stub(view: &AllocView, parts: Parts) -> Value {
 }
 
 pub fn whole((view, job_status): &(AllocView, JobStatus)) -> Value {
+    merged(without_job(view), json!({"Job": job::whole(&view.version, *job_status, view.version.job_index)}))
+}
+
+pub fn without_job(view: &AllocView) -> Value {
     let more = json!({
-        "Job": job::whole(&view.version, *job_status, view.version.job_index),
+        "Job": null,
         "Resources": legacy_resources(view.alloc.resources),
         "TaskResources": by_task(view, |task| merged(json!({"CPU": task.cpu_mhz, "DiskMB": 0}), memory(task))),
         // The log names only the node that was chosen. With a count of zero, Nomad's CLI says that none was eligible.

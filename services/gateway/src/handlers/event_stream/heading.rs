@@ -1,0 +1,89 @@
+//! What Nomad would call each of the log's events.
+
+use drayman_events::{EvalId, Event, JobKey};
+
+/// A type within the topic `Node`, and also a topic of its own.
+pub const DRAIN: &str = "NodeDrain";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Topic {
+    Node,
+    Job,
+    Evaluation,
+    Allocation,
+}
+
+impl Topic {
+    pub const ALL: [Self; 4] = [Self::Node, Self::Job, Self::Evaluation, Self::Allocation];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Node => "Node",
+            Self::Job => "Job",
+            Self::Evaluation => "Evaluation",
+            Self::Allocation => "Allocation",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Heading {
+    pub topic: Topic,
+    pub kind: &'static str,
+    pub key: String,
+    pub job: Option<JobKey>,
+}
+
+pub fn eval_of(event: &Event) -> Option<EvalId> {
+    match event {
+        Event::EvalRequested(event) => Some(event.eval),
+        Event::EvalBlocked(event) => Some(event.eval),
+        Event::EvalCompleted(event) => Some(event.eval),
+        Event::EvalCanceled(event) => Some(event.eval),
+        _ => None,
+    }
+}
+
+impl Heading {
+    /// `None` if Nomad has no such event.
+    pub fn of(event: &Event) -> Option<Self> {
+        use Event::*;
+        let about = event.about();
+        let (topic, kind) = match event {
+            NodeRegistered(_) | NodeMetaSet(_) | NodeMetaUnset(_) | NodeMetaReset(_) => {
+                (Topic::Node, "NodeRegistration")
+            }
+            NodePurged(_) => (Topic::Node, "NodeDeregistration"),
+            NodeEligibilityChanged(_) => (Topic::Node, "NodeEligibility"),
+            NodeDrainStarted(_) | NodeDrainCompleted(_) | NodeDrainCanceled(_) | NodeDrainAbandoned(_) => {
+                (Topic::Node, DRAIN)
+            }
+            JobRegistered(_) => (Topic::Job, "JobRegistered"),
+            JobStopped(_) => (Topic::Job, "JobDeregistered"),
+            JobCollected(_) => (Topic::Job, "JobBatchDeregistered"),
+            AllocPlaced(_)
+            | AllocUpdated(_)
+            | AllocStopRequested(_)
+            | AllocLost(_)
+            | AllocUnknown(_)
+            | AllocFound(_) => (Topic::Allocation, "PlanResult"),
+            AllocCollected(_) | NodeTidied(_) => return None,
+            _ if eval_of(event).is_some() => (Topic::Evaluation, "EvaluationUpdated"),
+            _ if about.alloc.is_some() => (Topic::Allocation, "AllocationUpdated"),
+            _ if about.node.is_some() => (Topic::Node, "NodeEvent"),
+            _ => return None,
+        };
+        let key = match topic {
+            Topic::Node => about.node?.to_string(),
+            Topic::Job => about.job?.1.to_string(),
+            Topic::Evaluation => eval_of(event)?.to_string(),
+            Topic::Allocation => about.alloc?.to_string(),
+        };
+        Some(Self { topic, kind, key, job: about.job.map(|(namespace, id)| JobKey::new(namespace, id)) })
+    }
+
+    /// The job that it belongs to, by which it may be asked for too.
+    pub fn filter_key(&self) -> Option<&str> {
+        self.job.as_ref().filter(|_| self.topic != Topic::Job).map(|job| job.id.as_str())
+    }
+}
