@@ -36,7 +36,7 @@ pub use self::{
     connection::{AskError, Bus, MIN_SERVER_VERSION, Unanswered, server_is_usable},
     follower::{Follower, News, Progress},
     head::last_index,
-    reader::{Cursor, LogReader, Read, ReadError, Step},
+    reader::{Cursor, LogReader, ReadError, Step},
     role::{Interrupted, Presence, Seat, await_vacancy, hold, is_held},
     slice::SliceFollower,
     stream::{AppendError, Extent, LogStream},

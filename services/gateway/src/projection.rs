@@ -1,13 +1,13 @@
 //! The state that requests read, kept current from the log.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::HashSet,
     convert::Infallible,
-    sync::{Mutex, MutexGuard, PoisonError, RwLock},
+    sync::{PoisonError, RwLock},
     time::Duration,
 };
 
-use drayman_bus::{Condition, Context, Cursor, Follower, Progress, ReadError};
+use drayman_bus::{Condition, Context, Follower, ReadError};
 use drayman_events::Index;
 use drayman_state::State;
 use tokio::{sync::watch, time::Instant};
@@ -19,7 +19,6 @@ use crate::{
 
 /// How long a request waits for a gateway that is still reading the log.
 const STARTUP_PATIENCE: Duration = Duration::from_secs(2);
-const EVENTS_BETWEEN_BOOKMARKS: u64 = 256;
 
 #[derive(Debug)]
 pub struct Projection {
@@ -28,7 +27,6 @@ pub struct Projection {
     index: watch::Sender<Index>,
     cut_off_since: watch::Sender<Option<Instant>>,
     topics: Topics,
-    bookmarks: Mutex<BTreeMap<Index, Cursor>>,
 }
 
 impl Projection {
@@ -39,7 +37,6 @@ impl Projection {
             index: watch::Sender::default(),
             cut_off_since: watch::Sender::default(),
             topics: Topics::default(),
-            bookmarks: Mutex::default(),
         }
     }
 
@@ -54,8 +51,7 @@ impl Projection {
                 }
             };
             let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
-            let progress =
-                follower.apply(news, &mut state, |state, logged| Topic::gather(state, &logged.event, &mut changed));
+            follower.apply(news, &mut state, |state, logged| Topic::gather(state, &logged.event, &mut changed));
             // Under the lock, so that no reader takes an emptied state for a current one.
             let current = follower.is_current();
             if self.current.send_if_modified(|was| std::mem::replace(was, current) != current) {
@@ -64,10 +60,6 @@ impl Projection {
             let index = state.index();
             drop(state);
 
-            if progress == Progress::StartedOver {
-                self.bookmarks().clear();
-            }
-            follower.cursor().into_iter().for_each(|cursor| self.add_bookmark(cursor));
             self.index.send_replace(index);
             self.topics.wake(changed.drain());
         }
@@ -127,22 +119,5 @@ impl Projection {
     /// For how long NATS has been out of reach, if it is.
     pub fn cut_off_for(&self) -> Option<Duration> {
         self.cut_off_since.borrow().map(|since| since.elapsed())
-    }
-
-    fn bookmarks(&self) -> MutexGuard<'_, BTreeMap<Index, Cursor>> {
-        self.bookmarks.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Remembers a place from which the log can be read, unless one is known shortly before it.
-    pub fn add_bookmark(&self, cursor: Cursor) {
-        let (index, mut bookmarks) = (cursor.position.index, self.bookmarks());
-        let earlier = bookmarks.range(..=index).next_back().map_or(0, |(earlier, _)| earlier.0);
-        if index.0 - earlier >= EVENTS_BETWEEN_BOOKMARKS {
-            bookmarks.insert(index, cursor);
-        }
-    }
-
-    pub fn bookmark_before(&self, index: Index) -> Option<Cursor> {
-        self.bookmarks().range(..index).next_back().map(|(_, cursor)| *cursor)
     }
 }

@@ -166,3 +166,40 @@ impl Listing {
         self.objects.iter().filter(|object| !needed.contains(object.name())).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Kind::*, *};
+
+    fn listing(objects: &[(Kind, u64, u64)]) -> Listing {
+        let at = |serial| Position { serial, ..Position::start(1.into()) };
+        let object = |(&(kind, after, end), sequence): (&(Kind, u64, u64), u64)| {
+            let mut label = Label::default();
+            (label.name, label.sequence) = (sequence.to_string(), sequence);
+            let (first_time, last_time) = Default::default();
+            let coverage = Coverage { after: at(after), end: at(end), first_time, last_time };
+            Object { incarnation: 1.into(), kind, coverage, sequence: 0, label }
+        };
+        Listing::new(objects.iter().zip(0..).map(object).collect())
+    }
+
+    fn names(objects: Vec<&Object>) -> String {
+        objects.into_iter().map(Object::name).collect()
+    }
+
+    #[test]
+    fn segments_may_overlap_and_end_at_a_gap_beyond_which_nothing_is_deleted() {
+        let spans = [(0, 10), (0, 10), (0, 7), (7, 20), (10, 15), (20, 25), (30, 40)];
+        let listing = listing(&spans.map(|(after, end)| (Segment, after, end)));
+        assert_eq!(names(listing.segments()), "135");
+        assert_eq!(names(listing.spare()), "204");
+    }
+
+    #[test]
+    fn only_a_base_expires_anything() {
+        let before = [(Segment, 0, 5), (Segment, 5, 9), (Snapshot, 0, 5), (Snapshot, 0, 9), (Audit, 0, 5)];
+        assert_eq!(names(listing(&before).spare()), "2");
+        let after = listing(&[&before[..], &[(Base, 0, 5)]].concat());
+        assert_eq!([after.spare(), after.segments(), after.audits()].map(names), ["02", "1", "4"]);
+    }
+}

@@ -6,7 +6,7 @@ mod task;
 use bytes::Bytes;
 use drayman_archive::FormatError;
 use drayman_events::{
-    Index, Logged,
+    Logged,
     record::{ChainError, Position, Record},
 };
 use drayman_state::{Scope, State};
@@ -49,13 +49,6 @@ pub enum Step {
     },
 }
 
-/// A [`Step`] that is not a snapshot.
-#[derive(Debug)]
-pub enum Read {
-    Record(Record, Cursor),
-    CaughtUp(Cursor),
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     /// Start again from the beginning.
@@ -63,8 +56,6 @@ pub enum ReadError {
     Replaced,
     #[error("the stream starts at message {0}: records before it were purged, and the archive does not hold them")]
     Purged(u64),
-    #[error("the events up to index {0} have been compacted")]
-    Compacted(Index),
     #[error("a stream named DRAYMAN exists that Drayman did not make; delete it, or use another NATS account")]
     ForeignStream,
     #[error("the log is broken at message {sequence}: {error}")]
@@ -99,15 +90,6 @@ impl LogReader {
     fn spawn(health: Health, bus: &Bus, after: Option<Cursor>, wanted: Wanted) -> Self {
         let (out, reads) = mpsc::channel(RECORDS_READ_AHEAD);
         Self { reads, _task: Owned::spawn(Task::new(bus, after, wanted, health, out).run()) }
-    }
-
-    /// For a caller that has no use for a snapshot: where one would come, this fails. Safe to cancel.
-    pub async fn next(&mut self) -> Result<Read, ReadError> {
-        match self.step().await? {
-            Step::Record(record, cursor, _) => Ok(Read::Record(record, cursor)),
-            Step::CaughtUp(cursor) => Ok(Read::CaughtUp(cursor)),
-            Step::Snapshot { cursor, .. } => Err(ReadError::Compacted(cursor.position.index)),
-        }
     }
 
     /// Safe to cancel. Nothing follows an error.

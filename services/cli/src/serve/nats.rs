@@ -1,7 +1,7 @@
 //! Finds a nats-server that can be trusted with the log, and configures it.
 
 use std::{
-    env,
+    env, fs,
     net::SocketAddr,
     path::{Path, PathBuf},
     process::Command,
@@ -35,6 +35,23 @@ pub fn find_server() -> anyhow::Result<PathBuf> {
 
 /// Without `sync_interval: always`, a power cut loses up to two minutes of acknowledged writes.
 pub fn configuration(listen: SocketAddr, store: &Path) -> String {
+    let limit = storage_limit(store).map(|bytes| format!("  max_file_store: {bytes}\n")).unwrap_or_default();
     let store = store.display().to_string().replace('\\', "\\\\").replace('"', "\\\"");
-    format!("listen: \"{listen}\"\njetstream {{\n  store_dir: \"{store}\"\n  sync_interval: always\n}}\n")
+    format!("listen: \"{listen}\"\njetstream {{\n  store_dir: \"{store}\"\n  sync_interval: always\n{limit}}}\n")
+}
+
+/// What is stored already, and three quarters of the free space. Some servers' default leaves out the first, so after
+/// a restart they refuse every write, even those of a compaction, with most of the disk free.
+fn storage_limit(store: &Path) -> Option<u64> {
+    let disk = store.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok())?;
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    Some(bytes_in(store).saturating_add(free / 4 * 3).min(i64::MAX as u64)).filter(|limit| *limit > 0)
+}
+
+fn bytes_in(folder: &Path) -> u64 {
+    let size = |entry: fs::DirEntry| match entry.metadata() {
+        Ok(metadata) if metadata.is_dir() => bytes_in(&entry.path()),
+        metadata => metadata.map_or(0, |metadata| metadata.len()),
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().map(size).sum()
 }
