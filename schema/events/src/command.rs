@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     AllocId, AssignedPort, Brake, Breach, Cleaned, Document, DrainSpec, Ending, EvalId, Eviction, GroupName, Index,
     Job, JobKey, MetaChange, NodeId, NodeProfile, Retention, Shortfall, Span, StopReason, TaskChange, TaskName,
-    Timestamp, Trigger, evictor::Report, job::Submission,
+    Timestamp, Trigger,
+    evictor::Report,
+    job::Submission,
+    recount::{AllocAccount, PastWork},
 };
 
 /// An agent's commands name no node: it is the one whose subject they arrived on.
@@ -136,6 +139,12 @@ pub enum Command {
         at: Timestamp,
         breaches: Vec<Breach>,
     },
+
+    /// The log is not the one that placed this allocation.
+    RecountAlloc(Document<AllocAccount>),
+    RecountPastWork(Document<Vec<PastWork>>),
+    /// The agent has told this log of all its work.
+    FinishRecount,
 }
 
 /// Something finished, with the index of its last change as gc saw it.

@@ -44,7 +44,7 @@ impl State {
                 self.cluster.brake = Some((Brake { silent: event.silent, nodes: event.nodes }, at))
             }
             Event::BrakeReleased(_) => self.cluster.brake = None,
-            Event::LogRestored(_) => {}
+            Event::LogRestored(_) => self.log_restored(at),
             Event::DiscoveryChanged(_) | Event::DiscoveryHeld(_) | Event::DiscoveryStopped(_) => {
                 self.roster.insert((), self.roster().evolved(logged), at.index);
             }
@@ -54,7 +54,9 @@ impl State {
             }
             Event::NodePurged(event) if !event.keeps_tombstone => {
                 self.nodes.remove(event.node, at.index);
-                self.cluster.collected = at.index;
+                if self.scope >= Scope::Work {
+                    self.cluster.collected = at.index;
+                }
             }
             // The node has applied these itself, above.
             Event::NodeRegistered(_)
@@ -129,6 +131,13 @@ impl State {
                     self.edit_alloc(id, at, |alloc| alloc.evolve(logged, keep_changes));
                 }
             }
+        }
+    }
+
+    fn log_restored(&mut self, at: Stamp) {
+        self.cluster.restored = Some(at);
+        for id in self.nodes.values().map(|node| node.id).collect::<Vec<_>>() {
+            self.nodes.edit(id, at.index).into_iter().for_each(|node| node.owes_recount = true);
         }
     }
 

@@ -142,6 +142,20 @@ impl MemoryLog {
         self.entries.iter().flat_map(|entry| &entry.events)
     }
 
+    /// Goes back to the first `entries`, as a restore does.
+    pub fn restore(&mut self, entries: usize) {
+        self.entries.truncate(entries);
+        self.state = State::new(Scope::Everything);
+        self.entries.iter().for_each(|entry| self.state.apply(entry));
+        let (to, time, actor) = (self.state.index(), self.now, self.holder(Role::Recorder));
+        let origin = Origin { sender: Sender::Session(1.into()), number: entries as u64 + 1 };
+        let event = drayman_events::event::LogRestored { to, to_time: self.state.cluster().time }.into();
+        let cause = drayman_events::Cause::Request(origin);
+        let events = vec![Logged { index: to.next(), time, actor: actor.clone(), cause, event }];
+        self.entries.push(Entry { time, actor, origin, refused: None, events });
+        self.state.apply(&self.entries[entries]);
+    }
+
     pub fn add_node(&mut self, profile: NodeProfile) -> NodeId {
         let node = self.id();
         self.must(Actor::Node(node), Command::RegisterNode { profile: profile.into() });

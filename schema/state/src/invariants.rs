@@ -56,11 +56,11 @@ impl State {
             let (mut used, mut ports, mut given_since_profile) = (Resources::default(), BTreeSet::new(), false);
             for alloc in self.live_allocs_on(node.id) {
                 used = used + alloc.resources;
-                given_since_profile |= alloc.created.index > node.profile_index;
+                given_since_profile |= alloc.created.index > node.profile_index && !alloc.was_recounted();
                 if let Some(shared) = alloc.ports.iter().find(|assigned| !ports.insert(assigned.port)) {
                     return Err(Violation::PortShared(node.id, shared.port));
                 }
-                if node.closed_since.is_some_and(|since| alloc.created.index > since) {
+                if node.closed_since.is_some_and(|since| alloc.created.index > since && !alloc.was_recounted()) {
                     return Err(Violation::PlacedOnClosedNode(alloc.id));
                 }
             }

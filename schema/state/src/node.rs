@@ -34,6 +34,9 @@ pub struct Node {
     /// Since when it has been closed to work, if it is.
     pub closed_since: Option<Index>,
     pub profile_index: Index,
+    /// The log was restored, and its agent has yet to say what it runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub owes_recount: bool,
     /// The last event about this node or any of its allocations.
     pub slice_index: Index,
     pub created: Stamp,
@@ -106,6 +109,7 @@ impl Node {
             pressure: BTreeMap::new(),
             closed_since: None,
             profile_index: at.index,
+            owes_recount: false,
             slice_index: at.index,
             created: at,
             modified: at,
@@ -118,7 +122,7 @@ impl Node {
         self.slice_index = at.index;
         match &logged.event {
             Event::NodeRegistered(event) => {
-                (self.profile, self.profile_index) = (Arc::clone(&event.profile.0), at.index)
+                (self.profile, self.profile_index, self.owes_recount) = (Arc::clone(&event.profile.0), at.index, false)
             }
             Event::NodeMetaSet(event) => _ = self.dynamic_meta.insert(event.key.clone(), Some(event.value.clone())),
             Event::NodeMetaUnset(event) if event.hides_static => _ = self.dynamic_meta.insert(event.key.clone(), None),

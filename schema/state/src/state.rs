@@ -40,8 +40,11 @@ pub struct Cluster {
     pub epochs: BTreeMap<Role, Epoch>,
     /// Set while verdicts on silent nodes are held back.
     pub brake: Option<(Brake, Stamp)>,
-    /// The last event that made the state forget something. No list is older than this.
+    /// The last event that made the state forget something. No list is older than this. Not kept at [`Scope::Nodes`].
     pub collected: Index,
+    /// When the log was last put back from an export.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored: Option<Stamp>,
 }
 
 #[derive(Debug, Clone)]

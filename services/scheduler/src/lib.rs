@@ -13,7 +13,7 @@ mod plans;
 mod preview;
 mod replicas;
 mod reschedule;
-
+mod restored;
 mod scheduler;
 mod silence;
 mod slot;

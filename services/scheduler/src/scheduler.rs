@@ -18,7 +18,7 @@ use crate::{
     draft::Draft,
     drain,
     every_node::{self, Coverage},
-    plans, replicas,
+    plans, replicas, restored,
 };
 
 /// A round takes no further job after this many, so that urgent work that has come meanwhile goes next.
@@ -154,8 +154,11 @@ impl Scheduler {
         due.sort_by_key(|(job, key, _)| (!self.making_way.contains(key), Reverse(job.spec.priority), job.job_index));
 
         let (mut plans, mut steps) = (Vec::new(), 0);
+        let held_until = restored::wait_for_recounts(state, now);
         for (job, key, due) in due {
-            if steps >= STEPS_PER_ROUND {
+            if let Some(until) = held_until.filter(|_| state.predates_restore(job)) {
+                self.agenda.set_alarm(&key, until, due.cause);
+            } else if steps >= STEPS_PER_ROUND {
                 self.agenda.add(&key, due);
             } else if self.is_worth_a_look(state, job, &key, &due) {
                 let planned = self.look_at(state, job, &key, &due, now);
@@ -194,7 +197,9 @@ impl Scheduler {
         let mut draft = Draft::new(state, job, &rules, now, &mut self.board, &mut self.rng);
         let mut coverage = self.everywhere.remove(key).unwrap_or_default();
         let everywhere = job.spec.kind.runs_on_every_node();
-        let mut outcome = if everywhere {
+        let mut outcome = if job.is_stand_in() && job.stopped.is_none() {
+            restored::plan_stand_in(&mut draft)
+        } else if everywhere {
             every_node::plan(&mut draft, &mut coverage, &due.reach)
         } else {
             replicas::plan(&mut draft)

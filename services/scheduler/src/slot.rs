@@ -19,7 +19,7 @@ pub(crate) enum Need<'a> {
 }
 
 /// Nothing may stay on it, and no drain is seeing to that, as when it was out of reach at the time.
-fn is_expelled(node: &Node) -> bool {
+pub(crate) fn is_expelled(node: &Node) -> bool {
     node.drain.is_none() && matches!(node.membership(), Membership::Removed(_) | Membership::Left(Departure::Unlisted))
 }
 

@@ -29,6 +29,7 @@ mod membership;
 pub(crate) mod meta;
 mod plan;
 mod pressure;
+mod recount;
 mod refusal;
 mod reports;
 
@@ -151,6 +152,9 @@ impl State {
             ReportPressure { at, report } => pressure::report(self.node(node)?, at, report, out),
             ReportEviction { alloc, at, eviction } => pressure::evicted(self, node, alloc, at, eviction, out),
             ReportTidied { at, rule, cleaned } => pressure::tidied(self.node(node)?, at, rule, cleaned, out),
+            RecountAlloc(account) => recount::alloc(self, self.node(node)?, &account, out),
+            RecountPastWork(work) => recount::past_work(self, self.node(node)?, &work, out),
+            FinishRecount => recount::finish(self, self.node(node)?, out),
             _ => Err(Refusal::NotAllowed(Actor::Node(node))),
         }
     }

@@ -6,7 +6,7 @@ use drayman_events::{
 use drayman_state::Alloc;
 
 use super::{
-    Action, AllocRecord, Assignment, Context, Files, Finished, Halt, Now, Observation, RunId, Steady,
+    Action, AllocRecord, Assignment, Context, Finished, Halt, Now, Observation, RunId, Steady,
     record::{StopStage, TaskPhase, TaskRecord, kill_timeout},
     restart::Restarts,
 };
@@ -83,17 +83,13 @@ impl Step<'_> {
                 step.advance();
             }
         });
-        let endings = || self.record.tasks.values().map(TaskRecord::ending);
-        if endings().all(|ending| ending.is_some()) {
-            let worst =
-                [Ending::Failed, Ending::Stopped].into_iter().find(|bad| endings().any(|one| one == Some(*bad)));
-            let ending = worst.unwrap_or(Ending::Succeeded);
+        if let Some(ending) = self.record.ending() {
             let report = Command::ReportAllocEnded { alloc: self.id, at: self.now.wall, ending };
             self.record.end_report = Some(self.context.outbox.put(report));
             self.context.changed.insert(self.id);
             // One that was disowned has not started under this record, and its tasks may still be using its directory.
             if self.record.has_started() {
-                self.context.finished.set(self.id, Finished { at: now, ending, files: Files::Kept });
+                self.context.finished.set(self.id, Finished::new(self.record, now, ending));
             }
         }
     }

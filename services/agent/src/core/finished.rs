@@ -2,20 +2,38 @@
 
 use std::collections::BTreeMap;
 
-use drayman_events::{AllocId, Ending};
+use drayman_events::{AllocId, Ending, Incarnation, recount::BatchSlot};
 use serde::{Deserialize, Serialize};
 
-use super::{Core, Steady};
+use super::{AllocRecord, Core, Steady};
 
 /// How many are remembered once their directories are gone, in case a restored log lists them again.
 const REMEMBERED: usize = 4096;
 
 /// It is stored as JSON, so a field added later needs a default.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finished {
     pub at: Steady,
     pub ending: Ending,
     pub files: Files,
+    /// For batch work that ended by itself: the log that has been told so, and what it did. Any other log might run it
+    /// again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<(Incarnation, BatchSlot)>,
+}
+
+impl Finished {
+    pub(super) fn new(record: &AllocRecord, at: Steady, ending: Ending) -> Self {
+        let done = &record.assignment;
+        let slot = BatchSlot {
+            job: done.job.clone(),
+            job_index: done.job_index,
+            group: done.group.name.clone(),
+            slot: done.slot,
+        };
+        let placed = record.placed.filter(|_| done.kind.runs_to_completion() && ending != Ending::Stopped);
+        Self { at, ending, files: Files::Kept, work: placed.map(|placed| (placed.incarnation, slot)) }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,13 +57,26 @@ impl Ledger {
     }
 
     pub fn get(&self, alloc: AllocId) -> Option<Finished> {
-        self.entries.get(&alloc).copied()
+        self.entries.get(&alloc).cloned()
     }
 
     pub fn set(&mut self, alloc: AllocId, finished: Finished) {
-        if self.entries.insert(alloc, finished) != Some(finished) {
+        if self.entries.insert(alloc, finished.clone()).as_ref() != Some(&finished) {
             self.changes.insert(alloc, Some(finished));
         }
+    }
+
+    /// The batch work that this log has yet to be told of. The caller tells it.
+    pub fn take_untold(&mut self, log: Incarnation) -> Vec<(AllocId, Finished, BatchSlot)> {
+        let mut untold = Vec::new();
+        for (alloc, finished) in &mut self.entries {
+            let Some((told, slot)) = finished.work.as_mut().filter(|(told, _)| *told != log) else { continue };
+            *told = log;
+            let slot = slot.clone();
+            untold.push((*alloc, finished.clone(), slot));
+            self.changes.insert(*alloc, Some(finished.clone()));
+        }
+        untold
     }
 
     fn forget_the_oldest(&mut self) {

@@ -13,6 +13,8 @@ impl Core {
             let known = self.records.get(&alloc.id).map(|record| record.assignment.job_index);
             if known != Some(alloc.job_index)
                 && let Some(version) = slice.versions.get(&alloc.job_index)
+                // A stand-in only repeats what the agents said.
+                && !(known.is_some() && version.is_stand_in())
                 && let Some(assignment) = Assignment::new(alloc, version)
             {
                 self.assign(alloc, assignment, SliceHead { index: alloc.created.index, ..slice.head }, now);
@@ -40,6 +42,7 @@ impl Core {
             }
         }
         self.slice = Some(slice.clone());
+        self.note_listed();
     }
 
     fn assign(&mut self, alloc: &Alloc, assignment: Assignment, placed: SliceHead, now: Now) {
@@ -47,6 +50,10 @@ impl Core {
         // A draining agent takes everything, but only to report it stopped.
         let takes_it = self.shutdown.as_ref().map_or(alloc.verdict.is_none(), Shutdown::drains);
         if let Some(record) = self.records.get_mut(&alloc.id) {
+            // After a restore, work of a version that the log has lost is listed under another, only to be stopped.
+            if !record.assignment.starts_like(&assignment) {
+                return;
+            }
             record.assignment = assignment.into();
         } else if has_run || alloc.stop.is_some() || takes_it {
             self.records.insert(alloc.id, AllocRecord::new(assignment, placed, now.steady));

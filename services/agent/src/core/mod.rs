@@ -18,6 +18,7 @@ mod outbox;
 mod presence;
 mod pressure;
 mod record;
+mod recount;
 mod restart;
 mod settings;
 mod shutdown;
@@ -30,7 +31,7 @@ use std::{
     sync::Arc,
 };
 
-use drayman_events::{AllocId, Exit, Span, TaskStopCause, wire::Heartbeat};
+use drayman_events::{AllocId, Exit, Incarnation, Span, TaskStopCause, wire::Heartbeat};
 use drayman_state::{Node, Stamp, slice::Slice};
 
 use self::{
@@ -68,6 +69,8 @@ pub struct Core {
     records: BTreeMap<AllocId, AllocRecord>,
     /// The records that the latest slice lacks.
     unlisted: BTreeSet<AllocId>,
+    /// The log that needs no further account of this node's work.
+    recounted: Option<Incarnation>,
     /// An earlier agent's runs, of which no driver has said anything yet.
     adopting: BTreeSet<RunId>,
     was_unreported: bool,
@@ -134,6 +137,7 @@ impl Core {
             slice: None,
             records: saved.records,
             unlisted: BTreeSet::new(),
+            recounted: None,
             adopting,
             was_unreported: false,
             contact: Contact::none_yet(now.steady),
@@ -180,6 +184,7 @@ impl Core {
             next_stop = self.stop_for_shutdown(now);
             self.advance_allocs(now);
         }
+        self.recount_if_due(now);
         self.keep_pressure_known(now);
         let unmeasured_until = self.pressure.unmeasured_until.filter(|until| now.steady < *until);
         self.pressure.unmeasured_until = unmeasured_until;

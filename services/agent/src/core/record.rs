@@ -103,6 +103,11 @@ impl Assignment {
             ports: alloc.ports.clone(),
         })
     }
+
+    pub(super) fn starts_like(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.group.tasks.iter(), other.group.tasks.iter());
+        ours.map(|task| (&task.name, &task.driver)).eq(theirs.map(|task| (&task.name, &task.driver)))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,6 +134,12 @@ impl AllocRecord {
 
     pub(super) fn has_ended(&self) -> bool {
         self.tasks.values().all(|task| task.ending().is_some())
+    }
+
+    /// The worst of its tasks' endings, once they have all ended.
+    pub(super) fn ending(&self) -> Option<Ending> {
+        let has = |ending: &Ending| self.tasks.values().any(|task| task.ending() == Some(*ending));
+        self.has_ended().then(|| [Ending::Failed, Ending::Stopped].into_iter().find(has).unwrap_or(Ending::Succeeded))
     }
 
     /// Whether each of its tasks has ended, or is being stopped.

@@ -5,12 +5,14 @@ use serde_json::{Value, json};
 use super::{map_or_null, merged};
 use crate::views::{JobView, Tally};
 
+const STAND_IN: &str = "nodes run this job, but the log had lost it; nothing is replaced until it is submitted again";
+
 /// What only a server knows of a job.
 fn standing(version: &JobVersion, status: JobStatus, modified: Index) -> Value {
     json!({
         "Stop": version.stopped.is_some(),
         "Status": status,
-        "StatusDescription": "",
+        "StatusDescription": if version.is_stand_in() { STAND_IN } else { "" },
         "SubmitTime": version.submitted_at.unix_nanos(),
         "CreateIndex": version.create_index,
         "ModifyIndex": modified,

@@ -8,6 +8,7 @@ mod everywhere;
 mod evictions;
 mod failures;
 mod placement;
+mod restores;
 
 use std::{collections::BTreeMap, sync::Arc};
 

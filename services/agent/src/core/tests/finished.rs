@@ -20,7 +20,9 @@ fn finished_work_whose_directory_is_gone_does_not_run_again_when_the_log_goes_ba
     story.core.follow(&backup, story.now);
     let effects = story.core.advance(story.now);
     assert!(!effects.actions.iter().any(|action| matches!(action, Action::Start(..))));
-    assert!(matches!(effects.reports.last(), Some((_, Command::ReportAllocEnded { ending: Ending::Succeeded, .. }))));
+    let before_recount =
+        effects.reports.iter().take_while(|(_, report)| !matches!(report, Command::RecountPastWork(_)));
+    assert!(matches!(before_recount.last(), Some((_, Command::ReportAllocEnded { ending: Ending::Succeeded, .. }))));
 }
 
 #[test]
@@ -37,7 +39,10 @@ fn directories_are_offered_oldest_first_and_the_memory_of_removed_ones_is_bounde
     let mut story = Story::new(JobKind::Batch, &["a"], |_| {});
     let entry = |age: u64| {
         let files = if age < 4998 && age > 901 { Files::Removed } else { Files::Kept };
-        (AllocId::from(u128::from(age)), Finished { at: Steady(5000 - age), ending: Ending::Succeeded, files })
+        (
+            AllocId::from(u128::from(age)),
+            Finished { at: Steady(5000 - age), ending: Ending::Succeeded, files, work: None },
+        )
     };
     story.saved.finished = (901..5000).map(entry).collect();
     story.restart_agent();

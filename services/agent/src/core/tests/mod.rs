@@ -4,6 +4,7 @@ mod eviction;
 mod finished;
 mod presence;
 mod pressure;
+mod recount;
 mod shutdown;
 
 use drayman_events::{

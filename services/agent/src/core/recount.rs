@@ -1,0 +1,95 @@
+//! Tells a log that has been replaced what this node runs and has run. Nothing is stopped for being unknown to it.
+
+use drayman_events::{
+    AllocId, Command, Ending, Job, Span, Timestamp,
+    job::ALL_POOLS,
+    recount::{AllocAccount, PastWork, TaskAccount},
+    wire::SliceHead,
+};
+use drayman_state::slice::Slice;
+
+use super::{AllocRecord, Assignment, Core, Now, Steady, record::TaskPhase};
+
+const PAST_WORK_PER_REPORT: usize = 128;
+
+impl Core {
+    /// Once for each log, and only when the log knows the node: it would refuse the reports before.
+    pub(super) fn recount_if_due(&mut self, now: Now) {
+        let Some(Slice { head, node: Some(node), allocs, .. }) = &self.slice else { return };
+        let incarnation = head.incarnation;
+        if self.recounted.replace(incarnation) == Some(incarnation) {
+            return;
+        }
+        let is_foreign = |record: &AllocRecord| record.placed.is_some_and(|placed| placed.incarnation != incarnation);
+        let mut past = self.context.finished.take_untold(incarnation);
+        if !node.owes_recount && past.is_empty() && !self.records.values().any(is_foreign) {
+            return;
+        }
+
+        // What has ended goes first, since it frees its slot and its ports.
+        let mut records: Vec<_> = self.records.iter().filter(|(_, record)| is_foreign(record)).collect();
+        records.sort_by_key(|(id, record)| (!record.has_ended(), !allocs.contains_key(id), record.assigned));
+        for (id, record) in records.into_iter().filter(|(id, record)| allocs.contains_key(id) || !record.has_ended()) {
+            self.context.outbox.put(Command::RecountAlloc(record.account(*id, now).into()));
+        }
+        // Of several attempts at one slot, the recorder takes the first that it is given.
+        past.sort_by_key(|(_, finished, _)| (finished.ending != Ending::Succeeded, std::cmp::Reverse(finished.at)));
+        for some in past.chunks(PAST_WORK_PER_REPORT) {
+            let work = some.iter().map(|(alloc, finished, slot)| PastWork {
+                alloc: *alloc,
+                slot: slot.clone(),
+                at: wall_time(finished.at, now),
+                ending: finished.ending,
+            });
+            self.context.outbox.put(Command::RecountPastWork(work.collect::<Vec<_>>().into()));
+        }
+        self.context.outbox.put(Command::FinishRecount);
+        self.note_listed();
+    }
+
+    /// What the present log lists belongs to it from then on, once that log has been told how it stands.
+    pub(super) fn note_listed(&mut self) {
+        let Some(slice) = self.slice.as_ref().filter(|slice| self.recounted == Some(slice.head.incarnation)) else {
+            return;
+        };
+        for alloc in slice.allocs.values() {
+            let placed = Some(SliceHead { index: alloc.created.index, ..slice.head });
+            if let Some(record) = self.records.get_mut(&alloc.id).filter(|record| record.placed != placed) {
+                record.placed = placed;
+                self.context.changed.insert(alloc.id);
+            }
+        }
+    }
+}
+
+fn wall_time(then: Steady, now: Now) -> Timestamp {
+    let ago = i64::try_from(Span::as_nanos(now.steady.since(then))).unwrap_or(i64::MAX);
+    Timestamp::from_unix_nanos(now.wall.unix_nanos().saturating_sub(ago))
+}
+
+impl AllocRecord {
+    fn account(&self, alloc: AllocId, now: Now) -> AllocAccount {
+        let tasks = self.tasks.iter().filter_map(|(name, task)| match task.phase {
+            TaskPhase::Running { asked } => Some((name.clone(), TaskAccount::RunningSince(wall_time(asked, now)))),
+            TaskPhase::Ended(ending) => Some((name.clone(), TaskAccount::Ended(ending))),
+            TaskPhase::Waiting { .. } | TaskPhase::Starting { .. } => None,
+        });
+        let Assignment { job, job_name, job_meta, region, kind, priority, group, slot, ports, .. } =
+            Assignment::clone(&self.assignment);
+        let job = Job {
+            namespace: job.namespace,
+            id: job.id,
+            name: job_name,
+            region,
+            kind,
+            priority,
+            datacenters: Vec::new(),
+            node_pool: ALL_POOLS.to_owned(),
+            constraints: Vec::new(),
+            meta: job_meta,
+            groups: vec![group],
+        };
+        let (is_stopping, ending) = (self.is_stopping(), self.ending());
+        AllocAccount { alloc, job, slot, ports, tasks: tasks.collect(), is_stopping, ending }
+    }
+}
