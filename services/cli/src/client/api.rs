@@ -3,6 +3,7 @@
 use std::{
     env,
     fmt::Display,
+    fs::File,
     io::{BufReader, Read},
     net::IpAddr,
     time::{Duration, Instant},
@@ -12,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use ureq::http::{HeaderValue, Method, Request, Uri};
+use ureq::http::{HeaderValue, Method, Request, Response, Uri, request::Builder};
 
 use super::{model, output::note, text::escaped};
 
@@ -187,14 +188,31 @@ impl Api {
             .with_context(|| format!("{} did not answer in JSON; is it a gateway?", self.address))
     }
 
-    fn request(&self, method: Method, route: Route, body: Option<&Value>) -> Result<Answer> {
+    /// A write without a body, whose answer is read as it comes.
+    pub fn begin(&self, method: Method, route: Route) -> Result<Answer> {
+        self.request(method, route, None)
+    }
+
+    pub fn upload(&self, method: Method, route: Route, file: File) -> Result<Answer> {
+        let request = self.head(method, route).header("Content-Type", "application/octet-stream");
+        self.answer(self.agent.run(request.body(file)?))
+    }
+
+    fn head(&self, method: Method, route: Route) -> Builder {
         let Route(path) = route.with_some("namespace", self.namespace());
         let request = Request::builder().method(method).uri(format!("{}{path}", self.address));
-        let request = self.token.iter().fold(request, |request, token| request.header("X-Nomad-Token", token));
-        let response = match body {
+        self.token.iter().fold(request, |request, token| request.header("X-Nomad-Token", token))
+    }
+
+    fn request(&self, method: Method, route: Route, body: Option<&Value>) -> Result<Answer> {
+        let request = self.head(method, route);
+        self.answer(match body {
             Some(body) => self.agent.run(request.header("Content-Type", "application/json").body(body.to_string())?),
             None => self.agent.run(request.body(())?),
-        };
+        })
+    }
+
+    fn answer(&self, response: Result<Response<ureq::Body>, ureq::Error>) -> Result<Answer> {
         let response = response.map_err(|error| {
             let cause = if let ureq::Error::Io(cause) = error { escaped(cause) } else { escaped(error) };
             ApiError::Unreachable { address: self.address.clone(), cause }

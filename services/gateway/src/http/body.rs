@@ -8,6 +8,7 @@ use drayman_hcl::quote;
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use tokio::io::AsyncWriteExt;
 
 use super::Failure;
 
@@ -67,6 +68,25 @@ impl Fields {
     }
 }
 
+/// Keeps a body of any size in a nameless temporary file. Only a pause counts against the sender.
+pub async fn spool(body: Body) -> Result<std::fs::File, Failure> {
+    let no_room = |error| {
+        Failure::new(StatusCode::INSUFFICIENT_STORAGE, format!("cannot keep the body in a temporary file: {error}"))
+    };
+    let stalled = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, format!("the body stalled for {PATIENCE:?}"));
+    let mut file = tokio::fs::File::from_std(tempfile::tempfile().map_err(no_room)?);
+    let mut chunks = body.into_data_stream();
+    while let Some(chunk) = tokio::time::timeout(PATIENCE, chunks.next()).await.map_err(stalled)? {
+        file.write_all(&chunk.map_err(unreadable)?).await.map_err(no_room)?;
+    }
+    file.flush().await.map_err(no_room)?;
+    Ok(file.into_std().await)
+}
+
+fn unreadable(error: axum::Error) -> Failure {
+    Failure::invalid(format!("cannot read the body: {error}"))
+}
+
 async fn receive(body: Body) -> Result<Vec<u8>, Failure> {
     let late = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, format!("the body took over {PATIENCE:?} to arrive"));
     tokio::time::timeout(PATIENCE, collect(body)).await.map_err(late)?
@@ -75,7 +95,7 @@ async fn receive(body: Body) -> Result<Vec<u8>, Failure> {
 async fn collect(body: Body) -> Result<Vec<u8>, Failure> {
     let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
     while let Some(chunk) = chunks.next().await {
-        bytes.extend_from_slice(&chunk.map_err(|error| Failure::invalid(format!("cannot read the body: {error}")))?);
+        bytes.extend_from_slice(&chunk.map_err(unreadable)?);
         if bytes.len() > MAX_BODY_BYTES {
             let message = format!("the body is over the limit of {} MiB", MAX_BODY_BYTES >> 20);
             return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message));

@@ -8,7 +8,7 @@ pub mod reply;
 pub mod stream;
 
 pub use self::{
-    body::Fields,
+    body::{Fields, spool},
     failure::Failure,
     query::{Query, REGION, check_region},
 };

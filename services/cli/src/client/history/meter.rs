@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use drayman_bus::backup::Reached;
 use drayman_gateway::offline::{Progress, Watcher};
 
 use crate::client::output;
@@ -49,6 +50,20 @@ impl Meter {
 
     /// The gateway does not say how far it has come, so this shows for how long it has been at work.
     pub fn while_waiting<T>(wait: impl FnOnce() -> T) -> T {
+        Self::showing(|elapsed| format!("Reading the history: {:.1}s", elapsed.as_secs_f32()), wait)
+    }
+
+    /// Shows the index that `work` has reached, once it has reached one.
+    pub fn during<T>(doing: &str, work: impl FnOnce(&Reached) -> T) -> T {
+        let reached = Reached::default();
+        let line = |elapsed: Duration| match reached.get().0 {
+            0 => format!("{doing}: {:.1}s", elapsed.as_secs_f32()),
+            index => format!("{doing}: {:.1}s, at index {index}", elapsed.as_secs_f32()),
+        };
+        Self::showing(line, || work(&reached))
+    }
+
+    fn showing<T>(line: impl Fn(Duration) -> String + Send, wait: impl FnOnce() -> T) -> T {
         let (mut meter, started) = (Self::new(), Instant::now());
         if meter.due.is_none() {
             return wait();
@@ -57,7 +72,7 @@ impl Meter {
             let (_waiting, ended) = mpsc::channel::<()>();
             scope.spawn(move || {
                 while ended.recv_timeout(REFRESH) == Err(mpsc::RecvTimeoutError::Timeout) {
-                    meter.show(|| format!("Reading the history: {:.1}s", started.elapsed().as_secs_f32()));
+                    meter.show(|| line(started.elapsed()));
                 }
             });
             wait()

@@ -1,0 +1,144 @@
+//! Uploads an export as the archive of a new incarnation, and then switches the log to it.
+
+use std::{
+    fs::File,
+    io::{BufReader, Seek},
+};
+
+use anyhow::Context;
+use drayman_archive::{
+    Audit, SegmentWriter, Snapshot,
+    export::{ExportError, ExportReader, Item},
+};
+use drayman_events::{Actor, Event, Incarnation, Index, Span, record::Position};
+use tokio::{sync::mpsc, task::spawn_blocking};
+use tracing::warn;
+
+use super::{Reached, Summary, extent, inspect, next, patiently};
+use crate::{Archive, Bus, Kind, LogReader, LogStream, Step};
+
+/// Segments expire whole, so none may span much of the retention period.
+const LONGEST_SEGMENT: Span = Span::from_secs(6 * 3600);
+
+#[derive(Debug, thiserror::Error)]
+pub enum RestoreError {
+    #[error("the export is refused, and nothing was changed: {0}")]
+    Damaged(ExportError),
+    #[error("the cluster is not empty: {0}. Nothing was changed; --replace discards its whole log")]
+    NotEmpty(String),
+    #[error("{0:#}")]
+    Failed(#[from] anyhow::Error),
+}
+
+/// Until the switch at its very end, the old log is untouched.
+pub async fn restore(bus: &Bus, file: File, replace: bool, reached: &Reached) -> Result<Summary, RestoreError> {
+    let (mut copy, progress) = (file.try_clone().context("cannot read the export")?, reached.clone());
+    let checked =
+        spawn_blocking(move || copy.rewind().map_err(ExportError::from).and_then(|()| inspect(copy, &progress)));
+    let (summary, head) = checked.await.context("cannot read the export")?.map_err(RestoreError::Damaged)?;
+
+    let (stream, archive, incarnation) = (LogStream::new(bus), Archive::new(bus), crate::random_id());
+    check_target(bus, replace).await?;
+    stream.check_server().await?;
+    let switched = async {
+        upload(&archive, incarnation, file, head, reached.clone()).await?;
+        // A job may have been submitted during the upload.
+        check_target(bus, replace).await?;
+        Ok(stream.switch_to(incarnation).await?)
+    };
+    let outcome = switched.await;
+    if outcome.is_err()
+        && let Err(error) = patiently(archive.discard(incarnation)).await.flatten()
+    {
+        warn!("what was uploaded is left for gc to delete: {error:#}");
+    }
+    outcome.map(|()| summary)
+}
+
+async fn check_target(bus: &Bus, replace: bool) -> Result<(), RestoreError> {
+    if extent(bus).await?.is_none() || replace {
+        return Ok(());
+    }
+    match sign_of_use(bus).await {
+        Ok(sign) => sign.map_or(Ok(()), |sign| Err(RestoreError::NotEmpty(sign))),
+        Err(error) => Err(RestoreError::NotEmpty(format!("it has a log that cannot be read ({error:#})"))),
+    }
+}
+
+/// Nodes and services register by themselves, as do the stand-ins for what nodes run. Only a submitted job counts.
+async fn sign_of_use(bus: &Bus) -> anyhow::Result<Option<String>> {
+    let mut reader = LogReader::retained(bus, None);
+    loop {
+        let sign = match next(&mut reader).await? {
+            Step::CaughtUp(_) => return Ok(None),
+            Step::Record(record, ..) => record.events().find_map(|logged| match (&logged.event, &logged.actor) {
+                (_, Actor::Node(_)) => None,
+                (Event::JobRegistered(event), _) => Some(format!("job {:?} was registered there", event.job.as_str())),
+                _ => None,
+            }),
+            Step::Snapshot { state, .. } => match state.versions().values().find(|job| !job.is_stand_in()) {
+                Some(job) => Some(format!("job {:?} was registered there", job.spec.id.as_str())),
+                None => (state.cluster().collected > Index::ZERO)
+                    .then(|| "its expired history may have held jobs".to_owned()),
+            },
+        };
+        if sign.is_some() {
+            return Ok(sign);
+        }
+    }
+}
+
+async fn upload(
+    archive: &Archive,
+    incarnation: Incarnation,
+    file: File,
+    head: Position,
+    reached: Reached,
+) -> anyhow::Result<()> {
+    let (out, mut objects) = mpsc::channel(1);
+    let cutter = spawn_blocking(move || {
+        cut_into_objects(file, &reached, |kind, bytes| out.blocking_send((kind, bytes)).ok().context("it was ended"))
+    });
+    while let Some((kind, bytes)) = objects.recv().await {
+        archive.put(incarnation, kind, bytes, 0).await?;
+    }
+    anyhow::ensure!(cutter.await?? == head, "the export changed while it was being read");
+    Ok(())
+}
+
+/// Gives the export's last position.
+fn cut_into_objects(
+    mut file: File,
+    reached: &Reached,
+    mut put: impl FnMut(Kind, Vec<u8>) -> anyhow::Result<()>,
+) -> anyhow::Result<Position> {
+    file.rewind()?;
+    let (reader, mut state) = ExportReader::open(BufReader::new(file))?;
+    let (base, mut events) = (reader.position(), Vec::new());
+    let mut items = reader.peekable();
+    while let Some(Ok(Item::Audit(logged))) = items.next_if(|item| matches!(item, Ok(Item::Audit(_)))) {
+        events.push(logged);
+    }
+    if base.serial > 0 {
+        put(Kind::Audit, Audit { after: Position::start(base.cluster), end: base, events }.encode())?;
+        put(Kind::Base, Snapshot::encode(&state, base))?;
+    }
+
+    let (mut segment, mut position) = (SegmentWriter::new(base), base);
+    for item in items {
+        let Item::Record(record, message) = item? else { continue };
+        record.entries.iter().for_each(|entry| state.apply(entry));
+        let is_old = segment.first_time().is_some_and(|first| state.cluster().time.since(first) > LONGEST_SEGMENT);
+        if segment.is_full() || is_old {
+            put(Kind::Segment, std::mem::replace(&mut segment, SegmentWriter::new(position)).seal())?;
+        }
+        segment.push(&record, &message);
+        position = record.position;
+        reached.set(position.index);
+    }
+    if !segment.is_empty() {
+        put(Kind::Segment, segment.seal())?;
+        put(Kind::Snapshot, Snapshot::encode(&state, position))?;
+    }
+    Ok(position)
+}
