@@ -10,7 +10,7 @@ use crate::{
     IndexedAnnals, Sizes,
     folder::Folder,
     shelf::Shelf,
-    snapshot::{Snapshot, stamp_of},
+    snapshot::{Snapshot, Tracked, stamp_of},
     states,
     volume::{Volume, VolumeWriter},
 };
@@ -26,7 +26,8 @@ pub struct Indexer<C = ()> {
     writer: Option<VolumeWriter>,
     cursor: Option<C>,
     /// The state at the head, for the next snapshot. It is held only while events come fast.
-    state: Option<State>,
+    tracked: Option<Tracked>,
+    bytes_since_snapshot: usize,
 }
 
 impl<C> fmt::Debug for Indexer<C> {
@@ -63,7 +64,15 @@ impl<C: Serialize + DeserializeOwned> Indexer<C> {
 
     fn empty(folder: Folder, sizes: Sizes) -> Self {
         let shelf = Shelf { sizes, ..Shelf::default() }.into();
-        Self { folder, shelf, head: Stamp::default(), writer: None, cursor: None, state: None }
+        Self {
+            folder,
+            shelf,
+            head: Stamp::default(),
+            writer: None,
+            cursor: None,
+            tracked: None,
+            bytes_since_snapshot: 0,
+        }
     }
 
     fn resume(&mut self) -> io::Result<()> {
@@ -74,14 +83,14 @@ impl<C: Serialize + DeserializeOwned> Indexer<C> {
             self.head.index = index;
             self.head = self.annals().event(index).map_err(io::Error::other)?.as_ref().map_or(self.head, Stamp::from);
         }
-        self.cursor = Some(manifest.cursor);
+        (self.cursor, self.bytes_since_snapshot) = (Some(manifest.cursor), self.shelf.bytes_since_snapshot());
         Ok(())
     }
 
     /// Forgets everything.
     pub fn clear(&mut self) -> io::Result<()> {
         self.shelf = Shelf { sizes: self.shelf.sizes, ..Shelf::default() }.into();
-        (self.head, self.writer, self.cursor, self.state) = Default::default();
+        (self.head, self.writer, self.cursor, self.tracked, self.bytes_since_snapshot) = Default::default();
         self.folder.clear()
     }
 
@@ -128,19 +137,20 @@ impl<C: Serialize + DeserializeOwned> Indexer<C> {
             if logged.index != self.head.index.next() {
                 return Err(misuse(format!("event {} follows event {}", logged.index, self.head.index)));
             }
-            self.write(logged, |shelf| &mut shelf.volumes)?;
+            self.bytes_since_snapshot += self.write(logged, |shelf| &mut shelf.volumes)?;
             if let Some((node, name)) = logged.event.about().node.zip(logged.event.node_name()) {
                 self.shelf.rename([(node, name.to_owned())]);
             }
-            self.state.iter_mut().for_each(|state| state.evolve(logged));
+            self.tracked.iter_mut().for_each(|tracked| tracked.state.evolve(logged));
             self.head = logged.into();
         }
         self.cursor = Some(cursor);
-        if self.writer.as_ref().is_some_and(VolumeWriter::is_full) {
+        let is_full = self.writer.as_ref().is_some_and(VolumeWriter::is_full);
+        if is_full || self.bytes_since_snapshot >= self.shelf.sizes.snapshot_bytes {
+            self.take_snapshot()?;
+        }
+        if is_full {
             self.seal()?;
-            if self.shelf.needs_snapshot() {
-                self.take_snapshot()?;
-            }
             self.save()?;
         }
         Ok(())
@@ -170,14 +180,15 @@ impl<C: Serialize + DeserializeOwned> Indexer<C> {
         shelf.kept.extend(kept);
         shelf.volumes.splice(..0, remainder);
         shelf.states = Arc::default();
-        self.set_base(&base)?;
+        self.set_base(&base.state)?;
+        states::free(base);
         self.gather_names()?;
         self.save()
     }
 
     /// Frees the states that nobody has used for that long, and says whether any is left to free later.
     pub fn rest(&mut self, unused_for: Duration) -> bool {
-        self.state = None;
+        self.tracked.take().into_iter().for_each(states::free);
         self.shelf.states.release(unused_for)
     }
 
@@ -185,7 +196,7 @@ impl<C: Serialize + DeserializeOwned> Indexer<C> {
         Ok(VolumeWriter::new(self.folder.create()?, self.shelf.sizes))
     }
 
-    fn write(&mut self, logged: &Logged, list: fn(&mut Shelf) -> &mut Vec<Arc<Volume>>) -> io::Result<()> {
+    fn write(&mut self, logged: &Logged, list: fn(&mut Shelf) -> &mut Vec<Arc<Volume>>) -> io::Result<usize> {
         if let Some(writer) = &mut self.writer {
             return writer.push(logged);
         }
@@ -204,19 +215,22 @@ impl<C: Serialize + DeserializeOwned> Indexer<C> {
     }
 
     fn take_snapshot(&mut self) -> io::Result<()> {
-        let mut state = self.state.take().map_or_else(|| states::rebuild(&self.shelf, self.head.index), Ok)?;
-        let snapshot = Snapshot::write(&state, self.folder.create()?)?;
+        let mut tracked = self.tracked.take().map_or_else(|| states::rebuild(&self.shelf, self.head.index), Ok)?;
+        let snapshot = match self.shelf.needs_whole_snapshot() {
+            true => Snapshot::whole(&tracked.state, self.folder.create()?)?,
+            false => Snapshot::of_changes(&mut tracked, self.folder.create()?)?,
+        };
         Arc::make_mut(&mut self.shelf).snapshots.push(snapshot.into());
-        state.take_changes();
-        self.state = Some(state);
+        (self.tracked, self.bytes_since_snapshot) = (Some(Tracked::new(tracked.state)), 0);
         Ok(())
     }
 
     fn set_base(&mut self, base: &State) -> io::Result<()> {
-        let (snapshot, mut inherited) = (Snapshot::write(base, self.folder.create()?)?, self.new_writer()?);
+        let (snapshot, mut inherited) = (Snapshot::whole(base, self.folder.create()?)?, self.new_writer()?);
         inherited.inherit(base);
         let shelf = Arc::make_mut(&mut self.shelf);
         shelf.inherited = Some(inherited.seal()?);
+        // Changes since an earlier point lead on from the base just as well.
         shelf.snapshots.retain(|later| later.stamp.index > base.index());
         shelf.snapshots.insert(0, snapshot.into());
         Ok(())

@@ -3,8 +3,8 @@
 //! An [`Indexer`] is given the base, the audit events from before it and then every event, and hands out
 //! [`IndexedAnnals`], which answer questions on any thread.
 //!
-//! Events go into `volume`s, each with postings by node, job, allocation and type, and a `snapshot` of the state
-//! follows every few volumes. Files never change once they are finished, so a crash cannot spoil one, and what has
+//! Events go into `volume`s, each with postings by node, job, allocation and type, and a few `snapshot`s of the state
+//! go with each. Files never change once they are finished, so a crash cannot spoil one, and what has
 //! expired is gone when its file is deleted. A B-tree would keep old bytes in its free pages, and would rewrite a page
 //! for almost every event, since IDs are random.
 
@@ -28,6 +28,8 @@ pub use self::{answers::IndexedAnnals, indexer::Indexer};
 #[derive(Debug, Clone, Copy)]
 struct Sizes {
     volume_bytes: usize,
+    /// Of events between two snapshots.
+    snapshot_bytes: usize,
     block_bytes: usize,
     page_bytes: usize,
     /// How far back from a rebuilt state the next one is cheap.
@@ -36,6 +38,12 @@ struct Sizes {
 
 impl Default for Sizes {
     fn default() -> Self {
-        Self { volume_bytes: 8 << 20, block_bytes: 16 << 10, page_bytes: 2 << 10, margin_events: 8192 }
+        Self {
+            volume_bytes: 8 << 20,
+            snapshot_bytes: 2 << 20,
+            block_bytes: 16 << 10,
+            page_bytes: 2 << 10,
+            margin_events: 4096,
+        }
     }
 }

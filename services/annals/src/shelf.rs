@@ -16,6 +16,9 @@ use crate::{
     volume::{Names, Volume},
 };
 
+/// Loading looks at each of them for every row.
+const MOST_CHANGES: usize = 16;
+
 /// Every list is oldest first.
 #[derive(Debug, Clone, Default)]
 pub struct Shelf {
@@ -68,19 +71,24 @@ impl Shelf {
         self.kept.iter().chain(&self.inherited).chain(&self.volumes)
     }
 
-    /// The last that is not after `index`.
-    pub fn snapshot_before(&self, index: Index) -> Option<&Snapshot> {
-        self.snapshots.iter().rfind(|snapshot| snapshot.stamp.index <= index).map(Arc::as_ref)
+    /// What makes up the last snapshot that is not after `index`: a whole one, and the changes since.
+    pub fn chain_to(&self, index: Index) -> &[Arc<Snapshot>] {
+        let reached = &self.snapshots[..self.snapshots.partition_point(|snapshot| snapshot.stamp.index <= index)];
+        &reached[reached.iter().rposition(|snapshot| snapshot.is_whole).unwrap_or(0)..]
     }
 
-    /// A snapshot is due when the events since the last take half its bytes. So replaying from one takes about as long
-    /// as loading it, and snapshots take disk in proportion to events, however large the state.
-    pub fn needs_snapshot(&self) -> bool {
-        let (index, bytes) =
-            self.snapshots.last().map(|last| (last.stamp.index, last.plain_bytes())).unwrap_or_default();
-        let since =
-            self.volumes.iter().rev().take_while(|volume| volume.indexes().is_some_and(|(_, last)| last > index));
-        2 * since.map(|volume| volume.plain_bytes()).sum::<usize>() > bytes
+    /// Once the changes outweigh the last. So loading reads at most twice the state, and snapshots take disk in
+    /// proportion to events, however large the state.
+    pub fn needs_whole_snapshot(&self) -> bool {
+        let Some((whole, changes)) = self.chain_to(Index(u64::MAX)).split_first() else { return true };
+        changes.len() >= MOST_CHANGES || changes.iter().map(|it| it.plain_bytes()).sum::<usize>() >= whole.plain_bytes()
+    }
+
+    /// Roughly.
+    pub fn bytes_since_snapshot(&self) -> usize {
+        let index = self.snapshots.last().map_or(Index::ZERO, |last| last.stamp.index);
+        let later = self.volumes.iter().filter(|volume| volume.indexes().is_some_and(|(_, last)| last > index));
+        later.map(|volume| volume.plain_bytes()).sum()
     }
 
     /// Every volume must be sealed.

@@ -11,12 +11,15 @@ use drayman_events::Index;
 use drayman_state::{Scope, State};
 use drayman_story::{Order, Selection};
 
-use crate::{shelf::Shelf, snapshot::Snapshot};
+use crate::{
+    shelf::Shelf,
+    snapshot::{self, Snapshot, Tracked},
+};
 
 /// They share the rows that have not changed between them.
-const MOST_HELD: usize = 4;
-/// Replaying this many events takes about as long as loading one allocation.
-const EVENTS_PER_ALLOC: u64 = 2;
+const MOST_HELD: usize = 3;
+/// Loading this many allocations takes about as long as replaying one event.
+const ALLOCS_PER_EVENT: u64 = 2;
 /// Less work than this is not worth a second thread.
 const PARALLEL_BYTES: usize = 1 << 20;
 const PARALLEL_EVENTS: u64 = 10_000;
@@ -50,14 +53,14 @@ impl States {
         if held.len() > MOST_HELD {
             let oldest = held.remove(0);
             // Freeing a large state takes a good part of the time to build one.
-            _ = thread::Builder::new().spawn(move || drop(oldest));
+            _ = thread::Builder::new().spawn(move || free(oldest));
         }
     }
 
     /// Says whether any is left.
     pub fn release(&self, unused_for: Duration) -> bool {
         let unused: Vec<_> = self.held().extract_if(.., |(_, used)| used.elapsed() >= unused_for).collect();
-        drop(unused);
+        unused.into_iter().for_each(free);
         !self.held().is_empty()
     }
 
@@ -67,54 +70,71 @@ impl States {
             return Ok(state);
         }
         let _alone = self.rebuilding.lock().unwrap_or_else(PoisonError::into_inner);
-        let snapshot = shelf.snapshot_before(index);
+        let chain = shelf.chain_to(index);
         let beats_snapshot = |state: &Arc<State>| {
-            let reach = state.index().0 + state.allocs().len() as u64 * EVENTS_PER_ALLOC;
-            snapshot.is_none_or(|snapshot| reach >= snapshot.stamp.index.0)
+            let reach = state.index().0 + state.allocs().len() as u64 / ALLOCS_PER_EVENT;
+            chain.last().is_none_or(|snapshot| reach >= snapshot.stamp.index.0)
         };
-        // Events cannot be undone, so a step back needs a state from a little earlier.
         let margin = shelf.sizes.margin_events;
         let mut state = match self.nearest(index).filter(beats_snapshot) {
             Some(state) if state.index() == index => return Ok(state),
             Some(state) => {
-                let earlier = state.index().0.checked_sub(1).and_then(|before| self.nearest(Index(before)));
-                if earlier.is_some_and(|earlier| index.0 - earlier.index().0 <= 2 * margin) {
-                    self.held().retain(|(held, _)| !Arc::ptr_eq(held, &state));
+                // It is moved on, which saves a copy, unless a step back would need it.
+                let is_spare = |other: &State| other.index() < state.index() && index.0 - other.index().0 <= 2 * margin;
+                let mut held = self.held();
+                if held.iter().any(|(other, _)| is_spare(other)) {
+                    held.retain(|(other, _)| !Arc::ptr_eq(other, &state));
                 }
+                drop(held);
                 Arc::unwrap_or_clone(state)
             }
             None => {
-                let related = self.held().last().map(|(state, _)| Arc::clone(state));
-                let state = load(snapshot, related.as_deref())?;
-                if state.index() < index && index.0 - state.index().0 <= 2 * margin {
+                let distance = |state: &Arc<State>| state.index().0.abs_diff(index.0);
+                let related = self.held().iter().map(|(state, _)| Arc::clone(state)).min_by_key(distance);
+                // Events cannot be undone, so whoever is stepping back needs a state from a little earlier.
+                let is_stepping = related.as_ref().is_some_and(|related| distance(related) <= margin);
+                let start = Index(index.0.saturating_sub(if is_stepping { margin } else { 0 })).max(shelf.base().index);
+                let mut state = load(shelf.chain_to(start), related.as_deref())?;
+                if start < index {
+                    advance(shelf, &mut state, start)?;
+                    state.take_changes();
                     self.hold(state.clone().into());
                 }
                 state
             }
         };
-        if index.0 - state.index().0 > 2 * margin {
-            advance(shelf, &mut state, Index(index.0 - margin))?;
-            self.hold(state.clone().into());
-        }
         advance(shelf, &mut state, index)?;
+        // The state notes what a checkpoint would have to write, and the notes would pile up.
+        state.take_changes();
         let state = Arc::new(state);
         self.hold(Arc::clone(&state));
         Ok(state)
     }
 }
 
-/// A state of the caller's own.
-pub fn rebuild(shelf: &Shelf, index: Index) -> io::Result<State> {
-    let mut state = load(shelf.snapshot_before(index), None)?;
-    advance(shelf, &mut state, index)?;
-    Ok(state)
+/// Drops a state, and gives its memory back to the system.
+pub fn free<T>(state: T) {
+    drop(state);
+    // glibc would keep it for the thread that built the state, and the next is built on another.
+    #[cfg(target_env = "gnu")]
+    #[allow(unsafe_code)]
+    // SAFETY: it takes no pointer, and may be called from any thread.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
-fn load(snapshot: Option<&Snapshot>, related: Option<&State>) -> io::Result<State> {
+/// A state of the caller's own.
+pub fn rebuild(shelf: &Shelf, index: Index) -> io::Result<Tracked> {
+    let mut tracked = Tracked::new(load(shelf.chain_to(index), None)?);
+    advance(shelf, &mut tracked.state, index)?;
+    Ok(tracked)
+}
+
+fn load(chain: &[Arc<Snapshot>], related: Option<&State>) -> io::Result<State> {
     let empty = State::new(Scope::Everything);
-    let Some(snapshot) = snapshot else { return Ok(empty) };
-    let entities = snapshot.entities(related.unwrap_or(&empty));
-    piped(entities, snapshot.plain_bytes() >= PARALLEL_BYTES, |batches| {
+    let Some(whole) = chain.first() else { return Ok(empty) };
+    piped(snapshot::merge(chain, related.unwrap_or(&empty))?, whole.plain_bytes() >= PARALLEL_BYTES, |batches| {
         State::from_entities(Scope::Everything, batches.flatten())
     })
 }
@@ -124,10 +144,7 @@ fn advance(shelf: &Shelf, state: &mut State, to: Index) -> io::Result<()> {
     let events = shelf.volumes.iter().flat_map(|volume| volume.select(&selection, Order::OldestFirst));
     piped(events, to.0 - state.index().0 >= PARALLEL_EVENTS, |batches| {
         batches.for_each(|batch| batch.iter().for_each(|logged| state.evolve(logged)));
-    })?;
-    // The state notes what a checkpoint would have to write, and the notes would pile up.
-    state.take_changes();
-    Ok(())
+    })
 }
 
 /// Gives `consume` the batches up to the first error. If `parallel`, another thread makes them meanwhile.

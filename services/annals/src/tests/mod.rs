@@ -13,7 +13,8 @@ use crate::{
     fixtures::{Fleet, Traffic},
 };
 
-const SMALL: Sizes = Sizes { volume_bytes: 16_000, block_bytes: 600, page_bytes: 150, margin_events: 12 };
+const SMALL: Sizes =
+    Sizes { volume_bytes: 16_000, snapshot_bytes: 3000, block_bytes: 600, page_bytes: 150, margin_events: 12 };
 
 /// A log, and an index that follows it. The cursor counts entries.
 struct Bench {

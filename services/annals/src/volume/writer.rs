@@ -52,8 +52,8 @@ impl VolumeWriter {
         self.plain_bytes >= self.sizes.volume_bytes
     }
 
-    /// Indexes must rise, but may jump.
-    pub fn push(&mut self, logged: &Logged) -> io::Result<()> {
+    /// Indexes must rise, but may jump. Gives the event's size.
+    pub fn push(&mut self, logged: &Logged) -> io::Result<usize> {
         let Logged { index, time, actor, cause, event } = logged;
         self.body.clear();
         codec::put(&mut self.body, &(time, actor, cause));
@@ -75,7 +75,10 @@ impl VolumeWriter {
         }
         self.events += 1;
         self.plain_bytes += self.body.len();
-        if contents.tail.len() >= self.sizes.block_bytes { contents.write_tail(&mut self.out) } else { Ok(()) }
+        if contents.tail.len() >= self.sizes.block_bytes {
+            contents.write_tail(&mut self.out)?;
+        }
+        Ok(self.body.len())
     }
 
     /// Lists what the state holds, so that it can be found although no retained event names it.

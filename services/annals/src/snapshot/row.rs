@@ -1,0 +1,83 @@
+//! One entity in a snapshot.
+
+use std::io;
+
+use drayman_events::{AllocId, Document, EvalId, Index, NodeId, codec};
+use drayman_state::{Entity, State};
+use serde::{Deserialize, Serialize};
+
+use crate::pack::damaged;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Identity {
+    Cluster,
+    Node(NodeId),
+    JobVersion(Index),
+    Eval(EvalId),
+    Alloc(AllocId),
+    Roster,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Form {
+    /// With its last change if that tells its versions apart, so that one in memory is shared and not decoded.
+    Whole(Index),
+    Removed,
+    /// A node of which only `slice_index` has moved, as it does with every event of its allocations.
+    Touched(Index),
+}
+
+pub type Heading = (Identity, Form);
+
+/// `None` for what snapshots leave out.
+pub fn heading(entity: &Entity) -> Option<Heading> {
+    let (identity, modified) = match entity {
+        Entity::Cluster(_) => (Identity::Cluster, Index::ZERO),
+        Entity::Node(node) => (Identity::Node(node.id), Index::ZERO),
+        Entity::JobVersion(version) => (Identity::JobVersion(version.job_index), Index::ZERO),
+        Entity::Eval(eval) => (Identity::Eval(eval.id), eval.modified.index),
+        Entity::Alloc(alloc) => (Identity::Alloc(alloc.id), alloc.modified.index),
+        Entity::Roster(_) => (Identity::Roster, Index::ZERO),
+        Entity::Receipt(_) => return None,
+    };
+    Some((identity, Form::Whole(modified)))
+}
+
+/// From the key of a [`drayman_state::Change`].
+pub fn removal(mut key: &[u8]) -> io::Result<Heading> {
+    let identity = codec::take(&mut key).and_then(|kind: char| match kind {
+        'n' => codec::decode(key).map(Identity::Node),
+        'j' => codec::decode(key).map(Identity::JobVersion),
+        'e' => codec::decode(key).map(Identity::Eval),
+        'a' => codec::decode(key).map(Identity::Alloc),
+        _ => Err(codec::DecodeError::Malformed(format!("an entity of the unknown kind {kind:?} was removed"))),
+    });
+    Ok((identity.map_err(damaged)?, Form::Removed))
+}
+
+pub fn encode(out: &mut Vec<u8>, entity: Entity) {
+    match entity {
+        Entity::Alloc(alloc) => codec::put(out, &alloc),
+        Entity::Eval(eval) => codec::put(out, &eval),
+        // Jobs and nodes have only a JSON form.
+        other => codec::put(out, &Document::from(other)),
+    }
+}
+
+/// `related` is a state at any point of the same log.
+pub fn decode(identity: Identity, modified: Index, body: &[u8], related: &State) -> io::Result<Entity> {
+    let json = || codec::decode::<Document<Entity>>(body).map(|entity| Entity::clone(&entity));
+    let entity = match identity {
+        Identity::Alloc(id) => {
+            let shared = related.allocs().get(id).filter(|alloc| alloc.modified.index == modified);
+            shared.cloned().map_or_else(|| codec::decode(body), Ok).map(Entity::Alloc)
+        }
+        Identity::Eval(id) => {
+            let shared = related.evals().get(id).filter(|eval| eval.modified.index == modified);
+            shared.cloned().map_or_else(|| codec::decode(body), Ok).map(Entity::Eval)
+        }
+        Identity::JobVersion(at) => related.versions().get(at).cloned().map(Entity::JobVersion).map_or_else(json, Ok),
+        Identity::Cluster | Identity::Node(_) | Identity::Roster => json(),
+    };
+    entity.map_err(damaged)
+}
