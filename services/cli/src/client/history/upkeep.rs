@@ -28,7 +28,7 @@ pub enum Upkeep {
         #[command(flatten)]
         style: Style,
         #[command(flatten)]
-        connection: Connection,
+        connection: Box<Connection>,
     },
     /// Check the whole log, or an export, and name the first damage
     Verify {
@@ -41,7 +41,7 @@ pub enum Upkeep {
         #[command(flatten)]
         style: Style,
         #[command(flatten)]
-        target: Target,
+        target: Box<Target>,
     },
     /// Back up all retained history to one file
     Export {
@@ -50,7 +50,7 @@ pub enum Upkeep {
         #[command(flatten)]
         style: Style,
         #[command(flatten)]
-        target: Target,
+        target: Box<Target>,
     },
     /// Put an export back, into a cluster where no job has been registered
     Restore {
@@ -62,14 +62,14 @@ pub enum Upkeep {
         #[command(flatten)]
         style: Style,
         #[command(flatten)]
-        target: Target,
+        target: Box<Target>,
     },
 }
 
 impl Upkeep {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Compact { retention, style, connection } => compact(retention, style, connection),
+            Self::Compact { retention, style, connection } => compact(retention, style, *connection),
             Self::Verify { export, file, style, target } => match export.or(file) {
                 Some(path) => verify_file(&path, style),
                 None => verify(&Meter::during("Verifying", |reached| target.verify(reached))?, style),
@@ -83,7 +83,7 @@ impl Upkeep {
                 let summary = Meter::during("Exporting", |reached| target.export_to(&file, reached))?;
                 conclude(style, format!("Wrote {}: {}", shown(&file), describe(&summary)), &summary)
             }
-            Self::Restore { file, replace, style, target } => restore(&file, replace, style, target),
+            Self::Restore { file, replace, style, target } => restore(&file, replace, style, *target),
         }
     }
 }
