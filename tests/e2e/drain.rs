@@ -284,7 +284,7 @@ fn a_canceled_drain_stops_nothing_more_and_may_leave_the_node_ineligible() {
     assert_eq!(standing(), ["false", "\"eligible\""]);
     assert!(is_alive(batch.pid) && cluster.events_of_type("AllocStopRequested").is_empty());
     let log = drayman(&cluster, "log --node agent-1").ok();
-    assert_has(&log, &["NodeDrainStarted agent-1: deadline 1h, because an operator asked: upgrade"]);
+    assert_has(&log, &["Node agent-1 began to drain, because an anonymous operator asked (\"upgrade\"); deadline 1h"]);
 }
 
 #[test]
