@@ -8,6 +8,8 @@ mod error;
 pub mod export;
 mod segment;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 pub use self::{
     audit::Audit,

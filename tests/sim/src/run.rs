@@ -24,6 +24,7 @@ const MOST_STEPS_AT_ONCE: u32 = 100_000;
 pub struct Outcome {
     /// Its hash stands for the whole log.
     pub position: Position,
+    pub stream: Vec<Vec<u8>>,
     /// How often each kind of event and situation came up.
     pub reached: BTreeMap<String, u64>,
 }
@@ -45,7 +46,7 @@ pub fn run(seed: u64, prints_story: bool) -> Result<Outcome, Failure> {
         let mut run = Run { cluster: scenario::cluster(seed, prints_story), checker: Checker::new() };
         let played = run.storm().and_then(|()| run.settle());
         played.with_context(|| format!("after {}", run.cluster.world.now.since(START)))?;
-        Ok(Outcome { position: run.checker.position, reached: run.checker.reached })
+        Ok(Outcome { position: run.checker.position, stream: run.cluster.world.stream, reached: run.checker.reached })
     };
     let outcome = panic::catch_unwind(play).unwrap_or_else(|_| Err(anyhow!("a core or the simulator panicked")));
     outcome.map_err(|cause| Failure { seed, cause })

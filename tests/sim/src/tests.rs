@@ -1,3 +1,5 @@
+mod compaction;
+
 use std::{collections::BTreeSet, ops::RangeInclusive, sync::LazyLock};
 
 use drayman_events::Event;
@@ -63,8 +65,8 @@ fn the_fixed_seeds_reach_every_event_and_the_hard_cases() {
         "Takeover relay",
         "Takeover scheduler",
     ];
-    // A run never changes its discovery settings.
-    let events = Event::NAMES.iter().filter(|name| **name != "DiscoveryStopped");
+    // A run never changes its discovery settings, and its log is never restored.
+    let events = Event::NAMES.iter().filter(|name| !["DiscoveryStopped", "LogRestored"].contains(name));
     let missed: Vec<_> = events.chain(&situations).filter(|wanted| !reached.contains(*wanted)).collect();
     assert!(missed.is_empty(), "no seed reaches {missed:?}");
 }
