@@ -357,7 +357,14 @@ fn a_registry_password_is_kept_with_its_job_and_shown_in_no_event() {
     cluster.write("private.hcl", docker_job("private", "service", "app:1", "true", "", "", auth));
     cluster.drayman(&["job", "run", "--detach", "private.hcl"]).ok();
 
-    for command in [&["log", "--json"][..], &["log", "--verbose"], &["replay", "--json"]] {
+    for command in [
+        &["log", "--json"][..],
+        &["log", "--verbose"],
+        &["replay", "--json"],
+        &["replay", "--json", "--job", "private"],
+        &["replay", "--json", "--from", "0"],
+        &["replay", "--step", "--verbose"],
+    ] {
         let shown = cluster.drayman(command).ok();
         assert!(shown.contains("private") && !shown.contains("sesame"), "{shown}");
     }

@@ -49,7 +49,7 @@ pub fn await_output(process: &Process, text: &str) {
     wait_until(&format!("{text:?} in the output"), || (process.stdout() + &process.stderr()).contains(text));
 }
 
-fn json_lines(text: &str) -> Vec<Value> {
+pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
@@ -82,7 +82,7 @@ fn mistakes_in_a_command_are_named_and_exit_1() {
     assert_exits(&drayman(&sandbox, "job status"), 1, &[&address, "drayman dev"]);
     assert_exits(&drayman(&sandbox, &format!("node status -address=https://{address}")), 1, &["TLS"]);
     assert_exits(&drayman(&sandbox, "job run --detahc a.hcl"), 1, &["--detach"]);
-    assert_exits(&drayman(&sandbox, "replay --to yesterday"), 1, &["an event's index, or a time"]);
+    assert_exits(&drayman(&sandbox, "replay --to teatime"), 1, &["an event's index, or a time"]);
     write_job(&sandbox, "web", "service", "true", "");
     assert_exits(&drayman(&sandbox, "job run --wait web.hcl"), 1, &["--wait is for batch"]);
 
@@ -146,7 +146,10 @@ fn a_service_is_run_inspected_changed_and_stopped() {
     cluster.write("release", "");
     assert_has(&stop.wait().ok(), &["is purged"]);
     assert!(!is_alive(pid));
-    assert_has(&drayman(&cluster, "log --job web --type JobStopped").ok(), &["web: version 1, purged"]);
+    assert_has(
+        &drayman(&cluster, "log --job web --type JobStopped").ok(),
+        &["Job web was stopped", "version 1, purged"],
+    );
 }
 
 #[test]
@@ -291,7 +294,7 @@ fn the_log_is_filtered_followed_and_replayed() {
     assert_eq!(cluster.events()[..events.len()], events);
 
     let readable = drayman(&cluster, "log --job fir --node agent-1").ok();
-    assert_has(&readable, &[&format!("TaskExited first {id:.8} on agent-1: task main, exit code 0")]);
+    assert_has(&readable, &[&format!("TaskExited Task main of first ({id:.8} on agent-1) ended with exit code 0")]);
     assert!(!readable.contains("second") && !readable.contains("JobRegistered"), "{readable}");
     let started = drayman(&cluster, &format!("log --json --alloc {id:.8} --type TaskStarted")).json();
     let index = started["index"].as_u64().unwrap();
@@ -320,7 +323,7 @@ fn an_eviction_fails_the_run_and_is_explained_wherever_it_shows() {
     let status = drayman(&cluster, &format!("alloc status {id}")).ok();
     assert_has(&status, &["Status = evicted, and will not be replaced", why, "had asked for 10.0 MiB"]);
     assert_has(&drayman(&cluster, "job status hog").ok(), &["Failures", why]);
-    assert_has(&drayman(&cluster, "log --type AllocEvicted").ok(), &["on agent-1: main[0]", why]);
+    assert_has(&drayman(&cluster, "log --type AllocEvicted").ok(), &["on agent-1, main[0], was evicted", why]);
     let stock = cluster.nomad(&["alloc", "status", &id]).ok();
     assert_has(&stock, &["Client Status = failed", "Desired Status = evict", why]);
 }

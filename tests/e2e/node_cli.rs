@@ -56,7 +56,10 @@ fn metadata_is_set_unset_and_reset_and_running_work_shows_what_it_no_longer_meet
     );
     assert!(!drayman(&cluster, "job status proxy").ok().contains("Violations"));
     let log = drayman(&cluster, "log --node agent-1").ok();
-    assert_has(&log, &["NodeMetaSet agent-1: role = core", "NodeMetaUnset agent-1: rack, hiding its static value"]);
+    assert_has(
+        &log,
+        &["agent-1 was given the metadata role = core", "rack of node agent-1 was unset", "hiding its static value"],
+    );
 }
 
 #[test]
@@ -72,7 +75,10 @@ fn a_removed_node_is_drained_listed_readmitted_and_purged_by_name() {
     assert!(!drayman(&cluster, "node status").ok().contains("agent-1"));
     assert_has(&drayman(&cluster, "node status -removed").ok(), &["agent-1", "ago operator", "retired"]);
     assert_has(&drayman(&cluster, "node status agent-1").ok(), &["Status = removed", "retired"]);
-    assert_has(&drayman(&cluster, "log --node agent-1").ok(), &["NodeRemoved agent-1: by operator", "retired"]);
+    assert_has(
+        &drayman(&cluster, "log --node agent-1").ok(),
+        &["agent-1 was removed by an anonymous operator", "retired"],
+    );
     assert_exits(&drayman(&cluster, "node eligibility -enable agent-1"), 1, &["readmit it first"]);
 
     assert_has(&drayman(&cluster, "node readmit agent-1").ok(), &["is readmitted"]);
@@ -80,7 +86,7 @@ fn a_removed_node_is_drained_listed_readmitted_and_purged_by_name() {
     cluster.kill("agent-1");
     assert_eq!(drayman(&cluster, "node purge -json agent-1").json()["outcome"], "purged");
     assert_exits(&drayman(&cluster, "node status agent-1"), 1, &["no node is named"]);
-    assert_has(&drayman(&cluster, &format!("log --node {id}")).ok(), &["NodePurged agent-1: forgotten"]);
+    assert_has(&drayman(&cluster, &format!("log --node {id}")).ok(), &["NodePurged Node agent-1 was forgotten"]);
 }
 
 #[test]
@@ -194,7 +200,7 @@ fn pressure_shows_on_the_node_and_on_the_work_that_waits_for_it() {
     ];
     assert_has(&drayman(&cluster, "node status agent-1").ok(), &parts);
     assert_has(&cluster.nomad(&["node", "status", &id]).ok(), &["Eviction Node is under disk pressure"]);
-    assert_has(&drayman(&cluster, "log").ok(), &["agent-1: under disk pressure", "so nothing is evicted"]);
+    assert_has(&drayman(&cluster, "log").ok(), &["agent-1 came under disk pressure", "so nothing is evicted"]);
 
     write_job(&cluster, "web", "service", "await never", "");
     let (run, excluded) = (drayman(&cluster, "job run web.hcl"), "1 node excluded: node is under disk pressure");

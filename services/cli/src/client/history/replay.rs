@@ -95,7 +95,10 @@ impl Replay {
             let answer = history.json(question.with_some("from", from).with_some("to", to))?;
             match (style.json, from) {
                 (true, _) => output::json(&answer),
-                (false, Some(_)) => output::line(difference(model::read(answer)?, style)),
+                (false, Some(_)) => output::line(difference(
+                    serde_json::from_value(answer).context("the answer is no difference")?,
+                    style,
+                )),
                 (false, None) => output::line(picture(answer, style)?),
             }?;
         }
