@@ -22,6 +22,7 @@ pub struct Follower {
 pub struct News(Kind);
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all news is a record, and a box would cost each an allocation")]
 enum Kind {
     Step(Step),
     Replaced,
