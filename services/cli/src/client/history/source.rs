@@ -74,13 +74,6 @@ impl Question {
 }
 
 impl History {
-    pub fn namespace(&self) -> Option<&str> {
-        match self {
-            Self::Live(api) => api.namespace(),
-            Self::File { namespace, .. } => namespace.as_deref(),
-        }
-    }
-
     /// For a route that answers with one JSON value.
     pub fn json(&self, question: Question) -> Result<Value> {
         if let Self::Live(api) = self {
