@@ -24,7 +24,7 @@ use drayman_bus::{Bus, CommandClient, Context, Follower};
 use drayman_state::Scope;
 use tokio::net::TcpListener;
 
-use crate::{http::stream::Limit, past::Past, projection::Projection};
+use crate::{handlers::event_stream::SharedWindow, http::stream::Limit, past::Past, projection::Projection};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
@@ -41,6 +41,7 @@ struct Gateway {
     commands: CommandClient,
     projection: Projection,
     past: Past,
+    event_window: SharedWindow,
     event_streams: Limit,
     task_logs: Limit,
     replays: Limit,
@@ -66,6 +67,7 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
         commands: CommandClient::start(&context.bus, None),
         projection: Projection::new(state),
         past: Past::new(),
+        event_window: SharedWindow::default(),
         event_streams: Limit::new("event streams", 128),
         task_logs: Limit::new("task log streams", 512),
         // Each holds a whole state.

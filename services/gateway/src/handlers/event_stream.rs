@@ -17,6 +17,7 @@ use drayman_events::Index;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+pub use self::live::SharedWindow;
 use self::{filter::Filter, live::Live};
 use crate::{
     Gateway,

@@ -23,8 +23,9 @@ const CATCHING_UP_AT_ONCE: usize = 2;
 /// A replaced log may end before the index that is waited for.
 const IDLE_CHECK: Duration = Duration::from_secs(10);
 
-/// A process has one gateway.
-static SHARED: Mutex<Weak<Live>> = Mutex::new(Weak::new());
+/// Where subscribers find each other's window.
+#[derive(Debug, Default)]
+pub struct SharedWindow(Mutex<Weak<Live>>);
 
 #[derive(Debug)]
 pub struct Live {
@@ -84,7 +85,7 @@ impl Window {
 impl Live {
     /// If nobody else subscribes, the window starts after `head`.
     pub fn join(gateway: &Arc<Gateway>, head: Index) -> Arc<Self> {
-        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = gateway.event_window.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(live) = shared.upgrade().filter(|live| live.window.borrow().is_ok()) {
             return live;
         }
