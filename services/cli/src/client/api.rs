@@ -72,12 +72,18 @@ pub struct Answer {
     pub index: u64,
 }
 
+fn setting(flag: Option<String>, name: &str) -> Option<String> {
+    let variables = ["DRAYMAN", "NOMAD"].into_iter().filter_map(|tool| env::var(format!("{tool}_{name}")).ok());
+    flag.into_iter().chain(variables).find(|value| !value.is_empty())
+}
+
 impl Connection {
+    /// For a command that needs no gateway, and so must not mind a bad address.
+    pub fn into_namespace(self) -> Option<String> {
+        setting(self.namespace, "NAMESPACE")
+    }
+
     pub fn open(self) -> Result<Api> {
-        let setting = |flag: Option<String>, name: &str| {
-            let variables = ["DRAYMAN", "NOMAD"].into_iter().filter_map(|tool| env::var(format!("{tool}_{name}")).ok());
-            flag.into_iter().chain(variables).find(|value| !value.is_empty())
-        };
         let (address, is_loopback) =
             check_address(setting(self.address, "ADDR").as_deref().unwrap_or(DEFAULT_ADDRESS))?;
         let token = setting(self.token, "TOKEN").map(|token| HeaderValue::from_str(token.trim())).transpose();

@@ -40,10 +40,9 @@ pub struct Question {
 
 impl Source {
     pub fn open(self) -> Result<History> {
-        let api = self.connection.open()?;
-        let Some(path) = self.file else { return Ok(History::Live(api)) };
+        let Some(path) = self.file else { return self.connection.open().map(History::Live) };
         let export = Export::open(&path, Meter::of_file()).map_err(|problem| anyhow!(escaped(problem)))?;
-        Ok(History::File { export: export.into(), namespace: api.namespace().map(str::to_owned) })
+        Ok(History::File { export: export.into(), namespace: self.connection.into_namespace() })
     }
 }
 
