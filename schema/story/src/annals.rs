@@ -22,6 +22,12 @@ pub trait Annals {
     /// The state after that event, with [`drayman_state::Scope::Everything`] but for the receipts of commands.
     fn state_at(&self, index: Index) -> Result<Arc<State>, Unavailable>;
 
+    /// Like [`Annals::state_at`] and far cheaper, but sure to hold only its index and time, and this job's versions,
+    /// evaluations and allocations.
+    fn job_at(&self, _job: &JobKey, index: Index) -> Result<Arc<State>, Unavailable> {
+        self.state_at(index)
+    }
+
     /// What `typed` may mean, collected or not: a node by name or ID, a job by ID, or an allocation by ID. If nothing
     /// has just that name or ID, those that begin with it. At most `limit`.
     fn find(&self, typed: &str, limit: usize) -> Result<Vec<Subject>, Unavailable>;

@@ -11,6 +11,7 @@ use drayman_story::{Annals, Bounds, Order, Selection, Subject, Unavailable};
 use crate::{
     keys::{Key, Keys},
     shelf::Shelf,
+    states,
     volume::Names,
 };
 
@@ -110,6 +111,12 @@ impl Annals for IndexedAnnals {
     fn state_at(&self, index: Index) -> Result<Arc<State>, Unavailable> {
         self.bounds()?.check(index)?;
         self.checked(self.shelf.states.at(&self.shelf, index))
+    }
+
+    fn job_at(&self, job: &JobKey, index: Index) -> Result<Arc<State>, Unavailable> {
+        self.bounds()?.check(index)?;
+        let at = self.event(index)?.as_ref().map_or(self.shelf.base(), Stamp::from);
+        self.checked(states::rebuild_job(&self.shelf, job, at)).map(Arc::new)
     }
 
     fn find(&self, typed: &str, limit: usize) -> Result<Vec<Subject>, Unavailable> {

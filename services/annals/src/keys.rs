@@ -32,9 +32,14 @@ pub enum Keys {
     JobsStartingWith(JobId),
 }
 
+/// The same in every process.
+pub fn hash(text: &str) -> u64 {
+    text.bytes().fold(0, |hash: u64, byte| hash.wrapping_mul(131).wrapping_add(byte.into()))
+}
+
 impl Key {
     fn of_type(name: &str) -> Self {
-        Self::Type(name.bytes().fold(0, |hash: u64, byte| hash.wrapping_mul(131).wrapping_add(byte.into())))
+        Self::Type(hash(name))
     }
 
     pub fn all_of(event: &Event) -> impl Iterator<Item = Self> {

@@ -7,9 +7,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use drayman_events::Index;
-use drayman_state::{Scope, State};
-use drayman_story::{Order, Selection};
+use drayman_events::{Index, JobKey};
+use drayman_state::{Cluster, Entity, Scope, Stamp, State};
+use drayman_story::{Order, Selection, Subject};
 
 use crate::{
     shelf::Shelf,
@@ -131,10 +131,24 @@ pub fn rebuild(shelf: &Shelf, index: Index) -> io::Result<Tracked> {
     Ok(tracked)
 }
 
+/// One job alone, with the index and time of `at`.
+pub fn rebuild_job(shelf: &Shelf, job: &JobKey, at: Stamp) -> io::Result<State> {
+    let (chain, empty) = (shelf.chain_to(at.index), State::new(Scope::Everything));
+    let rows = snapshot::merge(chain, Some(job), &empty)?.collect::<io::Result<Vec<_>>>()?;
+    let mut state = State::from_entities(Scope::Everything, rows.into_iter().flatten());
+    let first = chain.last().map_or(Index::ZERO, |snapshot| snapshot.stamp.index).next();
+    let selection = Selection { indexes: first..=at.index, ..Selection::about(&Subject::Job(job.clone())) };
+    for batch in shelf.volumes.iter().flat_map(|volume| volume.select(&selection, Order::OldestFirst)) {
+        batch?.iter().for_each(|logged| state.evolve(logged));
+    }
+    let cluster = Entity::Cluster(Cluster { index: at.index, time: at.time, ..Cluster::default() });
+    Ok(State::from_entities(Scope::Everything, state.entities().chain([cluster])))
+}
+
 fn load(chain: &[Arc<Snapshot>], related: Option<&State>) -> io::Result<State> {
     let empty = State::new(Scope::Everything);
     let Some(whole) = chain.first() else { return Ok(empty) };
-    piped(snapshot::merge(chain, related.unwrap_or(&empty))?, whole.plain_bytes() >= PARALLEL_BYTES, |batches| {
+    piped(snapshot::merge(chain, None, related.unwrap_or(&empty))?, whole.plain_bytes() >= PARALLEL_BYTES, |batches| {
         State::from_entities(Scope::Everything, batches.flatten())
     })
 }

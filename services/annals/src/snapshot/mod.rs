@@ -23,7 +23,6 @@ pub struct Snapshot {
     pub stamp: Stamp,
     pub is_whole: bool,
     pack: Pack,
-    /// The rows are in the order of their identities.
     chunks: Vec<Place>,
 }
 
@@ -76,7 +75,7 @@ impl Snapshot {
         is_whole: bool,
         mut out: PackWriter,
     ) -> io::Result<Self> {
-        rows.sort_by_key(|((identity, _), _)| *identity);
+        rows.sort_by_key(|((identity, _), _)| identity.rank());
         let (mut chunks, mut chunk, mut body) = (Vec::new(), Vec::new(), Vec::new());
         for (heading, entity) in rows {
             body.clear();

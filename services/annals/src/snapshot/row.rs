@@ -2,13 +2,13 @@
 
 use std::io;
 
-use drayman_events::{AllocId, Document, EvalId, Index, NodeId, codec};
+use drayman_events::{AllocId, Document, EvalId, Index, JobKey, NodeId, codec};
 use drayman_state::{Entity, State};
 use serde::{Deserialize, Serialize};
 
-use crate::pack::damaged;
+use crate::{keys::hash, pack::damaged};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Identity {
     Cluster,
     Node(NodeId),
@@ -20,11 +20,29 @@ pub enum Identity {
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Form {
-    /// With its last change if that tells its versions apart, so that one in memory is shared and not decoded.
-    Whole(Index),
+    Whole {
+        /// Its last change if that tells its versions apart, so that one in memory is shared and not decoded.
+        modified: Index,
+        /// From [`job_hash`], so that one job is loaded without decoding the others. Zero if it has no job.
+        job: u32,
+    },
     Removed,
     /// A node of which only `slice_index` has moved, as it does with every event of its allocations.
     Touched(Index),
+}
+
+impl Identity {
+    /// Rows are in this order, which is much quicker to compare than the bytes of IDs.
+    pub fn rank(self) -> (u8, u128) {
+        match self {
+            Self::Cluster => (0, 0),
+            Self::Node(id) => (1, id.as_u128()),
+            Self::JobVersion(index) => (2, index.0.into()),
+            Self::Eval(id) => (3, id.as_u128()),
+            Self::Alloc(id) => (4, id.as_u128()),
+            Self::Roster => (5, 0),
+        }
+    }
 }
 
 pub type Heading = (Identity, Form);
@@ -40,7 +58,20 @@ pub fn heading(entity: &Entity) -> Option<Heading> {
         Entity::Roster(_) => (Identity::Roster, Index::ZERO),
         Entity::Receipt(_) => return None,
     };
-    Some((identity, Form::Whole(modified)))
+    Some((identity, Form::Whole { modified, job: job_of(entity).map_or(0, |job| job_hash(&job)) }))
+}
+
+pub fn job_of(entity: &Entity) -> Option<JobKey> {
+    match entity {
+        Entity::JobVersion(version) => Some(version.spec.key()),
+        Entity::Eval(eval) => Some(eval.job.clone()),
+        Entity::Alloc(alloc) => Some(alloc.job.clone()),
+        Entity::Cluster(_) | Entity::Node(_) | Entity::Roster(_) | Entity::Receipt(_) => None,
+    }
+}
+
+pub fn job_hash(job: &JobKey) -> u32 {
+    (hash(&job.namespace).rotate_left(7) ^ hash(&job.id)) as u32
 }
 
 /// From the key of a [`drayman_state::Change`].

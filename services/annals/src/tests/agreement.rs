@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use drayman_events::{Index, Timestamp};
+use drayman_events::{Index, JobKey, Timestamp};
 use drayman_story::{Annals, MemoryAnnals, Order, Selection};
 use fastrand::Rng;
 
@@ -48,6 +48,18 @@ pub fn assert_agreement(bench: &Bench, indexed: &dyn Annals, plain: &MemoryAnnal
         slider = slider.clamp(bounds.base.index.0.saturating_sub(1), bounds.head.index.0 + 1);
         let state = |annals: &dyn Annals| annals.state_at(Index(slider)).map(|it| it.entities().collect::<Vec<_>>());
         assert!(state(indexed) == state(plain), "the states at {slider} differ");
+
+        let Some(job) = about.job.map(|(namespace, id)| JobKey::new(namespace, id)) else { continue };
+        let at = Index(sample.index.0 + random.u64(..100));
+        let work = |annals: &dyn Annals| {
+            annals.job_at(&job, at).map(|state| {
+                let versions: Vec<_> = state.versions_of(&job).cloned().collect();
+                let evals: Vec<_> = state.evals_of(&job).cloned().collect();
+                let allocs: Vec<_> = state.allocs_of(&job).cloned().collect();
+                (state.index(), state.cluster().time, versions, evals, allocs)
+            })
+        };
+        assert_eq!(work(indexed), work(plain), "{job:?} at {at}");
     }
 }
 
