@@ -2,8 +2,11 @@
 
 mod checkpoint;
 mod evictor;
+mod history;
 mod measure;
 mod meta;
+mod recorded;
+mod replay;
 mod tasks;
 
 const DRAYMAN: &str = env!("CARGO_BIN_EXE_drayman");
@@ -13,6 +16,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("many", tasks::many_tasks_then_idle),
     ("meta", meta::set_and_unset),
     ("evictor", evictor::idle),
+    ("replay", replay::stream_and_archive),
+    ("history", history::why_and_slider),
 ];
 
 fn main() {
