@@ -124,8 +124,7 @@ fn a_refusal_names_its_cause_is_published_and_changes_nothing() {
         (set("agent-7", "a", 1).to_string(), "\"agent-7\" not found; did you mean \"agent-1\"?"),
         (set("agent-1", "a b", 1).to_string(), "\"a b\" is not a metadata key"),
         (set("agent-1", "a", &huge).to_string(), "the limit is 8192"),
-        (about("NodeMetaUnset", r#","key":"a""#), "has no metadata key \"a\""),
-        (about("NodeMetaReset", r#","key":"a""#), "has no override"),
+        (about("NodeMetaUnset", r#","key":"a b""#), "\"a b\" is not a metadata key"),
         (about("NodeDrainCanceled", ""), "\"agent-1\" is not draining"),
         (about("NodeReadmitted", ""), "\"agent-1\" is not removed"),
         (about("NodeVerdictLifted", ""), "under no outside verdict"),
@@ -153,6 +152,21 @@ fn a_refusal_names_its_cause_is_published_and_changes_nothing() {
 }
 
 #[test]
+fn a_change_of_metadata_can_be_sent_again_and_is_recorded_once() {
+    let cluster = cluster(1);
+    let nats = Nats::connect(&cluster);
+    let mut injector = Injector::new(&nats);
+    let about = |kind: &str| json!({"type": kind, "node": "agent-1", "key": "a"});
+    let messages = [set("agent-1", "a", 1), about("NodeMetaUnset"), set("agent-1", "a", 2), about("NodeMetaReset")];
+    for message in &messages {
+        let first = injector.accepted(message);
+        assert!(injector.accepted(message) >= first);
+    }
+    let kinds: Vec<_> = injected(&cluster).iter().map(|event| event["type"].clone()).collect();
+    assert_eq!(kinds, messages.map(|message| message["type"].clone()));
+}
+
+#[test]
 fn injections_in_a_row_are_each_judged_on_the_last_ones_outcome() {
     let cluster = cluster(1);
     let nats = Nats::connect(&cluster);
@@ -176,12 +190,12 @@ fn a_relay_that_is_behind_catches_up_before_it_judges() {
     let cluster = cluster(1);
     let (id, nats) = (cluster.await_node("agent-1", "ready")["ID"].clone(), Nats::connect(&cluster));
     let mut injector = Injector::new(&nats);
-    for round in 0..5 {
+    for _ in 0..5 {
         cluster.process("relay").signal(Signal::STOP);
-        let update = json!({"NodeID": id, "Meta": {"round": round.to_string()}});
-        cluster.api().send("PUT", "/v1/client/metadata", &update.to_string()).json();
+        let verdict = json!({"Healthy": false, "Reason": "ECC errors"});
+        cluster.api().send("PUT", &format!("/v1/node/{}/health", id.as_str().unwrap()), &verdict.to_string()).json();
         nats.publish_to_log(b"junk at the end of the stream");
-        injector.send(json!({"type": "NodeMetaUnset", "node": id, "key": "round"}));
+        injector.send(json!({"type": "NodeVerdictLifted", "node": id}));
         cluster.process("relay").signal(Signal::CONT);
         let reply = injector.reply();
         assert!(reply["index"].is_u64(), "{reply}");

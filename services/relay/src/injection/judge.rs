@@ -1,7 +1,7 @@
 //! From an injection to the command that an operator would send for it.
 //!
-//! The recorder takes a request for what is already so as done. An injection says that something happens, so here that
-//! is refused.
+//! The recorder takes a request for what is already so as done. That suits an injection that states a value, which a
+//! sender may repeat. One that says that something happens is refused here if it cannot.
 
 use drayman_events::{
     Command, DrainSpec, EvalId, JobKey, MetaChange, NodeId,
@@ -17,7 +17,14 @@ const LISTED_IDS: usize = 5;
 /// Whether it states a value, and so succeeds without an event if that is the value already.
 pub(super) fn may_repeat(injection: &Injection) -> bool {
     use Injection::*;
-    matches!(injection, NodeMetaSet { .. } | NodeEligibilityChanged { .. } | JobRegistered { .. })
+    matches!(
+        injection,
+        NodeMetaSet { .. }
+            | NodeMetaUnset { .. }
+            | NodeMetaReset { .. }
+            | NodeEligibilityChanged { .. }
+            | JobRegistered { .. }
+    )
 }
 
 /// `eval` is a new ID, for an injection about a job.
@@ -31,14 +38,8 @@ pub(super) fn command(state: &State, injection: Injection, eval: EvalId) -> Resu
     let meta = |node, key, change| Command::ApplyMeta { node, changes: [(key, change)].into() };
     Ok(match injection {
         NodeMetaSet { node, key, value } => meta(any(&node)?, key, MetaChange::Set(value)),
-        NodeMetaUnset { node, key } => {
-            let lacks = format!("has no metadata key {}", quote(&key));
-            meta(only_if(&node, &|node| node.meta().contains_key(key.as_str()), &lacks)?, key, MetaChange::Unset)
-        }
-        NodeMetaReset { node, key } => {
-            let lacks = format!("has no override of the metadata key {}", quote(&key));
-            meta(only_if(&node, &|node| node.dynamic_meta.contains_key(&key), &lacks)?, key, MetaChange::Reset)
-        }
+        NodeMetaUnset { node, key } => meta(any(&node)?, key, MetaChange::Unset),
+        NodeMetaReset { node, key } => meta(any(&node)?, key, MetaChange::Reset),
         NodeEligibilityChanged { node, eligible } => Command::SetEligibility { node: any(&node)?, eligible },
         NodeDrainStarted { node, deadline, ignore_system, start_first, reason, meta } => Command::StartDrain {
             node: any(&node)?,
@@ -46,6 +47,7 @@ pub(super) fn command(state: &State, injection: Injection, eval: EvalId) -> Resu
         },
         NodeDrainCanceled { node, reason } => {
             let node = only_if(&node, &|node| node.drain.is_some(), "is not draining")?;
+            // Eligibility is an event of its own, and the node may have been closed before its drain.
             Command::CancelDrain { node, mark_eligible: false, reason }
         }
         NodeRemoved { node, reason } => Command::RemoveNode {

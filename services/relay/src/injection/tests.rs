@@ -78,6 +78,16 @@ fn a_drain_has_an_hour_unless_it_says_otherwise() {
 }
 
 #[test]
+fn a_canceled_drain_leaves_its_node_ineligible() {
+    let mut log = MemoryLog::default();
+    let node = log.add_node(profile("web-1"));
+    for kind in ["NodeDrainStarted", "NodeDrainCanceled"] {
+        inject(&mut log, &json!({"type": kind, "node": "web-1"}));
+    }
+    assert!(!log.state.nodes().get(node).unwrap().eligible);
+}
+
+#[test]
 fn a_node_is_found_only_by_what_is_its_alone() {
     let mut log = MemoryLog::default();
     let (twin, other) = (log.add_node(profile("twin")), log.add_node(profile("twin")));
