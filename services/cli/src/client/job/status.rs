@@ -46,6 +46,7 @@ fn describe(api: &Api, job: &Job, style: Style) -> Result<String> {
         ("Name", if job.name == job.id { String::new() } else { job.name.clone() }),
         ("Type", tables::job_kind(job)),
         ("Status", tables::job_status(job)),
+        ("Description", job.status_description.clone()),
         ("Version", job.version.to_string()),
         ("Modify index", job.job_modify_index.to_string()),
         ("Submitted", style.time(job.submit_time, now)),

@@ -58,6 +58,7 @@ objects! {
         datacenters: Vec<String>,
         node_pool: String,
         status: String,
+        status_description: String,
         stop: bool,
         version: u64,
         submit_time: i64,
