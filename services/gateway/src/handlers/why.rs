@@ -1,5 +1,7 @@
 //! The chain of causes behind a job, an allocation or a node.
 
+use std::time::Duration;
+
 use axum::http::StatusCode;
 use drayman_story::{
     Annals, Explanation, Unexplained,
@@ -17,6 +19,8 @@ pub const ROUTES: &[Route] = routes! {
     Get "/v1/drayman/why" ["subject at"] why;
 };
 
+const PATIENCE: Duration = Duration::from_secs(10);
+
 pub fn explanation(annals: &dyn Annals, query: &Query) -> Result<Explanation, Failure> {
     let typed: String = query.required("subject")?;
     let at = match Point::of(query, "at")? {
@@ -31,7 +35,7 @@ pub fn explanation(annals: &dyn Annals, query: &Query) -> Result<Explanation, Fa
 }
 
 async fn why(call: Call) -> Outcome {
-    let (slot, query) = (call.gateway.replays.claim()?, call.query.clone());
+    let (slot, query) = (call.gateway.replays.claim_within(PATIENCE).await?, call.query.clone());
     let explained = call.gateway.consult(move |annals| {
         let _slot = slot;
         explanation(annals, &query)

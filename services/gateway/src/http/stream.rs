@@ -1,6 +1,6 @@
 //! Answers that are sent as they are made.
 
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
@@ -8,7 +8,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
+    time::timeout,
+};
 
 use super::Failure;
 
@@ -32,7 +35,16 @@ impl Limit {
     }
 
     pub fn claim(&self) -> Result<Slot, Failure> {
-        let _permit = Arc::clone(&self.free).try_acquire_owned().map_err(|_| {
+        self.slot(Arc::clone(&self.free).try_acquire_owned().ok())
+    }
+
+    /// For short answers, of which a burst should queue and not fail.
+    pub async fn claim_within(&self, patience: Duration) -> Result<Slot, Failure> {
+        self.slot(timeout(patience, Arc::clone(&self.free).acquire_owned()).await.ok().and_then(Result::ok))
+    }
+
+    fn slot(&self, permit: Option<OwnedSemaphorePermit>) -> Result<Slot, Failure> {
+        let _permit = permit.ok_or_else(|| {
             let message = format!("the gateway is at its limit of {} {}; try again later", self.most, self.kind);
             Failure::new(StatusCode::TOO_MANY_REQUESTS, message)
         })?;
