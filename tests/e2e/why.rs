@@ -149,3 +149,40 @@ fn a_crash_is_told_with_its_exit_and_a_doubtful_name_with_its_choices() {
     assert_exits(&drayman(&cluster, "why agent-2 --at 99999"), 1, &["beyond the end of the log"]);
     assert_eq!(cluster.api().send("GET", "/v1/drayman/why?subject=nothing", "").status, 404);
 }
+
+#[test]
+fn a_job_that_a_restored_backup_lacks_is_told_as_a_stand_in_even_after_expiry() {
+    let cluster = cluster(1);
+    drayman(&cluster, "log export early.export").ok();
+    cluster.submit(&shell_job("late", "service", "exec sleep 600", "", ""));
+    cluster.await_allocs("late", "running", 1);
+    drayman(&cluster, "log restore early.export --replace").ok();
+    wait_until("the agent's work to be listed", || {
+        cluster.api().try_get("/v1/job/late").is_some_and(|job| job["StatusDescription"] != "")
+    });
+    assert_has(&drayman(&cluster, "job status late").ok(), &["the log had lost it"]);
+    let story = ["Job late is a stand-in.", "It was reported by its node", "restored from a backup"];
+    assert_has(&why(&cluster, "late"), &story);
+
+    cluster.await_health("gc", "active");
+    let audit = drayman(&cluster, "audit --json").ok();
+    assert_has(&audit, &["NodeJoined", "LogRestored"]);
+    drayman(&cluster, "log compact --retention 0s").ok();
+    drayman(&cluster, "log export expired.export").ok();
+    wait_until("the gateway to see the expiry", || why(&cluster, "late").contains("expired history"));
+    for source in ["", " --file expired.export"] {
+        assert_has(&why(&cluster, &format!("late{source}")), &story);
+        assert_eq!(drayman(&cluster, &format!("audit --json{source}")).ok(), audit);
+    }
+}
+
+#[test]
+fn a_burst_of_questions_is_answered_in_turn() {
+    let cluster = cluster(1);
+    let api = cluster.api();
+    std::thread::scope(|scope| {
+        for _ in 0..32 {
+            scope.spawn(|| assert_eq!(api.send("GET", "/v1/drayman/why?subject=agent-1", "").status, 200));
+        }
+    });
+}

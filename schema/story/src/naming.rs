@@ -11,13 +11,21 @@ const SHOWN_CANDIDATES: usize = 10;
 pub enum Unnamed {
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
-    #[error("the history knows no {kinds} whose name or ID is or starts with {typed:?}")]
-    Unknown { kinds: &'static str, typed: String },
+    #[error("the history knows no {kinds} whose name or ID is or starts with {typed:?}{}", expiry(*base))]
+    Unknown { kinds: &'static str, typed: String, base: Index },
     #[error("no job in this namespace is called {typed:?}, but the namespace {namespace:?} has one")]
     Elsewhere { typed: String, namespace: Namespace },
     /// Each choice is a line: what to type, and what that is.
     #[error("{typed:?} could mean several things; name one of these:\n  {}", choices.join("\n  "))]
     Ambiguous { typed: String, choices: Vec<String> },
+}
+
+/// The name may well be right.
+fn expiry(base: Index) -> String {
+    if base == Index::ZERO {
+        return String::new();
+    }
+    format!("; events up to index {base} have expired, so try an earlier export with --file")
 }
 
 fn kind(subject: &Subject) -> &'static str {
@@ -55,7 +63,7 @@ pub fn candidates(annals: &dyn Annals, typed: &str, namespace: Option<&Namespace
     match elsewhere.first() {
         _ if !here.is_empty() => Ok(here),
         Some(Subject::Job(key)) => Err(Unnamed::Elsewhere { typed: name.to_owned(), namespace: key.namespace.clone() }),
-        _ => Err(Unnamed::Unknown { kinds, typed: name.to_owned() }),
+        _ => Err(Unnamed::Unknown { kinds, typed: name.to_owned(), base: annals.bounds()?.base.index }),
     }
 }
 

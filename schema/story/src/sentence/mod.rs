@@ -2,7 +2,9 @@
 
 pub(crate) mod parts;
 
-use drayman_events::{AllocId, Cause, DrainPurpose, Event, JobKey, Logged, Namespace, Resources, Span, Timestamp};
+use drayman_events::{
+    Actor, AllocId, Cause, DrainPurpose, Event, JobKey, Logged, Namespace, Resources, Span, Timestamp,
+};
 
 use self::parts::{cleaned, drain_terms, listing, reclaimed, shortfall, stopping, trigger};
 use crate::words::{NodeNames, counted, ended, exited, lasting, node_called, quoted, who, with_reason};
@@ -27,6 +29,8 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
     let replica = |group: &str, slot: u32| format!("Allocation {id} of {job} on {node}, {group}[{slot}],");
     let task = |name: &str| format!("Task {name} of {job} ({id} on {node})");
     let by = || who(&logged.actor, node_name);
+    // An agent records a job or a placement only to tell the log what it has lost.
+    let is_recount = matches!(logged.actor, Actor::Node(_));
     let until = |time: Timestamp| lasting(time.since(logged.time));
 
     let text = match &logged.event {
@@ -121,6 +125,9 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
         Event::NodeReclaimed(it) => format!("Node {node} cleaned up: {}", reclaimed(it)),
         Event::NodeTidied(it) => format!("Node {node} tidied up, because {}; {}", it.rule, cleaned(&it.cleaned)),
 
+        Event::JobRegistered(_) if is_recount => {
+            format!("Job {job} was listed as a stand-in: the log had lost it, and {} reported its work", by())
+        }
         Event::JobRegistered(it) => format!(
             "Job {job} was {} by {}: version {}, a {} job with {}",
             if it.version == 0 { "submitted" } else { "changed" },
@@ -160,8 +167,9 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
             let ports: String = it.ports.iter().map(|port| format!(", port {} {}", port.label, port.port)).collect();
             let replacing = it.replaces.map(|old| format!(", replacing {}", old.short())).unwrap_or_default();
             let (group, slot) = (&it.group, it.slot);
+            let how = if is_recount { "was missing from the log, and was found" } else { "was placed" };
             format!(
-                "Allocation {id} of {job} was placed on {node}{replacing}: {group}[{slot}], {cpu_mhz} MHz, {memory_mb} MB{ports}"
+                "Allocation {id} of {job} {how} on {node}{replacing}: {group}[{slot}], {cpu_mhz} MHz, {memory_mb} MB{ports}"
             )
         }
         Event::AllocUpdated(it) => format!("{} carries on under the job as of index {}", alloc(), it.job_index),

@@ -3,6 +3,7 @@
 mod allocs;
 mod bounds;
 mod nodes;
+mod restores;
 mod waiting;
 
 use drayman_events::{

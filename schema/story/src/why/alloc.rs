@@ -37,11 +37,14 @@ impl Inquiry<'_> {
             self.earlier_state(before(collected.index))?;
         }
         let Some(alloc) = self.recall(id)? else {
-            let job = self.last(&Subject::Alloc(id), &[], self.at)?.and_then(|logged| {
-                logged.event.about().job.map(|(namespace, id)| job_called(&JobKey::new(namespace, id)))
-            });
-            let known = job.zip(self.fate_on_record(id)?);
-            return Ok(known.map(|(job, fate)| format!("Allocation {} of {job} {fate}.", id.short())));
+            let last = self.last(&Subject::Alloc(id), &[], self.at)?;
+            let job = last.and_then(|it| it.event.about().job.map(|(namespace, id)| JobKey::new(namespace, id)));
+            let Some((job, fate)) = job.zip(self.fate_on_record(id)?) else { return Ok(None) };
+            let successor = self.state.present_allocs_of(&job).find(|alloc| alloc.replaces == Some(id));
+            let sequel =
+                successor.map(|it| format!(" Its replacement is {} on {}.", it.id.short(), self.node(it.node)));
+            let (job, sequel) = (job_called(&job), sequel.unwrap_or_default());
+            return Ok(Some(format!("Allocation {} of {job} {fate}.{sequel}", id.short())));
         };
         let story = self.story(&alloc, DEPTH)?;
         if !alloc.fills_slot() && alloc.replaced_by.is_none() && alloc.is_wanted() {
@@ -107,7 +110,13 @@ impl Inquiry<'_> {
             Some(Event::AllocPlaced(placed)) => placed.job_index,
             _ => alloc.job_index,
         };
+        if alloc.was_recounted() {
+            self.cite_restore()?;
+        }
         let Some(old) = alloc.replaces else {
+            if alloc.was_recounted() {
+                return Ok("was reported by its node, as the log had lost its placement".to_owned());
+            }
             let wait = self.wait(alloc, placed.as_ref(), job_index)?;
             return Ok(format!("was placed {}{wait}", self.occasion(job_index)?));
         };
@@ -178,16 +187,19 @@ impl Inquiry<'_> {
         if let Some(id) = alloc.replaced_by {
             let successor = self.last(&Subject::Alloc(id), &["AllocPlaced"], self.at)?.inspect(|it| self.cite(it));
             let node = successor.and_then(|placed| placed.event.about().node);
+            let node = node.or_else(|| Some(self.state.allocs().get(id)?.node));
             let node = node.map(|node| format!(" on {}", self.node(node))).unwrap_or_default();
             return Ok(Some(format!("Its replacement is {}{node}", id.short())));
         }
         let is_current = self.state.job(&alloc.job).is_some_and(|job| job.job_index == alloc.job_index);
+        let is_stand_in = self.state.job(&alloc.job).is_some_and(|job| job.is_stand_in() && job.stopped.is_none());
         Ok(match (alloc.follow_up, alloc.phase) {
+            (_, Phase::Ended { ending: Ending::Succeeded, .. }) => None,
+            _ if is_stand_in => Some("Nothing replaces it while its job is a stand-in".to_owned()),
             (Some(FollowUp::Never), _) => Some("It will not be replaced: no reschedule attempt is left".to_owned()),
             (Some(FollowUp::At(due)), Phase::Ended { recorded, .. }) if is_current => {
                 Some(format!("Its replacement is due {} after it ended", lasting(due.since(recorded.time))))
             }
-            (_, Phase::Ended { ending: Ending::Succeeded, .. }) => None,
             _ => (is_current && alloc.is_wanted()).then(|| "Nothing has replaced it yet".to_owned()),
         })
     }

@@ -78,6 +78,9 @@ impl Inquiry<'_> {
             }
             (_, Some(stop)) => self.ordered_to_stop(alloc, stop)?,
             (Phase::Ended { ending: Ending::Failed, .. }, None) => format!("failed on {node}{}", self.trouble(alloc)?),
+            (Phase::Ended { ending: Ending::Stopped, recorded }, None) if self.lost_its_stop(alloc, recorded.index) => {
+                format!("had stopped on {node}, for a reason that the restored log lacks")
+            }
             (Phase::Ended { ending: Ending::Stopped, .. }, None) => {
                 self.cite_tasks(alloc, None, &["TaskStopping"], 1)?;
                 format!("was stopped by the agent of {node}{}", own_accord(alloc))
@@ -90,6 +93,13 @@ impl Inquiry<'_> {
             }
             (Phase::Placed | Phase::Running, None) => self.live(alloc)?,
         })
+    }
+
+    /// Whether a backup has it live, and the restored log has only its end.
+    fn lost_its_stop(&self, alloc: &Alloc, ended: Index) -> bool {
+        let mut changes = alloc.tasks.values().flat_map(|task| &task.changes);
+        self.state.cluster().restored.is_some_and(|restored| (alloc.created.index..ended).contains(&restored.index))
+            && !changes.any(|(_, change)| matches!(change, TaskChange::Stopping { .. }))
     }
 
     fn live(&mut self, alloc: &Alloc) -> Found<String> {

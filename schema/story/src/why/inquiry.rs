@@ -95,6 +95,11 @@ impl<'a> Inquiry<'a> {
         Ok(self.event(index)?.inspect(|logged| self.cite(logged)))
     }
 
+    /// For what a node made known. A cluster that was founded anew has no restore to cite.
+    pub fn cite_restore(&mut self) -> Found<()> {
+        self.state.cluster().restored.map_or(Ok(()), |restored| self.cite_index(restored.index).map(drop))
+    }
+
     pub fn cite_with_causes(&mut self, logged: &Logged) -> Found<()> {
         self.cite(logged);
         let mut effect = logged.clone();
@@ -137,7 +142,7 @@ impl<'a> Inquiry<'a> {
         if let Some(restored) = self.annals.select(&restores, Order::NewestFirst, 1)?.first() {
             self.cite(restored);
             self.note(format!(
-                "The log was restored from a backup at index {}. What happened between that backup and the restore \
+                "At index {}, the log was restored from a backup. What happened between that backup and the restore \
                  is not in it.",
                 restored.index
             ));

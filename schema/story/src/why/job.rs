@@ -119,6 +119,13 @@ impl Inquiry<'_> {
             let by = made.map(|logged| format!(" by {}", self.who(&logged.actor))).unwrap_or_default();
             return Ok(format!("was stopped{}{by}", if stopped.purged { " and purged" } else { "" }));
         }
+        if job.is_stand_in() {
+            self.cite_restore()?;
+            let sentence = "The log had lost this job, and knows only the work that nodes reported. Nothing is placed \
+                            or replaced until `drayman job run` submits it again.";
+            self.find(&Subject::Job(job.spec.key()), sentence.to_owned());
+            return Ok("is a stand-in".to_owned());
+        }
         let status = match state.job_status(job) {
             JobStatus::Pending => "is pending",
             JobStatus::Running => "is running",
