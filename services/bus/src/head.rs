@@ -8,7 +8,7 @@ use drayman_events::{
 
 use crate::{Archive, Bus, LogStream};
 
-/// How many messages that are no records may follow the last record.
+/// After this much junk, it is quicker to read forwards.
 const JUNK_PASSED: usize = 256;
 
 /// A state that has reached this index shows every command that was answered before the call.
@@ -32,7 +32,7 @@ pub async fn last_index(bus: &Bus) -> anyhow::Result<Index> {
     {
         return Ok(head.end().index);
     }
-    bail!("the stream does not end in a record")
+    Ok(crate::backup::head(bus).await?.index)
 }
 
 /// The position that the envelope says it follows. The envelope never changes, and reading the record checks it.
