@@ -1,5 +1,6 @@
 //! Compaction loses nothing, disturbs nobody and leaves nothing behind.
 
+mod lost_stream;
 mod probe;
 mod tripwire;
 
@@ -90,6 +91,16 @@ fn an_idle_cluster_is_compacted_once_and_keeps_one_snapshot() {
     assert_eq!(written(), before);
     probe.assert_no_litter(probe.listing().segments().len() as u64 + 1);
     probe.assert_intact();
+}
+
+#[test]
+fn the_end_of_the_log_is_found_behind_any_amount_of_junk() {
+    let cluster = cluster_with("");
+    let (probe, nats) = (Probe::connect(&cluster), Nats::connect(&cluster));
+    let compacted = probe.compact().snapshot_index;
+    (0..300).for_each(|_| nats.publish_to_log(b"junk"));
+    let last = probe.run(drayman_bus::last_index(&probe.bus)).unwrap();
+    assert!((compacted..=probe.retained().state.index()).contains(&last));
 }
 
 #[test]
@@ -285,7 +296,7 @@ fn a_switch_to_an_uploaded_history_is_recorded_once_and_the_old_archive_goes() {
     set_meta(&cluster, "lost");
     // It must leave the upload alone.
     probe.compact();
-    probe.run(async { LogStream::new(&probe.bus).switch_to(incarnation).await }).unwrap();
+    probe.run(async { LogStream::new(&probe.bus).switch_to(incarnation, 1).await }).unwrap();
 
     let meta =
         || cluster.api().try_get(&format!("/v1/node/{}", node_id(&cluster))).map(|node| node["Meta"]["churn"].clone());

@@ -3,6 +3,7 @@
 mod export;
 mod file;
 mod restore;
+mod salvage;
 mod verify;
 
 use std::{
@@ -22,7 +23,8 @@ use tokio::time::timeout;
 pub use self::{
     export::{Export, Overtaken, export_to, head},
     file::{Draft, inspect},
-    restore::{RestoreError, restore},
+    restore::{RestoreError, RestoreOptions, restore},
+    salvage::salvage,
     verify::{Report, verify},
 };
 use crate::{Bus, Extent, LogReader, LogStream, ReadError, Step};

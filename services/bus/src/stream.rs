@@ -1,24 +1,26 @@
 //! The JetStream stream that holds the log.
 
+mod founding;
+
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use async_nats::{
     Subscriber,
     jetstream::{
         self,
         consumer::{AckPolicy, DeliverPolicy, push},
         message::PublishMessage,
-        stream::{Config, DiscardPolicy, Info, StorageType},
+        stream::Info,
     },
 };
 use bytes::Bytes;
 use drayman_events::{ClusterId, Incarnation, Timestamp, record::Position, subjects};
 use serde_json::json;
 
+pub(crate) use self::founding::Switch;
 use crate::{
-    Archive, Bus, Cursor, MIN_SERVER_VERSION, ReadError,
-    archive::Bucket,
+    Bus, Cursor, MIN_SERVER_VERSION, ReadError,
     requests::{fetch, info, purge},
     server_is_usable,
 };
@@ -27,11 +29,7 @@ use crate::{
 const CLUSTER_KEY: &str = "drayman.cluster";
 /// Only a restored log has it.
 const INCARNATION_KEY: &str = "drayman.incarnation";
-/// More records than a recorder can append between a look at the stream and its deletion.
-const SWITCH_MARGIN: u64 = 1_000_000;
-const SWITCH_ATTEMPTS: u32 = 20;
-/// For a moment in a restore there is no stream, which is no reason to found a new cluster.
-const SWITCH_GRACE: Duration = Duration::from_secs(3);
+const FLOOR_KEY: &str = "drayman.archive_floor";
 const PATIENCE: Duration = Duration::from_secs(2);
 pub(crate) const CONSUMER_HEARTBEAT: Duration = Duration::from_secs(1);
 
@@ -49,6 +47,8 @@ pub struct Extent {
     pub incarnation: Option<Incarnation>,
     /// The sequence that stands for the last record that was restored, or zero.
     pub origin: u64,
+    /// What the archive held up to this sequence of its own is from a log that was lost, and not replaced by a restore.
+    pub archive_floor: u64,
     pub first_sequence: u64,
     pub last_sequence: u64,
     pub bytes: u64,
@@ -63,19 +63,6 @@ impl Extent {
 
     pub fn is_log_of(&self, position: Position) -> bool {
         (self.cluster, self.incarnation) == (Some(position.cluster), Some(position.incarnation))
-    }
-}
-
-fn config(cluster: ClusterId, replicas: usize) -> Config {
-    Config {
-        name: subjects::STREAM.to_owned(),
-        subjects: vec![subjects::LOG.to_owned()],
-        storage: StorageType::File,
-        num_replicas: replicas,
-        discard: DiscardPolicy::New,
-        deny_delete: true,
-        metadata: [(CLUSTER_KEY.to_owned(), cluster.to_string())].into(),
-        ..Config::default()
     }
 }
 
@@ -105,59 +92,6 @@ impl LogStream {
         Ok(())
     }
 
-    /// Makes the stream for a new cluster, unless it exists.
-    pub async fn ensure(&self, replicas: usize) -> anyhow::Result<()> {
-        if self.extent().await?.is_some() {
-            return Ok(());
-        }
-        if Bucket::new(&self.bus).exists().await? {
-            tokio::time::sleep(SWITCH_GRACE).await;
-            if self.extent().await?.is_some() {
-                return Ok(());
-            }
-        }
-        let config = config(crate::random_id(), replicas);
-        self.jetstream.create_stream(config).await.context("cannot create the stream")?;
-        Ok(())
-    }
-
-    /// Replaces the log with the history that has been uploaded under `incarnation`, which must be a new one.
-    ///
-    /// The new stream is empty and starts far beyond the old one, so nothing meant for that, an append or a trim, can
-    /// touch it.
-    pub async fn switch_to(&self, incarnation: Incarnation) -> anyhow::Result<()> {
-        let archive = Archive::new(&self.bus);
-        let listing = archive.list(incarnation).await?;
-        let head = listing.head().context("no history has been uploaded")?.end();
-        let snapshot = listing.newest_snapshot().map(|snapshot| snapshot.end().hash);
-        ensure!(snapshot == Some(head.hash), "the uploaded records do not lead to the uploaded snapshot");
-        archive.kept_audit(&listing).await?;
-
-        let (mut config, mut failures) = (config(head.cluster, 1), 0);
-        config.metadata.insert(INCARNATION_KEY.to_owned(), incarnation.to_string());
-        config.first_sequence = Some(SWITCH_MARGIN);
-        while let Err(error) = self.replace(&mut config, incarnation).await {
-            failures += 1;
-            ensure!(failures < SWITCH_ATTEMPTS, "cannot replace the stream: {error:#}");
-            tokio::time::sleep(Duration::from_millis(50) * failures).await;
-        }
-        Ok(())
-    }
-
-    async fn replace(&self, config: &mut Config, incarnation: Incarnation) -> anyhow::Result<()> {
-        if let Some(old) = self.extent().await? {
-            if old.incarnation == Some(incarnation) {
-                return Ok(());
-            }
-            ensure!(old.cluster.is_some(), ReadError::ForeignStream);
-            config.num_replicas = config.num_replicas.max(old.replicas);
-            config.first_sequence = config.first_sequence.max(Some(old.last_sequence + SWITCH_MARGIN));
-            self.jetstream.delete_stream(subjects::STREAM).await?;
-        }
-        self.jetstream.create_stream(config.clone()).await?;
-        Ok(())
-    }
-
     /// Drops every message up to `cursor`, which the archive must hold.
     pub async fn trim(&self, cursor: Cursor) -> anyhow::Result<()> {
         let extent = self.extent().await?.filter(|extent| extent.is_log_of(cursor.position));
@@ -179,6 +113,7 @@ impl LogStream {
             cluster,
             incarnation: cluster.map(|cluster| restored.unwrap_or(Position::start(cluster).incarnation)),
             origin: config.first_sequence.unwrap_or(0).saturating_sub(1),
+            archive_floor: config.metadata.get(FLOOR_KEY).and_then(|floor| floor.parse().ok()).unwrap_or(0),
             first_sequence: state.first_sequence,
             last_sequence: state.last_sequence,
             bytes: state.bytes,

@@ -23,6 +23,11 @@ pub struct Held {
 impl Tripwire {
     /// Serves one connection, and lets so many changes through.
     pub fn after(changes: usize, sandbox: &Sandbox) -> Self {
+        Self::among(&["$O.", "$JS.API.STREAM.PURGE."], changes, sandbox)
+    }
+
+    /// The same, counting only the subjects that start with one of `prefixes`.
+    pub fn among(prefixes: &'static [&'static str], changes: usize, sandbox: &Sandbox) -> Self {
         let (listener, nats) = (TcpListener::bind(sandbox.address(0)).unwrap(), sandbox.nats_address());
         let address = listener.local_addr().unwrap();
         let serve = move || {
@@ -30,7 +35,7 @@ impl Tripwire {
             [&client, &server].iter().for_each(|end| end.set_nodelay(true).unwrap());
             let (mut from, mut to) = (server.try_clone().unwrap(), client.try_clone().unwrap());
             std::thread::spawn(move || io::copy(&mut from, &mut to));
-            forward(BufReader::new(client), server, changes)
+            forward(BufReader::new(client), server, prefixes, changes)
         };
         Self { address, thread: std::thread::spawn(serve) }
     }
@@ -45,7 +50,12 @@ impl Tripwire {
     }
 }
 
-fn forward(mut client: BufReader<TcpStream>, mut server: TcpStream, mut changes: usize) -> Option<Held> {
+fn forward(
+    mut client: BufReader<TcpStream>,
+    mut server: TcpStream,
+    prefixes: &[&str],
+    mut changes: usize,
+) -> Option<Held> {
     loop {
         let mut line = String::new();
         if client.read_line(&mut line).unwrap_or(0) == 0 {
@@ -56,7 +66,7 @@ fn forward(mut client: BufReader<TcpStream>, mut server: TcpStream, mut changes:
         if let ["PUB" | "HPUB", subject, .., length] = words[..] {
             let length = length.parse::<u64>().ok()? + 2;
             client.by_ref().take(length).read_to_end(&mut message).ok()?;
-            if subject.starts_with("$O.") || subject.starts_with("$JS.API.STREAM.PURGE.") {
+            if prefixes.iter().any(|prefix| subject.starts_with(prefix)) {
                 let Some(left) = changes.checked_sub(1) else {
                     return Some(Held { subject: subject.to_owned(), message, server });
                 };

@@ -86,11 +86,12 @@ impl Bucket {
         Self { jetstream }
     }
 
-    pub async fn exists(&self) -> anyhow::Result<bool> {
-        Ok(info(&self.jetstream, STREAM).await?.is_some())
+    /// Zero if there is no store.
+    pub async fn last_sequence(&self) -> anyhow::Result<u64> {
+        Ok(info(&self.jetstream, STREAM).await?.map_or(0, |info| info.state.last_sequence))
     }
 
-    pub(super) async fn ensure(&self, replicas: usize) -> anyhow::Result<()> {
+    pub async fn ensure(&self, replicas: usize) -> anyhow::Result<()> {
         match info(&self.jetstream, STREAM).await?.map(|info| info.config) {
             Some(config) if config.num_replicas == replicas => {}
             Some(config) => _ = self.jetstream.update_stream(Config { num_replicas: replicas, ..config }).await?,
@@ -209,6 +210,28 @@ impl Bucket {
         };
         self.store(label_subject(&label.name), serde_json::to_vec(&label)?.into(), last).await?;
         Ok(label)
+    }
+
+    /// Stores an empty object, which is all in its description. It stands for any earlier one of that name.
+    pub(super) async fn write_note(&self, name: &str, description: String) -> anyhow::Result<()> {
+        let label = Label {
+            name: name.to_owned(),
+            description,
+            bucket: BUCKET.to_owned(),
+            nuid: new_nuid(),
+            digest: format!("SHA-256={}", BASE64_URL_SAFE.encode(ring::digest::digest(&ring::digest::SHA256, &[]))),
+            ..Label::default()
+        };
+        self.store(label_subject(name), serde_json::to_vec(&label)?.into(), None).await.map(drop)
+    }
+
+    pub(super) async fn note(&self, name: &str) -> anyhow::Result<Option<Label>> {
+        Ok(self.labels(vec![label_subject(name)]).await?.and_then(|mut labels| labels.pop()))
+    }
+
+    /// Spares a later one of the same name.
+    pub(super) async fn delete_note(&self, note: &Label) -> anyhow::Result<()> {
+        purge(&self.jetstream, STREAM, json!({"filter": label_subject(&note.name), "seq": note.sequence + 1})).await
     }
 
     async fn store(&self, subject: String, payload: Bytes, after: Option<u64>) -> anyhow::Result<u64> {

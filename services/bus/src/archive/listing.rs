@@ -95,6 +95,11 @@ impl Listing {
         self.objects.iter().filter(move |object| object.kind == kind)
     }
 
+    /// Where the oldest object is in the store.
+    pub(crate) fn first_sequence(&self) -> u64 {
+        self.objects.iter().map(|object| object.label.sequence).min().unwrap_or(0)
+    }
+
     /// `None` if nothing has expired.
     pub fn base(&self) -> Option<&Object> {
         self.of_kind(Kind::Base).next_back()

@@ -4,23 +4,22 @@
 
 mod bucket;
 mod listing;
+mod sweep;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use bytes::Bytes;
 use drayman_archive::{Audit, Coverage, FormatError, Segment, Snapshot};
-use drayman_events::{Incarnation, Index, Logged, Span, Timestamp};
+use drayman_events::{Incarnation, Index, Logged};
 use drayman_state::Scope;
 use tracing::{debug, warn};
 
 pub(crate) use self::bucket::Bucket;
 pub use self::listing::{Kind, Listing, Object};
-use crate::{Bus, Extent, LogStream};
+use crate::{Bus, LogStream};
 
 const UPLOAD_ATTEMPTS: u32 = 8;
-/// Another incarnation's objects may be a restore that is under way, until nothing has been added for this long.
-const ABANDONED_AFTER: Span = Span::from_secs(24 * 3600);
 
 #[derive(Debug, Clone)]
 pub struct Archive {
@@ -153,38 +152,5 @@ impl Archive {
             return Err(ArchiveError::Damaged { name: base.name().to_owned(), error });
         }
         Ok(events)
-    }
-
-    /// Deletes an incarnation that is not the log's, as after a restore that failed.
-    pub async fn discard(&self, incarnation: Incarnation) -> anyhow::Result<()> {
-        let current = self.stream.extent().await?.and_then(|extent| extent.incarnation);
-        anyhow::ensure!(current != Some(incarnation), "the log still needs that archive");
-        self.delete(&self.objects(&format!("{incarnation}/")).await?).await
-    }
-
-    /// Deletes what has expired, been superseded, been left half written, or belongs to a log that is gone.
-    pub async fn sweep(&self, extent: Extent, now: Timestamp) -> anyhow::Result<()> {
-        let mut incarnations = BTreeMap::<_, Vec<_>>::new();
-        for object in self.objects("").await? {
-            incarnations.entry(object.incarnation).or_default().push(object);
-        }
-        for (incarnation, objects) in incarnations {
-            let last_stored = objects.iter().map(Object::stored_at).max().unwrap_or_default();
-            if Some(incarnation) == extent.incarnation {
-                self.delete(Listing::new(objects).spare()).await?;
-            } else if (extent.is_restored() && last_stored < extent.created) || now.since(last_stored) > ABANDONED_AFTER
-            {
-                // The log may have been restored to it since `extent` was read.
-                self.discard(incarnation).await?;
-            }
-        }
-        self.bucket.sweep().await
-    }
-
-    async fn delete(&self, objects: impl IntoIterator<Item = &Object>) -> anyhow::Result<()> {
-        for object in objects {
-            self.bucket.delete(&object.label).await.with_context(|| format!("cannot delete {}", object.name()))?;
-        }
-        Ok(())
     }
 }

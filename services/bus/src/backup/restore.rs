@@ -5,7 +5,7 @@ use std::{
     io::{BufReader, Seek},
 };
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use drayman_archive::{
     Audit, SegmentWriter, Snapshot,
     export::{ExportError, ExportReader, Item},
@@ -27,24 +27,44 @@ pub enum RestoreError {
     #[error("the cluster is not empty: {0}. Nothing was changed; --replace discards its whole log")]
     NotEmpty(String),
     #[error("{0:#}")]
-    Failed(#[from] anyhow::Error),
+    Failed(anyhow::Error),
+}
+
+/// Not as a source, or the causes would be printed twice.
+impl From<anyhow::Error> for RestoreError {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct RestoreOptions {
+    /// Discard a log that has had jobs.
+    pub replace: bool,
+    /// How many NATS servers are to hold the log. A stream that exists must have that many already.
+    pub replicas: Option<usize>,
 }
 
 /// Until the switch at its very end, the old log is untouched.
-pub async fn restore(bus: &Bus, file: File, replace: bool, reached: &Reached) -> Result<Summary, RestoreError> {
+pub async fn restore(
+    bus: &Bus,
+    file: File,
+    options: RestoreOptions,
+    reached: &Reached,
+) -> Result<Summary, RestoreError> {
     let (mut copy, progress) = (file.try_clone().context("cannot read the export")?, reached.clone());
     let checked =
         spawn_blocking(move || copy.rewind().map_err(ExportError::from).and_then(|()| inspect(copy, &progress)));
     let (summary, head) = checked.await.context("cannot read the export")?.map_err(RestoreError::Damaged)?;
 
     let (stream, archive, incarnation) = (LogStream::new(bus), Archive::new(bus), crate::random_id());
-    check_target(bus, replace).await?;
+    check_target(bus, options).await?;
     stream.check_server().await?;
     let switched = async {
         upload(&archive, incarnation, file, head, reached.clone()).await?;
         // A job may have been submitted during the upload.
-        check_target(bus, replace).await?;
-        Ok(stream.switch_to(incarnation).await?)
+        check_target(bus, options).await?;
+        Ok(stream.switch_to(incarnation, options.replicas.unwrap_or(1)).await?)
     };
     let outcome = switched.await;
     if outcome.is_err()
@@ -55,8 +75,13 @@ pub async fn restore(bus: &Bus, file: File, replace: bool, reached: &Reached) ->
     outcome.map(|()| summary)
 }
 
-async fn check_target(bus: &Bus, replace: bool) -> Result<(), RestoreError> {
-    if extent(bus).await?.is_none() || replace {
+async fn check_target(bus: &Bus, options: RestoreOptions) -> Result<(), RestoreError> {
+    let Some(extent) = extent(bus).await? else { return Ok(()) };
+    if options.replicas.is_some_and(|wanted| wanted != extent.replicas) {
+        let kept = extent.replicas;
+        return Err(anyhow!("a restore keeps the stream's number of replicas, which is {kept}; omit --replicas").into());
+    }
+    if options.replace {
         return Ok(());
     }
     match sign_of_use(bus).await {

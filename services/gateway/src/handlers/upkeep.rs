@@ -3,7 +3,7 @@
 use std::{sync::LazyLock, time::Duration};
 
 use axum::{body::Body, http::StatusCode};
-use drayman_bus::backup::{self, Export, Reached, RestoreError};
+use drayman_bus::backup::{self, Export, Reached, RestoreError, RestoreOptions};
 use drayman_events::{
     Span, subjects,
     wire::{CompactNow, Compacted},
@@ -71,8 +71,8 @@ async fn restore(call: Call, body: Body) -> Outcome {
     run(call, slot, move |call, reached| async move {
         let before = last_restore(&call).await;
         // A caller that goes away must not cut the switch short.
-        let bus = call.gateway.bus.clone();
-        let restored = tokio::spawn(async move { backup::restore(&bus, file, replace, &reached).await });
+        let (bus, options) = (call.gateway.bus.clone(), RestoreOptions { replace, replicas: None });
+        let restored = tokio::spawn(async move { backup::restore(&bus, file, options, &reached).await });
         let summary = restored.await?.map_err(|error| {
             let status = match error {
                 RestoreError::Damaged(_) => StatusCode::BAD_REQUEST,

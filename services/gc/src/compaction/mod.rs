@@ -50,6 +50,7 @@ impl Compactor {
         }
         let expired_events = run.expire(&listing).await?;
         self.archive.sweep(extent, now()).await?;
+        self.archive.warn_of_orphans(extent).await?;
         Ok(Compacted { archived_events, expired_events, ..self.measure().await? })
     }
 

@@ -9,8 +9,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use drayman_bus::backup::{self, Report, Summary};
-use drayman_events::{Index, PressureSignal, Span, wire::Compacted};
+use drayman_bus::backup::{self, Report, RestoreOptions, Summary};
+use drayman_events::{Incarnation, Index, PressureSignal, Span, wire::Compacted};
 use serde_json::json;
 use ureq::http::Method;
 
@@ -47,6 +47,9 @@ pub enum Upkeep {
     Export {
         /// `-` is standard output
         file: PathBuf,
+        /// Export the archive of a log whose stream was lost, by the ID in the recorder's or gc's warning
+        #[arg(long, value_name = "ID", requires = "nats", conflicts_with = "address")]
+        archive: Option<Incarnation>,
         #[command(flatten)]
         style: Style,
         #[command(flatten)]
@@ -59,6 +62,10 @@ pub enum Upkeep {
         /// Discard the cluster's log even if it has had jobs
         #[arg(long)]
         replace: bool,
+        /// How many NATS servers hold the log, if they have no stream yet [default: 1]
+        #[arg(long, value_name = "N", requires = "nats", conflicts_with = "address")]
+        #[arg(value_parser = clap::value_parser!(u8).range(1..=5))]
+        replicas: Option<u8>,
         #[command(flatten)]
         style: Style,
         #[command(flatten)]
@@ -74,16 +81,22 @@ impl Upkeep {
                 Some(path) => verify_file(&path, style),
                 None => verify(&Meter::during("Verifying", |reached| target.verify(reached))?, style),
             },
-            Self::Export { file, style, target } if is_standard(&file) => {
+            Self::Export { file, archive, style, target } if is_standard(&file) => {
+                ensure!(archive.is_none(), "--archive needs a file to write to");
                 ensure!(!style.json, "--json cannot share standard output with the export");
                 ensure!(!io::stdout().is_terminal(), "an export is binary; send it to a file or a pipe");
                 Meter::during("Exporting", |reached| target.export_into(io::stdout().lock(), reached))
             }
-            Self::Export { file, style, target } => {
-                let summary = Meter::during("Exporting", |reached| target.export_to(&file, reached))?;
+            Self::Export { file, archive, style, target } => {
+                let summary = Meter::during("Exporting", |reached| match archive {
+                    Some(incarnation) => target.salvage(incarnation, &file, reached),
+                    None => target.export_to(&file, reached),
+                })?;
                 conclude(style, format!("Wrote {}: {}", shown(&file), describe(&summary)), &summary)
             }
-            Self::Restore { file, replace, style, target } => restore(&file, replace, style, *target),
+            Self::Restore { file, replace, replicas, style, target } => {
+                restore(&file, RestoreOptions { replace, replicas: replicas.map(usize::from) }, style, *target)
+            }
         }
     }
 }
@@ -136,13 +149,13 @@ fn verify_file(path: &Path, style: Style) -> Result<()> {
     }
 }
 
-fn restore(path: &Path, replace: bool, style: Style, target: Target) -> Result<()> {
+fn restore(path: &Path, options: RestoreOptions, style: Style, target: Target) -> Result<()> {
     let mut file = rereadable(path)?;
     Meter::during("Verifying", |reached| backup::inspect(&file, reached)).map_err(|damage| {
         anyhow::anyhow!("{} is refused, and nothing was changed: {}", shown(path), escaped(damage))
     })?;
     file.rewind()?;
-    let summary = Meter::during("Restoring", |reached| target.restore(file, replace, reached))?;
+    let summary = Meter::during("Restoring", |reached| target.restore(file, options, reached))?;
     conclude(style, format!("Restored {}: {}", shown(path), describe(&summary)), &summary)
 }
 

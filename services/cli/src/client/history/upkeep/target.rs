@@ -9,9 +9,9 @@ use std::{
 use anyhow::{Context, Result, bail};
 use drayman_bus::{
     Bus,
-    backup::{self, Draft, Export, Reached, Report, Summary},
+    backup::{self, Draft, Export, Reached, Report, RestoreOptions, Summary},
 };
-use drayman_events::Index;
+use drayman_events::{Incarnation, Index};
 use serde::{Deserialize, de::DeserializeOwned};
 use ureq::http::Method;
 
@@ -102,6 +102,11 @@ impl Target {
         }
     }
 
+    pub fn salvage(self, incarnation: Incarnation, path: &Path, reached: &Reached) -> Result<Summary> {
+        let urls = self.nats.context("--archive needs --nats")?;
+        on_bus(&urls, async |bus| backup::salvage(bus, incarnation, path, reached).await)
+    }
+
     pub fn export_into(self, mut out: impl Write, reached: &Reached) -> Result<()> {
         let Some(urls) = self.nats else { return download(&self.connection.open()?, out).map_err(suggest_nats) };
         on_bus(&urls, async |bus| {
@@ -113,11 +118,12 @@ impl Target {
         })
     }
 
-    pub fn restore(self, file: File, replace: bool, reached: &Reached) -> Result<Summary> {
+    pub fn restore(self, file: File, options: RestoreOptions, reached: &Reached) -> Result<Summary> {
         if let Some(urls) = self.nats {
-            return on_bus(&urls, async |bus| Ok(backup::restore(bus, file, replace, reached).await?));
+            return on_bus(&urls, async |bus| Ok(backup::restore(bus, file, options, reached).await?));
         }
-        let (api, route) = (self.connection.open()?, route("restore").with("replace", replace).with("progress", true));
+        let (api, route) =
+            (self.connection.open()?, route("restore").with("replace", options.replace).with("progress", true));
         let answer = api.upload(Method::PUT, route, file).map_err(suggest_nats)?;
         outcome(&api, answer, reached).map_err(|error| match broke_off(&error) {
             true => error.context("the restore may still be made; `drayman audit` shows whether it was"),
