@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod evictor;
+mod expiry;
 mod history;
 mod measure;
 mod meta;
@@ -16,6 +17,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("many", tasks::many_tasks_then_idle),
     ("meta", meta::set_and_unset),
     ("evictor", evictor::idle),
+    ("expiry", expiry::back_to_the_start),
     ("replay", replay::stream_and_archive),
     ("history", history::why_and_slider),
 ];

@@ -1,6 +1,6 @@
 //! Identifiers. Each kind is its own type, so one cannot stand in for another.
 
-use std::{borrow::Borrow, fmt, ops::Deref, ops::RangeInclusive, str::FromStr, sync::Arc};
+use std::{borrow::Borrow, cmp::Ordering, fmt, ops::Deref, ops::RangeInclusive, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -29,8 +29,23 @@ fn uuid_bounds(prefix: &str) -> Option<(u128, u128)> {
 macro_rules! uuids {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
         pub struct $name([u8; 16]);
+
+        /// The order of its bytes, without a call to `memcmp` at every step of every look-up.
+        impl Ord for $name {
+            #[inline]
+            fn cmp(&self, other: &Self) -> Ordering {
+                self.as_u128().cmp(&other.as_u128())
+            }
+        }
+
+        impl PartialOrd for $name {
+            #[inline]
+            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+                Some(self.cmp(other))
+            }
+        }
 
         impl $name {
             pub const MIN: Self = Self([0; 16]);

@@ -1,12 +1,10 @@
-use std::collections::BTreeMap;
-
 use drayman_events::{
     AllocId, AssignedPort, Ending, EvalId, Event, Eviction, GroupName, Index, JobKey, Logged, NodeId, Resources, Span,
-    StopReason, TaskChange, TaskName, Timestamp, event::AllocPlaced,
+    StopReason, TaskChange, Timestamp, event::AllocPlaced,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::Stamp;
+use crate::{Stamp, Tasks};
 
 /// The log has all of a task's changes; a projection keeps the last few.
 const KEPT_TASK_CHANGES: usize = 16;
@@ -40,7 +38,7 @@ pub struct Alloc {
     pub vacated: Option<Stamp>,
     pub follow_up: Option<FollowUp>,
     /// A task is here once its agent has reported on it.
-    pub tasks: BTreeMap<TaskName, TaskState>,
+    pub tasks: Tasks,
     pub created: Stamp,
     pub modified: Stamp,
 }
@@ -131,7 +129,7 @@ impl Alloc {
             verdict: None,
             vacated: None,
             follow_up: None,
-            tasks: BTreeMap::new(),
+            tasks: Tasks::default(),
             created: at,
             modified: at,
         }
@@ -166,7 +164,7 @@ impl Alloc {
                 if (self.phase, &change) == (Phase::Placed, &TaskChange::Started) {
                     self.phase = Phase::Running;
                 }
-                self.tasks.entry(task.clone()).or_default().evolve(time, at.time, change, keep_changes);
+                self.tasks.get_or_add(task).evolve(time, at.time, change, keep_changes);
             }
         }
         self.note_vacancy(at);

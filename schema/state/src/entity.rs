@@ -100,7 +100,7 @@ impl State {
                     state.evals.insert(eval.id, eval, Index::ZERO);
                 }
                 Entity::Alloc(alloc) => {
-                    state.indexes.refresh_alloc(&alloc, alloc.job_index);
+                    state.indexes.add_alloc(&alloc);
                     state.allocs.insert(alloc.id, alloc, Index::ZERO);
                 }
                 Entity::Roster(roster) => state.roster.insert((), roster, Index::ZERO),

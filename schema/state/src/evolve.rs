@@ -8,7 +8,7 @@ use drayman_events::{
     record::Entry,
 };
 
-use crate::{Alloc, Eval, EvalStatus, JobVersion, Node, Scope, Stamp, State, Stopped};
+use crate::{Alloc, Eval, EvalStatus, JobVersion, Node, Scope, Stamp, State, Stopped, index::Listing};
 
 impl State {
     /// Applies all that became of one command.
@@ -222,7 +222,7 @@ impl State {
     fn alloc_placed(&mut self, event: &AllocPlaced, at: Stamp) {
         let forerunner = event.replaces.and_then(|id| self.allocs.get(id));
         let alloc = Alloc::placed(event, at, forerunner.map(Arc::as_ref));
-        self.indexes.refresh_alloc(&alloc, alloc.job_index);
+        self.indexes.add_alloc(&alloc);
         self.allocs.insert(alloc.id, alloc, at.index);
         if let Some(forerunner) = event.replaces {
             self.edit_alloc(forerunner, at, |forerunner| {
@@ -234,12 +234,9 @@ impl State {
 
     fn edit_alloc(&mut self, id: AllocId, at: Stamp, change: impl FnOnce(&mut Alloc)) {
         let Some(alloc) = self.allocs.edit(id, at.index) else { return };
-        let indexed = |alloc: &Alloc| (alloc.job_index, alloc.has_ended(), alloc.fills_slot(), alloc.replaced_by);
-        let before = indexed(alloc);
+        let before = Listing::of(alloc);
         change(alloc);
         alloc.modified = at;
-        if indexed(alloc) != before {
-            self.indexes.refresh_alloc(alloc, before.0);
-        }
+        self.indexes.refresh_alloc(alloc, before);
     }
 }

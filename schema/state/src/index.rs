@@ -49,6 +49,40 @@ fn set<T: Ord>(members: &mut BTreeSet<T>, member: T, present: bool) {
     }
 }
 
+/// Which look-ups hold an allocation, and under which job version.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Listing {
+    known: Option<()>,
+    present: Option<()>,
+    filling: Option<()>,
+    finished: Option<Index>,
+    live: Option<Index>,
+}
+
+impl Listing {
+    pub fn of(alloc: &Alloc) -> Self {
+        Self {
+            known: Some(()),
+            present: (!alloc.has_ended() || alloc.replaced_by.is_none()).then_some(()),
+            filling: alloc.fills_slot().then_some(()),
+            finished: (alloc.ending() == Some(Ending::Succeeded)).then_some(alloc.job_index),
+            live: (!alloc.has_ended()).then_some(alloc.job_index),
+        }
+    }
+}
+
+fn shift<K: PartialEq, T: Ord>(
+    members: &mut BTreeSet<T>,
+    before: Option<K>,
+    after: Option<K>,
+    member: impl Fn(K) -> T,
+) {
+    if before != after {
+        before.into_iter().for_each(|key| _ = members.remove(&member(key)));
+        members.extend(after.map(member));
+    }
+}
+
 impl Indexes {
     fn job(&mut self, key: &JobKey) -> &mut OfJob {
         self.jobs.entry(key.clone()).or_default()
@@ -75,41 +109,46 @@ impl Indexes {
         job.open_evals.remove(&(eval.created.index, eval.id));
     }
 
+    pub fn add_alloc(&mut self, alloc: &Alloc) {
+        self.move_alloc(alloc, Listing::default(), Listing::of(alloc));
+    }
+
     pub fn remove_alloc(&mut self, alloc: &Alloc) {
-        self.set_alloc(alloc, alloc.job_index, false);
-        if self.nodes.get(&alloc.node).is_some_and(|node| node.allocs.is_empty()) {
-            self.nodes.remove(&alloc.node);
+        self.move_alloc(alloc, Listing::of(alloc), Listing::default());
+    }
+
+    /// Call after a change to `alloc`, with how it was listed before.
+    pub fn refresh_alloc(&mut self, alloc: &Alloc, before: Listing) {
+        let after = Listing::of(alloc);
+        if before != after {
+            self.move_alloc(alloc, before, after);
         }
     }
 
-    /// Call after a change to `alloc`, with the job version that it had before.
-    pub fn refresh_alloc(&mut self, alloc: &Alloc, earlier_job_index: Index) {
-        self.set_alloc(alloc, earlier_job_index, true);
-    }
-
-    fn set_alloc(&mut self, alloc: &Alloc, earlier_job_index: Index, exists: bool) {
-        let live = exists && !alloc.has_ended();
+    /// Touches only the look-ups that differ, since those are most of what a replay costs.
+    fn move_alloc(&mut self, alloc: &Alloc, before: Listing, after: Listing) {
+        let Alloc { id, node, slot, .. } = *alloc;
         let job = self.job(&alloc.job);
-        set(&mut job.allocs, alloc.id, exists);
-        set(&mut job.present_allocs, alloc.id, live || (exists && alloc.replaced_by.is_none()));
-        set(
-            &mut job.filled_slots,
-            (alloc.group.clone(), alloc.slot, alloc.node, alloc.id),
-            exists && alloc.fills_slot(),
-        );
-
-        if alloc.ending() == Some(Ending::Succeeded) {
-            let slot = (alloc.job_index, alloc.group.clone(), alloc.slot, alloc.node, alloc.id);
-            set(&mut job.finished_slots, slot, exists);
+        shift(&mut job.allocs, before.known, after.known, |()| id);
+        shift(&mut job.present_allocs, before.present, after.present, |()| id);
+        shift(&mut job.filled_slots, before.filling, after.filling, |()| (alloc.group.clone(), slot, node, id));
+        let finished = |version| (version, alloc.group.clone(), slot, node, id);
+        shift(&mut job.finished_slots, before.finished, after.finished, finished);
+        if (before.known, before.live) == (after.known, after.live) {
+            return;
         }
-        let node = self.nodes.entry(alloc.node).or_default();
-        set(&mut node.allocs, alloc.id, exists);
-        let was_live = node.live_allocs.remove(&(earlier_job_index, alloc.id));
-        set(&mut node.live_allocs, (alloc.job_index, alloc.id), live);
-        if live != was_live {
-            let used = node.usage.resources;
-            node.usage.resources = if live { used + alloc.resources } else { used - alloc.resources };
-            alloc.ports.iter().for_each(|assigned| set(&mut node.usage.ports, assigned.port, live));
+
+        let of_node = self.nodes.entry(node).or_default();
+        shift(&mut of_node.allocs, before.known, after.known, |()| id);
+        shift(&mut of_node.live_allocs, before.live, after.live, |version| (version, id));
+        let live = after.live.is_some();
+        if live != before.live.is_some() {
+            let used = of_node.usage.resources;
+            of_node.usage.resources = if live { used + alloc.resources } else { used - alloc.resources };
+            alloc.ports.iter().for_each(|assigned| set(&mut of_node.usage.ports, assigned.port, live));
+        }
+        if of_node.allocs.is_empty() {
+            self.nodes.remove(&node);
         }
     }
 }

@@ -23,6 +23,7 @@ pub mod slice;
 mod state;
 pub mod suitability;
 mod table;
+mod tasks;
 
 pub use alloc::{Alloc, AllocStatus, FollowUp, Phase, Stop, TaskState, Verdict};
 pub use decide::meta::{MAX_DYNAMIC_BYTES, MAX_DYNAMIC_KEYS, MAX_KEY_BYTES, MAX_VALUE_BYTES};
@@ -36,6 +37,7 @@ pub use node::{Liveness, Membership, Node, Pressure, Removal};
 pub use roster::{HeldRoster, Roster};
 pub use state::{Cluster, Scope, State};
 pub use table::{Stamp, Table};
+pub use tasks::Tasks;
 
 /// Raise this when the entities change in shape or meaning, so that older checkpoints are rebuilt.
 pub const LAYOUT: u32 = 3;

@@ -1,8 +1,4 @@
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::RangeBounds,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, ops::RangeBounds, sync::Arc};
 
 use drayman_events::{Index, Logged, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -23,28 +19,35 @@ impl From<&Logged> for Stamp {
 /// The entities of one kind, in key order. Rows are shared, so that a checkpoint can write them on another thread.
 #[derive(Debug, Clone)]
 pub struct Table<K, V> {
-    rows: BTreeMap<K, Arc<V>>,
-    changed: BTreeSet<K>,
+    rows: BTreeMap<K, Row<V>>,
+    /// The keys of the rows that are marked, and of those that were removed.
+    changed: Vec<K>,
     modified: Index,
+}
+
+#[derive(Debug, Clone)]
+struct Row<V> {
+    value: Arc<V>,
+    is_changed: bool,
 }
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), changed: BTreeSet::new(), modified: Index::ZERO }
+        Self { rows: BTreeMap::new(), changed: Vec::new(), modified: Index::ZERO }
     }
 }
 
 impl<K: Ord + Copy, V: Clone> Table<K, V> {
     pub fn get(&self, key: K) -> Option<&Arc<V>> {
-        self.rows.get(&key)
+        self.rows.get(&key).map(|row| &row.value)
     }
 
     pub fn values(&self) -> impl DoubleEndedIterator<Item = &Arc<V>> {
-        self.rows.values()
+        self.rows.values().map(|row| &row.value)
     }
 
     pub fn range(&self, keys: impl RangeBounds<K>) -> impl DoubleEndedIterator<Item = &Arc<V>> {
-        self.rows.range(keys).map(|(_, row)| row)
+        self.rows.range(keys).map(|(_, row)| &row.value)
     }
 
     pub fn len(&self) -> usize {
@@ -61,28 +64,41 @@ impl<K: Ord + Copy, V: Clone> Table<K, V> {
     }
 
     pub(crate) fn insert(&mut self, key: K, row: impl Into<Arc<V>>, at: Index) {
-        self.rows.insert(key, row.into());
-        self.changed.insert(key);
+        if self.rows.insert(key, Row { value: row.into(), is_changed: true }).is_none_or(|old| !old.is_changed) {
+            self.changed.push(key);
+        }
         self.modified = at;
     }
 
     pub(crate) fn edit(&mut self, key: K, at: Index) -> Option<&mut V> {
         let row = self.rows.get_mut(&key)?;
-        self.changed.insert(key);
+        if !std::mem::replace(&mut row.is_changed, true) {
+            self.changed.push(key);
+        }
         self.modified = at;
-        Some(Arc::make_mut(row))
+        Some(Arc::make_mut(&mut row.value))
     }
 
     pub(crate) fn remove(&mut self, key: K, at: Index) -> Option<Arc<V>> {
         let row = self.rows.remove(&key)?;
-        self.changed.insert(key);
+        if !row.is_changed {
+            self.changed.push(key);
+        }
         self.modified = at;
-        Some(row)
+        Some(row.value)
     }
 
     /// The rows written or removed since the last call.
     pub(crate) fn take_changed(&mut self) -> impl Iterator<Item = (K, Option<Arc<V>>)> {
-        std::mem::take(&mut self.changed).into_iter().map(|key| (key, self.rows.get(&key).cloned()))
+        let mut keys = std::mem::take(&mut self.changed);
+        keys.sort_unstable();
+        keys.dedup();
+        let unmark = |row: &mut Row<V>| {
+            row.is_changed = false;
+            Arc::clone(&row.value)
+        };
+        // At once, since a row that stayed marked would never be listed again.
+        keys.into_iter().map(|key| (key, self.rows.get_mut(&key).map(unmark))).collect::<Vec<_>>().into_iter()
     }
 
     pub(crate) fn mark_all_changed(&mut self) {
@@ -91,7 +107,8 @@ impl<K: Ord + Copy, V: Clone> Table<K, V> {
 
     /// Marks the rows as loaded from a checkpoint taken at `at`.
     pub(crate) fn settle(&mut self, at: Index) {
-        self.changed.clear();
+        self.rows.values_mut().for_each(|row| row.is_changed = false);
+        self.changed = Vec::new();
         self.modified = at;
     }
 }

@@ -142,8 +142,7 @@ pub struct Gc {
 impl Gc {
     pub fn run(self) -> anyhow::Result<()> {
         let show_warnings = self.service.process.supervised.is_none();
-        self.service
-            .run("gc", async |context| drayman_gc::run(context, self.config.load(show_warnings)?.server).await)
+        self.service.run("gc", async |context| drayman_gc::run(context, self.config.load(show_warnings)?.server).await)
     }
 }
 
