@@ -30,9 +30,10 @@ impl Tasks {
     }
 
     pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut TaskState> {
- self.0.iter_mut().map(|(_, task)| task) }
+        self.0.iter_mut().map(|(_, task)| task)
+    }
 
- pub fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.0.len()
     }
 

@@ -7,7 +7,7 @@ use drayman_state::{Alloc, FollowUp, Phase};
 
 use super::{
     Mention,
-    inquiry::{Found, Inquiry},
+    inquiry::{Found, Inquiry, job_of},
     recall::before,
 };
 use crate::{
@@ -34,11 +34,11 @@ impl Inquiry<'_> {
             self.cite(&collected);
             self.note(format!("It was collected at index {}, so only the history knows it.", collected.index));
             // That state alone is sure to know what replaced it.
-            self.earlier_state(before(collected.index))?;
+            self.earlier_state(job_of(&collected).as_ref(), before(collected.index))?;
         }
         let Some(alloc) = self.recall(id)? else {
             let last = self.last(&Subject::Alloc(id), &[], self.at)?;
-            let job = last.and_then(|it| it.event.about().job.map(|(namespace, id)| JobKey::new(namespace, id)));
+            let job = last.as_ref().and_then(job_of);
             let Some((job, fate)) = job.zip(self.fate_on_record(id)?) else { return Ok(None) };
             let successor = self.state.present_allocs_of(&job).find(|alloc| alloc.replaces == Some(id));
             let sequel =

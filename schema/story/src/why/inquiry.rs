@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use drayman_events::{Actor, Cause, Event, Index, Logged, NodeId, Trigger};
+use drayman_events::{Actor, Cause, Event, Index, JobKey, Logged, NodeId, Trigger};
 use drayman_state::State;
 
 use super::{Explanation, Finding, Mention, Step};
@@ -16,6 +16,10 @@ pub(super) type Found<T> = Result<T, Unavailable>;
 /// Rebuilding a state is the one look-up that is dear.
 const MOST_EARLIER_STATES: usize = 3;
 const MOST_CAUSES: usize = 4;
+
+pub(super) fn job_of(logged: &Logged) -> Option<JobKey> {
+    logged.event.about().job.map(|(namespace, id)| JobKey::new(namespace, id))
+}
 
 pub(super) struct Inquiry<'a> {
     annals: &'a dyn Annals,
@@ -37,16 +41,21 @@ impl<'a> Inquiry<'a> {
         Ok(Self { annals, at, base, state, earlier_states, cited, findings, notes, ran_out })
     }
 
-    /// `None` once too many have been rebuilt. What lies before the base is answered with the base.
-    pub fn earlier_state(&mut self, index: Index) -> Found<Option<Arc<State>>> {
+    /// Of that job alone, or with `None` of everything. `None` once too many have been rebuilt.
+    /// What lies before the base is answered with the base.
+    pub fn earlier_state(&mut self, job: Option<&JobKey>, index: Index) -> Found<Option<Arc<State>>> {
         let index = index.max(self.base);
-        if let Some(state) = self.earlier_states.iter().find(|state| state.index() == index) {
+        let fits = |state: &&Arc<State>| state.index() == index && job.is_some_and(|job| state.job(job).is_some());
+        if let Some(state) = self.earlier_states.iter().find(fits) {
             return Ok(Some(Arc::clone(state)));
         }
         if self.earlier_states.len() == MOST_EARLIER_STATES {
             return Ok(None);
         }
-        self.earlier_states.push(self.annals.state_at(index)?);
+        self.earlier_states.push(match job {
+            Some(job) => self.annals.job_at(job, index)?,
+            None => self.annals.state_at(index)?,
+        });
         Ok(self.earlier_states.last().cloned())
     }
 

@@ -67,7 +67,7 @@ impl Inquiry<'_> {
         {
             self.cite(&collected);
             self.note(format!("It was collected at index {}, so only the history knows it.", collected.index));
-            state = self.earlier_state(before(collected.index))?.unwrap_or(state);
+            state = self.earlier_state(Some(key), before(collected.index))?.unwrap_or(state);
         }
         let Some(job) = state.job(key) else {
             let kept = self.recent(&subject, &[], self.at, MOST_STORIES)?;

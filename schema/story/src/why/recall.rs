@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use drayman_events::{AllocId, Event, Index, JobKey, Logged};
+use drayman_events::{AllocId, Event, Index, Logged};
 use drayman_state::Alloc;
 
-use super::inquiry::{Found, Inquiry};
+use super::inquiry::{Found, Inquiry, job_of};
 use crate::Subject;
 
 pub(super) fn before(index: Index) -> Index {
@@ -26,7 +26,8 @@ impl Inquiry<'_> {
         if let Some(alloc) = late_enough.find_map(|state| state.allocs().get(id)) {
             return Ok(Some(Arc::clone(alloc)));
         }
-        let Some(state) = self.earlier_state(last_change)? else { return Ok(None) };
+        let job = latest.first().and_then(job_of);
+        let Some(state) = self.earlier_state(job.as_ref(), last_change)? else { return Ok(None) };
         self.ran_out |= state.allocs().get(id).is_none();
         Ok(state.allocs().get(id).cloned())
     }
@@ -36,11 +37,9 @@ impl Inquiry<'_> {
         let last = self.last(&Subject::Alloc(id), &[], self.at)?;
         let (job, since) = match last {
             Some(Logged { event: Event::AllocCollected(_), .. }) => return Ok(last),
-            Some(last) if last.index > self.base => {
-                (last.event.about().job.map(|(namespace, id)| JobKey::new(namespace, id)), last.index)
-            }
+            Some(last) if last.index > self.base => (job_of(&last), last.index),
             _ => {
-                let base = self.earlier_state(self.base)?;
+                let base = self.earlier_state(None, self.base)?;
                 (base.and_then(|state| Some(state.allocs().get(id)?.job.clone())), self.base)
             }
         };

@@ -41,7 +41,7 @@ async fn rebuild<T: Send + 'static>(
     call: &Call,
     core: impl FnOnce(&dyn Annals, &Query) -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
-    let (slot, query) = (call.gateway.replays.claim()?, call.query.clone());
+    let (slot, query) = (call.gateway.replays.claim_within(super::why::PATIENCE).await?, call.query.clone());
     let look = move |annals: &dyn Annals| {
         let _slot = slot;
         core(annals, &query)

@@ -19,7 +19,7 @@ pub const ROUTES: &[Route] = routes! {
     Get "/v1/drayman/why" ["subject at"] why;
 };
 
-const PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn explanation(annals: &dyn Annals, query: &Query) -> Result<Explanation, Failure> {
     let typed: String = query.required("subject")?;

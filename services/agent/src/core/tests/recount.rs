@@ -42,7 +42,7 @@ fn a_start_and_an_end_that_the_backup_lacks_are_told_again_once() {
     story.exits("b", 0);
     assert_eq!(story.restore(backup), NOTHING);
     let tasks = &story.listed_alloc().tasks;
-    assert_eq!((tasks["a"].running, tasks["b"].ending), (true, Some(Ending::Succeeded)));
+    assert_eq!((tasks.get("a").unwrap().running, tasks.get("b").unwrap().ending), (true, Some(Ending::Succeeded)));
 
     let told = story.log.state.index();
     story.restart_agent();
