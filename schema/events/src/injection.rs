@@ -6,9 +6,6 @@ use serde::Deserialize;
 
 use crate::{Document, Job, JobId, Namespace, Span, job::Submission};
 
-pub const SUBJECT: &str = "drayman.inject";
-pub const REFUSED_SUBJECT: &str = "drayman.events.refused";
-
 /// The reserved names other than `type`.
 pub const IGNORED: &[&str] = &["index", "time", "actor", "cause"];
 

@@ -84,13 +84,18 @@ struct Envelope<'a> {
 
 impl<'a> Envelope<'a> {
     fn open(message: &'a [u8]) -> Option<Self> {
+        let (content, hash) = message.split_last_chunk::<32>()?;
+        (content.starts_with(MAGIC) && blake3::hash(content) == *hash).then(|| Self::unchecked(message))?
+    }
+
+    fn unchecked(message: &'a [u8]) -> Option<Self> {
         fn field<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
             let (field, after) = rest.split_first_chunk()?;
             *rest = after;
             Some(*field)
         }
         let (content, hash) = message.split_last_chunk::<32>()?;
-        let rest = &mut content.strip_prefix(MAGIC).filter(|_| blake3::hash(content) == *hash)?;
+        let rest = &mut content.get(MAGIC.len()..)?;
         Some(Self {
             version: u16::from_be_bytes(field(rest)?),
             cluster: u128::from_be_bytes(field(rest)?).into(),
@@ -120,6 +125,13 @@ impl Position {
     /// Before the first record.
     pub fn start(cluster: ClusterId) -> Self {
         Self { cluster, incarnation: cluster.as_u128().into(), serial: 0, index: Index::ZERO, hash: [0; 32] }
+    }
+
+    /// The position that `message` says it follows. It may be damaged, or no record at all.
+    pub fn claimed_by(message: &[u8]) -> Option<Self> {
+        let Envelope { cluster, incarnation, serial, first_index, previous: hash, .. } = Envelope::unchecked(message)?;
+        let (serial, index) = (serial.saturating_sub(1), Index(first_index.0.saturating_sub(1)));
+        Some(Self { cluster, incarnation, serial, index, hash })
     }
 
     /// Whether `message` is the record that led to this position.

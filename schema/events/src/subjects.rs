@@ -11,6 +11,8 @@ pub const HEARTBEAT_PROBE: &str = "drayman.node.probe.heartbeat";
 pub const COLLECT_NOW: &str = "drayman.gc.now";
 pub const COMPACT_NOW: &str = "drayman.gc.compact";
 pub const PREVIEW_DRAIN: &str = "drayman.scheduler.preview";
+pub const INJECT: &str = "drayman.inject";
+pub const INJECTION_REFUSED: &str = "drayman.events.refused";
 
 const CONTROL_INBOX: &str = "_INBOX.";
 

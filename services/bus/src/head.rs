@@ -2,7 +2,7 @@
 
 use anyhow::bail;
 use drayman_events::{
-    ClusterId, Index,
+    Index,
     record::{Position, Reading},
 };
 
@@ -19,7 +19,7 @@ pub async fn last_index(bus: &Bus) -> anyhow::Result<Index> {
     };
     for sequence in (extent.first_sequence.max(1)..=extent.last_sequence).rev().take(JUNK_PASSED) {
         let Some(message) = stream.message(sequence).await? else { continue };
-        if let Some(before) = claimed_predecessor(cluster, &message)
+        if let Some(before) = Position::claimed_by(&message).filter(|before| before.cluster == cluster)
             && let Reading::Next(record) = before.read(&message)?
         {
             return Ok(record.position.index);
@@ -33,11 +33,4 @@ pub async fn last_index(bus: &Bus) -> anyhow::Result<Index> {
         return Ok(head.end().index);
     }
     Ok(crate::backup::head(bus).await?.index)
-}
-
-/// The position that the envelope says it follows. The envelope never changes, and reading the record checks it.
-fn claimed_predecessor(cluster: ClusterId, message: &[u8]) -> Option<Position> {
-    let before = |offset: usize| u64::from_be_bytes(*message.get(offset..)?.first_chunk()?).checked_sub(1);
-    let hash = *message.get(62..)?.first_chunk()?;
-    Some(Position { serial: before(46)?, index: Index(before(54)?), hash, ..Position::start(cluster) })
 }

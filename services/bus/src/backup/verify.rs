@@ -14,10 +14,6 @@ use crate::{Archive, ArchiveError, Bus, Kind, Listing, LogStream, Object};
 const ATTEMPTS: u32 = 20;
 const FETCHES_AT_ONCE: usize = 16;
 const SKIPPED_NAMED: usize = 10;
-/// In a record's envelope, which never changes.
-const CLUSTER_OFFSET: usize = 6;
-const SERIAL_OFFSET: usize = 46;
-const PREVIOUS_HASH_OFFSET: usize = 62;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
@@ -238,10 +234,8 @@ impl Walk<'_> {
 /// Whether a message that fails its checksum has the envelope of a record that is still to come. Either sign will do,
 /// since the damage may be to the other.
 fn resembles_later_record(position: Position, message: &[u8]) -> bool {
-    fn field<const N: usize>(message: &[u8], offset: usize) -> Option<[u8; N]> {
-        message.get(offset..)?.first_chunk().copied()
-    }
-    let is_ours = field(message, CLUSTER_OFFSET) == Some(position.cluster.as_u128().to_be_bytes());
-    let is_later = field(message, SERIAL_OFFSET).is_some_and(|serial| u64::from_be_bytes(serial) > position.serial);
-    (is_ours && is_later) || (position.serial > 0 && field(message, PREVIOUS_HASH_OFFSET) == Some(position.hash))
+    Position::claimed_by(message).is_some_and(|claimed| {
+        let is_later = claimed.cluster == position.cluster && claimed.serial >= position.serial;
+        is_later || (position.serial > 0 && claimed.hash == position.hash)
+    })
 }

@@ -6,7 +6,7 @@ use async_nats::Message;
 use drayman_bus::Bus;
 use drayman_events::{
     Index,
-    injection::{REFUSED_SUBJECT, SUBJECT},
+    subjects::{INJECT, INJECTION_REFUSED},
 };
 use futures_util::StreamExt;
 use serde_json::{Value, json};
@@ -28,7 +28,7 @@ pub(super) struct Queued {
 /// Ends when nobody takes questions any more.
 pub(super) async fn start(bus: &Bus, ask: mpsc::Sender<Question>) -> anyhow::Result<mpsc::UnboundedReceiver<Queued>> {
     // A deposed relay may listen for a moment longer, and only one may get each message.
-    let mut messages = bus.client().queue_subscribe(SUBJECT, "relay".to_owned()).await?;
+    let mut messages = bus.client().queue_subscribe(INJECT, "relay".to_owned()).await?;
     let (bus, room, (queue, queued)) = (bus.clone(), Arc::new(Semaphore::new(QUEUED_BYTES)), mpsc::unbounded_channel());
     tokio::spawn(async move {
         let mut listening = true;
@@ -66,7 +66,7 @@ pub(super) async fn conclude(bus: &Bus, message: &Message, outcome: Result<Index
         Err(reason) => {
             let error = shortened(&reason, LONGEST_REASON);
             let notice = json!({"time": drayman_bus::now(), "error": error, "injected": names_in(&message.payload)});
-            bus.publish(REFUSED_SUBJECT.to_owned(), notice.to_string()).await;
+            bus.publish(INJECTION_REFUSED.to_owned(), notice.to_string()).await;
             json!({"error": error})
         }
     };
