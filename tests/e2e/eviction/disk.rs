@@ -191,7 +191,7 @@ fn a_node_that_joins_with_a_full_disk_is_given_no_work() {
     cluster.add_agent(SMALL, &config(HARD));
     await_relief(&cluster, "out_of_reach");
     let index = |kind| await_event(&cluster, kind)["index"].as_u64().unwrap();
-    assert_eq!(index("NodePressureStarted"), index("NodeRegistered") + 1);
+    assert_eq!(["NodeJoined", "NodePressureStarted"].map(index), [1, 2].map(|later| index("NodeRegistered") + later));
     assert_eq!(cluster.api().list("/v1/job/waiting/allocations").len(), 0);
 
     fill(&cluster, 0);
