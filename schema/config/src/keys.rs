@@ -245,8 +245,9 @@ static SERVER: Section = Section {
         ("eval_gc_threshold", set!(config.server.gc.eval_threshold = span)),
         ("batch_eval_gc_threshold", set!(config.server.gc.batch_eval_threshold = span)),
         ("node_gc_threshold", set!(config.server.gc.node_threshold = span)),
+        ("acl_token_gc_threshold", set!(config.server.gc.token_threshold = span)),
     ],
-    planned: "acl_token_gc_threshold csi_plugin_gc_threshold csi_volume_claim_gc_interval \
+    planned: "csi_plugin_gc_threshold csi_volume_claim_gc_interval \
         csi_volume_claim_gc_threshold deployment_gc_threshold root_key_gc_interval root_key_gc_threshold",
     foreign: "authoritative_region bootstrap_expect client_introduction data_dir default_scheduler_config \
         deploy_query_rate_limit enable_event_broker enabled_schedulers encrypt event_buffer_size \
@@ -305,8 +306,12 @@ static ETCD: Section = Section {
 };
 
 static ACL: Section = Section {
-    keys: &[("enabled", Key::Protection("access control"))],
-    foreign: "policy_ttl replication_token role_ttl token_max_expiration_ttl token_min_expiration_ttl token_ttl",
+    keys: &[
+        ("enabled", set!(config.acl.enabled = flag)),
+        ("token_min_expiration_ttl", set!(config.acl.min_lifetime = positive_span)),
+        ("token_max_expiration_ttl", set!(config.acl.max_lifetime = positive_span)),
+    ],
+    foreign: "policy_ttl replication_token role_ttl token_ttl",
     ..EMPTY
 };
 

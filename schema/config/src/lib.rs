@@ -13,7 +13,7 @@ mod values;
 pub use drayman_hcl::Diagnostics;
 use drayman_hcl::{Report, Source};
 pub use settings::{
-    Backup, Client, ClientGc, Config, Discovery, DiscoverySource, DockerPlugin, DrainOnShutdown, Gc, HealthCheck,
+    Acl, Backup, Client, ClientGc, Config, Discovery, DiscoverySource, DockerPlugin, DrainOnShutdown, Gc, HealthCheck,
     HeartbeatBrake, History, RawExecPlugin, Server,
 };
 

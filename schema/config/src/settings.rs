@@ -18,6 +18,15 @@ pub struct Config {
     pub raw_exec: RawExecPlugin,
     pub docker: DockerPlugin,
     pub server: Server,
+    pub acl: Acl,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Acl {
+    pub enabled: bool,
+    /// The bounds of a token's lifetime, if it has one.
+    pub min_lifetime: Span,
+    pub max_lifetime: Span,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -171,6 +180,8 @@ pub struct Gc {
     pub eval_threshold: Span,
     pub batch_eval_threshold: Span,
     pub node_threshold: Span,
+    /// Counts from a token's expiry.
+    pub token_threshold: Span,
 }
 
 /// What becomes of old events.
@@ -226,6 +237,7 @@ impl Default for Config {
             exec_enabled: true,
             raw_exec: RawExecPlugin::default(),
             docker: DockerPlugin::default(),
+            acl: Acl { enabled: false, min_lifetime: Span::from_secs(60), max_lifetime: Span::from_secs(24 * 3600) },
             server: Server {
                 min_heartbeat_ttl: Span::from_secs(3),
                 heartbeat_grace: Span::from_secs(5),
@@ -242,6 +254,7 @@ impl Default for Config {
                     eval_threshold: Span::from_secs(3600),
                     batch_eval_threshold: Span::from_secs(24 * 3600),
                     node_threshold: Span::from_secs(24 * 3600),
+                    token_threshold: Span::from_secs(3600),
                 },
             },
         }

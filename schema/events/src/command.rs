@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, AssignedPort, Brake, Breach, Cleaned, Document, DrainSpec, Ending, EvalId, Eviction, GroupName, Index,
-    Job, JobKey, MetaChange, NodeId, NodeProfile, Retention, Shortfall, Span, StopReason, TaskChange, TaskName,
-    Timestamp, Trigger,
+    AllocId, AssignedPort, Brake, Breach, Cleaned, CredentialKey, Document, DrainSpec, Ending, EvalId, Eviction,
+    GroupName, Index, Job, JobKey, MetaChange, Namespace, NewToken, NodeId, NodeProfile, PolicyName, Retention, Rights,
+    Shortfall, Span, StopReason, TaskChange, TaskName, Timestamp, TokenId, Trigger,
     evictor::Report,
     job::Submission,
     recount::{AllocAccount, PastWork},
@@ -145,6 +145,47 @@ pub enum Command {
     RecountPastWork(Document<Vec<PastWork>>),
     /// The agent has told this log of all its work.
     FinishRecount,
+
+    Access(AccessChange),
+    ApplyNamespace {
+        namespace: Namespace,
+        description: String,
+        meta: BTreeMap<String, String>,
+    },
+    DeleteNamespace(Namespace),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AccessChange {
+    /// A second one needs `reset` to be the index of the one before.
+    Bootstrap {
+        token: NewToken,
+        reset: Option<Index>,
+    },
+    CreateToken(NewToken),
+    UpdateToken {
+        token: TokenId,
+        name: String,
+        rights: Rights,
+    },
+    DeleteToken(TokenId),
+    /// The caller has parsed the rules.
+    ApplyPolicy {
+        policy: PolicyName,
+        description: String,
+        rules: String,
+    },
+    DeletePolicy(PolicyName),
+    /// Revokes any key that the node had.
+    Enrol {
+        node: NodeId,
+        name: String,
+        key: CredentialKey,
+    },
+    Revoke {
+        node: NodeId,
+        reason: String,
+    },
 }
 
 /// Something finished, with the index of its last change as gc saw it.
@@ -155,6 +196,8 @@ pub enum Garbage {
     JobVersion(Index),
     Job(JobKey, Index),
     Node(NodeId, Index),
+    /// It has expired.
+    Token(TokenId),
 }
 
 /// The scheduler's decisions about one job. All of it is recorded or none.

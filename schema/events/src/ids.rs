@@ -110,6 +110,8 @@ uuids! {
     Incarnation;
     /// One run of one process.
     SessionId;
+    /// Names a token, and is no secret. Nomad calls it the accessor.
+    TokenId;
 }
 
 macro_rules! names {
@@ -174,6 +176,9 @@ names! {
     GroupName;
     /// Unique within a group.
     TaskName;
+    PolicyName;
+    /// The public half of the key with which a node signs in to NATS.
+    CredentialKey;
 }
 
 impl Default for Namespace {

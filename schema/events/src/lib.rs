@@ -2,6 +2,7 @@
 //!
 //! Nothing here does I/O or reads a clock. `docs/formats.md` gives the rules for changing a stored shape.
 
+mod access;
 mod alloc;
 pub mod capability;
 pub mod codec;
@@ -29,14 +30,15 @@ mod time;
 pub mod version;
 pub mod wire;
 
+pub use access::{NewToken, Rights, SecretHash};
 pub use alloc::{AssignedPort, Ending, Exit, Resources, StopReason, TaskChange, TaskStopCause};
-pub use command::{Command, Conclusion, Garbage, Placement, Plan, RefusalKind, Refused, Step};
+pub use command::{AccessChange, Command, Conclusion, Garbage, Placement, Plan, RefusalKind, Refused, Step};
 pub use document::Document;
 pub use eval::{Dimension, Filter, Shortfall, Trigger};
 pub use event::Event;
 pub use ids::{
-    AllocId, ClusterId, Epoch, EvalId, GroupName, Incarnation, Index, InvalidId, JobId, JobKey, Namespace, NodeId,
-    SessionId, TaskName,
+    AllocId, ClusterId, CredentialKey, Epoch, EvalId, GroupName, Incarnation, Index, InvalidId, JobId, JobKey,
+    Namespace, NodeId, PolicyName, SessionId, TaskName, TokenId,
 };
 pub use job::Job;
 pub use lifecycle::{Brake, Departure, DrainPurpose, DrainSpec, MetaChange};

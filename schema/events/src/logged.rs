@@ -4,9 +4,9 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Epoch, Event, Index, NodeId, SessionId, Timestamp};
+use crate::{Epoch, Event, Index, NodeId, SecretHash, SessionId, Timestamp, event::TokenCreated};
 
-/// Serializes as the flat JSON object that people and tools read, which holds no registry password.
+/// Serializes as the flat JSON object that people and tools read, which holds no registry password or token's hash.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Logged {
     pub index: Index,
@@ -134,6 +134,9 @@ impl Serialize for Logged {
         let (index, time, kind) = (self.index, self.time, self.event.name());
         let redacted = match &self.event {
             Event::JobRegistered(event) => event.without_passwords().map(Event::from),
+            Event::TokenCreated(event) => {
+                Some(TokenCreated { secret_hash: SecretHash::redacted(), ..event.clone() }.into())
+            }
             _ => None,
         };
         let fields = redacted.as_ref().unwrap_or(&self.event);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drayman_events::{Index, codec};
 use serde::{Deserialize, Serialize};
 
-use crate::{Alloc, Cluster, Eval, JobVersion, Node, Roster, Scope, State, Table, receipt::Receipt};
+use crate::{Alloc, Cluster, Eval, JobVersion, Node, Registered, Roster, Scope, State, Table, receipt::Receipt};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -17,6 +17,7 @@ pub enum Entity {
     Alloc(Arc<Alloc>),
     Roster(Arc<Roster>),
     Receipt(Arc<Receipt>),
+    Registered(Registered),
 }
 
 impl Entity {
@@ -29,7 +30,12 @@ impl Entity {
             Self::Cluster(cluster) if scope < Scope::Work => cluster.collected = Index::ZERO,
             Self::JobVersion(version) => Arc::make_mut(version).submission = None,
             Self::Alloc(alloc) => Arc::make_mut(alloc).tasks.values_mut().for_each(|task| task.changes = Vec::new()),
-            Self::Cluster(_) | Self::Node(_) | Self::Eval(_) | Self::Roster(_) | Self::Receipt(_) => {}
+            Self::Cluster(_)
+            | Self::Node(_)
+            | Self::Eval(_)
+            | Self::Roster(_)
+            | Self::Receipt(_)
+            | Self::Registered(_) => {}
         }
         Some(self)
     }
@@ -60,6 +66,7 @@ impl State {
             .chain(self.allocs.values().cloned().map(Entity::Alloc))
             .chain(self.roster.values().cloned().map(Entity::Roster))
             .chain(self.receipts.values().cloned().map(Entity::Receipt))
+            .chain(self.registers.rows().map(Entity::Registered))
     }
 
     /// What a checkpoint must write to be up to date again.
@@ -71,6 +78,7 @@ impl State {
             .chain(changes_in('a', &mut self.allocs, Entity::Alloc))
             .chain(changes_in('d', &mut self.roster, Entity::Roster))
             .chain(changes_in('r', &mut self.receipts, Entity::Receipt))
+            .chain(self.registers.take_changes())
             .collect()
     }
 
@@ -82,6 +90,7 @@ impl State {
         self.allocs.mark_all_changed();
         self.roster.mark_all_changed();
         self.receipts.mark_all_changed();
+        self.registers.mark_all_changed();
     }
 
     /// The entities may come in any order.
@@ -105,6 +114,7 @@ impl State {
                 }
                 Entity::Roster(roster) => state.roster.insert((), roster, Index::ZERO),
                 Entity::Receipt(receipt) => state.receipts.insert(receipt.sender, receipt, Index::ZERO),
+                Entity::Registered(row) => state.registers.load(row),
             }
         }
         let index = state.index();
@@ -114,6 +124,7 @@ impl State {
         state.allocs.settle(index);
         state.roster.settle(index);
         state.receipts.settle(index);
+        state.registers.settle(index);
         state
     }
 }

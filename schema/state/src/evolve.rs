@@ -49,6 +49,16 @@ impl State {
                 self.roster.insert((), self.roster().evolved(logged), at.index);
             }
 
+            Event::PolicyApplied(_)
+            | Event::PolicyDeleted(_)
+            | Event::TokenCreated(_)
+            | Event::TokenUpdated(_)
+            | Event::TokenDeleted(_)
+            | Event::NodeEnrolled(_)
+            | Event::NodeCredentialRevoked(_) => self.evolve_access(&logged.event, at),
+            Event::NamespaceApplied(event) => self.namespace_applied(event, at),
+            Event::NamespaceDeleted(event) => _ = self.registers.namespaces.remove(event.namespace.clone(), at.index),
+
             Event::NodeRegistered(event) if self.nodes.get(event.node).is_none() => {
                 self.nodes.insert(event.node, Node::new(event.node, Arc::clone(&event.profile.0), at), at.index);
             }

@@ -4,6 +4,7 @@
 //! holds no policy, so a change of rules never changes what an old log means. These structs are never part of the
 //! log. They are in snapshots, as JSON, so `docs/formats.md` has rules for changing them.
 
+mod access;
 mod alloc;
 mod decide;
 mod drain;
@@ -16,8 +17,10 @@ mod garbage;
 mod index;
 mod invariants;
 mod job;
+mod namespace;
 mod node;
 mod receipt;
+mod registers;
 mod roster;
 pub mod slice;
 mod state;
@@ -25,6 +28,7 @@ pub mod suitability;
 mod table;
 mod tasks;
 
+pub use access::{Enrolment, Policy, Token};
 pub use alloc::{Alloc, AllocStatus, FollowUp, Phase, Stop, TaskState, Verdict};
 pub use decide::meta::{MAX_DYNAMIC_BYTES, MAX_DYNAMIC_KEYS, MAX_KEY_BYTES, MAX_VALUE_BYTES};
 pub use drain::{Drain, DrainEnding, DrainWait, Health, PastDrain};
@@ -33,11 +37,13 @@ pub use eval::{Eval, EvalStatus};
 pub use index::Usage;
 pub use invariants::Violation;
 pub use job::{JobStatus, JobVersion, Stopped};
+pub use namespace::NamespaceEntry;
 pub use node::{Liveness, Membership, Node, Pressure, Removal};
+pub use registers::{Registered, Registers};
 pub use roster::{HeldRoster, Roster};
 pub use state::{Cluster, Scope, State};
 pub use table::{Stamp, Table};
 pub use tasks::Tasks;
 
 /// Raise this when the entities change in shape or meaning, so that older checkpoints are rebuilt.
-pub const LAYOUT: u32 = 3;
+pub const LAYOUT: u32 = 4;

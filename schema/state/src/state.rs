@@ -13,7 +13,8 @@ use drayman_events::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Alloc, AllocStatus, Eval, EvalStatus, FollowUp, JobStatus, JobVersion, Node, Roster, Stamp, Table, Usage,
+    Alloc, AllocStatus, Eval, EvalStatus, FollowUp, JobStatus, JobVersion, Node, Registers, Roster, Stamp, Table,
+    Usage,
     index::{Indexes, OfJob},
     receipt::Receipt,
 };
@@ -45,6 +46,9 @@ pub struct Cluster {
     /// When the log was last put back from an export.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restored: Option<Stamp>,
+    /// The last time that a token was made for a caller without one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bootstrapped: Option<Index>,
 }
 
 #[derive(Debug, Clone)]
@@ -58,6 +62,7 @@ pub struct State {
     /// One row, so that a checkpoint writes it only when it changes.
     pub(crate) roster: Table<(), Roster>,
     pub(crate) receipts: Table<Sender, Receipt>,
+    pub(crate) registers: Registers,
     pub(crate) indexes: Indexes,
 }
 
@@ -72,6 +77,7 @@ impl State {
             allocs: Table::default(),
             roster: Table::default(),
             receipts: Table::default(),
+            registers: Registers::default(),
             indexes: Indexes::default(),
         }
     }
@@ -91,6 +97,10 @@ impl State {
     /// Zero if nobody has held the role yet.
     pub fn epoch(&self, role: Role) -> Epoch {
         self.cluster.epochs.get(&role).copied().unwrap_or_default()
+    }
+
+    pub fn registers(&self) -> &Registers {
+        &self.registers
     }
 
     pub fn roster(&self) -> &Roster {

@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, ops::RangeBounds, sync::Arc};
+use std::{borrow::Borrow, collections::BTreeMap, ops::RangeBounds, sync::Arc};
 
 use drayman_events::{Index, Logged, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -37,9 +37,9 @@ impl<K, V> Default for Table<K, V> {
     }
 }
 
-impl<K: Ord + Copy, V: Clone> Table<K, V> {
-    pub fn get(&self, key: K) -> Option<&Arc<V>> {
-        self.rows.get(&key).map(|row| &row.value)
+impl<K: Ord + Clone, V: Clone> Table<K, V> {
+    pub fn get(&self, key: impl Borrow<K>) -> Option<&Arc<V>> {
+        self.rows.get(key.borrow()).map(|row| &row.value)
     }
 
     pub fn values(&self) -> impl DoubleEndedIterator<Item = &Arc<V>> {
@@ -64,7 +64,8 @@ impl<K: Ord + Copy, V: Clone> Table<K, V> {
     }
 
     pub(crate) fn insert(&mut self, key: K, row: impl Into<Arc<V>>, at: Index) {
-        if self.rows.insert(key, Row { value: row.into(), is_changed: true }).is_none_or(|old| !old.is_changed) {
+        if self.rows.insert(key.clone(), Row { value: row.into(), is_changed: true }).is_none_or(|old| !old.is_changed)
+        {
             self.changed.push(key);
         }
         self.modified = at;
@@ -98,11 +99,11 @@ impl<K: Ord + Copy, V: Clone> Table<K, V> {
             Arc::clone(&row.value)
         };
         // At once, since a row that stayed marked would never be listed again.
-        keys.into_iter().map(|key| (key, self.rows.get_mut(&key).map(unmark))).collect::<Vec<_>>().into_iter()
+        keys.into_iter().map(|key| (key.clone(), self.rows.get_mut(&key).map(unmark))).collect::<Vec<_>>().into_iter()
     }
 
     pub(crate) fn mark_all_changed(&mut self) {
-        self.changed.extend(self.rows.keys());
+        self.changed.extend(self.rows.keys().cloned());
     }
 
     /// Marks the rows as loaded from a checkpoint taken at `at`.

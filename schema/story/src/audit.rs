@@ -19,6 +19,7 @@ macro_rules! reason_field {
             | Event::NodeDisconnected(event::NodeDisconnected { reason, .. })
             | Event::NodeRemoved(event::NodeRemoved { reason, .. })
             | Event::NodePurged(event::NodePurged { reason, .. })
+            | Event::NodeCredentialRevoked(event::NodeCredentialRevoked { reason, .. })
             | Event::NodeDrainStarted(event::NodeDrainStarted { reason, .. })
             | Event::NodeDrainCanceled(event::NodeDrainCanceled { reason, .. })
             | Event::NodeDrainAbandoned(event::NodeDrainAbandoned { reason, .. }) => Some(reason),
@@ -126,7 +127,8 @@ fn worded(logged: &Logged, prompt: Option<&Logged>, name: &dyn Fn(NodeId) -> Opt
         (Event::AllocLost(_), Some(Event::NodePurged(_))) => following("its node was purged"),
         (Event::AllocLost(_), _) => following("its node is down"),
         (Event::AllocEvicted(it), _) => format!("evicted {}", it.eviction.explain()),
-        (Event::LogRestored(_), _) => sentence(logged, name),
+        (Event::NodeEnrolled(_), _) => sentence(logged, name),
+        (event, _) if event.about().node.is_none() => sentence(logged, name),
         _ => NONE_GIVEN.to_owned(),
     }
 }

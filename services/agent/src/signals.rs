@@ -74,6 +74,7 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         raw_exec,
         docker,
         server: _,
+        acl: _,
     } = new;
     let Client {
         meta: _,

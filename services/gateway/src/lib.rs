@@ -31,6 +31,7 @@ pub struct Options {
     pub address: SocketAddr,
     /// Serve beyond loopback, although the API asks for no token.
     pub allow_insecure: bool,
+    pub acl: drayman_config::Acl,
 }
 
 /// What every request shares.
@@ -53,7 +54,7 @@ fn is_loopback(address: SocketAddr) -> bool {
 
 /// Serves until the log turns out to be broken.
 pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallible> {
-    let Options { address, allow_insecure } = options;
+    let Options { address, allow_insecure, .. } = options;
     ensure!(
         allow_insecure || is_loopback(address),
         "{address} is not a loopback address, and anybody who can reach the API can run any command on every node; \

@@ -89,6 +89,7 @@ fn kind(item: &Garbage) -> &'static str {
         Garbage::JobVersion(_) => "job_version",
         Garbage::Job(..) => "job",
         Garbage::Node(..) => "node",
+        Garbage::Token(_) => "token",
     }
 }
 

@@ -28,6 +28,7 @@ pub fn all_garbage(state: &State) -> Vec<Garbage> {
         eval_threshold: zero,
         batch_eval_threshold: zero,
         node_threshold: zero,
+        token_threshold: zero,
     };
     garbage(state, &ageless, state.cluster().time)
 }

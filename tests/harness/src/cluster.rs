@@ -27,7 +27,7 @@ impl Deref for Cluster {
 }
 
 impl Cluster {
-    /// Starts nothing yet. `config` is given to the heartbeater, to gc and to every agent.
+    /// Starts nothing yet. `config` is given to the heartbeater, gc, the gateway and every agent.
     pub fn new(drayman: impl Into<PathBuf>, config: &str) -> Self {
         let sandbox = Sandbox::new(drayman);
         // However full this machine is, nothing is evicted or cleaned up unless a test's own settings ask for it.
@@ -113,7 +113,9 @@ impl Cluster {
                     &format!("{name}.hcl"),
                 ]),
                 "heartbeater" | "gc" => command.args(["--data-dir", name, "--config", "cluster.hcl"]),
-                "gateway" => command.args(["--data-dir", name, "--http-addr", &self.http_address().to_string()]),
+                "gateway" => command
+                    .args(["--data-dir", name, "--config", "cluster.hcl"])
+                    .args(["--http-addr", &self.http_address().to_string()]),
                 _ => command.args(["--data-dir", name]),
             };
             command.args(extra_args);

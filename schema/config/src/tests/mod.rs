@@ -103,6 +103,7 @@ fn every_setting_is_read() {
             eval_threshold: seconds(13),
             batch_eval_threshold: seconds(14),
             node_threshold: seconds(15),
+            token_threshold: seconds(3600),
         },
     };
     let config = Config {
@@ -116,6 +117,7 @@ fn every_setting_is_read() {
         exec_enabled: true,
         raw_exec: RawExecPlugin { enabled: Some(true) },
         server,
+        acl: Config::default().acl,
     };
     assert_eq!(read(&[FULL]), Ok(Loaded { config, warnings: Diagnostics::default() }));
     assert_eq!(read(&["", "{}"]).unwrap().config, Config::default());
@@ -231,7 +233,6 @@ fn the_errors_of_all_files_come_at_once() {
         "a:3:20: `client.memory_total_mb` must be a whole number",
         "a:4:30: `client.reserved.reserved_ports` must be ports",
         "a:5:14: `client.node_pool` must be one pool",
-        "b:1:7: `acl.enabled` asks for access control",
         "b:2:7: `tls.http` asks for TLS",
         "c:1:7: expected a value",
         "d:1:29: `min_dynamic_port` (40000) is above `max_dynamic_port` (32000)",

@@ -3,6 +3,7 @@
 //! bincode does not describe itself, so a released event never changes: a new shape is a new event with a new tag,
 //! at a new format level.
 
+mod access;
 mod allocs;
 mod audit;
 mod cluster;
@@ -11,7 +12,7 @@ mod nodes;
 
 use serde::Serialize;
 
-pub use self::{allocs::*, cluster::*, jobs::*, nodes::*};
+pub use self::{access::*, allocs::*, cluster::*, jobs::*, nodes::*};
 use crate::{
     AllocId, JobId, Namespace, NodeId,
     codec::{self, DecodeError},
@@ -163,6 +164,16 @@ events! {
         504 TaskStopping: alloc,
         505 TaskEnded: alloc,
         506 TaskPreparing: alloc,
+
+        600 PolicyApplied: cluster,
+        601 PolicyDeleted: cluster,
+        610 TokenCreated: cluster,
+        611 TokenUpdated: cluster,
+        612 TokenDeleted: cluster,
+        620 NodeEnrolled: node,
+        621 NodeCredentialRevoked: node,
+        630 NamespaceApplied: cluster,
+        631 NamespaceDeleted: cluster,
     }
 }
 

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, js
 use serde_json::{Value, json};
 
 use crate::{
-    AllocId, Document, EvalId, Event, NodeId, Span, Timestamp,
+    AllocId, Document, EvalId, Event, NodeId, Span, Timestamp, TokenId,
     injection::{FORMS, IGNORED, Injection},
 };
 
@@ -31,6 +31,7 @@ texts! {
     AllocId {"type": "string", "pattern": UUID}
     EvalId {"type": "string", "pattern": UUID}
     NodeId {"type": "string", "pattern": UUID}
+    TokenId {"type": "string", "pattern": UUID}
     Timestamp {"type": "string", "format": "date-time"}
     Span {"type": "string", "pattern": DURATION, "description": "A duration, such as `30s` or `1h30m`."}
 }

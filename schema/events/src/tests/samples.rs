@@ -165,7 +165,26 @@ fn cluster_events() -> Vec<Event> {
     events.extend(node_events());
     events.push(LogRestored { to: Index(9), to_time: AT }.into());
     events.extend(pressure_events());
+    events.extend(access_events());
     events
+}
+
+fn access_events() -> Vec<Event> {
+    let (policy, description, rules) = (PolicyName::from("deploy"), "For CI", "node { policy = \"read\" }".to_owned());
+    let (token, name, key) = (TokenId::from(EVAL), || "ci".to_owned(), || CredentialKey::from("UAKEY"));
+    let (rights, secret_hash, expires_at) = (Rights::Management, SecretHash::of("secret"), Some(AT));
+    vec![
+        PolicyApplied { policy: policy.clone(), description: description.to_owned(), rules }.into(),
+        PolicyDeleted { policy: policy.clone() }.into(),
+        TokenCreated { token, name: name(), rights, global: true, expires_at, bootstrap: true, secret_hash }.into(),
+        TokenUpdated { token, name: name(), rights: Rights::Policies([policy].into()) }.into(),
+        TokenDeleted { token, name: name(), expired: true }.into(),
+        of_node!(NodeEnrolled { key: key() }),
+        of_node!(NodeCredentialRevoked { key: key(), reason: "it was purged".to_owned() }),
+        NamespaceApplied { namespace: "ci".into(), description: description.to_owned(), meta: texts("team", "a") }
+            .into(),
+        NamespaceDeleted { namespace: "ci".into() }.into(),
+    ]
 }
 
 fn node_events() -> Vec<Event> {

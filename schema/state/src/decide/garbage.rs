@@ -5,7 +5,7 @@ use drayman_events::{
     event::{EvalCollected, JobCollected, JobVersionCollected},
 };
 
-use super::{Decision, Refusal, membership};
+use super::{Decision, Refusal, access, membership};
 use crate::State;
 
 pub(super) fn collect(state: &State, item: Garbage, out: &mut Decision) -> Result<(), Refusal> {
@@ -39,6 +39,7 @@ pub(super) fn collect(state: &State, item: Garbage, out: &mut Decision) -> Resul
             let node = state.nodes.get(id).filter(|node| node.modified.index == seen && state.may_collect_node(node));
             membership::purge(node.ok_or(Refusal::NotGarbage)?, "it was away for too long", out)?;
         }
+        Garbage::Token(id) => access::collect_token(state, id, out)?,
     }
     Ok(())
 }

@@ -17,6 +17,9 @@ pub(super) fn register(
 ) -> Result<(), Refusal> {
     check_size("the job with its source text", &(&spec, &submission), MAX_JOB_BYTES)?;
     let key = spec.key();
+    if !state.has_namespace(&key.namespace) {
+        return Err(Refusal::NoSuchNamespace(key.namespace));
+    }
     let current = state.job(&key).filter(|job| !job.is_purged());
     let actual = current.map_or(Index::ZERO, |job| job.job_index);
     if let Some(expected) = expect.filter(|expected| *expected != actual) {

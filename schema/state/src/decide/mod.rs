@@ -20,13 +20,16 @@ macro_rules! of_alloc {
     };
 }
 
+mod access;
 mod discovery;
 mod drains;
+mod enrolment;
 mod garbage;
 mod jobs;
 mod liveness;
 mod membership;
 pub(crate) mod meta;
+mod namespaces;
 mod plan;
 mod pressure;
 mod recount;
@@ -130,9 +133,18 @@ impl State {
             CancelDrain { node, mark_eligible, reason } => drains::cancel(self.node(node)?, mark_eligible, reason, out),
             RemoveNode { node, drain } => membership::remove(self, self.node(node)?, drain, out),
             ReadmitNode { node } => membership::readmit(self, self.node(node)?, out),
-            PurgeNode { node } => membership::purge(self.node(node)?, "an operator asked", out),
+            PurgeNode { node } => {
+                membership::purge(self.node(node)?, "an operator asked", out)?;
+                enrolment::revoke_any(self, node, "the node was purged".to_owned(), Some(out.last), out);
+                Ok(())
+            }
             JudgeNode { node, problem } => liveness::judge(self, self.node(node)?, problem, out),
             AcceptRoster => discovery::accept(self, out),
+            Access(change) => access::change(self, change, out),
+            ApplyNamespace { namespace, description, meta } => {
+                namespaces::apply(self, namespace, description, meta, out)
+            }
+            DeleteNamespace(namespace) => namespaces::delete(self, namespace, out),
             _ => Err(Refusal::NotAllowed(actor.clone())),
         }
     }

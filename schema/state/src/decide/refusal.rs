@@ -1,6 +1,6 @@
 use drayman_events::{
-    Actor, AllocId, DrainPurpose, Epoch, EvalId, Filter, GroupName, Index, JobId, NodeId, RefusalKind, Refused, Role,
-    TaskName,
+    Actor, AllocId, DrainPurpose, Epoch, EvalId, Filter, GroupName, Index, JobId, Namespace, NodeId, RefusalKind,
+    Refused, Role, TaskName, TokenId,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -75,6 +75,29 @@ pub(super) enum Refusal {
     NoSuchTask(AllocId, TaskName),
     #[error("task {1:?} of allocation {0} has already ended")]
     TaskEnded(AllocId, TaskName),
+
+    #[error("{1:?} is not a name for a {0}: write 1 to 128 letters, digits and dashes")]
+    BadName(&'static str, String),
+    #[error("namespace {0:?} not found")]
+    NoSuchNamespace(Namespace),
+    #[error("the default namespace cannot be deleted")]
+    DefaultNamespace,
+    #[error("namespace {0:?} still has the job {1:?}; stop it first")]
+    NamespaceInUse(Namespace, JobId),
+
+    // Nomad's clients look for the first four words.
+    #[error("ACL bootstrap already done (reset index: {0})")]
+    Bootstrapped(Index),
+    #[error("token {0} not found")]
+    NoSuchToken(TokenId),
+    #[error("a token has that ID or secret already")]
+    TokenExists,
+    #[error("a client token needs at least one policy")]
+    NoPolicies,
+    #[error("that key has been enrolled before; make a new one")]
+    KeyUsed,
+    #[error("node {0} has no credential to revoke")]
+    NotEnrolled(NodeId),
 }
 
 impl From<Refusal> for Refused {
@@ -83,7 +106,9 @@ impl From<Refusal> for Refused {
         let kind = match refusal {
             NotAllowed(_) | ForeignAlloc(_) => RefusalKind::Forbidden,
             StaleEpoch(..) => RefusalKind::Deposed,
-            NoSuchJob(_) | NoSuchNode(_) | NoSuchAlloc(_) => RefusalKind::NotFound,
+            NoSuchJob(_) | NoSuchNode(_) | NoSuchAlloc(_) | NoSuchNamespace(_) | NoSuchToken(_) | NotEnrolled(_) => {
+                RefusalKind::NotFound
+            }
             TooLarge { .. }
             | KindChanged(..)
             | NamelessNode
@@ -93,7 +118,11 @@ impl From<Refusal> for Refused {
             | MetaLimit { .. }
             | NoSuchSlot(..)
             | WrongPorts(_)
-            | NoSuchTask(..) => RefusalKind::Invalid,
+            | NoSuchTask(..)
+            | BadName(..)
+            | DefaultNamespace
+            | NoPolicies
+            | Bootstrapped(_) => RefusalKind::Invalid,
             FormatLevel(..)
             | JobIndexMismatch { .. }
             | StalePlan
@@ -108,7 +137,10 @@ impl From<Refusal> for Refused {
             | NodeUnfit(..)
             | AllocState(..)
             | SlotFilled(..)
-            | TaskEnded(..) => RefusalKind::Conflict,
+            | TaskEnded(..)
+            | NamespaceInUse(..)
+            | TokenExists
+            | KeyUsed => RefusalKind::Conflict,
         };
         Self { kind, reason: refusal.to_string() }
     }
@@ -117,4 +149,13 @@ impl From<Refusal> for Refused {
 pub(super) fn check_size(what: &'static str, value: &impl serde::Serialize, limit: usize) -> Result<(), Refusal> {
     let bytes = drayman_events::codec::encoded_len(value);
     if bytes > limit { Err(Refusal::TooLarge { what, bytes, limit }) } else { Ok(()) }
+}
+
+pub(super) fn check_name(kind: &'static str, name: &str) -> Result<(), Refusal> {
+    let is_plain = name.bytes().all(|letter| letter.is_ascii_alphanumeric() || letter == b'-');
+    if is_plain && (1..=128).contains(&name.len()) {
+        Ok(())
+    } else {
+        Err(Refusal::BadName(kind, name.chars().take(140).collect()))
+    }
 }

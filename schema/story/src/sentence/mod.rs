@@ -6,7 +6,7 @@ use drayman_events::{
     Actor, AllocId, Cause, DrainPurpose, Event, JobKey, Logged, Namespace, Resources, Span, Timestamp,
 };
 
-use self::parts::{cleaned, drain_terms, listing, reclaimed, shortfall, stopping, trigger};
+use self::parts::{cleaned, drain_terms, listing, reclaimed, rights, shortfall, stopping, token, trigger};
 use crate::words::{NodeNames, counted, ended, exited, lasting, node_called, quoted, who, with_reason};
 
 /// Such as `web`, or `web (namespace staging)`.
@@ -54,6 +54,25 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
             it.to,
             lasting(logged.time.since(it.to_time))
         ),
+
+        Event::PolicyApplied(it) => format!("Policy {} was written by {}", it.policy, by()),
+        Event::PolicyDeleted(it) => format!("Policy {} was deleted by {}", it.policy, by()),
+        Event::TokenCreated(it) if it.bootstrap => {
+            format!("Access control was bootstrapped, with {}", token(it.token, &it.name))
+        }
+        Event::TokenCreated(it) => {
+            let term = it.expires_at.map(|end| format!(", for {}", until(end))).unwrap_or_default();
+            format!("{} created {} with {}{term}", by(), token(it.token, &it.name), rights(&it.rights))
+        }
+        Event::TokenUpdated(it) => format!("{} gave {} {}", by(), token(it.token, &it.name), rights(&it.rights)),
+        Event::TokenDeleted(it) if it.expired => format!("The expired {} was collected", token(it.token, &it.name)),
+        Event::TokenDeleted(it) => format!("{} deleted {}", by(), token(it.token, &it.name)),
+        Event::NodeEnrolled(_) => format!("Node {node} was given a credential by {}", by()),
+        Event::NodeCredentialRevoked(it) => {
+            with_reason(format!("The credential of node {node} was revoked"), &it.reason)
+        }
+        Event::NamespaceApplied(it) => format!("Namespace {} was written by {}", it.namespace, by()),
+        Event::NamespaceDeleted(it) => format!("Namespace {} was deleted by {}", it.namespace, by()),
 
         Event::NodeRegistered(it) => {
             let (Resources { cpu_mhz, memory_mb, disk_mb }, place) = (it.profile.capacity, &it.profile.datacenter);

@@ -1,11 +1,11 @@
 //! The longer parts of some events' sentences.
 
 use drayman_events::{
-    AllocId, Cleaned, Shortfall, Span, TaskStopCause, Trigger,
+    AllocId, Cleaned, Rights, Shortfall, Span, TaskStopCause, TokenId, Trigger,
     event::{NodeDrainStarted, NodeReclaimed},
 };
 
-use crate::words::{counted, lasting, listed};
+use crate::words::{counted, lasting, listed, quoted};
 
 const SHOWN_NODES: usize = 10;
 const SHOWN_REMOVALS: usize = 3;
@@ -83,5 +83,18 @@ pub fn stopping(why: &TaskStopCause) -> String {
         TaskStopCause::AgentStopping => "because its agent is stopping".to_owned(),
         TaskStopCause::Disconnected => "because the cluster is out of reach".to_owned(),
         TaskStopCause::Forgotten => "because the cluster has forgotten it".to_owned(),
+    }
+}
+
+pub(super) fn token(id: TokenId, name: &str) -> String {
+    format!("token {}{}", id.short(), quoted(name))
+}
+
+pub(super) fn rights(rights: &Rights) -> String {
+    match rights {
+        Rights::Management => "management rights".to_owned(),
+        Rights::Policies(names) => {
+            format!("the rights of {}", names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", "))
+        }
     }
 }

@@ -16,6 +16,8 @@ pub enum Identity {
     Eval(EvalId),
     Alloc(AllocId),
     Roster,
+    /// By a hash of its key.
+    Registered(u128),
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -41,6 +43,7 @@ impl Identity {
             Self::Eval(id) => (3, id.as_u128()),
             Self::Alloc(id) => (4, id.as_u128()),
             Self::Roster => (5, 0),
+            Self::Registered(hash) => (6, hash),
         }
     }
 }
@@ -56,9 +59,16 @@ pub fn heading(entity: &Entity) -> Option<Heading> {
         Entity::Eval(eval) => (Identity::Eval(eval.id), eval.modified.index),
         Entity::Alloc(alloc) => (Identity::Alloc(alloc.id), alloc.modified.index),
         Entity::Roster(_) => (Identity::Roster, Index::ZERO),
+        Entity::Registered(row) => (registered(&row.key()), Index::ZERO),
         Entity::Receipt(_) => return None,
     };
     Some((identity, Form::Whole { modified, job: job_of(entity).map_or(0, |job| job_hash(&job)) }))
+}
+
+fn registered(key: &[u8]) -> Identity {
+    let mut hash = [0; 16];
+    blake3::Hasher::new().update(key).finalize_xof().fill(&mut hash);
+    Identity::Registered(u128::from_be_bytes(hash))
 }
 
 pub fn job_of(entity: &Entity) -> Option<JobKey> {
@@ -66,7 +76,7 @@ pub fn job_of(entity: &Entity) -> Option<JobKey> {
         Entity::JobVersion(version) => Some(version.spec.key()),
         Entity::Eval(eval) => Some(eval.job.clone()),
         Entity::Alloc(alloc) => Some(alloc.job.clone()),
-        Entity::Cluster(_) | Entity::Node(_) | Entity::Roster(_) | Entity::Receipt(_) => None,
+        Entity::Cluster(_) | Entity::Node(_) | Entity::Roster(_) | Entity::Receipt(_) | Entity::Registered(_) => None,
     }
 }
 
@@ -75,12 +85,14 @@ pub fn job_hash(job: &JobKey) -> u32 {
 }
 
 /// From the key of a [`drayman_state::Change`].
-pub fn removal(mut key: &[u8]) -> io::Result<Heading> {
+pub fn removal(whole: &[u8]) -> io::Result<Heading> {
+    let mut key = whole;
     let identity = codec::take(&mut key).and_then(|kind: char| match kind {
         'n' => codec::decode(key).map(Identity::Node),
         'j' => codec::decode(key).map(Identity::JobVersion),
         'e' => codec::decode(key).map(Identity::Eval),
         'a' => codec::decode(key).map(Identity::Alloc),
+        'g' => Ok(registered(whole)),
         _ => Err(codec::DecodeError::Malformed(format!("an entity of the unknown kind {kind:?} was removed"))),
     });
     Ok((identity.map_err(damaged)?, Form::Removed))
@@ -108,7 +120,7 @@ pub fn decode(identity: Identity, modified: Index, body: &[u8], related: &State)
             shared.cloned().map_or_else(|| codec::decode(body), Ok).map(Entity::Eval)
         }
         Identity::JobVersion(at) => related.versions().get(at).cloned().map(Entity::JobVersion).map_or_else(json, Ok),
-        Identity::Cluster | Identity::Node(_) | Identity::Roster => json(),
+        Identity::Cluster | Identity::Node(_) | Identity::Roster | Identity::Registered(_) => json(),
     };
     entity.map_err(damaged)
 }

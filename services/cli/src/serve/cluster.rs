@@ -122,6 +122,7 @@ impl<'a> Layout<'a> {
         }
         let mut http = vec!["--http-addr".into(), host.http.http_addr.to_string().into()];
         http.extend(host.http.allow_insecure.then(|| "--allow-insecure".into()));
+        http.extend(config_flags(&host.config.paths));
         let replicas = replicas.map(|replicas| format!("--replicas={replicas}").into());
         layout.add_process("recorder", "recorder", Kind::Carrier, replicas.into_iter().collect());
         layout.add_process("relay", "relay", Kind::Carrier, Vec::new());

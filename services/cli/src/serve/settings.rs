@@ -43,7 +43,7 @@ pub struct Http {
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:4646")]
     pub http_addr: SocketAddr,
     /// Listen beyond loopback, although anybody who can connect may then run code on every node
-    #[arg(long)]
+    #[arg(long, env = "DRAYMAN_ALLOW_INSECURE")]
     pub allow_insecure: bool,
 }
 

@@ -25,7 +25,7 @@ fn views<'a>(state: &State, allocs: impl Iterator<Item = &'a Arc<Alloc>>) -> See
 
 /// The allocation that the path names.
 pub async fn named(call: &Call) -> Result<AllocView, Failure> {
-    let id = call.uuid()?;
+    let id = call.uuid::<drayman_events::AllocId>()?;
     call.read(|state| AllocView::new(state, state.allocs().get(id)?)).await?.ok_or_else(|| Failure::missing("alloc"))
 }
 

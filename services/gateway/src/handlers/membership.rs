@@ -20,7 +20,8 @@ const DEFAULT_DEADLINE: Span = Span::from_secs(3600);
 
 /// The node whose whole ID or unique name is in the path.
 async fn named(call: &Call) -> Result<NodeId, Failure> {
-    let look = |state: &State| match call.id.parse().ok().and_then(|id| state.nodes().get(id)) {
+    let look = |state: &State| match call.id.parse::<drayman_events::NodeId>().ok().and_then(|id| state.nodes().get(id))
+    {
         Some(node) => vec![node.id],
         None => state.nodes().values().filter(|node| node.profile.name == call.id).map(|node| node.id).collect(),
     };

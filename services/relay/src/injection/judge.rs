@@ -82,7 +82,7 @@ pub(super) fn command(state: &State, injection: Injection, eval: EvalId) -> Resu
 
 fn find_node<'a>(state: &'a State, NodeName(typed): &NodeName) -> Result<&'a Node, String> {
     let nodes = state.nodes();
-    if let Some(node) = typed.parse().ok().and_then(|id| nodes.get(id)) {
+    if let Some(node) = typed.parse::<drayman_events::NodeId>().ok().and_then(|id| nodes.get(id)) {
         return Ok(node);
     }
     let mut found: Vec<_> = nodes.values().filter(|node| node.profile.name == *typed).collect();

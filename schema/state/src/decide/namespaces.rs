@@ -1,0 +1,47 @@
+use std::collections::BTreeMap;
+
+use drayman_events::{
+    JobKey, Namespace,
+    event::{NamespaceApplied, NamespaceDeleted},
+};
+
+use super::{
+    Decision, Refusal,
+    refusal::{check_name, check_size},
+};
+use crate::{JobStatus, State};
+
+const MAX_DESCRIPTION_BYTES: usize = 256;
+const MAX_META_BYTES: usize = 16 * 1024;
+
+pub(super) fn apply(
+    state: &State,
+    namespace: Namespace,
+    description: String,
+    meta: BTreeMap<String, String>,
+    out: &mut Decision,
+) -> Result<(), Refusal> {
+    check_name("namespace", &namespace)?;
+    check_size("the namespace's description", &description, MAX_DESCRIPTION_BYTES)?;
+    check_size("the namespace's metadata", &meta, MAX_META_BYTES)?;
+    let known = state.registers.namespaces.get(&namespace);
+    if known.is_none_or(|known| (&known.description, &known.meta) != (&description, &meta)) {
+        out.record(NamespaceApplied { namespace, description, meta });
+    }
+    Ok(())
+}
+
+pub(super) fn delete(state: &State, namespace: Namespace, out: &mut Decision) -> Result<(), Refusal> {
+    if namespace == Namespace::default() {
+        return Err(Refusal::DefaultNamespace);
+    }
+    if !state.has_namespace(&namespace) {
+        return Err(Refusal::NoSuchNamespace(namespace));
+    }
+    let mut jobs = state.jobs(JobKey::new(&namespace, &"".into())..).take_while(|job| job.spec.namespace == namespace);
+    if let Some(job) = jobs.find(|job| state.job_status(job) != JobStatus::Dead) {
+        return Err(Refusal::NamespaceInUse(namespace.clone(), job.spec.id.clone()));
+    }
+    out.record(NamespaceDeleted { namespace: namespace.clone() });
+    Ok(())
+}
