@@ -3,7 +3,9 @@
 mod child;
 mod cluster;
 mod folder;
+mod gateway;
 mod nats;
+mod peers;
 mod service;
 mod settings;
 mod supervise;
@@ -14,7 +16,8 @@ use clap::Subcommand;
 
 use self::{
     cluster::{Dev, Server},
-    service::{Agent, Gateway, Gc, Heartbeater, Recorder, Service},
+    gateway::Gateway,
+    service::{Agent, Gc, Heartbeater, Recorder, Service},
     settings::Logging,
 };
 

@@ -11,7 +11,7 @@ use tokio::{
 };
 use tracing::info;
 
-use super::settings::{ConfigFiles, Http, Logging};
+use super::settings::{ConfigFiles, Logging};
 
 #[derive(Debug, Args)]
 struct Process {
@@ -55,12 +55,16 @@ pub struct Service {
 }
 
 impl Service {
+    pub fn is_supervised(&self) -> bool {
+        self.process.supervised.is_some()
+    }
+
     pub fn run(self, name: &str, serve: impl AsyncFnOnce(Context) -> anyhow::Result<Infallible>) -> anyhow::Result<()> {
         self.run_on(super::runtime()?, name, serve)
     }
 
     /// A service has nothing to finish before it ends: all that it has acknowledged is in the log.
-    fn run_on(
+    pub fn run_on(
         self,
         runtime: Runtime,
         name: &str,
@@ -143,29 +147,6 @@ impl Gc {
     pub fn run(self) -> anyhow::Result<()> {
         let show_warnings = self.service.process.supervised.is_none();
         self.service.run("gc", async |context| drayman_gc::run(context, self.config.load(show_warnings)?.server).await)
-    }
-}
-
-#[derive(Debug, Args)]
-pub struct Gateway {
-    #[command(flatten)]
-    service: Service,
-    #[command(flatten)]
-    http: Http,
-    #[command(flatten)]
-    config: ConfigFiles,
-}
-
-impl Gateway {
-    pub fn run(self) -> anyhow::Result<()> {
-        let show_warnings = self.service.process.supervised.is_none();
-        let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().min(8));
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
-        self.service.run_on(runtime, "gateway", async |context| {
-            let Http { http_addr: address, allow_insecure } = self.http;
-            let acl = self.config.load(show_warnings)?.acl;
-            drayman_gateway::run(context, drayman_gateway::Options { address, allow_insecure, acl }).await
-        })
     }
 }
 
