@@ -7,7 +7,7 @@ use axum::{
     response::IntoResponse,
 };
 use drayman_events::{
-    Actor, Command, Index, InvalidId, JobKey, Span, codec,
+    Command, Index, InvalidId, JobKey, Span, codec,
     wire::{self, Answer},
 };
 use drayman_state::State;
@@ -17,6 +17,7 @@ use tokio::time::timeout;
 
 use crate::{
     Gateway,
+    access::Caller,
     http::{Failure, Outcome, Query, reply},
     page::Seen,
     topics::Topic,
@@ -28,9 +29,10 @@ const WRITE_PATIENCE: Duration = Duration::from_secs(20);
 /// NATS would refuse a much larger command, and with it the others that share its message.
 const MAX_CHANGE_BYTES: usize = 768 * 1024;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Call {
     pub gateway: Arc<Gateway>,
+    pub caller: Caller,
     /// What stands for `:id` in the route's pattern, decoded.
     pub id: String,
     pub query: Query,
@@ -72,7 +74,7 @@ impl Call {
 
     /// Returns once reads show the outcome.
     pub async fn write(&self, command: Command) -> Result<Answer, Failure> {
-        let answer = timeout(WRITE_PATIENCE, self.gateway.commands.submit(Actor::anonymous(), command)).await;
+        let answer = timeout(WRITE_PATIENCE, self.gateway.commands.submit(self.caller.actor(), command)).await;
         let answer = answer.map_err(|_| {
             Failure::unavailable(format!(
                 "the recorder did not answer within {WRITE_PATIENCE:?}, so the outcome is unknown: \

@@ -3,6 +3,7 @@
 //! `routes` is the table of all that is served. Its `handlers` take `views` of the `projection` under its lock, and
 //! give them to `shapes`, which renders Nomad's JSON once the lock is released. `docs/api.md` is the manual.
 
+mod access;
 mod call;
 mod handlers;
 mod http;
@@ -38,6 +39,7 @@ pub struct Options {
 #[derive(Debug)]
 struct Gateway {
     address: SocketAddr,
+    access: access::Access,
     bus: Bus,
     commands: CommandClient,
     projection: Projection,
@@ -64,6 +66,7 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
     let (follower, state) = Follower::open(&context, Scope::Everything).await?;
     let gateway = Arc::new(Gateway {
         address: listener.local_addr()?,
+        access: access::Access::new(options.acl),
         bus: context.bus.clone(),
         commands: CommandClient::start(&context.bus, None),
         projection: Projection::new(state),

@@ -25,6 +25,8 @@ pub struct Projection {
     state: RwLock<State>,
     current: watch::Sender<bool>,
     index: watch::Sender<Index>,
+    /// Rises whenever a token or a policy may have changed.
+    access_edition: watch::Sender<u64>,
     cut_off_since: watch::Sender<Option<Instant>>,
     topics: Topics,
 }
@@ -35,6 +37,7 @@ impl Projection {
             state: RwLock::new(state),
             current: watch::Sender::default(),
             index: watch::Sender::default(),
+            access_edition: watch::Sender::default(),
             cut_off_since: watch::Sender::default(),
             topics: Topics::default(),
         }
@@ -51,9 +54,14 @@ impl Projection {
                 }
             };
             let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
+            let access = |state: &State| (state.registers().tokens.modified(), state.registers().policies.modified());
+            let access_before = access(&state);
             follower.apply(news, &mut state, |state, logged| Topic::gather(state, &logged.event, &mut changed));
             // Under the lock, so that no reader takes an emptied state for a current one.
             let current = follower.is_current();
+            if access(&state) != access_before || current != *self.current.borrow() {
+                self.access_edition.send_modify(|edition| *edition += 1);
+            }
             if self.current.send_if_modified(|was| std::mem::replace(was, current) != current) {
                 context.health.set(if current { Condition::Active } else { Condition::Starting });
             }
@@ -110,6 +118,10 @@ impl Projection {
 
     pub fn index(&self) -> Index {
         *self.index.borrow()
+    }
+
+    pub fn access_edition(&self) -> watch::Receiver<u64> {
+        self.access_edition.subscribe()
     }
 
     pub async fn reach(&self, index: Index) {

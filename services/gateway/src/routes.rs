@@ -17,6 +17,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::{
     Gateway,
+    access::{self, Rule},
     call::Call,
     handlers::{
         allocs, audit, cluster, drains, evals, event_stream, history, job_writes, jobs, membership, metadata, nodes,
@@ -38,23 +39,28 @@ pub enum Verb {
 pub struct Route {
     pub verb: Verb,
     pub pattern: &'static str,
+    pub rule: Rule,
     /// As [`Query::parse`] takes them.
     pub parameters: &'static [&'static str],
     pub handler: fn(Call, Body) -> BoxFuture<'static, Outcome>,
 }
 
 /// Only the handler of a `Put` is given the body. The other writes take their options in the query, and refuse any in a
-/// body.
+/// body. A row ends in its [`Rule`].
 macro_rules! routes {
     (@handler Put $handler:path) => { |call, body| Box::pin($handler(call, body)) };
     (@handler Get $handler:path) => { |call, _| Box::pin($handler(call)) };
     (@handler $write:ident $handler:path) => {
         |call, body| Box::pin(async { $crate::http::Fields::expect_none(body).await?; $handler(call).await })
     };
-    ($($verb:ident $pattern:literal $parameters:tt $handler:path;)*) => {
+    ($($verb:ident $pattern:literal $parameters:tt $handler:path => $rule:expr;)*) => {
         &[$(Route {
             verb: $crate::routes::Verb::$verb,
             pattern: $pattern,
+            rule: {
+                use $crate::access::words::*;
+                $rule
+            },
             parameters: &$parameters,
             handler: routes!(@handler $verb $handler),
         }),*]
@@ -67,58 +73,59 @@ const LIST: &str = "index wait prefix per_page next_token filter= reverse=false"
 
 /// The first pattern that fits is the one, so longer ones go first: a job's ID may hold `/`.
 const CLUSTER: &[Route] = routes! {
-    Get    "/v1/jobs"                         [LIST, "meta"]                   jobs::list;
-    Put    "/v1/jobs"                         []                               job_writes::register;
-    Put    "/v1/jobs/parse"                   []                               job_writes::parse;
-    Put    "/v1/validate/job"                 []                               job_writes::validate;
-    Get    "/v1/job/:id/allocations"          [BLOCKING, "all"]                allocs::of_job;
-    Get    "/v1/job/:id/evaluations"          [BLOCKING, "all"]                evals::of_job;
-    Get    "/v1/job/:id/summary"              [BLOCKING]                       jobs::summary;
-    Get    "/v1/job/:id/versions"             [BLOCKING, "diffs=false"]        jobs::versions;
-    Get    "/v1/job/:id/submission"           [BLOCKING, "version"]            jobs::submission;
-    Get    "/v1/job/:id/deployment"           [BLOCKING]                       cluster::deployment;
-    Get    "/v1/job/:id/deployments"          [BLOCKING, "all"]                cluster::deployments;
-    Get    "/v1/job/:id"                      [BLOCKING]                       jobs::one;
-    Put    "/v1/job/:id"                      []                               job_writes::register;
-    Delete "/v1/job/:id"     ["purge no_shutdown_delay global eval_priority=0"] job_writes::stop;
+    Get    "/v1/jobs"                         [LIST, "meta"]                   jobs::list => Namespace(ListJobs);
+    Put    "/v1/jobs" [] job_writes::register => Somewhere(SubmitJob);
+    Put    "/v1/jobs/parse" [] job_writes::parse => Either(&Namespace(ParseJob), &Namespace(SubmitJob));
+    Put    "/v1/validate/job" [] job_writes::validate => Somewhere(ReadJob);
+    Get    "/v1/job/:id/allocations"          [BLOCKING, "all"]                allocs::of_job => Namespace(ReadJob);
+    Get    "/v1/job/:id/evaluations"          [BLOCKING, "all"]                evals::of_job => Namespace(ReadJob);
+    Get    "/v1/job/:id/summary"              [BLOCKING]                       jobs::summary => Namespace(ReadJob);
+    Get    "/v1/job/:id/versions"             [BLOCKING, "diffs=false"]        jobs::versions => Namespace(ReadJob);
+    Get    "/v1/job/:id/submission"           [BLOCKING, "version"]            jobs::submission => Namespace(ReadJob);
+    Get    "/v1/job/:id/deployment" [BLOCKING] cluster::deployment => Namespace(ReadJob);
+    Get    "/v1/job/:id/deployments" [BLOCKING, "all"] cluster::deployments => Namespace(ReadJob);
+    Get    "/v1/job/:id"                      [BLOCKING]                       jobs::one => Namespace(ReadJob);
+    Put    "/v1/job/:id" [] job_writes::register => Somewhere(SubmitJob);
+    Delete "/v1/job/:id" ["purge no_shutdown_delay global eval_priority=0"] job_writes::stop => Namespace(SubmitJob);
 
-    Get    "/v1/allocations"                  [LIST, "resources task_states"]  allocs::list;
-    Get    "/v1/allocation/:id"               [BLOCKING]                       allocs::one;
-    Get    "/v1/evaluations"                  [LIST, "job status"]             evals::list;
-    Get    "/v1/evaluation/:id/allocations"   [BLOCKING]                       allocs::of_eval;
-    Get    "/v1/evaluation/:id"               [BLOCKING, "related"]            evals::one;
-    Get    "/v1/deployments"                  [LIST]                           cluster::deployments;
+    Get    "/v1/allocations"                  [LIST, "resources task_states"]  allocs::list => Namespace(ReadJob);
+    Get    "/v1/allocation/:id"               [BLOCKING]                       allocs::one => Alloc(ReadJob);
+    Get    "/v1/evaluations"                  [LIST, "job status"]             evals::list => Namespace(ReadJob);
+    Get    "/v1/evaluation/:id/allocations"   [BLOCKING]                       allocs::of_eval => Eval(ReadJob);
+    Get    "/v1/evaluation/:id"               [BLOCKING, "related"]            evals::one => Eval(ReadJob);
+    Get    "/v1/deployments" [LIST] cluster::deployments => Namespace(ReadJob);
 
-    Get    "/v1/nodes"                        [LIST, "resources os removed"]   nodes::list;
-    Delete "/v1/nodes/:id"                    ["deadline force reason"]        membership::remove;
-    Put    "/v1/nodes/:id"                    []                               membership::readmit;
-    Get    "/v1/node/pools"                   [LIST]                           nodes::pools;
-    Get    "/v1/node/:id/allocations"         [BLOCKING]                       allocs::of_node;
-    Put    "/v1/node/:id/drain"               ["dry_run"]                      drains::update;
-    Put    "/v1/node/:id/eligibility"         []                               drains::set_eligibility;
-    Put    "/v1/node/:id/health"              []                               membership::judge;
-    Put    "/v1/node/:id/purge"               []                               membership::purge;
-    Get    "/v1/node/:id"                     [BLOCKING]                       nodes::one;
+    Get    "/v1/nodes"                        [LIST, "resources os removed"]   nodes::list => Node(Read);
+    Delete "/v1/nodes/:id"                    ["deadline force reason"]        membership::remove => Node(Write);
+    Put    "/v1/nodes/:id"                    []                               membership::readmit => Node(Write);
+    Get    "/v1/node/pools"                   [LIST]                           nodes::pools => Filtered;
+    Get    "/v1/node/:id/allocations"         [BLOCKING]                       allocs::of_node => Node(Read);
+    Put    "/v1/node/:id/drain"               ["dry_run"]                      drains::update => Node(Write);
+    Put    "/v1/node/:id/eligibility"         []                               drains::set_eligibility => Node(Write);
+    Put    "/v1/node/:id/health"              []                               membership::judge => Node(Write);
+    Put    "/v1/node/:id/purge"               []                               membership::purge => Node(Write);
+    Get    "/v1/node/:id"                     [BLOCKING]                       nodes::one => Node(Read);
 
-    Get    "/v1/client/metadata"              [BLOCKING, "node_id"]            metadata::read;
-    Put    "/v1/client/metadata"              ["node_id"]                      metadata::apply;
-    Get    "/v1/client/fs/logs/:id"   ["task type follow plain origin offset"] task_logs::read;
-    Get    "/v1/client/stats"                 ["node_id"]                      stats::of_node;
-    Get    "/v1/client/allocation/:id/stats"  []                               stats::of_alloc;
-    Get    "/v1/client/allocation/:id/checks" []                               allocs::checks;
-    Act    "/v1/client/gc"                    ["node_id"]                      tidy::node;
-    Act    "/v1/client/allocation/:id/gc"     []                               tidy::alloc;
+    Get    "/v1/client/metadata"              [BLOCKING, "node_id"]            metadata::read => Node(Read);
+    Put    "/v1/client/metadata"              ["node_id"]                      metadata::apply => Node(Write);
+    Get    "/v1/client/fs/logs/:id"   ["task type follow plain origin offset"] task_logs::read
+        => Either(&Alloc(ReadLogs), &Alloc(ReadFs));
+    Get    "/v1/client/stats"                 ["node_id"]                      stats::of_node => Node(Read);
+    Get    "/v1/client/allocation/:id/stats"  []                               stats::of_alloc => Alloc(ReadJob);
+    Get    "/v1/client/allocation/:id/checks" []                               allocs::checks => Alloc(ReadJob);
+    Act    "/v1/client/gc"                    ["node_id"]                      tidy::node => Node(Write);
+    Act    "/v1/client/allocation/:id/gc"     []                               tidy::alloc => Alloc(SubmitJob);
 
-    Get    "/v1/namespaces"                   [LIST]                           cluster::namespaces;
-    Get    "/v1/regions"                      []                               cluster::regions;
-    Get    "/v1/status/leader"                []                               cluster::leader;
-    Get    "/v1/status/peers"                 []                               cluster::peers;
-    Get    "/v1/agent/self"                   []                               cluster::agent;
-    Get    "/v1/agent/health"                 ["type=server"]                  cluster::health;
-    Put    "/v1/system/gc"                    []                               cluster::collect_garbage;
+    Get    "/v1/namespaces"                   [LIST]                           cluster::namespaces => Filtered;
+    Get    "/v1/regions"                      []                               cluster::regions => Public;
+    Get    "/v1/status/leader"                []                               cluster::leader => Public;
+    Get    "/v1/status/peers"                 []                               cluster::peers => Public;
+    Get    "/v1/agent/self"                   []                               cluster::agent => Agent(Read);
+    Get    "/v1/agent/health"                 ["type=server"]                  cluster::health => Public;
+    Put    "/v1/system/gc"                    []                               cluster::collect_garbage => Management;
 
-    Get    "/v1/drayman/membership"           []                               membership::status;
-    Put    "/v1/drayman/membership/accept"    []                               membership::accept;
+    Get    "/v1/drayman/membership"           []                               membership::status => Node(Read);
+    Put    "/v1/drayman/membership/accept"    []                               membership::accept => Node(Write);
 };
 
 fn all() -> impl Iterator<Item = &'static Route> {
@@ -203,7 +210,7 @@ async fn handle(gateway: Arc<Gateway>, request: Request) -> Outcome {
     }
     let id = percent_decode_str(id).decode_utf8().map_err(|_| Failure::invalid("the ID in the path is not UTF-8"))?;
     let query = Query::parse(&head.uri, route.parameters)?;
-    (route.handler)(Call { gateway, id: id.into_owned(), query }, body).await
+    access::pass(gateway, route, &head, id.into_owned(), query, body).await
 }
 
 fn wrong_method<'a>(method: &Method, routes: impl Iterator<Item = &'a Route>) -> Response {

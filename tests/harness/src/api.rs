@@ -8,6 +8,7 @@ use ureq::http::{HeaderMap, Request};
 pub struct Api {
     address: SocketAddr,
     agent: ureq::Agent,
+    token: Option<String>,
 }
 
 #[derive(Debug)]
@@ -20,13 +21,19 @@ pub struct Response {
 impl Api {
     pub fn new(address: SocketAddr) -> Self {
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
-        Self { address, agent: config.timeout_global(Some(Duration::from_secs(60))).build().into() }
+        Self { address, agent: config.timeout_global(Some(Duration::from_secs(60))).build().into(), token: None }
+    }
+
+    /// The same client, sending this secret with every request.
+    pub fn with_token(&self, secret: &str) -> Self {
+        Self { token: Some(secret.to_owned()), ..self.clone() }
     }
 
     /// `None` if no answer came.
     pub fn try_send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Option<Response> {
         let request = Request::builder().method(method).uri(format!("http://{}{path}", self.address));
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let request = self.token.iter().fold(request, |request, secret| request.header("X-Nomad-Token", secret));
         let answer = if body.is_empty() {
             self.agent.run(request.body(()).unwrap())
         } else {

@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub const ROUTES: &[Route] = routes! {
-    Get "/v1/drayman/audit" ["from to since until node job type"] audit;
+    Get "/v1/drayman/audit" ["from to since until node job type"] audit => Filtered;
 };
 
 const PAGE: usize = 512;

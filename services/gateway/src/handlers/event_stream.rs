@@ -30,7 +30,7 @@ use crate::{
 };
 
 pub const ROUTES: &[Route] = routes! {
-    Get "/v1/event/stream" ["index topic..."] subscribe;
+    Get "/v1/event/stream" ["index topic..."] subscribe => Filtered;
 };
 
 /// Without an index, the stream begins this far back, as far as Nomad remembers.

@@ -18,7 +18,7 @@ use crate::{
 };
 
 pub const ROUTES: &[Route] = routes! {
-    Get "/v1/drayman/log" ["from to since until follow node job alloc type audit limit reverse told"] log;
+    Get "/v1/drayman/log" ["from to since until follow node job alloc type audit limit reverse told"] log => Filtered;
 };
 
 /// Long enough for a reader to notice a stall and attach again.

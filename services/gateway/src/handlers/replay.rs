@@ -18,10 +18,10 @@ use crate::{
 };
 
 pub const ROUTES: &[Route] = routes! {
-    Get "/v1/drayman/replay" ["to node job alloc"]      replay;
-    Get "/v1/drayman/diff"   ["from to node job alloc"] diff;
-    Get "/v1/drayman/steps"  ["from to node job alloc"] steps;
-    Get "/v1/drayman/find"   ["prefix kind"]            find;
+    Get "/v1/drayman/replay" ["to node job alloc"]      replay => Filtered;
+    Get "/v1/drayman/diff"   ["from to node job alloc"] diff => Filtered;
+    Get "/v1/drayman/steps"  ["from to node job alloc"] steps => Filtered;
+    Get "/v1/drayman/find"   ["prefix kind"]            find => Filtered;
 };
 
 /// Somebody who steps by hand holds nothing on the gateway between pages.

@@ -22,10 +22,10 @@ use crate::{
 };
 
 pub const ROUTES: &[Route] = routes! {
-    Put "/v1/drayman/log/compact" ["retention progress"] compact;
-    Get "/v1/drayman/log/verify"  ["progress"]           verify;
-    Get "/v1/drayman/log/export"  []                     export;
-    Put "/v1/drayman/log/restore" ["replace progress"]   restore;
+    Put "/v1/drayman/log/compact" ["retention progress"] compact => Management;
+    Get "/v1/drayman/log/verify"  ["progress"]           verify => Management;
+    Get "/v1/drayman/log/export"  []                     export => Management;
+    Put "/v1/drayman/log/restore" ["replace progress"]   restore => Management;
 };
 
 const COMPACTION_PATIENCE: Duration = Duration::from_secs(3600);

@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub const ROUTES: &[Route] = routes! {
-    Get "/v1/drayman/why" ["subject at"] why;
+    Get "/v1/drayman/why" ["subject at"] why => Filtered;
 };
 
 pub const PATIENCE: Duration = Duration::from_secs(10);

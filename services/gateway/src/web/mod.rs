@@ -28,27 +28,32 @@ const LIST: &str = "at q status page";
 
 /// The rows from `/ui/clients` on are addresses that Nomad's command line prints.
 pub const ROUTES: &[Route] = routes! {
-    Get "/"                   ["at"]                            find::home;
-    Get "/ui"                 ["at"]                            find::home;
-    Get "/ui/"                ["at"]                            overview::show;
-    Get "/ui/nodes"           [LIST]                            nodes::show;
-    Get "/ui/nodes/:id"       [LIST]                            node::show;
-    Get "/ui/jobs"            [LIST]                            jobs::show;
-    Get "/ui/jobs/:id"        [LIST]                            job::show;
-    Get "/ui/allocations"     [LIST]                            allocs::show;
-    Get "/ui/allocations/:id" ["at task stream"]                alloc::show;
-    Get "/ui/events"          ["at node job alloc type before"] events::show;
-    Get "/ui/timeline"        ["at q page span to"]             timeline::show;
-    Get "/ui/find"            ["at q"]                          find::show;
-    Get "/ui/changes"         []                                changes::stream;
-    Get "/ui/app.js"          ["v"]                             script;
-    Get "/ui/app.css"         ["v"]                             style;
-    Get "/ui/icon.svg"        ["v"]                             icon;
-    Get "/ui/clients"         ["at"]                            find::clients;
-    Get "/ui/clients/:id"     ["at"]                            find::clients;
-    Get "/ui/evaluations"     ["at currentEval"]                find::evaluation;
-    Get "/ui/:id"             ["at"]                            find::nothing;
+    Get "/"                   ["at"]                            find::home => Page;
+    Get "/ui"                 ["at"]                            find::home => Page;
+    Get "/ui/"                ["at"]                            overview::show => Page;
+    Get "/ui/nodes"           [LIST]                            nodes::show => Page;
+    Get "/ui/nodes/:id"       [LIST]                            node::show => Page;
+    Get "/ui/jobs"            [LIST]                            jobs::show => Page;
+    Get "/ui/jobs/:id"        [LIST]                            job::show => Page;
+    Get "/ui/allocations"     [LIST]                            allocs::show => Page;
+    Get "/ui/allocations/:id" ["at task stream"]                alloc::show => Page;
+    Get "/ui/events"          ["at node job alloc type before"] events::show => Page;
+    Get "/ui/timeline"        ["at q page span to"]             timeline::show => Page;
+    Get "/ui/find"            ["at q"]                          find::show => Page;
+    Get "/ui/changes"         []                                changes::stream => Filtered;
+    Get "/ui/app.js"          ["v"]                             script => Public;
+    Get "/ui/app.css"         ["v"]                             style => Public;
+    Get "/ui/icon.svg"        ["v"]                             icon => Public;
+    Get "/ui/clients"         ["at"]                            find::clients => Page;
+    Get "/ui/clients/:id"     ["at"]                            find::clients => Page;
+    Get "/ui/evaluations"     ["at currentEval"]                find::evaluation => Page;
+    Get "/ui/:id"             ["at"]                            find::nothing => Page;
 };
+
+/// Answers a request for a page whose caller was not admitted.
+pub fn refused(_: &axum::http::Uri, failure: crate::http::Failure) -> Outcome {
+    Err(failure)
+}
 
 const SCRIPT: &str = include_str!("assets/app.js");
 const STYLE: &str = include_str!("assets/app.css");

@@ -1,0 +1,8 @@
+//! Nomad's policy language, and the [`Grants`] that policies add up to. `docs/acl.md` is the manual.
+
+mod capability;
+mod grants;
+mod patterns;
+
+pub use capability::{Capability, Level, PoolCapability, VariableCapability, VolumeCapability};
+pub use grants::Grants;

@@ -1,0 +1,66 @@
+use std::{sync::Arc, time::Duration};
+
+use drayman_acl::Grants;
+use drayman_events::Actor;
+use drayman_state::Token;
+
+use super::{Secret, denied};
+use crate::{Gateway, http::Failure};
+
+/// The wall clock may be set, and NATS may go away, without any event to tell of it.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone)]
+pub struct Caller {
+    pub grants: Arc<Grants>,
+    /// `None` for a caller without one, and for all where access control is off.
+    pub token: Option<Arc<Token>>,
+    pub secret: Option<Secret>,
+}
+
+impl Caller {
+    /// Fails for a secret that is unknown or has expired. Without one, the policy `anonymous` applies.
+    pub async fn identify(gateway: &Gateway, secret: Option<&Secret>) -> Result<Self, Failure> {
+        if !gateway.access.settings.enabled {
+            return Ok(Self::unidentified(gateway));
+        }
+        let directory = gateway.access.directory(&gateway.projection).await?;
+        let live = |secret: &Secret| directory.token(&secret.hash()).filter(|it| !it.has_expired(drayman_bus::now()));
+        let token = secret.map(|secret| live(secret).ok_or_else(denied)).transpose()?;
+        Ok(Self { grants: directory.grants(token.as_deref()), token, secret: secret.cloned() })
+    }
+
+    /// The caller of a public route, whose token is not looked at.
+    pub(super) fn unidentified(gateway: &Gateway) -> Self {
+        let grants = if gateway.access.settings.enabled { Grants::default() } else { Grants::everything() };
+        Self { grants: Arc::new(grants), token: None, secret: None }
+    }
+
+    /// A token is named by its ID if its own name would say nothing, or would pass for no token at all.
+    pub fn actor(&self) -> Actor {
+        let Some(token) = &self.token else { return Actor::anonymous() };
+        let plain: String = token.name.chars().filter(char::is_ascii_alphanumeric).collect();
+        Actor::Operator(match token.name.trim() {
+            "" => token.id.to_string().into(),
+            name if plain.eq_ignore_ascii_case("anonymous") => format!("{name} (token {})", token.id).into(),
+            name => name.into(),
+        })
+    }
+
+    /// The same caller as things stand now. This takes a hash and two look-ups.
+    pub async fn again(&self, gateway: &Gateway) -> Result<Self, Failure> {
+        Self::identify(gateway, self.secret.as_ref()).await
+    }
+
+    /// Waits until the caller has other grants, or is none any more.
+    pub async fn changed(&self, gateway: &Gateway) -> Result<Self, Failure> {
+        let mut edition = gateway.projection.access_edition();
+        loop {
+            let now = self.again(gateway).await?;
+            if now.grants != self.grants {
+                return Ok(now);
+            }
+            _ = tokio::time::timeout(RECHECK_INTERVAL, edition.changed()).await;
+        }
+    }
+}

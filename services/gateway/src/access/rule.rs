@@ -1,0 +1,89 @@
+//! What a route asks of its caller.
+
+use drayman_acl::{Capability, Level};
+use drayman_events::{AllocId, EvalId};
+use drayman_state::State;
+
+use super::require;
+use crate::{call::Call, http::Failure};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rule {
+    /// Anybody. No token is looked at, so the handler's caller has no grants.
+    Public,
+    /// The holder of any token, even one that grants nothing. The handler decides what is theirs.
+    Holder,
+    /// Any caller with some right. The handler shows only what the grants allow.
+    Filtered,
+    /// As `Filtered`, but a refusal is left to [`crate::web::refused`].
+    Page,
+    /// In the namespace of the query. For `*` it is `Somewhere`, and the handler filters.
+    Namespace(Capability),
+    /// In some namespace. The handler checks the one that it finds in the body.
+    Somewhere(Capability),
+    /// In the namespace of the allocation that the path names.
+    Alloc(Capability),
+    /// In the namespace of the evaluation that the path names.
+    Eval(Capability),
+    Node(Level),
+    Agent(Level),
+    Operator(Level),
+    Management,
+    /// One of these is enough.
+    Either(&'static Rule, &'static Rule),
+}
+
+/// What the tables of routes write their rules with.
+pub mod words {
+    pub use drayman_acl::{Capability::*, Level::*};
+
+    pub use super::Rule::*;
+}
+
+impl Rule {
+    /// Whether passing says all there is to say, so that the handler makes no use of the grants.
+    pub(super) fn is_whole(self) -> bool {
+        match self {
+            Self::Holder | Self::Filtered | Self::Page | Self::Namespace(_) | Self::Somewhere(_) => false,
+            Self::Public | Self::Alloc(_) | Self::Eval(_) => true,
+            Self::Node(_) | Self::Agent(_) | Self::Operator(_) | Self::Management => true,
+            Self::Either(one, other) => one.is_whole() && other.is_whole(),
+        }
+    }
+
+    pub(super) async fn check(self, call: &Call) -> Result<(), Failure> {
+        if call.caller.grants.is_management() {
+            return Ok(());
+        }
+        require(call.read(|state| self.allows(call, state)).await?)
+    }
+
+    fn allows(self, call: &Call, state: &State) -> bool {
+        let grants = &call.caller.grants;
+        // What does not exist is left for the handler to say so, to those who might have been allowed.
+        let within = |namespace: Option<&drayman_events::Namespace>, capability| match namespace {
+            Some(name) => grants.namespace(name, capability),
+            None => grants.some_namespace(capability),
+        };
+        match self {
+            Self::Public => true,
+            Self::Holder => call.caller.token.is_some(),
+            Self::Filtered | Self::Page => grants.allows_anything(),
+            Self::Namespace(capability) => within(call.query.namespace().as_ref(), capability),
+            Self::Somewhere(capability) => within(None, capability),
+            Self::Alloc(capability) => {
+                let alloc = call.id.parse::<AllocId>().ok().and_then(|id| state.allocs().get(id));
+                within(alloc.map(|alloc| &alloc.job.namespace), capability)
+            }
+            Self::Eval(capability) => {
+                let eval = call.id.parse::<EvalId>().ok().and_then(|id| state.evals().get(id));
+                within(eval.map(|eval| &eval.job.namespace), capability)
+            }
+            Self::Node(level) => grants.node(level),
+            Self::Agent(level) => grants.agent(level),
+            Self::Operator(level) => grants.operator(level),
+            Self::Management => grants.is_management(),
+            Self::Either(one, other) => one.allows(call, state) || other.allows(call, state),
+        }
+    }
+}
