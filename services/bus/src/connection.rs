@@ -22,9 +22,16 @@ pub const MIN_SERVER_VERSION: &str = "2.10.23";
 
 /// The heartbeater's fresh grace has to outlast this.
 const MAX_RECONNECT_DELAY: Duration = Duration::from_millis(500);
+/// A server is left after three of these in silence, which must be well within a node's TTL and grace.
+const PING_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn server_is_usable(version: &str) -> bool {
     Requirement::parse(&format!(">= {MIN_SERVER_VERSION}"), Dialect::Semver).is_ok_and(|needed| needed.allows(version))
+}
+
+/// `host` is a name or an IP address. No name is looked up, since the answer could change.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }
 
 /// A NATS connection that is retried for ever, from the first attempt on.
@@ -69,7 +76,7 @@ impl Bus {
             .retry_on_initial_connect()
             .max_reconnects(None)
             .connection_timeout(Duration::from_secs(2))
-            .ping_interval(Duration::from_secs(2))
+            .ping_interval(PING_INTERVAL)
             .reconnect_delay_callback(|attempts| {
                 MAX_RECONNECT_DELAY.min(Duration::from_millis(10) * attempts.saturating_sub(1).min(100) as u32)
             })
@@ -83,6 +90,7 @@ impl Bus {
             Some((token, None)) => options.token(decoded(token)),
             None => options,
         };
+        options = crate::rotation::in_turn(options, node.is_some());
         if let Some(node) = node {
             options = options.custom_inbox_prefix(subjects::inbox_prefix(node));
         }

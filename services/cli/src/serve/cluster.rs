@@ -17,6 +17,7 @@ use super::{
     child::{Child, Kind},
     folder::{Temporary, await_earlier_agents},
     nats,
+    peers::{self, Joining, Routes},
     service::create_private,
     settings::{ConfigFiles, Format, Http, Logging},
     supervise::supervise,
@@ -55,8 +56,10 @@ pub struct Server {
     /// Use these NATS servers, and start none
     #[arg(long, env = "DRAYMAN_NATS", hide_env_values = true, value_name = "URL", conflicts_with = "nats_addr")]
     nats: Option<String>,
-    /// How many of those servers hold the log, if this host is the one to create it [default: as many as --nats names, up to 3]
-    #[arg(long, requires = "nats", value_parser = clap::value_parser!(u8).range(1..=5))]
+    #[command(flatten)]
+    joining: Joining,
+    /// How many servers hold the log, if this host is the one to create it [default: 3 with --join, or as many as --nats names, up to 3]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..=5))]
     replicas: Option<u8>,
     #[command(flatten)]
     host: Host,
@@ -75,7 +78,7 @@ impl Dev {
                 temporary.path()
             }
         };
-        let mut layout = Layout::new(&self.host, folder, None, None)?;
+        let mut layout = Layout::new(&self.host, folder, Nats::Own(None), None)?;
         for number in 1..=self.agents {
             layout.add_agent(&config, number, self.agents)?;
         }
@@ -88,8 +91,21 @@ impl Server {
         self.host.logging.start();
         let folder = self.data_dir.or(self.host.config.load(true)?.data_dir);
         let folder = folder.context("a server needs --data-dir, or data_dir in its configuration")?;
-        Layout::new(&self.host, &folder, self.nats, self.replicas)?.supervise()
+        let (nats, replicas) = match (self.nats, self.joining.routes(self.host.nats_addr)?) {
+            (Some(urls), _) => (Nats::Others(urls), self.replicas),
+            (None, Some(routes)) => (Nats::Own(Some(routes)), self.replicas.or(Some(3))),
+            (None, None) if self.replicas.is_some() => bail!("--replicas needs --nats or --join"),
+            (None, None) => (Nats::Own(None), None),
+        };
+        Layout::new(&self.host, &folder, nats, replicas)?.supervise()
     }
+}
+
+/// Whose nats-server holds the log.
+enum Nats {
+    Own(Option<Routes>),
+    /// URLs, separated by commas.
+    Others(String),
 }
 
 /// The processes to run, and their folder.
@@ -102,8 +118,13 @@ struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    fn new(host: &'a Host, folder: &Path, other_nats: Option<String>, replicas: Option<u8>) -> anyhow::Result<Self> {
-        let own_nats = other_nats.is_none().then(nats::find_server).transpose()?;
+    fn new(host: &'a Host, folder: &Path, nats: Nats, replicas: Option<u8>) -> anyhow::Result<Self> {
+        let (nats_url, own_nats) = match nats {
+            Nats::Own(routes) => {
+                (peers::client_urls(host.nats_addr, routes.as_ref()), Some((nats::find_server()?, routes)))
+            }
+            Nats::Others(urls) => (urls, None),
+        };
         let folder = std::path::absolute(folder)?;
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
         create_private(&folder.join("run"))?;
@@ -111,13 +132,14 @@ impl<'a> Layout<'a> {
         ensure!(lock.try_lock().is_ok(), "another cluster is running in {}", folder.display());
         await_earlier_agents(&folder)?;
 
-        let nats_url = other_nats.unwrap_or_else(|| format!("nats://{}", host.nats_addr));
         let mut layout = Self { host, folder, nats_url, children: Vec::new(), _lock: lock };
         layout.check_address(host.http.http_addr, "--http-addr")?;
-        if let Some(program) = own_nats {
+        if let Some((program, routes)) = own_nats {
             layout.check_address(host.nats_addr, "--nats-addr")?;
-            create_private(&layout.folder.join("nats"))?;
-            let file = layout.write("nats.conf", &nats::configuration(host.nats_addr, &layout.folder.join("nats")))?;
+            routes.iter().try_for_each(|routes| layout.check_address(routes.listen, "--route-addr"))?;
+            let store = layout.folder.join("nats");
+            create_private(&store)?;
+            let file = layout.write("nats.conf", &nats::configuration(host.nats_addr, &store, routes.as_ref())?)?;
             layout.add("nats-server", Kind::Nats, program, vec!["--config".into(), file.into()], Vec::new());
         }
         let mut http = vec!["--http-addr".into(), host.http.http_addr.to_string().into()];

@@ -2,15 +2,22 @@
 
 use std::{
     env, fs,
+    io::Write,
     net::SocketAddr,
     path::{Path, PathBuf},
     process::Command,
 };
 
-use anyhow::bail;
+use anyhow::{Context, bail, ensure};
 use drayman_bus::{MIN_SERVER_VERSION, server_is_usable};
+use drayman_events::subjects::STREAM;
+
+use super::peers::Routes;
 
 const VARIABLE: &str = "DRAYMAN_NATS_SERVER";
+/// In the store of a server that has joined others, which know it by this name.
+const NAME_FILE: &str = "server-name";
+const MOVE: &str = "move it with `drayman log export` and `drayman log restore`, into a new data folder";
 
 pub fn find_server() -> anyhow::Result<PathBuf> {
     let named = env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
@@ -34,10 +41,53 @@ pub fn find_server() -> anyhow::Result<PathBuf> {
 }
 
 /// Without `sync_interval: always`, a power cut loses up to two minutes of acknowledged writes.
-pub fn configuration(listen: SocketAddr, store: &Path) -> String {
+pub fn configuration(listen: SocketAddr, store: &Path, routes: Option<&Routes>) -> anyhow::Result<String> {
+    check_store(store, routes.is_some())?;
     let limit = storage_limit(store).map(|bytes| format!("  max_file_store: {bytes}\n")).unwrap_or_default();
-    let store = store.display().to_string().replace('\\', "\\\\").replace('"', "\\\"");
-    format!("listen: \"{listen}\"\njetstream {{\n  store_dir: \"{store}\"\n  sync_interval: always\n{limit}}}\n")
+    let store_dir = quoted(store);
+    let mut text =
+        format!("listen: \"{listen}\"\njetstream {{\n  store_dir: {store_dir}\n  sync_interval: always\n{limit}}}\n");
+    if let Some(Routes { listen, peers }) = routes {
+        let peers: Vec<_> = peers.iter().map(|peer| format!("\"nats://{peer}\"")).collect();
+        text += &format!("server_name: \"{}\"\n", server_name(store, *listen)?);
+        text += &format!("cluster {{\n  name: drayman\n  listen: \"{listen}\"\n  routes: [{}]\n}}\n", peers.join(", "));
+    }
+    Ok(text)
+}
+
+fn quoted(path: &Path) -> String {
+    format!("\"{}\"", path.display().to_string().replace('\\', "\\\\").replace('"', "\\\""))
+}
+
+/// A joined nats-server deletes the streams that it made alone, and a lone one would fork those of its cluster.
+fn check_store(store: &Path, joining: bool) -> anyhow::Result<()> {
+    let accounts = fs::read_dir(store.join("jetstream")).into_iter().flatten().flatten();
+    let mut with_log = accounts.filter(|account| account.path().join("streams").join(STREAM).exists());
+    if with_log.next().is_some() {
+        let (joined, store) = (store.join(NAME_FILE).exists(), store.display());
+        ensure!(joining || !joined, "{store} holds one replica of a cluster's log; pass --join as before");
+        ensure!(joined || !joining, "{store} holds the log of a single server, which --join would delete; {MOVE}");
+    }
+    if !joining {
+        _ = fs::remove_file(store.join(NAME_FILE));
+    }
+    Ok(())
+}
+
+/// Chosen once, because a server that returns under another name counts as one more member.
+fn server_name(store: &Path, routes: SocketAddr) -> anyhow::Result<String> {
+    let file = store.join(NAME_FILE);
+    if !file.exists() {
+        let host = match routes.ip() {
+            ip if ip.is_unspecified() => rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            ip => ip.to_string(),
+        };
+        let name = format!("{}-{}", host.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-"), routes.port());
+        let mut draft = tempfile::NamedTempFile::new_in(store)?;
+        writeln!(draft, "{name}").and_then(|()| draft.as_file().sync_all())?;
+        draft.persist(&file).with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    Ok(fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?.trim().to_owned())
 }
 
 /// What is stored already, and three quarters of the free space. Some servers' default leaves out the first, so after
