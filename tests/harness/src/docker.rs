@@ -1,22 +1,18 @@
 //! Images and registries for the machine's own Docker engine.
 
 mod registry;
+mod stand_in;
 
 use std::{
-    fs,
-    os::unix::fs::{PermissionsExt, symlink},
     process::Command,
-    sync::{
-        OnceLock,
-        atomic::{AtomicU32, Ordering},
-    },
+    sync::{OnceLock, atomic::AtomicU32},
     time::{Duration, Instant},
 };
 
 use serde_json::Value;
 
 pub use self::registry::Registry;
-use crate::{Output, PATIENCE, Sandbox, needs, tool};
+use crate::{Output, PATIENCE, Sandbox, needs};
 
 /// On each of a test's images, and so on every container that is made from one.
 const LABEL: &str = "drayman-test";
@@ -39,7 +35,8 @@ pub fn docker_job(id: &str, kind: &str, image: &str, script: &str, group: &str, 
 }
 
 /// One test's share of the engine. Dropping it removes its images, every container that anybody made from them, and
-/// the volumes that have a [`Docker::name`]. Make it after the cluster, so that containers go before their folders.
+/// the volumes and networks that have a [`Docker::name`]. Make it after the cluster, so that containers go before their
+/// folders.
 #[derive(Debug)]
 pub struct Docker {
     unique: String,
@@ -60,7 +57,7 @@ impl Docker {
         Self { unique: format!("{folder}{}", std::process::id()), images: AtomicU32::new(0), sandbox }
     }
 
-    /// A name for an image, a container or a volume that no other test has.
+    /// A name for an image, a container, a network or a volume that no other test has.
     pub fn name(&self, name: &str) -> String {
         format!("{}-{name}", self.unique)
     }
@@ -71,27 +68,10 @@ impl Docker {
         self.image_with(name, &[])
     }
 
-    /// `changes` are those of `docker import`, such as `USER 1234`. The file `/image` tells images apart.
+    /// `changes` are those of `docker import`, such as `USER 1234`.
     #[track_caller]
     pub fn image_with(&self, name: &str, changes: &[&str]) -> String {
-        let folder = format!("image-{}", self.images.fetch_add(1, Ordering::Relaxed));
-        let (root, busybox) = (self.sandbox.path(&folder), tool("DRAYMAN_TEST_BUSYBOX", "busybox"));
-        ["bin", "tmp"].iter().for_each(|directory| fs::create_dir_all(root.join(directory)).unwrap());
-        fs::set_permissions(root.join("tmp"), fs::Permissions::from_mode(0o1777)).unwrap();
-        fs::copy(&busybox, root.join("bin/busybox")).unwrap();
-        fs::write(root.join("image"), self.name(&folder)).unwrap();
-        let run = |command| self.sandbox.begin(command).wait().ok();
-        for applet in run(self.sandbox.command(busybox, &["--list"])).lines().filter(|applet| *applet != "busybox") {
-            symlink("busybox", root.join("bin").join(applet)).unwrap();
-        }
-        run(self.sandbox.command("tar", &["--owner=0", "--group=0", "-cf", "image.tar", "-C", &folder, "."]));
-
-        let (image, label) = (format!("{}:1", self.name(name)), format!("LABEL {LABEL}={}", self.unique));
-        let changes = [&label, "ENV PATH=/bin"].into_iter().chain(changes.iter().copied());
-        let mut args = vec!["import"];
-        args.extend(changes.flat_map(|change| ["--change", change]).chain(["image.tar", &image]));
-        self.run(&args).ok();
-        image
+        self.stand_in(name, &[], changes)
     }
 
     /// The `docker` command line.
@@ -149,6 +129,7 @@ impl Drop for Docker {
         while self.remove(&["rm", "--force", "--volumes"], self.containers())
             | self.remove(&["rmi", "--force"], self.labelled("images"))
             | self.remove(&["volume", "rm"], self.lines(&["volume", "ls", "--quiet", "--filter", &named]))
+            | self.remove(&["network", "rm"], self.lines(&["network", "ls", "--quiet", "--filter", &named]))
         {
             if began.elapsed() > PATIENCE {
                 return assert!(std::thread::panicking(), "cannot remove all of {}", self.unique);
