@@ -1,6 +1,6 @@
 # promtool test rules ops/prometheus/alerts.test.yml
 rule_files: [alerts.yml]
-evaluation_interval: 15s
+evaluation_interval: 30s
 
 tests:
   - name: A graceful shutdown makes no alert fire, or even pend

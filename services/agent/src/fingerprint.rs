@@ -3,11 +3,12 @@
 use std::{
     collections::BTreeMap,
     fs,
-    net::{IpAddr, Ipv4Addr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     path::Path,
 };
 
 use anyhow::{Context, ensure};
+use drayman_bus::telemetry::{ADDRESS_ATTRIBUTE, advertised, default_interface};
 use drayman_config::Config;
 use drayman_events::{NodeProfile, Resources};
 use serde::{Deserialize, Serialize};
@@ -61,6 +62,7 @@ pub fn profile(
     hardware: &Hardware,
     allocs: &Path,
     drivers: &BTreeMap<String, DriverState>,
+    telemetry: Option<SocketAddr>,
 ) -> anyhow::Result<NodeProfile> {
     let client = &config.client;
     let uname = rustix::system::uname();
@@ -87,6 +89,7 @@ pub fn profile(
         "x86" => "386",
         other => other,
     };
+    let telemetry = telemetry.map(|bound| advertised(bound, Some(&network_interface)).to_string());
     let facts = [
         ("kernel.name", "linux".to_owned()),
         ("kernel.version", text(uname.release())),
@@ -106,6 +109,7 @@ pub fn profile(
         ("unique.storage.bytestotal", capacity.disk_mb.saturating_mul(MEBIBYTE).to_string()),
         ("nomad.version", NOMAD_VERSION.to_owned()),
         ("drayman.version", env!("CARGO_PKG_VERSION").to_owned()),
+        (ADDRESS_ATTRIBUTE, telemetry.unwrap_or_default()),
     ];
     let known = facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.to_owned(), value));
     let mut profile = NodeProfile {
@@ -158,8 +162,7 @@ fn network(configured: Option<&str>) -> anyhow::Result<(String, IpAddr)> {
         Some((name.to_owned(), best.ip()))
     };
     let Some(name) = configured else {
-        let routed = default_route(&read("/proc/net/route"), &read("/proc/net/ipv6_route"));
-        return Ok(routed.as_deref().and_then(address_of).unwrap_or_else(|| {
+        return Ok(default_interface().as_deref().and_then(address_of).unwrap_or_else(|| {
             warn!("there is no default route, so tasks' ports are on loopback; set `network_interface` to change that");
             ("lo".to_owned(), Ipv4Addr::LOCALHOST.into())
         }));
@@ -169,20 +172,6 @@ fn network(configured: Option<&str>) -> anyhow::Result<(String, IpAddr)> {
         let names: std::collections::BTreeSet<_> = interfaces.iter().map(|interface| &interface.name).collect();
         format!("`network_interface` is {name:?}, but the interfaces with an address are {names:?}")
     })
-}
-
-/// The interface of the default route with the lowest metric, IPv4 first.
-fn default_route(ipv4: &str, ipv6: &str) -> Option<String> {
-    let best = |table: &str, [name, prefix, metric]: [usize; 3], radix| {
-        let routes = table.lines().filter_map(|line| {
-            let fields: Vec<_> = line.split_whitespace().collect();
-            let is_default = fields.get(prefix)?.bytes().all(|digit| digit == b'0') && *fields.get(name)? != "lo";
-            let route = (u32::from_str_radix(fields.get(metric)?, radix).ok()?, (*fields.get(name)?).to_owned());
-            is_default.then_some(route)
-        });
-        routes.min().map(|(_, name)| name)
-    };
-    best(ipv4, [0, 7, 6], 10).or_else(|| best(ipv6, [9, 1, 5], 16))
 }
 
 #[cfg(test)]
@@ -195,17 +184,6 @@ mod tests {
         let first = hardware("a", 2400, 1000);
         assert_eq!(hardware("a", 800, 995).steadied(Some(&first)), first);
         assert_eq!(hardware("b", 800, 2000).steadied(Some(&first)), hardware("b", 800, 2000));
-    }
-
-    #[test]
-    fn the_interface_is_that_of_the_cheapest_default_route() {
-        let ipv4 = "Iface Destination Gateway Flags RefCnt Use Metric Mask\n\
-                    wlan0 00000000 0102A8C0 0003 0 0 600 00000000\n\
-                    eth1 0002A8C0 00000000 0001 0 0 0 00FFFFFF\n\
-                    eth0 00000000 0102A8C0 0003 0 0 100 00000000\n";
-        let ipv6 = "0 00 0 00 0 ffffffff 1 0 00200200 lo\n0 00 0 00 fe80 00000400 1 0 00000003 eth6\n";
-        assert_eq!(default_route(ipv4, ipv6).as_deref(), Some("eth0"));
-        assert_eq!(default_route("", ipv6).as_deref(), Some("eth6"));
     }
 
     #[test]

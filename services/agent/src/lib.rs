@@ -99,7 +99,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
     let drivers = Drivers::new(&options.config, &data, machine.node);
     let found = driver_watch::first_look(&drivers).await;
-    let profile = fingerprint::profile(&options.config, &machine.hardware, &data.allocs(), &found)?;
+    let telemetry = options.health.address();
+    let profile = fingerprint::profile(&options.config, &machine.hardware, &data.allocs(), &found, telemetry)?;
+    narration::begin();
     info!(node = %machine.node, name = profile.name, allocations = contents.saved.records.len(), "starting");
     warn_of_limits(&profile, &options.config);
 

@@ -1,7 +1,17 @@
 //! Logs and counts what is reported, as it happens.
 
-use drayman_events::{AllocId, Command, TaskChange, evictor::Report};
+use drayman_events::{AllocId, Cleanup, Command, TaskChange, evictor::Report};
 use tracing::{debug, info, warn};
+
+/// A counter that first appears at 1 shows no increase.
+pub fn begin() {
+    for name in ["task_starts", "task_restarts", "missed_heartbeats", "refused_reports", "commit_failures"] {
+        metrics::counter!(format!("drayman_agent_{name}_total")).increment(0);
+    }
+    for cleanup in [Cleanup::DeadContainers, Cleanup::AllocDirs, Cleanup::UnusedImages] {
+        crate::housekeeping::count(cleanup, 0, false);
+    }
+}
 
 pub fn narrate(report: &Command) {
     match report {

@@ -81,7 +81,7 @@ impl Follower {
                 record.entries.iter().for_each(|entry| state.apply_with(entry, &mut before));
                 self.cursor = Some(cursor);
                 self.checkpointer.note_change();
-                metrics::gauge!("drayman_projection_index").set(state.index().0 as f64);
+                self.context.health.reached(state.index());
                 if let Some(last) = record.entries.last().filter(|_| self.current) {
                     let lag = std::time::Duration::from(crate::now().since(last.time));
                     metrics::histogram!("drayman_projection_lag_seconds").record(lag);
@@ -89,7 +89,7 @@ impl Follower {
             }
             Kind::Step(Step::CaughtUp(cursor)) => {
                 (self.cursor, self.current) = (Some(cursor), true);
-                metrics::gauge!("drayman_projection_index").set(state.index().0 as f64);
+                self.context.health.reached(state.index());
             }
             Kind::Step(Step::Snapshot { state: loaded, cursor, .. }) => {
                 *state = *loaded;

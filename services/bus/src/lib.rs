@@ -6,7 +6,7 @@
 //! - [`CommandClient`] sends commands until they are answered.
 //! - [`hold`] runs a service under an epoch, and stands by while another process has it.
 //! - [`SliceFollower`] is a node's view, which needs no JetStream access.
-//! - [`telemetry`] has logs, metrics and the health check.
+//! - [`telemetry`] has logs, metrics and the health check. [`roll_call`] and [`storage`] say what is running.
 
 mod archive;
 pub mod backup;
@@ -18,7 +18,9 @@ mod head;
 mod reader;
 mod requests;
 mod role;
+pub mod roll_call;
 mod slice;
+pub mod storage;
 mod stream;
 pub mod telemetry;
 

@@ -1,11 +1,15 @@
 //! Logs, `/metrics` for Prometheus, and `/health`.
 
+mod address;
+mod listener;
+mod nodes;
+
 use std::{
     io::IsTerminal,
     net::SocketAddr,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -16,14 +20,23 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
+use drayman_events::Index;
+use metrics::{counter, gauge};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder};
+use serde::{Deserialize, Serialize};
 use tokio::{net::TcpListener, sync::watch};
 use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
+pub use self::{
+    address::{advertised, default_interface, host_name},
+    nodes::{ADDRESS_ATTRIBUTE, NODE_STATES, node_state},
+};
 use crate::Bus;
 
-const SECONDS: &[f64] = &[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0];
+const SECONDS: &[f64] =
+    &[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
+const DRAIN_SECONDS: &[f64] = &[1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0, 14400.0];
 const SIZES: &[f64] = &[1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0, 16384.0, 65536.0, 262_144.0];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,6 +60,8 @@ pub fn start_logs(format: LogFormat, level: Level) {
     _ = LOGS.set((format, level));
     let filter =
         Targets::new().with_default(LevelFilter::from(level).min(LevelFilter::WARN)).with_target("drayman", level);
+    // It logs every refused attempt to connect, which the bus tells once.
+    let filter = filter.with_target("async_nats::connector", LevelFilter::OFF);
     let layer =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false).log_internal_errors(false);
     let logs = tracing_subscriber::registry().with(filter);
@@ -56,7 +71,8 @@ pub fn start_logs(format: LogFormat, level: Level) {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Condition {
     /// Catching up with the log, or waiting for another service.
     #[default]
@@ -65,23 +81,64 @@ pub enum Condition {
     Active,
 }
 
+impl Condition {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Standby => "standby",
+            Self::Active => "active",
+        }
+    }
+}
+
 /// What `/health` answers: 200 when active or standing by, and 503 when starting or cut off from the log.
 #[derive(Debug, Clone, Default)]
 pub struct Health {
     condition: watch::Sender<Condition>,
     bus: Arc<OnceLock<Bus>>,
     stuck: Arc<AtomicBool>,
+    index: Arc<AtomicU64>,
+    address: Option<SocketAddr>,
 }
 
 impl Health {
     pub fn set(&self, condition: Condition) {
-        metrics::gauge!("drayman_active").set(f64::from(condition == Condition::Active));
+        gauge!("drayman_active").set(f64::from(condition == Condition::Active));
         self.condition.send_replace(condition);
     }
 
     /// From now on, the process is unhealthy while `bus` is not connected.
     pub fn depend_on(&self, bus: &Bus) {
         _ = self.bus.set(bus.clone());
+    }
+
+    /// The last event in this process's state.
+    pub fn reached(&self, index: Index) {
+        gauge!("drayman_projection_index").set(index.0 as f64);
+        self.index.store(index.0, Ordering::Relaxed);
+    }
+
+    /// Where `/metrics` and `/health` are served, as it was bound.
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.address
+    }
+
+    pub(crate) fn condition(&self) -> Condition {
+        *self.condition.borrow()
+    }
+
+    pub(crate) fn index(&self) -> Index {
+        Index(self.index.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn is_stuck(&self) -> bool {
+        self.stuck.load(Ordering::Relaxed)
+    }
+
+    /// For the gauges that nothing else keeps current.
+    fn measure(&self) {
+        gauge!("drayman_bus_connected").set(f64::from(self.bus.get().is_some_and(Bus::is_connected)));
+        gauge!("drayman_log_unreadable").set(f64::from(self.is_stuck()));
     }
 
     pub(crate) fn set_stuck(&self, stuck: bool) {
@@ -93,7 +150,7 @@ impl Health {
             _ if self.bus.get().is_some_and(|bus| !bus.is_connected()) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "NATS cannot be reached\n")
             }
-            _ if self.stuck.load(Ordering::Relaxed) => (StatusCode::SERVICE_UNAVAILABLE, "the log cannot be read\n"),
+            _ if self.is_stuck() => (StatusCode::SERVICE_UNAVAILABLE, "the log cannot be read\n"),
             Condition::Starting => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
             Condition::Standby => (StatusCode::OK, "standby\n"),
             Condition::Active => (StatusCode::OK, "active\n"),
@@ -107,17 +164,20 @@ pub async fn serve(service: &str, address: SocketAddr) -> anyhow::Result<(Health
         .add_global_label("service", service)
         .set_buckets(SIZES)?
         .set_buckets_for_metric(Matcher::Suffix("_seconds".to_owned()), SECONDS)?
+        .set_buckets_for_metric(Matcher::Full("drayman_drain_seconds".to_owned()), DRAIN_SECONDS)?
         .install_recorder()?;
-    metrics::gauge!("drayman_build_info", "version" => env!("CARGO_PKG_VERSION")).set(1);
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot serve metrics on {address}"))?;
     let address = listener.local_addr()?;
-    let health = Health::default();
+    let health = Health { address: Some(address), ..Health::default() };
+    begin(service, &health);
 
-    let (shown, asked) = (metrics.clone(), health.clone());
-    let routes = Router::new()
-        .route("/metrics", get(async move || ([(CONTENT_TYPE, "text/plain; version=0.0.4")], shown.render())))
-        .route("/health", get(async move || asked.answer()));
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    let (shown, measured, asked) = (metrics.clone(), health.clone(), health.clone());
+    let render = async move || {
+        measured.measure();
+        ([(CONTENT_TYPE, "text/plain; version=0.0.4")], shown.render())
+    };
+    let routes = Router::new().route("/metrics", get(render)).route("/health", get(async move || asked.answer()));
+    tokio::spawn(listener::serve(listener, routes, listener::LIMITS));
     // Samples pile up until they are folded into buckets, and nobody may be scraping.
     tokio::spawn(async move {
         loop {
@@ -126,4 +186,21 @@ pub async fn serve(service: &str, address: SocketAddr) -> anyhow::Result<(Health
         }
     });
     Ok((health, address))
+}
+
+/// A counter that first appears at 1 shows no increase, and a reader that never gets going must be seen to lag.
+fn begin(service: &str, health: &Health) {
+    gauge!("drayman_build_info", "version" => env!("CARGO_PKG_VERSION")).set(1);
+    gauge!("drayman_start_timestamp_seconds").set(crate::now().unix_nanos() as f64 / 1e9);
+    counter!("drayman_bus_dropped_messages_total").increment(0);
+    health.set(Condition::Starting);
+    // An agent reads only its own slice.
+    if service != "agent" {
+        health.reached(Index::ZERO);
+        _ = metrics::histogram!("drayman_projection_lag_seconds");
+        counter!("drayman_checkpoint_failures_total").increment(0);
+        for kind in ["junk", "repeat"] {
+            counter!("drayman_log_skipped_total", "kind" => kind).increment(0);
+        }
+    }
 }

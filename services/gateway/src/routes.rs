@@ -136,6 +136,7 @@ fn all() -> impl Iterator<Item = &'static Route> {
         why::ROUTES,
         audit::ROUTES,
         upkeep::ROUTES,
+        crate::handlers::status::ROUTES,
         event_stream::ROUTES,
         web::ROUTES,
     ];

@@ -6,6 +6,7 @@
 pub mod backup;
 mod collect;
 mod compaction;
+mod gauges;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -33,6 +34,7 @@ const CATCH_UP_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Returns only on an error that waiting cannot mend.
 pub async fn run(context: Context, settings: Server) -> anyhow::Result<Infallible> {
+    gauges::begin();
     let tenure = async |seat: &mut Seat| {
         let mut upkeep = start_upkeep(&context.bus, settings.history.clone()).await?;
         tokio::select! {
@@ -56,9 +58,12 @@ async fn serve(bus: &Bus, seat: &mut Seat, settings: &Gc) -> Result<Infallible, 
     let mut requests = bus.subscribe(subjects::COLLECT_NOW.to_owned()).await?;
     // Not at once: a node that came back during an outage must have time to be heard.
     let mut due = pin!(sleep(settings.interval.into()));
+    let mut gauges = gauges::Gauges::default();
     loop {
+        let index = seat.state().index();
         tokio::select! {
             followed = seat.follow(|_, _| {}) => followed?,
+            () = gauges.due(index) => gauges.refresh(seat.state()),
             request = requests.next() => answer(bus, seat, &request.context("the connection to NATS was closed")?).await?,
             () = &mut due => {
                 let started = now();

@@ -1,10 +1,23 @@
 //! The fleet in numbers. Only the active heartbeater shows any but zero, so they can be summed.
 
+use drayman_bus::telemetry::{NODE_STATES, node_state};
 use drayman_events::Index;
-use drayman_state::{Liveness, Membership, Node, Scope, State};
-use metrics::gauge;
+use drayman_state::{Node, Scope, State};
+use metrics::{counter, gauge};
 
-const STATES: [&str; 5] = ["ready", "disconnected", "down", "left", "removed"];
+use crate::FailureKind;
+
+/// A counter that first appears at 1 shows no increase.
+pub fn begin() {
+    use FailureKind::*;
+    for name in ["drayman_heartbeats_total", "drayman_heartbeater_verdicts_total", "drayman_discovery_fetches_total"] {
+        counter!(name).increment(0);
+    }
+    for kind in [Unavailable, TimedOut, Failed, Malformed, TooLarge] {
+        counter!("drayman_discovery_failures_total", "kind" => kind.name()).increment(0);
+    }
+    show(&State::new(Scope::Nodes));
+}
 
 #[derive(Debug, Default)]
 pub struct Gauges {
@@ -25,22 +38,21 @@ impl Drop for Gauges {
     }
 }
 
-fn state_of(node: &Node) -> &'static str {
-    let [ready, disconnected, down, left, removed] = STATES;
-    match (node.membership(), &node.liveness) {
-        (Membership::Member, Liveness::Ready) => ready,
-        (Membership::Member, Liveness::Disconnected { .. }) => disconnected,
-        (Membership::Member, Liveness::Down { .. }) => down,
-        (Membership::Left(_), _) => left,
-        (Membership::Removed(_), _) => removed,
-    }
-}
-
 fn show(state: &State) {
     let nodes = || state.nodes().values();
-    for name in STATES {
-        gauge!("drayman_nodes", "state" => name).set(nodes().filter(|node| state_of(node) == name).count() as f64);
+    for name in NODE_STATES {
+        gauge!("drayman_nodes", "state" => name).set(nodes().filter(|node| node_state(node) == name).count() as f64);
     }
+    let ready = || nodes().filter(|node| node.is_ready());
+    let closed = |why: &'static str, holds: fn(&Node) -> bool| {
+        gauge!("drayman_nodes_closed", "why" => why).set(ready().filter(|node| holds(node)).count() as f64);
+    };
+    closed("draining", |node| node.drain.is_some());
+    closed("ineligible", |node| !node.eligible);
+    closed("unhealthy", |node| node.health_problem.is_some());
+    closed("pressure", |node| !node.pressure.is_empty());
+    let oldest = ready().filter_map(|node| Some(node.drain.as_ref()?.started.time.unix_nanos())).min();
+    gauge!("drayman_drain_oldest_timestamp_seconds").set(oldest.unwrap_or(0) as f64 / 1e9);
     let overrides = || nodes().flat_map(|node| node.dynamic_meta.values());
     gauge!("drayman_node_meta_dynamic_keys").set(overrides().count() as f64);
     gauge!("drayman_node_meta_null_keys").set(overrides().filter(|value| value.is_none()).count() as f64);

@@ -24,6 +24,7 @@ pub use self::{
 
 /// Returns only on an error that waiting cannot mend.
 pub async fn run(context: Context, settings: Server) -> anyhow::Result<Infallible> {
+    gauges::begin();
     let serve = async |seat: &mut _| shell::serve(&context.bus, seat, &settings).await;
     drayman_bus::hold(&context, Role::Heartbeater, Scope::Nodes, serve).await
 }

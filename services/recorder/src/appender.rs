@@ -83,6 +83,7 @@ impl Appender {
     pub async fn append(&mut self, record: Vec<u8>, position: Position) -> Result<(), Deposed> {
         let (record, started, mut warned) = (Bytes::from(record), Instant::now(), false);
         while let Err(error) = self.stream.append(record.clone(), self.last_sequence).await {
+            metrics::counter!("drayman_recorder_append_retries_total").increment(1);
             let skipped_before = self.last_sequence;
             match self.look_in_slot(&record, position).await {
                 Ok(Slot::Ours) => break,

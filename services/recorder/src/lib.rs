@@ -5,6 +5,7 @@
 
 mod appender;
 mod recorder;
+mod tally;
 
 use std::{convert::Infallible, time::Duration};
 
@@ -20,7 +21,10 @@ use futures_util::{FutureExt, StreamExt, stream};
 use tracing::{info, warn};
 
 use self::appender::{Appender, Deposed};
-pub use self::recorder::{Batch, Recorder};
+pub use self::{
+    recorder::{Batch, Recorder},
+    tally::Tally,
+};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
@@ -30,6 +34,7 @@ pub struct Options {
 
 /// Returns only on an error that waiting cannot mend.
 pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallible> {
+    tally::begin();
     let stream = LogStream::new(&context.bus);
     loop {
         context.health.set(Condition::Starting);
@@ -75,6 +80,8 @@ async fn serve(
     let outcome: Result<Infallible, Deposed> = async {
         appender.verify().await?;
         appender.append(claim.record, claim.position).await?;
+        context.health.reached(claim.position.index);
+        claim.tally.publish();
         info!(epoch = %recorder.epoch(), index = %claim.position.index, "active");
         context.health.set(Condition::Active);
         loop {
@@ -96,13 +103,16 @@ async fn serve(
             let batch = recorder.next_batch(now());
             measure(&batch);
             appender.append(batch.record, batch.position).await?;
+            context.health.reached(batch.position.index);
             for (subject, answers) in batch.replies {
                 bus.publish(subject, wire::encode(&Reply::Answers(answers))).await;
             }
+            batch.tally.publish();
         }
     }
     .await;
     let Err(deposed) = outcome;
+    metrics::gauge!("drayman_log_index").set(0);
     Ok(deposed)
 }
 

@@ -11,6 +11,8 @@ use drayman_events::{
 };
 use drayman_state::State;
 
+use crate::Tally;
+
 /// Beyond this, callers are told to come back later.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
 
@@ -43,6 +45,7 @@ pub struct Batch<R> {
     pub replies: Vec<(R, Vec<Answer>)>,
     pub commands: usize,
     pub refusals: Vec<RefusalKind>,
+    pub tally: Tally,
 }
 
 impl<R> Recorder<R> {
@@ -74,18 +77,19 @@ impl<R> Recorder<R> {
             Self { state, position, epoch, open: BTreeMap::new(), turns: VecDeque::new(), queued_bytes: 0 };
         let (mut writer, actor) = (RecordWriter::new(position, epoch), Actor::Service(Role::Recorder, epoch));
         let mut origin = Origin { sender: Sender::Session(session), number: 1 };
+        let mut tally = Tally::default();
         if let Some(event) = restored.map(Event::from) {
             let (index, cause) = (position.index.next(), Cause::Request(origin));
             let events = vec![Logged { index, time: now, actor: actor.clone(), cause, event }];
             let entry = Entry { time: now, actor: actor.clone(), origin, refused: None, events };
             writer.push(&entry).expect("two numbers fit in an entry");
-            recorder.state.apply(&entry);
+            recorder.state.apply_with(&entry, |state, logged| tally.observe(state, logged));
             origin.number += 1;
         }
-        record(&mut recorder.state, &mut writer, actor, origin, Command::ClaimEpoch, now);
+        record(&mut recorder.state, &mut writer, &mut tally, actor, origin, Command::ClaimEpoch, now);
         let (record, position) = writer.seal();
         recorder.position = position;
-        (recorder, Batch { record, position, replies: Vec::new(), commands: 1, refusals: Vec::new() })
+        (recorder, Batch { record, position, replies: Vec::new(), commands: 1, refusals: Vec::new(), tally })
     }
 
     pub fn epoch(&self) -> Epoch {
@@ -124,7 +128,7 @@ impl<R> Recorder<R> {
     /// Even a batch of repeats has a record: its append is what proves that this is still the recorder.
     pub fn next_batch(&mut self, now: Timestamp) -> Batch<R> {
         let mut writer = RecordWriter::new(self.position, self.epoch);
-        let (mut replies, mut commands, mut refusals) = (Vec::new(), 0, Vec::new());
+        let (mut replies, mut commands, mut refusals, mut tally) = (Vec::new(), 0, Vec::new(), Tally::default());
         while !writer.is_full()
             && let Some(sender) = self.turns.pop_front()
             && let Some(mut open) = self.open.remove(&sender)
@@ -134,7 +138,7 @@ impl<R> Recorder<R> {
             {
                 let origin = Origin { sender, number: open.numbers.start + open.answers.len() as u64 };
                 let answer = self.state.earlier_answer(origin).unwrap_or_else(|| {
-                    let answer = record(&mut self.state, &mut writer, actor, origin, command, now);
+                    let answer = record(&mut self.state, &mut writer, &mut tally, actor, origin, command, now);
                     commands += 1;
                     refusals.extend(answer.refused.as_ref().map(|refused| refused.kind));
                     answer
@@ -151,7 +155,7 @@ impl<R> Recorder<R> {
         }
         let (record, position) = writer.seal();
         self.position = position;
-        Batch { record, position, replies, commands, refusals }
+        Batch { record, position, replies, commands, refusals, tally }
     }
 }
 
@@ -180,6 +184,7 @@ fn check(caller: Option<NodeId>, request: &Request) -> Result<std::ops::Range<u6
 fn record(
     state: &mut State,
     writer: &mut RecordWriter,
+    tally: &mut Tally,
     actor: Actor,
     origin: Origin,
     command: Command,
@@ -191,7 +196,7 @@ fn record(
         entry.refused =
             Some(Refused { kind: RefusalKind::Invalid, reason: format!("the command is too large: {too_large}") });
     }
-    state.apply(&entry);
+    state.apply_with(&entry, |state, logged| tally.observe(state, logged));
     Answer { index: state.index(), refused: entry.refused }
 }
 
@@ -278,8 +283,12 @@ mod tests {
     fn a_node_speaks_only_for_itself() {
         let (node, other) = (NodeId::from(1), NodeId::from(2));
         let mut bench = Bench::after(Vec::new());
-        let registering =
-            |node| vec![(Actor::Node(node), Command::RegisterNode { profile: fixtures::profile("a").into() })];
+        let registering = |node| {
+            vec![(
+                Actor::Node(node),
+                Command::RegisterNode { profile: fixtures::profile("a").into(), pressure: Vec::new() },
+            )]
+        };
         let forged = [
             (Some(node), request(1, registering(other))),
             (None, request(1, registering(node))),

@@ -31,6 +31,13 @@ const HEAD_REPEAT_DELAY: Duration = Duration::from_millis(200);
 
 /// Returns only on an error that waiting cannot mend.
 pub async fn run(context: Context) -> anyhow::Result<Infallible> {
+    // A counter that first appears at 1 shows no increase.
+    for name in ["events", "sync_chunks", "unmirrored"] {
+        metrics::counter!(format!("drayman_relay_{name}_total")).increment(0);
+    }
+    for outcome in ["accepted", "refused"] {
+        metrics::counter!("drayman_relay_injections_total", "outcome" => outcome).increment(0);
+    }
     drayman_bus::hold(&context, Role::Relay, Scope::Work, async |seat| serve(&context.bus, seat).await).await
 }
 

@@ -8,6 +8,7 @@ mod board;
 mod draft;
 mod drain;
 mod every_node;
+mod gauges;
 mod placer;
 mod plans;
 mod preview;
@@ -44,18 +45,20 @@ const WAITING_PREVIEWS: usize = 16;
 
 /// Returns only on an error that waiting cannot mend.
 pub async fn run(context: Context) -> anyhow::Result<Infallible> {
+    gauges::begin();
     drayman_bus::hold(&context, Role::Scheduler, Scope::Work, async |seat| serve(&context.bus, seat).await).await
 }
 
 async fn serve(bus: &Bus, seat: &mut Seat) -> Result<Infallible, Interrupted> {
     let mut scheduler = Scheduler::new(seat.state(), drayman_bus::random_id::<u128>() as u64);
     let (mut questions, mut previews) = (bus.subscribe(subjects::PREVIEW_DRAIN.to_owned()).await?, Previews::default());
+    let waiting = gauges::Waiting;
     loop {
         previews.add(questions.next().now_or_never().flatten());
         previews.answer(bus, seat.state()).await;
         let started = Instant::now();
         let commands = scheduler.round(seat.state(), now());
-        metrics::gauge!("drayman_scheduler_waiting_jobs").set(scheduler.waiting_jobs() as f64);
+        waiting.show(scheduler.waiting_jobs());
         if commands.is_empty() {
             let sleep = scheduler.wake_at().map(|at| Duration::from(at.since(now())).min(LONGEST_SLEEP));
             tokio::select! {

@@ -1,6 +1,9 @@
 //! The evictor's metrics, which its agent serves.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use drayman_events::{
     Grounds, PressureSignal, Relief,
@@ -9,6 +12,17 @@ use drayman_events::{
 use metrics::{Counter, counter, gauge};
 
 const EPHEMERAL_DISK: &str = "ephemeral_disk";
+const OUTCOMES: [&str; 4] = ["enough", "too_little", "out_of_reach", "unmeasured"];
+
+/// Signals whose present shortage has cost an eviction. The clean-up that ends it has avoided none.
+fn evicted_for() -> MutexGuard<'static, BTreeSet<PressureSignal>> {
+    static SIGNALS: Mutex<BTreeSet<PressureSignal>> = Mutex::new(BTreeSet::new());
+    SIGNALS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn cycles(signal: PressureSignal, outcome: &'static str) -> Counter {
+    counter!("drayman_evictor_cycles_total", "signal" => signal.name(), "outcome" => outcome)
+}
 
 fn evictions(signal: &'static str) -> Counter {
     counter!("drayman_evictor_evictions_total", "signal" => signal)
@@ -26,6 +40,10 @@ fn restarts() -> Counter {
 pub fn begin() {
     let by_signal = PressureSignal::ALL.into_iter().flat_map(|signal| [evictions(signal.name()), avoided(signal)]);
     by_signal.chain([evictions(EPHEMERAL_DISK), restarts()]).for_each(|counter| counter.increment(0));
+    for signal in PressureSignal::ALL {
+        OUTCOMES.into_iter().for_each(|outcome| cycles(signal, outcome).increment(0));
+    }
+    pressure(&BTreeSet::new());
     gauge!("drayman_evictor_up").set(0);
 }
 
@@ -53,21 +71,29 @@ pub fn pressure(pressure: &BTreeSet<PressureSignal>) {
 }
 
 pub fn report(report: &Report) {
+    if let Report::PressureEnded(signal) = report {
+        evicted_for().remove(signal);
+    }
     let Report::Reclaimed { before, cleanups, after } = report else { return };
+    let [enough, too_little, out_of_reach, unmeasured] = OUTCOMES;
     let outcome = match after {
-        Relief::Enough { .. } => "enough",
-        Relief::TooLittle { .. } => "too_little",
-        Relief::OutOfReach { .. } => "out_of_reach",
-        Relief::Unmeasured { .. } => "unmeasured",
+        Relief::Enough { .. } => enough,
+        Relief::TooLittle { .. } => too_little,
+        Relief::OutOfReach { .. } => out_of_reach,
+        Relief::Unmeasured { .. } => unmeasured,
     };
-    counter!("drayman_evictor_cycles_total", "signal" => before.signal.name(), "outcome" => outcome).increment(1);
-    let removed_something = cleanups.iter().any(|cleaned| cleaned.count > 0);
-    avoided(before.signal).increment((matches!(after, Relief::Enough { .. }) && removed_something).into());
+    cycles(before.signal, outcome).increment(1);
+    if outcome == enough && !evicted_for().remove(&before.signal) && cleanups.iter().any(|cleaned| cleaned.count > 0) {
+        avoided(before.signal).increment(1);
+    }
 }
 
 pub fn eviction(grounds: Grounds) {
     let signal = match grounds {
-        Grounds::Pressure(breach) => breach.signal.name(),
+        Grounds::Pressure(breach) => {
+            evicted_for().insert(breach.signal);
+            breach.signal.name()
+        }
         Grounds::EphemeralDisk => EPHEMERAL_DISK,
     };
     evictions(signal).increment(1);

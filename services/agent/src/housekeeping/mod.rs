@@ -171,7 +171,7 @@ fn note(cleaned: &mut Cleaned, removal: Result<String, String>) {
     cleaned.note(removal);
 }
 
-fn count(cleanup: Cleanup, removed: u32, failed: bool) {
+pub fn count(cleanup: Cleanup, removed: u32, failed: bool) {
     let name = match cleanup {
         Cleanup::DeadContainers => "dead_containers",
         Cleanup::AllocDirs => "alloc_dirs",

@@ -28,7 +28,7 @@ use crate::{
 };
 
 const BUCKET: &str = "DRAYMAN";
-const STREAM: &str = "OBJ_DRAYMAN";
+pub(crate) const STREAM: &str = "OBJ_DRAYMAN";
 const CHUNKS: &str = "$O.DRAYMAN.C.";
 const LABELS: &str = "$O.DRAYMAN.M.";
 const CHUNK_BYTES: usize = 256 << 10;

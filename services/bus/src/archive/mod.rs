@@ -15,6 +15,7 @@ use drayman_events::{Incarnation, Index, Logged};
 use drayman_state::Scope;
 use tracing::{debug, warn};
 
+pub(crate) use self::bucket::STREAM;
 pub(crate) use self::bucket::Bucket;
 pub use self::listing::{Kind, Listing, Object};
 use crate::{Bus, LogStream};

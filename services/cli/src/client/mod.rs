@@ -9,6 +9,7 @@ mod model;
 mod node;
 mod output;
 mod resolve;
+mod status;
 mod system;
 mod tables;
 mod text;
@@ -31,6 +32,8 @@ pub enum Command {
     /// Inspect, label, drain and remove nodes
     #[command(subcommand)]
     Node(node::Command),
+    /// Show the services, NATS and the nodes, and say what is wrong
+    Status(status::Status),
     /// Look after the cluster as a whole
     #[command(subcommand)]
     System(system::Command),
@@ -54,6 +57,7 @@ impl Command {
             Self::Job(command) => command.run(),
             Self::Alloc(command) => command.run().map(succeeded),
             Self::Node(command) => command.run(),
+            Self::Status(command) => command.run(),
             Self::System(command) => command.run().map(succeeded),
             Self::Log(command) => command.run().map(succeeded),
             Self::Replay(command) => command.run().map(succeeded),

@@ -80,6 +80,7 @@ impl Service {
             let health = self.process.serve_telemetry(name).await?;
             let bus = Bus::connect(&self.process.nats, name, None).await?;
             health.depend_on(&bus);
+            tokio::spawn(drayman_bus::roll_call::answer(bus.clone(), health.clone(), name.to_owned()));
             let checkpoint = self.data_dir.map(|folder| folder.join(format!("{name}.redb")));
             tokio::select! {
                 Err(error) = serve(Context { bus, health, checkpoint }) => Err(error),

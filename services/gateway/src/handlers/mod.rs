@@ -14,6 +14,7 @@ pub mod metadata;
 pub mod nodes;
 pub mod replay;
 pub mod stats;
+pub mod status;
 pub mod task_logs;
 pub mod tidy;
 pub mod upkeep;

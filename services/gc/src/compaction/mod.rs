@@ -55,6 +55,7 @@ impl Compactor {
     }
 
     async fn measure(&self) -> anyhow::Result<Compacted> {
+        crate::gauges::measure_replicas(&self.bus).await;
         let (extent, incarnation) = self.log().await?;
         let listing = self.archive.list(incarnation).await?;
         let bytes = |kind| listing.of_kind(kind).map(Object::bytes).sum::<u64>();
