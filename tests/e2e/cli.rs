@@ -80,7 +80,7 @@ fn mistakes_in_a_command_are_named_and_exit_1() {
     let sandbox = Sandbox::new(DRAYMAN);
     let address = sandbox.http_address().to_string();
     assert_exits(&drayman(&sandbox, "job status"), 1, &[&address, "drayman dev"]);
-    assert_exits(&drayman(&sandbox, &format!("node status -address=https://{address}")), 1, &["TLS"]);
+    assert_exits(&drayman(&sandbox, "node status -ca-cert=ca.pem"), 1, &["TLS", "https://"]);
     assert_exits(&drayman(&sandbox, "job run --detahc a.hcl"), 1, &["--detach"]);
     assert_exits(&drayman(&sandbox, "replay --to teatime"), 1, &["an event's index, or a time"]);
     write_job(&sandbox, "web", "service", "true", "");

@@ -80,10 +80,9 @@ impl Walk<'_, '_> {
                     self.report.warning(place, format!("`{path}` has no meaning here: the command chooses what runs"));
                 }
             }),
-            Key::Protection(what) => values::flag(&node.value).map(|enabled| {
+            Key::Protection(help) => values::flag(&node.value).map(|enabled| {
                 if enabled {
-                    let help = "turn it off only if the cluster may run without this protection";
-                    self.report.error(place, format!("`{path}` asks for {what}, which this version lacks")).help(help);
+                    self.report.error(place, format!("`{path}` would protect nothing here")).help(help);
                 }
             }),
             Key::Restriction(help) => {

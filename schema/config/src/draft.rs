@@ -8,7 +8,7 @@ use std::{
 use drayman_events::Span;
 use drayman_hcl::Place;
 
-use crate::{Backup, Config, Discovery, DiscoverySource, DrainOnShutdown, HealthCheck, eviction};
+use crate::{Backup, Config, Discovery, DiscoverySource, DrainOnShutdown, HealthCheck, Tls, eviction};
 
 /// A place in one of the files, which are numbered in the order in which they were read.
 #[derive(Debug, Clone, Copy)]
@@ -26,6 +26,7 @@ pub(crate) struct Draft {
     pub health: HealthCheck,
     pub backup: Backup,
     pub discovery: DiscoveryKeys,
+    pub tls: TlsKeys,
     pub soft: eviction::SoftKeys,
     /// If it is empty, all are allowed.
     pub allowed_drivers: Vec<String>,
@@ -49,6 +50,16 @@ pub(crate) struct DiscoveryKeys {
     pub drain_deadline: Option<Span>,
 }
 
+#[derive(Default)]
+pub(crate) struct TlsKeys {
+    pub http: bool,
+    pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+    pub verify_client: bool,
+    pub only_tls13: bool,
+}
+
 const HOUR: Span = Span::from_secs(3600);
 
 impl Default for Draft {
@@ -65,6 +76,7 @@ impl Default for Draft {
             },
             backup: Backup { directory: PathBuf::new(), interval: HOUR.times(24), keep: 7 },
             discovery: DiscoveryKeys::default(),
+            tls: TlsKeys::default(),
             soft: eviction::SoftKeys::default(),
             allowed_drivers: Vec::new(),
             denied_drivers: Vec::new(),
@@ -84,6 +96,7 @@ impl Draft {
         self.require("client.health_check", "command", &mut problems);
         self.require("server.history.backup", "directory", &mut problems);
         self.config.server.discovery = self.discovery(&mut problems);
+        self.config.tls = self.tls(&mut problems);
         self.config.client.drain_on_shutdown = self.origin("client.drain_on_shutdown").map(|_| self.drain);
         self.config.server.history.backup = self.origin("server.history.backup").map(|_| self.backup.clone());
         self.config.client.health_check = self.origin("client.health_check").map(|_| self.health);
@@ -126,6 +139,23 @@ impl Draft {
             let problem = format!("`min_dynamic_port` ({}) is above `max_dynamic_port` ({})", ports.first, ports.last);
             problems.push((origin, problem));
         }
+    }
+
+    fn tls(&mut self, problems: &mut Problems) -> Option<Tls> {
+        let keys = std::mem::take(&mut self.tls);
+        let needs = [
+            (keys.verify_client && !keys.http, "`http = true` for `verify_https_client` to protect anything"),
+            (keys.http && keys.cert_file.is_none(), "`cert_file`"),
+            (keys.http && keys.key_file.is_none(), "`key_file`"),
+            (keys.http && keys.verify_client && keys.ca_file.is_none(), "`ca_file` for `verify_https_client`"),
+        ];
+        problems.extend(needs.into_iter().filter(|(unmet, _)| *unmet).filter_map(|(_, what)| self.lacks("tls", what)));
+        keys.http.then_some(Tls {
+            cert_file: keys.cert_file?,
+            key_file: keys.key_file?,
+            client_ca_file: keys.ca_file.filter(|_| keys.verify_client),
+            allow_tls12: !keys.only_tls13,
+        })
     }
 
     fn discovery(&mut self, problems: &mut Problems) -> Option<Discovery> {

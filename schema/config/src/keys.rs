@@ -26,7 +26,7 @@ pub(crate) enum Key {
     Drivers(fn(&mut Draft) -> &mut Vec<String>),
     /// Says which roles a Nomad agent has. Here the command decides, so only `false` is worth a warning.
     Role,
-    /// Switches on a protection that we lack. Running without it would be unsafe, so `true` is an error.
+    /// Switches on a protection that is set up in another way here, so `true` is an error. With that way.
     Protection(&'static str),
     /// Forbids something in a way that we lack, so it is an error unless it is empty or false. With what to do instead.
     Restriction(&'static str),
@@ -316,8 +316,15 @@ static ACL: Section = Section {
 };
 
 static TLS: Section = Section {
-    keys: &[("http", Key::Protection("TLS")), ("rpc", Key::Protection("TLS"))],
-    foreign: "ca_file cert_file key_file rpc_upgrade_mode tls_cipher_suites tls_min_version \
-        tls_prefer_server_cipher_suites verify_https_client verify_server_hostname",
+    keys: &[
+        ("http", set!(tls.http = flag)),
+        ("ca_file", set!(tls.ca_file = if path)),
+        ("cert_file", set!(tls.cert_file = if path)),
+        ("key_file", set!(tls.key_file = if path)),
+        ("verify_https_client", set!(tls.verify_client = flag)),
+        ("tls_min_version", set!(tls.only_tls13 = if is_tls13)),
+        ("rpc", Key::Protection("processes talk over NATS, which `--credentials` protects with TLS")),
+    ],
+    foreign: "rpc_upgrade_mode tls_cipher_suites tls_prefer_server_cipher_suites verify_server_hostname",
     ..EMPTY
 };

@@ -14,7 +14,7 @@ pub use drayman_hcl::Diagnostics;
 use drayman_hcl::{Report, Source};
 pub use settings::{
     Acl, Backup, Client, ClientGc, Config, Discovery, DiscoverySource, DockerPlugin, DrainOnShutdown, Gc, HealthCheck,
-    HeartbeatBrake, History, RawExecPlugin, Server,
+    HeartbeatBrake, History, RawExecPlugin, Server, Tls,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]

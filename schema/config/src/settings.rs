@@ -19,6 +19,18 @@ pub struct Config {
     pub docker: DockerPlugin,
     pub server: Server,
     pub acl: Acl,
+    /// For the HTTP API. `None` is plain HTTP.
+    pub tls: Option<Tls>,
+}
+
+/// The files are PEM.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Tls {
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
+    /// The authorities of which one must have signed a client's certificate. `None` asks clients for none.
+    pub client_ca_file: Option<PathBuf>,
+    pub allow_tls12: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -238,6 +250,7 @@ impl Default for Config {
             raw_exec: RawExecPlugin::default(),
             docker: DockerPlugin::default(),
             acl: Acl { enabled: false, min_lifetime: Span::from_secs(60), max_lifetime: Span::from_secs(24 * 3600) },
+            tls: None,
             server: Server {
                 min_heartbeat_ttl: Span::from_secs(3),
                 heartbeat_grace: Span::from_secs(5),

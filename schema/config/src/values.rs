@@ -46,7 +46,7 @@ pub(crate) fn comma_list(value: &Value) -> Read<Vec<String>> {
 pub(crate) fn endpoints(value: &Value) -> Read<Vec<String>> {
     let is_plain = |url: &String| url.starts_with("http://") || !url.contains("://");
     let endpoints = Some(names(value)?).filter(|urls| urls.iter().all(is_plain));
-    endpoints.ok_or_else(|| "a list of http:// addresses, since this version lacks TLS".to_owned())
+    endpoints.ok_or_else(|| "a list of http:// addresses, since discovery lacks TLS".to_owned())
 }
 
 /// For a command, so they may be empty or span lines.
@@ -87,6 +87,15 @@ pub(crate) fn flag(value: &Value) -> Read<bool> {
         Some("true" | "t" | "1") => Ok(true),
         Some("false" | "f" | "0") => Ok(false),
         _ => Err("true or false".to_owned()),
+    }
+}
+
+pub(crate) fn is_tls13(value: &Value) -> Read<Option<bool>> {
+    match text(value)?.as_deref() {
+        None => Ok(None),
+        Some("tls12") => Ok(Some(false)),
+        Some("tls13") => Ok(Some(true)),
+        Some(_) => Err("\"tls12\" or \"tls13\"".to_owned()),
     }
 }
 

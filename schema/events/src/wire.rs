@@ -181,6 +181,12 @@ pub enum NodeRequest {
     AllocStats { alloc: AllocId },
     /// Removes all that routine clean-up may, whatever its age, or only that allocation's files. Gives `()`.
     Tidy { alloc: Option<AllocId> },
+    /// Gives a [`FileStat`]. This path and the next two start at the allocation's directory.
+    StatFile { alloc: AllocId, path: String },
+    /// Gives a [`FileListing`] of the first names that sort after `after`.
+    ListFiles { alloc: AllocId, path: String, after: Vec<u8> },
+    /// Gives a [`FileChunk`] of up to `most` bytes. At the file's very end, the agent waits up to `wait` for more.
+    ReadFile { alloc: AllocId, path: String, from: FileCursor, most: u64, wait: Span },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -191,6 +197,8 @@ pub enum NodeError {
     Invalid(String),
     #[error("{0}")]
     Failed(String),
+    #[error("{0}")]
+    Forbidden(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -230,6 +238,47 @@ pub struct LogChunk {
     pub at_end: bool,
     /// Nothing will follow: this is the end, and the task will not run again.
     pub finished: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileInfo {
+    /// Not always UTF-8.
+    pub name: Vec<u8>,
+    /// `st_mode`: the kind and the permissions.
+    pub mode: u32,
+    pub size: u64,
+    pub modified: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileStat {
+    pub info: FileInfo,
+    /// To judge by its start. `None` unless it is a file that may be read.
+    pub is_text: Option<bool>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileListing {
+    pub entries: Vec<FileInfo>,
+    /// Where the next page starts, if there is one.
+    pub more_after: Option<Vec<u8>>,
+}
+
+/// So many bytes from either end, or else the other end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FileCursor {
+    AfterStart(u64),
+    BeforeEnd(u64),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileChunk {
+    pub data: Vec<u8>,
+    /// Just after `data`.
+    pub offset: u64,
+    pub size: u64,
+    /// Differs once another file has taken this one's name.
+    pub identity: (u64, u64),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

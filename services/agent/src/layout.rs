@@ -3,21 +3,21 @@
 use std::{
     fs::{self, DirBuilder, File},
     io,
-    os::{
-        fd::OwnedFd,
-        unix::fs::{DirBuilderExt, MetadataExt},
-    },
+    os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, bail, ensure};
 use drayman_events::{AllocId, wire::LogStream};
 use rustix::{
-    fs::{AtFlags, CWD, Dir, FlockOperation, Gid, Mode, OFlags, Uid, fchmod, fchown, fcntl_lock, openat, unlinkat},
+    fs::{AtFlags, CWD, FlockOperation, Gid, Mode, OFlags, Uid, fchmod, fchown, fcntl_lock, openat, unlinkat},
     io::Errno,
 };
 
-use crate::supervisor::isolation::User;
+use crate::{
+    confined::{Barred, Place},
+    supervisor::isolation::User,
+};
 
 const PRIVATE: u32 = 0o700;
 const READABLE: u32 = 0o755;
@@ -197,11 +197,11 @@ fn make(path: &Path, mode: u32) -> io::Result<()> {
     }
 }
 
-/// The files `<task>.<stream>.<number>` of an allocation. Tasks can write there, so no link is followed and only
-/// regular files are opened.
+/// The files `<task>.<stream>.<number>` of an allocation. Tasks can write there, so no link is followed, no mount
+/// is entered and only regular files are opened.
 #[derive(Debug)]
 pub struct LogFiles {
-    directory: OwnedFd,
+    directory: Place,
     prefix: String,
 }
 
@@ -210,14 +210,14 @@ impl LogFiles {
         if !is_file_name(task) {
             return Err(io::ErrorKind::InvalidFilename.into());
         }
-        let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let alloc = openat(CWD, alloc_dir, flags, Mode::empty())?;
-        let shared = openat(alloc, "alloc", flags, Mode::empty())?;
-        let directory = openat(shared, "logs", flags, Mode::empty())?;
+        let directory = Place::directory(alloc_dir)?.child("alloc")?.child("logs")?;
+        if !directory.metadata.is_dir() {
+            return Err(Errno::NOTDIR.into());
+        }
         Ok(Self { directory, prefix: format!("{task}.{}.", stream.name()) })
     }
 
-    pub fn directory(&self) -> &OwnedFd {
+    pub fn directory(&self) -> &Place {
         &self.directory
     }
 
@@ -228,25 +228,29 @@ impl LogFiles {
     /// Oldest first.
     pub fn numbers(&self) -> io::Result<Vec<u64>> {
         let mut numbers = Vec::new();
-        for entry in Dir::read_from(&self.directory)? {
-            let entry = entry?;
-            let digits = entry.file_name().to_str().ok().and_then(|name| name.strip_prefix(&self.prefix));
+        for entry in fs::read_dir(self.directory.path())? {
+            let name = entry?.file_name();
+            let digits = name.to_str().and_then(|name| name.strip_prefix(&self.prefix));
             numbers.extend(digits.and_then(|digits| digits.parse().ok().filter(|n: &u64| n.to_string() == digits)));
         }
         numbers.sort_unstable();
         Ok(numbers)
     }
 
-    /// `None` if it is gone, or is no regular file.
+    /// `None` if it is gone, or something else is in its place.
     pub fn read(&self, number: u64) -> io::Result<Option<File>> {
-        match self.open_regular(number, OFlags::RDONLY) {
-            Err(Errno::NOENT | Errno::LOOP | Errno::NXIO) => Ok(None),
+        match self.directory.child(self.name(number)).and_then(|place| place.read()) {
+            Err(Barred::Os(Errno::NOENT) | Barred::Irregular | Barred::HardLinked | Barred::Mount) => Ok(None),
             file => Ok(Some(file?)),
         }
     }
 
     pub fn append_to(&self, number: u64) -> io::Result<File> {
-        Ok(self.open_regular(number, OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE)?)
+        let (name, access) = (self.name(number), OFlags::WRONLY | OFlags::APPEND | OFlags::CLOEXEC);
+        match openat(&self.directory, &name, access | OFlags::CREATE | OFlags::EXCL, Mode::from_raw_mode(0o644)) {
+            Err(Errno::EXIST) => Ok(self.directory.child(name)?.open(access)?),
+            made => Ok(made?.into()),
+        }
     }
 
     pub fn remove(&self, number: u64) {
@@ -255,12 +259,5 @@ impl LogFiles {
 
     fn name(&self, number: u64) -> String {
         format!("{}{number}", self.prefix)
-    }
-
-    fn open_regular(&self, number: u64, access: OFlags) -> Result<File, Errno> {
-        // Opening a named pipe would otherwise wait for its other end.
-        let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let file = File::from(openat(&self.directory, self.name(number), flags, Mode::from_raw_mode(0o644))?);
-        if file.metadata().is_ok_and(|metadata| metadata.is_file()) { Ok(file) } else { Err(Errno::NXIO) }
     }
 }

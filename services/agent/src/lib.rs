@@ -10,6 +10,7 @@
 
 mod answers;
 mod clock;
+mod confined;
 pub mod core;
 mod driver;
 mod driver_watch;
@@ -31,9 +32,10 @@ mod uplink;
 use std::{collections::BTreeMap, io, os::fd::OwnedFd, sync::Arc};
 
 use anyhow::{Context, bail};
-use drayman_bus::{Bus, Health, SliceFollower};
+use drayman_bus::{Bus, Endpoint, Health, SliceFollower};
 use drayman_config::Config;
-use drayman_events::subjects;
+use drayman_credentials::Credentials;
+use drayman_events::{NodeId, subjects};
 use tokio::{
     io::{Interest, unix::AsyncFd},
     sync::{Notify, mpsc, watch},
@@ -66,8 +68,7 @@ pub struct Options {
     pub config: Config,
     pub reload: Reload,
     pub signals: Signals,
-    /// URLs, separated by commas.
-    pub nats: String,
+    pub nats: Endpoint,
     pub health: Health,
     /// Takes precedence over `drain_on_shutdown`.
     pub stop_tasks_on_exit: bool,
@@ -88,7 +89,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let earlier = contents.machine.as_ref();
     let machine = Machine {
-        node: earlier.map_or_else(drayman_bus::random_id, |machine| machine.node),
+        node: identity(earlier, options.nats.credentials.as_ref(), &data)?,
         hardware: Hardware::measure(&data.allocs())?.steadied(earlier.map(|machine| &machine.hardware)),
         clock: Clock::resume(earlier.map(|machine| machine.clock.clone()), procfs::boot_id()?, contents.latest),
     };
@@ -105,7 +106,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     info!(node = %machine.node, name = profile.name, allocations = contents.saved.records.len(), "starting");
     warn_of_limits(&profile, &options.config);
 
-    let bus = Bus::connect(&options.nats, &format!("agent {}", profile.name), Some(machine.node)).await?;
+    let bus = Bus::connect(options.nats.clone(), &format!("agent {}", profile.name), Some(machine.node)).await?;
     options.health.depend_on(&bus);
     let lookout = Lookout::new(bus.clone(), machine.node, data.root());
     let settings = Settings::new(machine.node, profile.into(), &options.config, options.stop_tasks_on_exit);
@@ -127,6 +128,20 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         Parting::Refused(refused) => bail!("the cluster refuses this node: {refused}"),
     }
     Ok(())
+}
+
+/// The tasks and reports in a store belong to one node, so a credential cannot change its identity.
+fn identity(earlier: Option<&Machine>, credentials: Option<&Credentials>, data: &DataDir) -> anyhow::Result<NodeId> {
+    match (earlier.map(|machine| machine.node), credentials) {
+        (Some(stored), Some(Credentials::Node(own))) if stored != own.node => bail!(
+            "the credential is for node {}, but {} belongs to node {stored}; revoke it and enrol with `--id {stored}`, \
+             or use an empty data directory",
+            own.node,
+            data.root().display()
+        ),
+        (_, Some(Credentials::Node(own))) => Ok(own.node),
+        (stored, _) => Ok(stored.unwrap_or_else(drayman_bus::random_id)),
+    }
 }
 
 /// An agent that has touched no task and sent nothing yet.

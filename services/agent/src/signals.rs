@@ -75,6 +75,7 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         docker,
         server: _,
         acl: _,
+        tls: _,
     } = new;
     let Client {
         meta: _,

@@ -12,6 +12,7 @@ mod page;
 mod past;
 mod projection;
 mod routes;
+mod server;
 mod shapes;
 mod topics;
 mod views;
@@ -19,26 +20,39 @@ mod web;
 
 use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
-use anyhow::{Context as _, bail, ensure};
-use axum::{Router, serve::ListenerExt};
+use anyhow::{Context as _, ensure};
 use drayman_bus::{Bus, CommandClient, Context, Follower};
 use drayman_state::Scope;
+use futures_util::FutureExt;
 use tokio::net::TcpListener;
 
-use crate::{handlers::event_stream::SharedWindow, http::stream::Limit, past::Past, projection::Projection};
+pub use crate::routes::listing as route_listing;
+use crate::{
+    handlers::event_stream::SharedWindow,
+    http::{guard::Hosts, stream::Limit},
+    past::Past,
+    projection::Projection,
+    server::{Certificates, Limits, Server},
+};
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Options {
     pub address: SocketAddr,
     /// Serve beyond loopback, although the API asks for no token.
     pub allow_insecure: bool,
+    /// Names by which the gateway may be called, besides `localhost`.
+    pub hosts: Vec<String>,
     pub acl: drayman_config::Acl,
+    pub tls: Option<drayman_config::Tls>,
 }
 
 /// What every request shares.
 #[derive(Debug)]
 struct Gateway {
     address: SocketAddr,
+    /// Every connection is TLS, or none is.
+    is_tls: bool,
+    hosts: Hosts,
     access: access::Access,
     bus: Bus,
     commands: CommandClient,
@@ -47,27 +61,41 @@ struct Gateway {
     past: Past,
     event_window: SharedWindow,
     event_streams: Limit,
-    task_logs: Limit,
+    node_reads: Limit,
     replays: Limit,
 }
 
-fn is_loopback(address: SocketAddr) -> bool {
-    address.ip().to_canonical().is_loopback()
+impl Options {
+    fn is_exposed(&self) -> bool {
+        !self.address.ip().to_canonical().is_loopback()
+    }
+
+    pub fn check(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.acl.enabled || self.allow_insecure || !self.is_exposed(),
+            "{} is not a loopback address, and anybody who can reach the API can run any command on every node; \
+             set `acl {{ enabled = true }}`, or pass --allow-insecure to serve there all the same",
+            self.address
+        );
+        Ok(())
+    }
 }
 
 /// Serves until the log turns out to be broken.
 pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallible> {
-    let Options { address, allow_insecure, .. } = options;
-    ensure!(
-        allow_insecure || is_loopback(address),
-        "{address} is not a loopback address, and anybody who can reach the API can run any command on every node; \
-         pass --allow-insecure to serve there all the same"
-    );
+    options.check()?;
+    let (address, limits) = (options.address, Limits::of_this_process());
+    let certificates = options.tls.clone().map(Certificates::load).transpose()?;
+    if options.is_exposed() && options.acl.enabled && certificates.is_none() {
+        tracing::warn!("{address} is served without TLS, so tokens cross the network readable; set `tls.http`");
+    }
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot serve the API on {address}"))?;
     let (follower, state) = Follower::open(&context, Scope::Everything).await?;
     let gateway = Arc::new(Gateway {
         address: listener.local_addr()?,
-        access: access::Access::new(options.acl),
+        is_tls: certificates.is_some(),
+        hosts: if options.acl.enabled && options.hosts.is_empty() { Hosts::Any } else { Hosts::Only(options.hosts) },
+        access: access::Access::new(options.acl, &context),
         bus: context.bus.clone(),
         commands: CommandClient::start(&context.bus, None),
         roll: Default::default(),
@@ -75,19 +103,21 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
         past: Past::new(),
         event_window: SharedWindow::default(),
         event_streams: Limit::new("event streams", 128),
-        task_logs: Limit::new("task log streams", 512),
+        node_reads: Limit::new("reads of logs and files", 512),
         // Each holds a whole state.
         replays: Limit::new("replays", 4),
     });
-    tracing::info!("serving the API on http://{}", gateway.address);
+    tracing::info!("serving the API on {}://{}", if gateway.is_tls { "https" } else { "http" }, gateway.address);
 
-    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    let router = Router::new().fallback(routes::dispatch).with_state(Arc::clone(&gateway));
+    let shared = Arc::clone(&gateway);
+    let handle = move |request| routes::dispatch(Arc::clone(&shared), request).boxed();
+    let server = Server { limits, certificates, handle: Box::new(handle) };
     // The follower holds the checkpoint's lock, and so this folder's too.
     let index = context.checkpoint.as_ref().map(|checkpoint| checkpoint.with_extension("history"));
     tokio::select! {
         never = gateway.past.keep(&context.bus, index) => Ok(never),
+        never = gateway.access.keep(&context, &gateway.projection) => Ok(never),
         broken = gateway.projection.follow(follower, &context) => Ok(broken?),
-        ended = axum::serve(listener, router).into_future() => bail!("the HTTP server ended: {ended:?}"),
+        never = server.run(listener) => Ok(never),
     }
 }

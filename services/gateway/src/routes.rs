@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use axum::{
     body::Body,
-    extract::{Request, State},
+    extract::Request,
     http::{
         HeaderValue, Method, StatusCode,
         header::{ALLOW, X_CONTENT_TYPE_OPTIONS},
@@ -20,11 +20,11 @@ use crate::{
     access::{self, Rule},
     call::Call,
     handlers::{
-        allocs, audit, cluster, drains, evals, event_stream, history, job_writes, jobs, membership, metadata, nodes,
-        replay, stats, task_logs, tidy, upkeep, why,
+        acl, allocs, audit, cluster, drains, enrolment, evals, event_stream, history, job_writes, jobs, membership,
+        metadata, namespaces, nodes, replay, stats, task_logs, tidy, upkeep, why,
     },
     http::{Failure, Outcome, Query, guard},
-    is_loopback, web,
+    web,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -68,79 +68,88 @@ macro_rules! routes {
 }
 pub(crate) use routes;
 
-const BLOCKING: &str = "index wait";
-const LIST: &str = "index wait prefix per_page next_token filter= reverse=false";
+pub const BLOCKING: &str = "index wait";
+pub const LIST: &str = "index wait prefix per_page next_token filter= reverse=false";
 
 /// The first pattern that fits is the one, so longer ones go first: a job's ID may hold `/`.
 const CLUSTER: &[Route] = routes! {
-    Get    "/v1/jobs"                         [LIST, "meta"]                   jobs::list => Namespace(ListJobs);
-    Put    "/v1/jobs" [] job_writes::register => Somewhere(SubmitJob);
-    Put    "/v1/jobs/parse" [] job_writes::parse => Either(&Namespace(ParseJob), &Namespace(SubmitJob));
-    Put    "/v1/validate/job" [] job_writes::validate => Somewhere(ReadJob);
-    Get    "/v1/job/:id/allocations"          [BLOCKING, "all"]                allocs::of_job => Namespace(ReadJob);
-    Get    "/v1/job/:id/evaluations"          [BLOCKING, "all"]                evals::of_job => Namespace(ReadJob);
-    Get    "/v1/job/:id/summary"              [BLOCKING]                       jobs::summary => Namespace(ReadJob);
-    Get    "/v1/job/:id/versions"             [BLOCKING, "diffs=false"]        jobs::versions => Namespace(ReadJob);
-    Get    "/v1/job/:id/submission"           [BLOCKING, "version"]            jobs::submission => Namespace(ReadJob);
-    Get    "/v1/job/:id/deployment" [BLOCKING] cluster::deployment => Namespace(ReadJob);
-    Get    "/v1/job/:id/deployments" [BLOCKING, "all"] cluster::deployments => Namespace(ReadJob);
-    Get    "/v1/job/:id"                      [BLOCKING]                       jobs::one => Namespace(ReadJob);
-    Put    "/v1/job/:id" [] job_writes::register => Somewhere(SubmitJob);
-    Delete "/v1/job/:id" ["purge no_shutdown_delay global eval_priority=0"] job_writes::stop => Namespace(SubmitJob);
+    Get    "/v1/jobs"                         [LIST, "meta"]           jobs::list               => Namespace(ListJobs);
+    Put    "/v1/jobs"                         [] job_writes::register => Somewhere(RegisterJob);
+    Put    "/v1/jobs/parse"                   []                       job_writes::parse        => Namespace(ParseJob);
+    Put    "/v1/validate/job"                 []                       job_writes::validate     => Somewhere(ReadJob);
+    Get    "/v1/job/:id/allocations"          [BLOCKING, "all"]        allocs::of_job           => Namespace(ReadJob);
+    Get    "/v1/job/:id/evaluations"          [BLOCKING, "all"]        evals::of_job            => Namespace(ReadJob);
+    Get    "/v1/job/:id/summary"              [BLOCKING]               jobs::summary            => Namespace(ReadJob);
+    Get    "/v1/job/:id/versions"             [BLOCKING, "diffs=false"] jobs::versions           => Namespace(ReadJob);
+    Get    "/v1/job/:id/submission"           [BLOCKING, "version"]    jobs::submission         => Namespace(ReadJob);
+    Get    "/v1/job/:id/deployment"           [BLOCKING]               cluster::deployment      => Namespace(ReadJob);
+    Get    "/v1/job/:id/deployments"          [BLOCKING, "all"]        cluster::deployments     => Namespace(ReadJob);
+    Get    "/v1/job/:id"                      [BLOCKING]               jobs::one                => Namespace(ReadJob);
+    Put    "/v1/job/:id"                      [] job_writes::register => Somewhere(RegisterJob);
+    Delete "/v1/job/:id"                      ["purge no_shutdown_delay global eval_priority=0"]
+                                               job_writes::stop => Namespace(DeregisterJob);
 
-    Get    "/v1/allocations"                  [LIST, "resources task_states"]  allocs::list => Namespace(ReadJob);
-    Get    "/v1/allocation/:id"               [BLOCKING]                       allocs::one => Alloc(ReadJob);
-    Get    "/v1/evaluations"                  [LIST, "job status"]             evals::list => Namespace(ReadJob);
-    Get    "/v1/evaluation/:id/allocations"   [BLOCKING]                       allocs::of_eval => Eval(ReadJob);
-    Get    "/v1/evaluation/:id"               [BLOCKING, "related"]            evals::one => Eval(ReadJob);
-    Get    "/v1/deployments" [LIST] cluster::deployments => Namespace(ReadJob);
+    Get    "/v1/allocations"                  [LIST, "resources task_states"] allocs::list => Namespace(ReadJob);
+    Get    "/v1/allocation/:id"               [BLOCKING]               allocs::one              => Alloc(ReadJob);
+    Get    "/v1/evaluations"                  [LIST, "job status"]     evals::list              => Namespace(ReadJob);
+    Get    "/v1/evaluation/:id/allocations"   [BLOCKING]               allocs::of_eval          => Eval(ReadJob);
+    Get    "/v1/evaluation/:id"               [BLOCKING, "related"]    evals::one               => Eval(ReadJob);
+    Get    "/v1/deployments"                  [LIST]                   cluster::deployments     => Namespace(ReadJob);
 
-    Get    "/v1/nodes"                        [LIST, "resources os removed"]   nodes::list => Node(Read);
-    Delete "/v1/nodes/:id"                    ["deadline force reason"]        membership::remove => Node(Write);
-    Put    "/v1/nodes/:id"                    []                               membership::readmit => Node(Write);
-    Get    "/v1/node/pools"                   [LIST]                           nodes::pools => Filtered;
-    Get    "/v1/node/:id/allocations"         [BLOCKING]                       allocs::of_node => Node(Read);
-    Put    "/v1/node/:id/drain"               ["dry_run"]                      drains::update => Node(Write);
-    Put    "/v1/node/:id/eligibility"         []                               drains::set_eligibility => Node(Write);
-    Put    "/v1/node/:id/health"              []                               membership::judge => Node(Write);
-    Put    "/v1/node/:id/purge"               []                               membership::purge => Node(Write);
-    Get    "/v1/node/:id"                     [BLOCKING]                       nodes::one => Node(Read);
+    Get    "/v1/nodes"                        [LIST, "resources os removed"] nodes::list              => Node(Read);
+    Delete "/v1/nodes/:id"                    ["deadline force reason"] membership::remove       => Node(Write);
+    Put    "/v1/nodes/:id"                    []                       membership::readmit      => Node(Write);
+    Get    "/v1/node/pools"                   [LIST]                   nodes::pools             => Filtered;
+    Get    "/v1/node/:id/allocations"         [BLOCKING]               allocs::of_node          => Node(Read);
+    Put    "/v1/node/:id/drain"               ["dry_run"]              drains::update           => Node(Write);
+    Put    "/v1/node/:id/eligibility"         []                       drains::set_eligibility  => Node(Write);
+    Put    "/v1/node/:id/health"              []                       membership::judge        => Node(Write);
+    Put    "/v1/node/:id/purge"               []                       membership::purge        => Node(Write);
+    Get    "/v1/node/:id"                     [BLOCKING]               nodes::one               => Node(Read);
 
-    Get    "/v1/client/metadata"              [BLOCKING, "node_id"]            metadata::read => Node(Read);
-    Put    "/v1/client/metadata"              ["node_id"]                      metadata::apply => Node(Write);
-    Get    "/v1/client/fs/logs/:id"   ["task type follow plain origin offset"] task_logs::read
-        => Either(&Alloc(ReadLogs), &Alloc(ReadFs));
-    Get    "/v1/client/stats"                 ["node_id"]                      stats::of_node => Node(Read);
-    Get    "/v1/client/allocation/:id/stats"  []                               stats::of_alloc => Alloc(ReadJob);
-    Get    "/v1/client/allocation/:id/checks" []                               allocs::checks => Alloc(ReadJob);
-    Act    "/v1/client/gc"                    ["node_id"]                      tidy::node => Node(Write);
-    Act    "/v1/client/allocation/:id/gc"     []                               tidy::alloc => Alloc(SubmitJob);
+    Get    "/v1/client/metadata"              [BLOCKING, "node_id"]    metadata::read           => Node(Read);
+    Put    "/v1/client/metadata"              ["node_id"]              metadata::apply          => Node(Write);
+    Get    "/v1/client/fs/logs/:id"           ["task type follow plain origin offset"]
+                                                                        task_logs::read          => Alloc(ReadLogs);
+    Get    "/v1/client/stats"                 ["node_id"]              stats::of_node           => Node(Read);
+    Get    "/v1/client/allocation/:id/stats"  []                       stats::of_alloc          => Alloc(ReadJob);
+    Get    "/v1/client/allocation/:id/checks" []                       allocs::checks           => Alloc(ReadJob);
+    Act    "/v1/client/gc"                    ["node_id"]              tidy::node               => Node(Write);
+    Act    "/v1/client/allocation/:id/gc"     []                       tidy::alloc              => Alloc(GcAllocation);
 
-    Get    "/v1/namespaces"                   [LIST]                           cluster::namespaces => Filtered;
-    Get    "/v1/regions"                      []                               cluster::regions => Public;
-    Get    "/v1/status/leader"                []                               cluster::leader => Public;
-    Get    "/v1/status/peers"                 []                               cluster::peers => Public;
-    Get    "/v1/agent/self"                   []                               cluster::agent => Agent(Read);
-    Get    "/v1/agent/health"                 ["type=server"]                  cluster::health => Public;
-    Put    "/v1/system/gc"                    []                               cluster::collect_garbage => Management;
+    Get    "/v1/regions"                      []                       cluster::regions         => Public;
+    Get    "/v1/status/leader"                []                       cluster::leader          => Public;
+    Get    "/v1/status/peers"                 []                       cluster::peers           => Public;
+    Get    "/v1/agent/self"                   []                       cluster::agent           => Agent(Read);
+    Get    "/v1/agent/health"                 ["type=server"]          cluster::health          => Public;
+    Put    "/v1/system/gc"                    []                       cluster::collect_garbage => Management;
 
-    Get    "/v1/drayman/membership"           []                               membership::status => Node(Read);
-    Put    "/v1/drayman/membership/accept"    []                               membership::accept => Node(Write);
+    Get    "/v1/drayman/membership"           []                       membership::status       => Node(Read);
+    Put    "/v1/drayman/membership/accept"    []                       membership::accept       => Node(Write);
 };
 
 fn all() -> impl Iterator<Item = &'static Route> {
     let tables = [
         CLUSTER,
+        acl::ROUTES,
+        namespaces::ROUTES,
+        crate::handlers::files::ROUTES,
         history::ROUTES,
         replay::ROUTES,
         why::ROUTES,
         audit::ROUTES,
         upkeep::ROUTES,
+        enrolment::ROUTES,
         crate::handlers::status::ROUTES,
         event_stream::ROUTES,
         web::ROUTES,
     ];
     tables.into_iter().flatten()
+}
+
+/// Every method and pattern that is served, for tests that must leave none out.
+pub fn listing() -> impl Iterator<Item = (&'static str, &'static str)> {
+    all().flat_map(|route| route.verb.methods().iter().map(|method| (*method, route.pattern)))
 }
 
 /// Nomad has these below a job. They must not be taken for the end of a job's ID.
@@ -175,7 +184,7 @@ fn find(path: &str) -> Option<(&'static str, &str)> {
     all().find_map(|route| Some((route.pattern, capture(route.pattern, path)?)))
 }
 
-pub async fn dispatch(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
+pub async fn dispatch(gateway: Arc<Gateway>, request: Request) -> Response {
     let started = Instant::now();
     let route = find(request.uri().path()).map_or("unknown", |(pattern, _)| pattern);
     let method = request.method().as_str();
@@ -198,8 +207,9 @@ pub async fn dispatch(State(gateway): State<Arc<Gateway>>, request: Request) -> 
 
 async fn handle(gateway: Arc<Gateway>, request: Request) -> Outcome {
     let (head, body) = request.into_parts();
-    guard::check(&head.method, &head.headers, is_loopback(gateway.address))?;
+    guard::check(&head.method, &head.headers, &gateway.hosts)?;
     let path = head.uri.path();
+    acl::check_served(path, gateway.access.settings.enabled)?;
     let unknown = || Failure::new(StatusCode::NOT_FOUND, format!("the route {} is not supported", quote(path)));
     let (pattern, id) = find(path).ok_or_else(unknown)?;
     let routes = || all().filter(|route| route.pattern == pattern);

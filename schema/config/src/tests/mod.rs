@@ -108,6 +108,7 @@ fn every_setting_is_read() {
     };
     let config = Config {
         docker: Default::default(),
+        tls: None,
         name: Some("web-1".into()),
         datacenter: "eu".into(),
         data_dir: Some("/var/lib/drayman".into()),
@@ -227,13 +228,13 @@ fn a_key_without_effect_gets_one_warning() {
 fn the_errors_of_all_files_come_at_once() {
     let first = "client {\n node_clas = \"x\"\n memory_total_mb = \"1G\"\n reserved { reserved_ports = \"9-1\" }\n node_pool = \"all\"\n}";
     let files =
-        [first, "acl { enabled = true }\ntls { http = true }", "name = ", "client { min_dynamic_port = 40000 }"];
+        [first, "acl { enabled = true }\ntls { rpc = true }", "name = ", "client { min_dynamic_port = 40000 }"];
     let expected = [
         "a:2:2: unknown key \"node_clas\" in `client`; did you mean \"node_class\"?",
         "a:3:20: `client.memory_total_mb` must be a whole number",
         "a:4:30: `client.reserved.reserved_ports` must be ports",
         "a:5:14: `client.node_pool` must be one pool",
-        "b:2:7: `tls.http` asks for TLS",
+        "b:2:7: `tls.rpc` would protect nothing here; processes talk over NATS, which `--credentials`",
         "c:1:7: expected a value",
         "d:1:29: `min_dynamic_port` (40000) is above `max_dynamic_port` (32000)",
     ];

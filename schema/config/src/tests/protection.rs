@@ -1,4 +1,4 @@
-//! Eviction, clean-up and the drivers' settings.
+//! Eviction, clean-up, TLS and the drivers' settings.
 
 use drayman_events::{
     PressureSignal::*,
@@ -131,6 +131,26 @@ fn a_list_of_variables_to_keep_from_tasks_is_honoured_or_refused() {
     let Loaded { config, warnings } = read(&[r#"client { options { "env.denylist" = "A, B" } }"#]).unwrap();
     assert_eq!((config.client.env_denylist, warnings.is_empty()), (vec!["A".to_owned(), "B".to_owned()], true));
     assert_one_error_each(&[("plugin \"raw_exec\" config", r#"denied_envvars = ["A*"]"#, "would be unsafe")]);
+}
+
+#[test]
+fn tls_takes_its_files_and_says_which_it_lacks() {
+    let files = r#"tls { ca_file = "a", cert_file = "c", key_file = "k" }"#;
+    let with = |keys: &str| read(&[files, &format!("tls {{ {keys} }}")]).unwrap().config.tls;
+    let plain = Tls { cert_file: "c".into(), key_file: "k".into(), client_ca_file: None, allow_tls12: true };
+    assert_eq!((with(""), with("http = true")), (None, Some(plain.clone())));
+    let strict = with(r#"http = true, verify_https_client = true, tls_min_version = "tls13""#);
+    assert_eq!(strict, Some(Tls { client_ca_file: Some("a".into()), allow_tls12: false, ..plain }));
+    for (keys, cause) in [
+        (r#"http = true, cert_file = "c""#, "needs `key_file`"),
+        (r#"http = true, cert_file = "", key_file = "k""#, "needs `cert_file`"),
+        (r#"http = true, cert_file = "c", key_file = "k", verify_https_client = true"#, "needs `ca_file`"),
+        ("verify_https_client = true", "needs `http = true`"),
+        (r#"tls_min_version = "tls10""#, "must be \"tls12\" or"),
+    ] {
+        let found = read(&[&format!("tls {{ {keys} }}")]).unwrap_err().messages();
+        assert!(matches!(&found[..], [only] if only.contains(cause)), "{found:?}");
+    }
 }
 
 #[test]

@@ -4,9 +4,8 @@ use std::{io, os::unix::fs::FileExt};
 
 use drayman_events::wire::{LogChunk, LogCursor};
 
+use super::MAX_CHUNK_BYTES;
 use crate::layout::LogFiles;
-
-const MAX_CHUNK_BYTES: u64 = 256 * 1024;
 
 /// The answer while the stream has no file.
 pub fn nothing(from: LogCursor) -> LogChunk {
@@ -141,6 +140,7 @@ mod tests {
         let (folder, logs) = folder_with(&[("t.stdout.2", b"log"), ("../t.stdout.0", b"secret")]);
         symlink("../t.stdout.0", logs.join("t.stdout.0")).unwrap();
         mkfifoat(CWD, logs.join("t.stdout.1"), Mode::RWXU).unwrap();
+        fs::hard_link(logs.join("../t.stdout.0"), logs.join("t.stdout.3")).unwrap();
         assert_eq!(read_all(&folder, LogCursor::AfterStart(0)), "log");
         assert!(LogFiles::open(folder.path(), "../t", LogStream::Stdout).is_err());
 

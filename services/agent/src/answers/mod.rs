@@ -1,5 +1,6 @@
-//! Answers questions about logs and usage, and takes requests to tidy up.
+//! Answers questions about logs, files and usage, and takes requests to tidy up.
 
+mod files;
 mod logs;
 mod stats;
 mod wakeups;
@@ -29,10 +30,11 @@ use crate::{
 };
 
 const MAX_OPEN_QUESTIONS: usize = 1024;
+const MAX_CHUNK_BYTES: u64 = 256 * 1024;
 const MAX_WAIT: Duration = Duration::from_secs(60);
 /// A caller may hear of an allocation a moment before its node does.
 const SLICE_LATENESS: Duration = Duration::from_millis(500);
-/// Between looks at a log directory that cannot be watched, as when it does not exist yet.
+/// Between looks at what cannot be watched, as when it does not exist yet.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Answerer {
@@ -89,6 +91,11 @@ impl Answerer {
             NodeRequest::HostStats => wire::encode(&self.host_stats().await),
             NodeRequest::AllocStats { alloc } => wire::encode(&self.alloc_stats(alloc).await),
             NodeRequest::Tidy { alloc } => wire::encode(&self.housekeeper.tidy(alloc).await),
+            NodeRequest::StatFile { alloc, path } => wire::encode(&self.stat_file(alloc, &path).await),
+            NodeRequest::ListFiles { alloc, path, after } => wire::encode(&self.list_files(alloc, &path, after).await),
+            NodeRequest::ReadFile { alloc, path, from, most, wait } => {
+                wire::encode(&self.read_file(alloc, &path, from, most, MAX_WAIT.min(wait.into())).await)
+            }
         }
     }
 
@@ -122,7 +129,7 @@ impl Answerer {
             match &wakeup {
                 None => {
                     // Reads again before it sleeps, since a write may have come just before the watch began.
-                    wakeup = files.and_then(|files| self.wakeups.watch(&files).ok());
+                    wakeup = files.and_then(|files| self.wakeups.watch(files.directory(), files.prefix()).ok());
                     if wakeup.is_none() {
                         tokio::time::sleep(POLL_INTERVAL.min(wait)).await;
                     }

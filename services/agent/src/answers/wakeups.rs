@@ -1,17 +1,17 @@
-//! Wakes the readers that wait for a log to grow. They share one inotify instance, since a user may have only few.
+//! Wakes the readers that wait for a log or a file to grow. They share one inotify instance, since a user may have only few.
 
 use std::{
     collections::BTreeMap,
     io,
     mem::MaybeUninit,
-    os::fd::{AsRawFd, OwnedFd},
+    os::fd::OwnedFd,
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use tokio::{io::unix::AsyncFd, sync::Notify};
 
-use crate::layout::LogFiles;
+use crate::confined::Place;
 
 #[derive(Debug, Default)]
 pub struct Wakeups(OnceLock<Option<Arc<Shared>>>);
@@ -19,7 +19,7 @@ pub struct Wakeups(OnceLock<Option<Arc<Shared>>>);
 #[derive(Debug)]
 struct Shared {
     inotify: AsyncFd<OwnedFd>,
-    /// By the watch on their directory.
+    /// By their watch.
     waiters: Mutex<BTreeMap<i32, Vec<Arc<Waiter>>>>,
 }
 
@@ -38,11 +38,11 @@ pub struct Wakeup {
 }
 
 impl Wakeups {
-    pub fn watch(&self, files: &LogFiles) -> io::Result<Wakeup> {
+    /// Watches the entries of a directory whose names start with `prefix`, or with an empty one a file itself.
+    pub fn watch(&self, place: &Place, prefix: &str) -> io::Result<Wakeup> {
         let shared = self.0.get_or_init(|| Shared::start().ok()).clone().ok_or(io::ErrorKind::Unsupported)?;
-        let directory = format!("/proc/self/fd/{}", files.directory().as_raw_fd());
-        let watch = inotify::add_watch(&shared.inotify, directory, WatchFlags::MODIFY)?;
-        let waiter = Arc::new(Waiter { prefix: files.prefix().to_owned(), written: Notify::new() });
+        let watch = inotify::add_watch(&shared.inotify, place.path(), WatchFlags::MODIFY)?;
+        let waiter = Arc::new(Waiter { prefix: prefix.to_owned(), written: Notify::new() });
         shared.waiters().entry(watch).or_default().push(waiter.clone());
         Ok(Wakeup { shared, watch, waiter })
     }
@@ -87,7 +87,7 @@ impl Shared {
 }
 
 impl Wakeup {
-    /// Returns at once if the log was written since the last call.
+    /// Returns at once if it was written since the last call.
     pub async fn written(&self) {
         self.waiter.written.notified().await;
     }

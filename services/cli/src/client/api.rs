@@ -1,12 +1,16 @@
 //! Blocking HTTP to the gateway.
 
+mod outage;
+mod tls;
+mod transport;
+
 use std::{
     env,
     fmt::Display,
     fs::File,
     io::{BufReader, Read},
     net::IpAddr,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
@@ -15,15 +19,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::http::{HeaderValue, Method, Request, Response, Uri, request::Builder};
 
-use super::{model, output::note, text::escaped};
+pub use self::outage::Outage;
+use self::tls::TlsFlags;
+use super::{model, text::escaped};
 
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than a blocking query, and than the pause between a stream's keep-alives.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
 const BLOCKING_WAIT: &str = "30s";
-/// How long a command that is under way waits for a gateway to come back.
-const OUTAGE_LIMIT: Duration = Duration::from_secs(60);
 pub const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -39,6 +43,8 @@ pub struct Connection {
     /// The jobs' namespace [default: $DRAYMAN_NAMESPACE, $NOMAD_NAMESPACE or default]
     #[arg(long)]
     namespace: Option<String>,
+    #[command(flatten)]
+    tls: TlsFlags,
 }
 
 #[derive(Clone)]
@@ -60,6 +66,8 @@ pub enum ApiError {
          hint: `drayman dev` starts a cluster on this machine; --address or DRAYMAN_ADDR names another"
     )]
     Unreachable { address: String, cause: String },
+    #[error("TLS with {address} failed: {cause}\nhint: {hint}")]
+    Tls { address: String, cause: String, hint: &'static str },
     #[error("the answer from {address} broke off: {cause}")]
     BrokeOff { address: String, cause: String },
     #[error("{message} (HTTP {status})")]
@@ -95,7 +103,7 @@ impl Connection {
             .timeout_per_read(Some(SILENCE_TIMEOUT))
             .timeout_per_write(Some(SILENCE_TIMEOUT));
         Ok(Api {
-            agent: if is_loopback { config.proxy(None) } else { config }.build().into(),
+            agent: self.tls.for_address(&address)?.agent(if is_loopback { config.proxy(None) } else { config }.build()),
             address,
             token: token.context("the token holds a character that no token has")?,
             namespace: setting(self.namespace, "NAMESPACE"),
@@ -105,16 +113,16 @@ impl Connection {
 
 /// The address in full, and whether it is this machine's.
 fn check_address(given: &str) -> Result<(String, bool)> {
-    let address = if given.contains("://") { given.to_owned() } else { format!("http://{given}") };
+    let (scheme, rest) = given.split_once("://").unwrap_or(("http", given));
+    let address = format!("{}://{rest}", scheme.to_lowercase());
     let uri = address.parse::<Uri>().ok().filter(|uri| uri.query().is_none());
     match uri.as_ref().map(|uri| (uri.scheme_str(), uri.host())) {
-        Some((Some("http"), Some(host))) if !host.is_empty() => {
+        Some((Some("http" | "https"), Some(host))) if !host.is_empty() => {
             let ip = host.trim_matches(['[', ']']).parse::<IpAddr>().map(|ip| ip.to_canonical());
             let is_loopback =
                 host.eq_ignore_ascii_case("localhost") || ip.is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified());
             Ok((address.trim_end_matches('/').to_owned(), is_loopback))
         }
-        Some((Some("https"), _)) => bail!("cannot use {given}: TLS is not supported, so the address must be http://"),
         _ => bail!("{given:?} is not a gateway's address, such as {DEFAULT_ADDRESS}"),
     }
 }
@@ -218,11 +226,17 @@ impl Api {
         })
     }
 
+    fn unreached(&self, error: ureq::Error) -> ApiError {
+        let address = self.address.clone();
+        let ureq::Error::Io(error) = error else { return ApiError::Unreachable { address, cause: escaped(error) } };
+        match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(cause) => ApiError::Tls { address, hint: tls::hint(cause), cause: escaped(cause) },
+            None => ApiError::Unreachable { address, cause: escaped(error) },
+        }
+    }
+
     fn answer(&self, response: Result<Response<ureq::Body>, ureq::Error>) -> Result<Answer> {
-        let response = response.map_err(|error| {
-            let cause = if let ureq::Error::Io(cause) = error { escaped(cause) } else { escaped(error) };
-            ApiError::Unreachable { address: self.address.clone(), cause }
-        })?;
+        let response = response.map_err(|error| self.unreached(error))?;
         let (head, body) = response.into_parts();
         if !head.status.is_success() {
             let mut text = Vec::new();
@@ -237,47 +251,6 @@ impl Api {
     }
 }
 
-/// Lets a command that is under way ride out a gateway's restart.
-#[derive(Debug, Default)]
-pub struct Outage {
-    since: Option<Instant>,
-}
-
-impl Outage {
-    /// Pauses before another try, or gives the error back if that is pointless.
-    pub fn bear(&mut self, error: anyhow::Error) -> Result<()> {
-        let cause = match error.downcast_ref() {
-            Some(ApiError::Unreachable { cause, .. } | ApiError::BrokeOff { cause, .. }) => cause,
-            Some(ApiError::Refused { status: 502..=504, message }) => message,
-            _ => return Err(error),
-        };
-        let since = self.since.get_or_insert_with(|| {
-            note(format_args!("Interrupted: {cause}. Trying again for {}s", OUTAGE_LIMIT.as_secs()));
-            Instant::now()
-        });
-        if since.elapsed() > OUTAGE_LIMIT {
-            return Err(error);
-        }
-        std::thread::sleep(RECONNECT_PAUSE);
-        Ok(())
-    }
-
-    pub fn end(&mut self) {
-        self.since = None;
-    }
-
-    /// Tries `read` until the gateway answers it.
-    pub fn ride_out<T>(mut read: impl FnMut() -> Result<T>) -> Result<T> {
-        let mut outage = Self::default();
-        loop {
-            match read() {
-                Ok(value) => return Ok(value),
-                Err(error) => outage.bear(error)?,
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -285,9 +258,9 @@ mod tests {
     #[test]
     fn addresses_are_completed_and_loopback_is_recognised() {
         assert_eq!(check_address("localhost:4646/").unwrap(), ("http://localhost:4646".into(), true));
-        assert_eq!(check_address("http://[::1]:1").unwrap(), ("http://[::1]:1".into(), true));
+        assert_eq!(check_address("HTTPS://[::1]:1").unwrap(), ("https://[::1]:1".into(), true));
         assert_eq!(check_address("http://a.example/api/").unwrap(), ("http://a.example/api".into(), false));
-        for bad in ["https://a.example", "unix:///socket", "http://", "two words", "http://a.example/?x=1"] {
+        for bad in ["ftp://a.example", "unix:///socket", "http://", "two words", "http://a.example/?x=1"] {
             assert!(check_address(bad).is_err(), "{bad}");
         }
     }

@@ -6,11 +6,14 @@ use std::{
     io::Write,
     net::{SocketAddr, TcpListener},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
+use drayman_bus::Endpoint;
 use drayman_config::Config;
+use drayman_credentials::{Credentials, Folder};
 use tracing::Level;
 
 use super::{
@@ -22,6 +25,7 @@ use super::{
     settings::{ConfigFiles, Format, Http, Logging},
     supervise::supervise,
 };
+use crate::signing_in::CredentialsPath;
 
 #[derive(Debug, Args)]
 struct Host {
@@ -32,6 +36,8 @@ struct Host {
     /// Where nats-server listens
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:4222")]
     nats_addr: SocketAddr,
+    #[command(flatten)]
+    credentials: CredentialsPath,
     #[command(flatten)]
     logging: Logging,
 }
@@ -112,18 +118,25 @@ enum Nats {
 struct Layout<'a> {
     host: &'a Host,
     folder: PathBuf,
+    api_url: String,
     nats_url: String,
+    credentials: Option<Arc<Folder>>,
     children: Vec<Child>,
     _lock: fs::File,
 }
 
 impl<'a> Layout<'a> {
     fn new(host: &'a Host, folder: &Path, nats: Nats, replicas: Option<u8>) -> anyhow::Result<Self> {
+        let credentials = host.credentials.folder()?;
         let (nats_url, own_nats) = match nats {
             Nats::Own(routes) => {
                 (peers::client_urls(host.nats_addr, routes.as_ref()), Some((nats::find_server()?, routes)))
             }
-            Nats::Others(urls) => (urls, None),
+            Nats::Others(urls) => {
+                let credentials = credentials.clone().map(Credentials::Cluster);
+                Endpoint { urls: urls.clone(), credentials, allow_insecure: host.http.allow_insecure }.check()?;
+                (urls, None)
+            }
         };
         let folder = std::path::absolute(folder)?;
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
@@ -132,18 +145,23 @@ impl<'a> Layout<'a> {
         ensure!(lock.try_lock().is_ok(), "another cluster is running in {}", folder.display());
         await_earlier_agents(&folder)?;
 
-        let mut layout = Self { host, folder, nats_url, children: Vec::new(), _lock: lock };
-        layout.check_address(host.http.http_addr, "--http-addr")?;
+        let api = host.http.options(&host.config.load(false)?);
+        api.check()?;
+        let api_url = format!("{}://{}", if api.tls.is_some() { "https" } else { "http" }, api.address);
+        let mut layout = Self { host, folder, api_url, nats_url, credentials, children: Vec::new(), _lock: lock };
+        check_free(host.http.http_addr, "--http-addr")?;
         if let Some((program, routes)) = own_nats {
-            layout.check_address(host.nats_addr, "--nats-addr")?;
-            routes.iter().try_for_each(|routes| layout.check_address(routes.listen, "--route-addr"))?;
+            layout.check_nats_address(host.nats_addr, "--nats-addr")?;
+            routes.iter().try_for_each(|routes| layout.check_nats_address(routes.listen, "--route-addr"))?;
             let store = layout.folder.join("nats");
             create_private(&store)?;
-            let file = layout.write("nats.conf", &nats::configuration(host.nats_addr, &store, routes.as_ref())?)?;
+            let settings = nats::configuration(host.nats_addr, &store, routes.as_ref(), layout.credentials.as_deref())?;
+            let file = layout.write("nats.conf", &settings)?;
             layout.add("nats-server", Kind::Nats, program, vec!["--config".into(), file.into()], Vec::new());
         }
         let mut http = vec!["--http-addr".into(), host.http.http_addr.to_string().into()];
         http.extend(host.http.allow_insecure.then(|| "--allow-insecure".into()));
+        http.extend(api.hosts.iter().map(|name| format!("--http-host={name}").into()));
         http.extend(config_flags(&host.config.paths));
         let replicas = replicas.map(|replicas| format!("--replicas={replicas}").into());
         layout.add_process("recorder", "recorder", Kind::Carrier, replicas.into_iter().collect());
@@ -155,17 +173,13 @@ impl<'a> Layout<'a> {
         Ok(layout)
     }
 
-    /// If the port were another NATS server's, the services would start a cluster there.
-    fn check_address(&self, address: SocketAddr, flag: &str) -> anyhow::Result<()> {
-        ensure!(address.port() != 0, "{flag} needs a port other than 0");
-        if !address.ip().is_loopback() && !self.host.http.allow_insecure {
-            bail!(
-                "{address} is not a loopback address, and anybody who can connect to it could run code on every node; pass --allow-insecure if that is what you want"
-            );
-        }
-        TcpListener::bind(address)
-            .map(drop)
-            .with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
+    fn check_nats_address(&self, address: SocketAddr, flag: &str) -> anyhow::Result<()> {
+        ensure!(
+            address.ip().is_loopback() || self.credentials.is_some() || self.host.http.allow_insecure,
+            "{address} is not a loopback address, and anybody who can connect to NATS could run code on every node; \
+             pass --credentials, or --allow-insecure if that is what you want"
+        );
+        check_free(address, flag)
     }
 
     fn write(&self, name: &str, content: &str) -> anyhow::Result<PathBuf> {
@@ -188,7 +202,9 @@ impl<'a> Layout<'a> {
         args.extend(["--supervised".into(), Child::address_file(&self.folder.join("run"), name).into()]);
         args.extend(own);
         // A URL may hold a password, which a command line would show to every user.
-        let env = vec![("DRAYMAN_NATS", self.nats_url.clone())];
+        let mut env = vec![("DRAYMAN_NATS", self.nats_url.clone())];
+        env.extend(self.host.http.allow_insecure.then(|| ("DRAYMAN_ALLOW_INSECURE", "true".to_owned())));
+        args.extend(self.credentials.iter().flat_map(|folder| ["--credentials".into(), folder.path().into()]));
         self.add(name, kind, std::env::current_exe().unwrap_or_else(|_| "/proc/self/exe".into()), args, env);
     }
 
@@ -217,12 +233,20 @@ impl<'a> Layout<'a> {
     fn announce(&self) {
         let agents = self.children.iter().filter(|child| child.kind == Kind::Agent).count();
         let nats = self.children.iter().any(|child| child.kind == Kind::Nats).then_some(self.nats_url.as_str());
-        let (api, folder) = (self.host.http.http_addr, self.folder.display());
-        let mut text = format!("Drayman is ready.\n  API     http://{api}\n");
+        let (api, folder) = (&self.api_url, self.folder.display());
+        let mut text = format!("Drayman is ready.\n  API     {api}\n");
         text.extend(nats.map(|url| format!("  NATS    {url}\n")));
         text.extend((agents > 0).then(|| format!("  Agents  {agents}\n")));
         _ = writeln!(std::io::stdout(), "{text}  Data    {folder}");
     }
+}
+
+/// If the port were another NATS server's, the services would start a cluster there.
+fn check_free(address: SocketAddr, flag: &str) -> anyhow::Result<()> {
+    ensure!(address.port() != 0, "{flag} needs a port other than 0");
+    TcpListener::bind(address)
+        .map(drop)
+        .with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
 }
 
 fn config_flags(files: &[PathBuf]) -> Vec<OsString> {

@@ -45,6 +45,26 @@ pub struct Http {
     /// Listen beyond loopback, although anybody who can connect may then run code on every node
     #[arg(long, env = "DRAYMAN_ALLOW_INSECURE")]
     pub allow_insecure: bool,
+    /// A name by which clients call the API; without ACLs, others than localhost and IP addresses are refused
+    #[arg(long = "http-host", env = "DRAYMAN_HTTP_HOSTS", value_name = "NAME", value_delimiter = ',', value_parser = host_name)]
+    pub http_hosts: Vec<String>,
+}
+
+impl Http {
+    pub fn options(&self, config: &Config) -> drayman_gateway::Options {
+        drayman_gateway::Options {
+            address: self.http_addr,
+            allow_insecure: self.allow_insecure,
+            hosts: self.http_hosts.iter().filter(|name| !name.is_empty()).cloned().collect(),
+            acl: config.acl,
+            tls: config.tls.clone(),
+        }
+    }
+}
+
+fn host_name(text: &str) -> Result<String, &'static str> {
+    let is_name = text.trim().chars().all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter));
+    is_name.then(|| text.trim().to_owned()).ok_or("it must be a bare name, without a scheme, a port or a wildcard")
 }
 
 #[derive(Debug, Clone, Args)]

@@ -1,17 +1,22 @@
 //! What each route does.
 
+pub mod acl;
 pub mod allocs;
 pub mod audit;
 pub mod cluster;
 pub mod drains;
+pub mod enrolment;
 pub mod evals;
 pub mod event_stream;
+pub mod files;
 pub mod history;
 pub mod job_writes;
 pub mod jobs;
 pub mod membership;
 pub mod metadata;
+pub mod namespaces;
 pub mod nodes;
+mod relay;
 pub mod replay;
 pub mod stats;
 pub mod status;

@@ -1,19 +1,18 @@
 //! A task's output, fetched from its node chunk by chunk.
 
-use std::time::Duration;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
-use drayman_bus::{AskError, Bus};
 use drayman_events::{
-    AllocId, NodeId, Span, TaskName,
+    AllocId, Span, TaskName,
     job::Task,
-    wire::{LogChunk, LogCursor, LogStream, NodeError, NodeRequest},
+    wire::{LogChunk, LogCursor, LogStream, NodeRequest},
 };
 use drayman_hcl::{did_you_mean, quote};
 use serde_json::json;
-use tokio::time::Instant;
 
-use super::allocs;
+use super::{
+    allocs,
+    relay::{LONG_POLL, Relay, Stage},
+};
 use crate::{
     call::Call,
     http::{
@@ -23,17 +22,8 @@ use crate::{
     views::AllocView,
 };
 
-/// How long the agent holds a question when there is no new output, and so the time between heartbeats.
-const LONG_POLL: Span = Span::from_secs(1);
-const ANSWER_PATIENCE: Duration = Duration::from_secs(4);
-const RETRY_DELAY: Duration = Duration::from_millis(100);
-/// How long an agent may be away before the answer has begun, and after.
-const FIRST_ABSENCE: Duration = Duration::from_secs(3);
-const LATER_ABSENCE: Duration = Duration::from_secs(60);
-
 struct Tail {
-    bus: Bus,
-    node: NodeId,
+    relay: Relay,
     alloc: AllocId,
     task: TaskName,
     stream: LogStream,
@@ -46,9 +36,9 @@ struct Tail {
 pub async fn read(call: Call) -> Outcome {
     let (query, view) = (&call.query, allocs::named(&call).await?);
     let task = logged_task(&view, &query.required::<String>("task")?)?;
+    let plain = query.flag("plain")?;
     let tail = Tail {
-        bus: call.gateway.bus.clone(),
-        node: view.alloc.node,
+        relay: Relay::new(&call, &view.alloc, !plain),
         alloc: view.alloc.id,
         task: task.name.clone(),
         max_file_bytes: u64::from(task.logs.max_file_mb.max(1)) << 20,
@@ -58,16 +48,14 @@ pub async fn read(call: Call) -> Outcome {
             _ => return Err(Failure::invalid("the query parameter \"type\" must be stdout or stderr")),
         },
         follow: query.flag("follow")?,
-        plain: query.flag("plain")?,
+        plain,
     };
-    let (start, slot) = (start(query)?, call.gateway.task_logs.claim()?);
-    // A node hears of an allocation a moment after the gateway does.
-    let on_its_way = view.alloc.tasks.is_empty() && !view.alloc.has_ended();
-    let mut first = tail.fetch(start, None, on_its_way).await?;
+    let (start, slot) = (start(query)?, call.gateway.node_reads.claim()?);
+    let mut first = tail.fetch(start, Stage::First).await?;
     // To Nomad's clients, following from the very end means the whole of the newest file.
     let newest_file = tail.follow && start == LogCursor::BeforeEnd(0);
     if newest_file {
-        first = tail.fetch(LogCursor::At { file: first.file, offset: 0 }, None, false).await?;
+        first = tail.fetch(LogCursor::At { file: first.file, offset: 0 }, Stage::First).await?;
     }
     let content_type = if tail.plain { "text/plain; charset=utf-8" } else { "application/json" };
     Ok(stream::respond(content_type, slot, async move |sink| {
@@ -76,7 +64,7 @@ pub async fn read(call: Call) -> Outcome {
         if newest_file && !tail.plain {
             loop {
                 tokio::time::sleep(LONG_POLL.into()).await;
-                tail.heartbeat(&sink).await;
+                tail.relay.heartbeat(&sink).await;
             }
         }
         Ok(())
@@ -105,36 +93,11 @@ fn start(query: &Query) -> Result<LogCursor, Failure> {
 }
 
 impl Tail {
-    /// Rides out the agent's absence, and with `expected` its not knowing the allocation, as just after its start.
-    /// `begun` is the answer, once it is under way.
-    async fn fetch(&self, from: LogCursor, begun: Option<&Sink>, expected: bool) -> Result<LogChunk, Failure> {
-        let wait = if self.follow && begun.is_some() { LONG_POLL } else { Span::ZERO };
+    async fn fetch(&self, from: LogCursor, stage: Stage<'_>) -> Result<LogChunk, Failure> {
+        let wait = if self.follow && matches!(stage, Stage::Later(_)) { LONG_POLL } else { Span::ZERO };
         let request =
             NodeRequest::ReadLog { alloc: self.alloc, task: self.task.clone(), stream: self.stream, from, wait };
-        let deadline = Instant::now() + if begun.is_some() { LATER_ABSENCE } else { FIRST_ABSENCE };
-        let mut last_heartbeat = Instant::now();
-        loop {
-            let answer = self.bus.ask_node(self.node, &request, ANSWER_PATIENCE).await;
-            let passing = match &answer {
-                Err(AskError::Unanswered(_)) => true,
-                Err(AskError::Node(NodeError::NotFound(_))) => expected,
-                _ => false,
-            };
-            if !passing || Instant::now() >= deadline {
-                return Ok(answer?);
-            }
-            if let Some(sink) = begun.filter(|_| last_heartbeat.elapsed() >= Duration::from(LONG_POLL)) {
-                self.heartbeat(sink).await;
-                last_heartbeat = Instant::now();
-            }
-            tokio::time::sleep(RETRY_DELAY).await;
-        }
-    }
-
-    async fn heartbeat(&self, sink: &Sink) {
-        if !self.plain {
-            sink.send("{}").await;
-        }
+        self.relay.ask(&request, stage).await
     }
 
     async fn send_from(&self, mut chunk: LogChunk, sink: &Sink) -> Result<(), Failure> {
@@ -145,7 +108,7 @@ impl Tail {
             let last = finished || end.is_some_and(|end| at_end || (file, offset) >= end);
             if data.is_empty() {
                 if !last {
-                    self.heartbeat(sink).await;
+                    self.relay.heartbeat(sink).await;
                 }
             } else if self.plain {
                 sink.send(data).await;
@@ -161,7 +124,7 @@ impl Tail {
             if last {
                 return Ok(());
             }
-            chunk = self.fetch(LogCursor::At { file, offset }, Some(sink), true).await?;
+            chunk = self.fetch(LogCursor::At { file, offset }, Stage::Later(sink)).await?;
         }
     }
 }

@@ -1,8 +1,11 @@
 //! Request bodies, read as Go's clients write them: any case in keys, and zero values for what is unset.
 
-use std::{str::FromStr, time::Duration};
+use std::{str::FromStr, sync::LazyLock, time::Duration};
 
-use axum::{body::Body, http::StatusCode};
+use axum::{
+    body::{Body, HttpBody},
+    http::StatusCode,
+};
 use drayman_events::InvalidId;
 use drayman_hcl::quote;
 use futures_util::StreamExt;
@@ -10,43 +13,58 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::io::AsyncWriteExt;
 
-use super::Failure;
+use super::{
+    Failure, bulk,
+    quota::{Client, MIB, Quota, Share, count_limited},
+};
 
-const MAX_BODY_BYTES: usize = 4 << 20;
+const MAX_BODY_BYTES: usize = 4 * MIB;
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Bodies as they arrive, and as trees.
+static MEMORY: LazyLock<Quota> = LazyLock::new(|| Quota::of_memory("MiB of request bodies", 512, 128));
 
 /// A JSON object whose fields are taken out one by one, so that what is left over can be refused.
 #[derive(Debug)]
-pub struct Fields(Map<String, Value>);
+pub struct Fields {
+    members: Map<String, Value>,
+    _memory: Option<Share>,
+}
 
 impl From<Map<String, Value>> for Fields {
     fn from(members: Map<String, Value>) -> Self {
-        Self(members)
+        Self { members, _memory: None }
     }
 }
 
 impl Fields {
     pub async fn read(body: Body) -> Result<Self, Failure> {
-        Self::parse(&receive(body).await?)
+        let (bytes, memory) = receive(body).await?;
+        Self::parse(&bytes, memory)
     }
 
     /// For a route that takes no fields, and so needs no body.
     pub async fn expect_none(body: Body) -> Result<(), Failure> {
-        match receive(body).await?.trim_ascii() {
-            b"" | b"null" => Ok(()),
-            bytes => Self::parse(bytes)?.finish(),
+        Self::read_if_any(body).await?.finish()
+    }
+
+    pub async fn read_if_any(body: Body) -> Result<Self, Failure> {
+        let (bytes, memory) = receive(body).await?;
+        match bytes.trim_ascii() {
+            b"" | b"null" => Ok(Map::new().into()),
+            bytes => Self::parse(bytes, memory),
         }
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self, Failure> {
-        let members = serde_json::from_slice(bytes);
-        members.map(Self).map_err(|error| Failure::invalid(format!("the body is not a JSON object: {error}")))
+    fn parse(bytes: &[u8], mut memory: Share) -> Result<Self, Failure> {
+        MEMORY.grow(&mut memory, bytes.len() + bulk::of_json(bytes)?)?;
+        let not_json = |error| Failure::invalid(format!("the body is not a JSON object: {error}"));
+        Ok(Self { members: serde_json::from_slice(bytes).map_err(not_json)?, _memory: Some(memory) })
     }
 
     /// The default if it is absent or null.
     pub fn take<T: DeserializeOwned + Default>(&mut self, name: &str) -> Result<T, Failure> {
-        let key = self.0.keys().find(|key| key.eq_ignore_ascii_case(name)).cloned();
-        match key.and_then(|key| self.0.remove(&key)) {
+        let key = self.members.keys().find(|key| key.eq_ignore_ascii_case(name)).cloned();
+        match key.and_then(|key| self.members.remove(&key)) {
             None | Some(Value::Null) => Ok(T::default()),
             Some(value) => serde_json::from_value(value)
                 .map_err(|error| Failure::invalid(format!("the field {name:?} is invalid: {error}"))),
@@ -61,7 +79,7 @@ impl Fields {
 
     /// Refuses any remaining field that asks for something.
     pub fn finish(self) -> Result<(), Failure> {
-        match self.0.iter().find(|(_, value)| !is_zero(value)) {
+        match self.members.iter().find(|(_, value)| !is_zero(value)) {
             Some((name, _)) => Err(Failure::invalid(format!("the field {} is not supported here", quote(name)))),
             None => Ok(()),
         }
@@ -87,21 +105,34 @@ fn unreadable(error: axum::Error) -> Failure {
     Failure::invalid(format!("cannot read the body: {error}"))
 }
 
-async fn receive(body: Body) -> Result<Vec<u8>, Failure> {
-    let late = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, format!("the body took over {PATIENCE:?} to arrive"));
-    tokio::time::timeout(PATIENCE, collect(body)).await.map_err(late)?
+async fn receive(body: Body) -> Result<(Vec<u8>, Share), Failure> {
+    tokio::time::timeout(PATIENCE, collect(body)).await.map_err(|_| {
+        count_limited("body time");
+        Failure::new(StatusCode::REQUEST_TIMEOUT, format!("the body took over {PATIENCE:?} to arrive"))
+    })?
 }
 
-async fn collect(body: Body) -> Result<Vec<u8>, Failure> {
-    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
-    while let Some(chunk) = chunks.next().await {
-        bytes.extend_from_slice(&chunk.map_err(unreadable)?);
-        if bytes.len() > MAX_BODY_BYTES {
-            let message = format!("the body is over the limit of {} MiB", MAX_BODY_BYTES >> 20);
-            return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message));
-        }
+/// A length that is announced is refused, or has its room, before any of the body is read.
+async fn collect(body: Body) -> Result<(Vec<u8>, Share), Failure> {
+    let announced = within_limit(body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
+    let mut memory = MEMORY.take(Client::current(), announced)?;
+    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::with_capacity(announced));
+    while let Some(chunk) = chunks.next().await.transpose().map_err(unreadable)? {
+        MEMORY.grow(&mut memory, within_limit(bytes.len() + chunk.len())?)?;
+        bytes.extend_from_slice(&chunk);
     }
-    Ok(bytes)
+    Ok((bytes, memory))
+}
+
+fn within_limit(bytes: usize) -> Result<usize, Failure> {
+    if bytes <= MAX_BODY_BYTES {
+        return Ok(bytes);
+    }
+    count_limited("body size");
+    Err(Failure::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("the body is over the limit of {} MiB", MAX_BODY_BYTES / MIB),
+    ))
 }
 
 fn is_zero(value: &Value) -> bool {

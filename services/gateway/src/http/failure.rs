@@ -56,6 +56,7 @@ impl From<AskError> for Failure {
         let status = match error {
             AskError::Node(NodeError::NotFound(_)) => StatusCode::NOT_FOUND,
             AskError::Node(NodeError::Invalid(_)) => StatusCode::BAD_REQUEST,
+            AskError::Node(NodeError::Forbidden(_)) => StatusCode::FORBIDDEN,
             AskError::Node(NodeError::Failed(_)) | AskError::Unreadable(_) => StatusCode::BAD_GATEWAY,
             AskError::Unanswered(_) => StatusCode::SERVICE_UNAVAILABLE,
         };

@@ -13,10 +13,33 @@ use super::Failure;
 
 const SITE: &str = "sec-fetch-site";
 
-pub fn check(method: &Method, headers: &HeaderMap, on_loopback: bool) -> Result<(), Failure> {
-    // Anybody can point a name of their own at 127.0.0.1, and their pages then count as the same origin.
-    if let Some(host) = header(headers, HOST.as_str()).filter(|host| on_loopback && !cannot_be_rebound(host)) {
-        return refuse(format!("the host name {} is refused; use localhost or an IP address", quote(&host)));
+/// The names by which the gateway may be called. Anybody can point a name of their own at its address, and their pages
+/// then count as the same origin.
+#[derive(Debug)]
+pub enum Hosts {
+    /// Such a page would have no token.
+    Any,
+    /// Besides `localhost` and IP addresses.
+    Only(Vec<String>),
+}
+
+impl Hosts {
+    fn admit(&self, host: &str) -> bool {
+        let Self::Only(known) = self else { return true };
+        host.parse::<Authority>().is_ok_and(|authority| {
+            let name = authority.host();
+            let is_name = |known: &str| known.trim_end_matches('.').eq_ignore_ascii_case(name.trim_end_matches('.'));
+            name.eq_ignore_ascii_case("localhost")
+                || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+                || known.iter().any(|known| is_name(known))
+        })
+    }
+}
+
+pub fn check(method: &Method, headers: &HeaderMap, hosts: &Hosts) -> Result<(), Failure> {
+    if let Some(host) = header(headers, HOST.as_str()).filter(|host| !hosts.admit(host)) {
+        let help = "use localhost or an IP address, or give the gateway that name with --http-host";
+        return refuse(format!("the host name {} is refused; {help}", quote(&host)));
     }
     if method.is_safe() { Ok(()) } else { check_write(headers) }
 }
@@ -52,28 +75,22 @@ fn refuse(message: String) -> Result<(), Failure> {
     Err(Failure::new(StatusCode::FORBIDDEN, message))
 }
 
-fn cannot_be_rebound(host: &str) -> bool {
-    host.parse::<Authority>().is_ok_and(|authority| {
-        let name = authority.host();
-        name.eq_ignore_ascii_case("localhost") || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn allows(method: Method, headers: &[(&str, &str)], on_loopback: bool) -> bool {
+    fn allows(method: Method, headers: &[(&str, &str)], is_open: bool) -> bool {
         let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        check(&method, &headers, on_loopback).is_ok()
+        let hosts = if is_open { Hosts::Only(vec!["Gate.example".into()]) } else { Hosts::Any };
+        check(&method, &headers, &hosts).is_ok()
     }
 
     #[test]
-    fn on_loopback_only_names_that_nobody_else_controls_are_served() {
-        for host in ["localhost", "LOCALHOST:4646", "127.0.0.1:4646", "[::1]:4646"] {
+    fn without_tokens_only_names_that_nobody_else_controls_are_served() {
+        for host in ["localhost", "LOCALHOST:4646", "127.0.0.1:4646", "[::1]:4646", "gate.example:1", "gate.example."] {
             assert!(allows(Method::GET, &[("host", host)], true), "{host}");
         }
-        for host in ["site.example", "localhost.site.example:4646", "127.0.0.1.site.example", ""] {
+        for host in ["site.example", "localhost.site.example:4646", "127.0.0.1.site.example", "a.gate.example", ""] {
             assert!(!allows(Method::GET, &[("host", host)], true), "{host}");
             assert!(allows(Method::GET, &[("host", host)], false), "{host}");
         }

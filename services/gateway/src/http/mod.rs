@@ -1,9 +1,11 @@
 //! The mechanics of requests and answers, apart from any one route.
 
 mod body;
+mod bulk;
 mod failure;
 pub mod guard;
 mod query;
+pub mod quota;
 pub mod reply;
 pub mod stream;
 

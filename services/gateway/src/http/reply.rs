@@ -3,11 +3,14 @@
 use axum::{http::header::CONTENT_TYPE, response::IntoResponse};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 use super::{Outcome, Query};
 
 /// A longer list is rendered on a thread of its own, so that it holds up no other request.
 const SHORT_LIST: usize = 32;
+/// An answer's memory is counted only once it is rendered, so few are rendered at a time.
+static RENDERERS: Semaphore = Semaphore::const_new(8);
 
 /// A list that holds only one row as a tree at a time.
 pub struct Rows<T, F>(pub Vec<T>, pub F);
@@ -29,8 +32,8 @@ pub fn json(query: &Query, value: &impl Serialize) -> Outcome {
 }
 
 pub async fn large(query: &Query, value: impl Serialize + Send + 'static) -> Outcome {
-    let pretty = query.pretty();
-    tokio::task::spawn_blocking(move || render(&value, pretty)).await?
+    let (pretty, turn) = (query.pretty(), RENDERERS.acquire().await);
+    tokio::task::spawn_blocking(move || (render(&value, pretty), turn)).await?.0
 }
 
 pub async fn list<T: Send + 'static>(

@@ -1,56 +1,48 @@
 //! Answers that are sent as they are made.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, time::Duration};
 
 use axum::{
     body::Body,
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
-    time::timeout,
+use tokio::sync::mpsc;
+
+use super::{
+    Failure,
+    quota::{Client, Quota, Share},
 };
 
-use super::Failure;
-
-/// Bounds how many answers of one kind are under way.
+/// Bounds how many answers of one kind are under way. One client may have three quarters of them.
 #[derive(Debug)]
-pub struct Limit {
-    kind: &'static str,
-    most: usize,
-    free: Arc<Semaphore>,
-}
+pub struct Limit(Quota);
 
 #[derive(Debug)]
 pub struct Slot {
     open: metrics::Gauge,
-    _permit: OwnedSemaphorePermit,
+    _share: Share,
 }
 
 impl Limit {
     pub fn new(kind: &'static str, most: usize) -> Self {
-        Self { kind, most, free: Arc::new(Semaphore::new(most)) }
+        Self(Quota::new(kind, most, most - most / 4))
     }
 
     pub fn claim(&self) -> Result<Slot, Failure> {
-        self.slot(Arc::clone(&self.free).try_acquire_owned().ok())
+        Ok(self.slot(self.0.take(Client::current(), 1)?))
     }
 
     /// For short answers, of which a burst should queue and not fail.
     pub async fn claim_within(&self, patience: Duration) -> Result<Slot, Failure> {
-        self.slot(timeout(patience, Arc::clone(&self.free).acquire_owned()).await.ok().and_then(Result::ok))
+        Ok(self.slot(self.0.take_within(Client::current(), patience).await?))
     }
 
-    fn slot(&self, permit: Option<OwnedSemaphorePermit>) -> Result<Slot, Failure> {
-        let _permit = permit.ok_or_else(|| {
-            let message = format!("the gateway is at its limit of {} {}; try again later", self.most, self.kind);
-            Failure::new(StatusCode::TOO_MANY_REQUESTS, message)
-        })?;
-        let open = metrics::gauge!("drayman_gateway_streams", "kind" => self.kind);
+    fn slot(&self, _share: Share) -> Slot {
+        let open = metrics::gauge!("drayman_gateway_streams", "kind" => self.0.kind());
         open.increment(1);
-        Ok(Slot { open, _permit })
+        Slot { open, _share }
     }
 }
 
@@ -76,7 +68,7 @@ pub fn respond<F>(content_type: &'static str, slot: Slot, produce: impl FnOnce(S
 where
     F: Future<Output = Result<(), Failure>> + Send + 'static,
 {
-    let (sender, chunks) = mpsc::channel(2);
+    let (sender, chunks) = mpsc::channel(1);
     let work = produce(Sink(sender.clone()));
     tokio::spawn(async move {
         let _slot = slot;
@@ -107,9 +99,8 @@ mod tests {
     async fn a_client_that_goes_gives_its_slot_back() {
         let limit = Limit::new("streams", 1);
         let response = respond("text/plain", limit.claim().unwrap(), |_| std::future::pending());
-        assert_eq!(limit.claim().unwrap_err().status, StatusCode::TOO_MANY_REQUESTS);
+        assert_eq!(limit.claim().unwrap_err().status, 429);
         drop(response);
-        drop(limit.free.acquire().await);
-        assert!(limit.claim().is_ok());
+        assert!(limit.claim_within(Duration::from_secs(60)).await.is_ok());
     }
 }

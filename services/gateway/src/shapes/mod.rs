@@ -1,8 +1,10 @@
 //! Nomad's JSON objects, as pure functions of views.
 
+pub mod access;
 pub mod alloc;
 pub mod drain;
 pub mod eval;
+pub mod file;
 pub mod job;
 pub mod node;
 mod pressure;

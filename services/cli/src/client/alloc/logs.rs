@@ -112,8 +112,8 @@ impl Printing {
     }
 }
 
-fn newest_of_job(api: &Api, typed: &str, task: Option<&str>) -> Result<String> {
-    let job = resolve::job(api, typed)?.id;
+pub fn newest_of_job(api: &Api, typed: &str, task: Option<&str>) -> Result<String> {
+    let (api, job) = resolve::job(api, typed).map(|(api, job)| (api, job.id))?;
     let allocs: Vec<Alloc> = api.get(Route::to(&["job", &job, "allocations"]))?;
     let has_task = |alloc: &Alloc| task.is_some_and(|task| alloc.task_states.contains_key(task));
     let newest = allocs.into_iter().max_by_key(|alloc| (has_task(alloc), alloc.is_live(), alloc.create_index));

@@ -1,5 +1,6 @@
 //! `drayman alloc`.
 
+mod fs;
 mod logs;
 mod source;
 mod status;
@@ -14,6 +15,8 @@ pub enum Command {
     Status(status::Status),
     /// Print a task's output
     Logs(logs::Logs),
+    /// List an allocation's files, or print one
+    Fs(fs::Fs),
 }
 
 impl Command {
@@ -21,6 +24,7 @@ impl Command {
         match self {
             Self::Status(command) => command.run(),
             Self::Logs(command) => command.run(),
+            Self::Fs(command) => command.run(),
         }
     }
 }

@@ -174,7 +174,7 @@ impl LogSource<'_> {
 }
 
 /// `None` if the first of them may begin before `data`.
-fn start_of_last_lines(data: &[u8], count: usize) -> Option<usize> {
+pub fn start_of_last_lines(data: &[u8], count: usize) -> Option<usize> {
     let Some(skipped) = count.checked_sub(1) else { return Some(data.len()) };
     let unterminated = data.strip_suffix(b"\n").unwrap_or(data);
     let line_ends = unterminated.iter().enumerate().filter(|(_, byte)| **byte == b'\n');
