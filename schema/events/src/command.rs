@@ -35,6 +35,8 @@ pub enum Command {
     Plan(Plan),
     RegisterNode {
         profile: Document<NodeProfile>,
+        /// What the node is short of, each since that time. It starts in the same step, so no work is placed between.
+        pressure: Vec<(Timestamp, Breach)>,
     },
     ReportTask {
         alloc: AllocId,
@@ -132,12 +134,6 @@ pub enum Command {
         at: Timestamp,
         rule: Retention,
         cleaned: Cleaned,
-    },
-    /// `RegisterNode`, and in the same step the start of each pressure, so that no work is placed between the two.
-    RegisterPressedNode {
-        profile: Document<NodeProfile>,
-        at: Timestamp,
-        breaches: Vec<Breach>,
     },
 
     /// The log is not the one that placed this allocation.

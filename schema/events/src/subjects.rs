@@ -13,8 +13,12 @@ pub const COMPACT_NOW: &str = "drayman.gc.compact";
 pub const PREVIEW_DRAIN: &str = "drayman.scheduler.preview";
 pub const INJECT: &str = "drayman.inject";
 pub const INJECTION_REFUSED: &str = "drayman.events.refused";
+pub const EVERY_MIRROR: &str = "drayman.events.>";
 
-const CONTROL_INBOX: &str = "_INBOX.";
+/// Where NATS's clients want their answers, unless they are told otherwise.
+pub const PEOPLE_INBOX: &str = "_INBOX";
+/// Apart from that, because people may listen there, and the whole log passes through here.
+pub const CONTROL_INBOX: &str = "drayman.inbox.control";
 
 /// What a node may send.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,6 +32,8 @@ pub enum FromNode {
 }
 
 impl FromNode {
+    pub const ALL: [Self; 4] = [Self::Commands, Self::Heartbeat, Self::Sync, Self::Twin];
+
     const fn token(self) -> &'static str {
         match self {
             Self::Commands => "commands",
@@ -61,6 +67,11 @@ pub fn ask(node: NodeId) -> String {
     format!("drayman.ask.{node}")
 }
 
+/// Beneath this, a node's agent answers them.
+pub fn answer_prefix(node: NodeId) -> String {
+    format!("drayman.answer.{node}")
+}
+
 /// Answered by whoever holds the role.
 pub fn active(role: Role) -> String {
     format!("drayman.active.{role}")
@@ -74,11 +85,32 @@ pub fn inbox_prefix(node: NodeId) -> String {
     format!("drayman.inbox.{node}")
 }
 
-/// Whether `reply` is the caller's own inbox. NATS does not check, so a caller could otherwise have a service publish
-/// anywhere for it, the log included.
-pub fn may_reply(caller: Option<NodeId>, reply: &str) -> bool {
-    match caller {
-        Some(node) => reply.strip_prefix(&inbox_prefix(node)).is_some_and(|rest| rest.starts_with('.')),
-        None => reply.starts_with(CONTROL_INBOX),
+/// Whether a request on `subject` may be answered on `reply`. NATS does not check, so a caller could otherwise have a
+/// service publish anywhere for it, the log included.
+pub fn may_reply(subject: &str, reply: &str) -> bool {
+    let is_beneath = |prefix: &str| reply.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('.'));
+    let asked_node = subject.strip_prefix("drayman.ask.").and_then(|node| node.parse().ok());
+    match (sending_node(subject), asked_node) {
+        (Some(node), _) => is_beneath(&inbox_prefix(node)),
+        (_, Some(node)) => is_beneath(&answer_prefix(node)),
+        _ => is_beneath(PEOPLE_INBOX) || (subject != INJECT && is_beneath(CONTROL_INBOX)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_caller_is_answered_only_in_its_own_inbox() {
+        let (node, other) = (NodeId::from(1), NodeId::from(2));
+        let prefixes = [inbox_prefix(node), answer_prefix(node), PEOPLE_INBOX.to_owned(), CONTROL_INBOX.to_owned()];
+        let allowed = |subject: &str| prefixes.clone().map(|prefix| may_reply(subject, &format!("{prefix}.x")));
+        assert_eq!(allowed(&FromNode::Sync.subject(node)), [true, false, false, false]);
+        assert_eq!(allowed(&ask(node)), [false, true, false, false]);
+        assert_eq!(allowed(INJECT), [false, false, true, false]);
+        assert_eq!(allowed(COMMANDS), [false, false, true, true]);
+        assert_eq!([allowed(&FromNode::Sync.subject(other)), allowed(&ask(other))], [[false; 4]; 2]);
+        assert!(!may_reply(COMMANDS, LOG) && !may_reply(COMMANDS, "_INBOXES.x"));
     }
 }

@@ -158,7 +158,7 @@ impl MemoryLog {
 
     pub fn add_node(&mut self, profile: NodeProfile) -> NodeId {
         let node = self.id();
-        self.must(Actor::Node(node), Command::RegisterNode { profile: profile.into() });
+        self.must(Actor::Node(node), Command::RegisterNode { profile: profile.into(), pressure: Vec::new() });
         node
     }
 

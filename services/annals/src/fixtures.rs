@@ -108,7 +108,7 @@ impl Traffic {
         let mut profile = fixtures::profile(&format!("node-{}", self.commands));
         profile.capacity = Resources { cpu_mhz: 256_000, memory_mb: 1 << 20, disk_mb: 1 << 22 };
         profile.attributes.extend((0..16).map(|number| (format!("fingerprint.fact{number}"), node.short())));
-        self.submit(Actor::Node(node), Command::RegisterNode { profile: profile.into() });
+        self.submit(Actor::Node(node), Command::RegisterNode { profile: profile.into(), pressure: Vec::new() });
     }
 
     fn label(&mut self, node: NodeId) {

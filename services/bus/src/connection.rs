@@ -1,11 +1,9 @@
-use std::{
-    sync::atomic::{AtomicU32, Ordering},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
-use async_nats::{Client, ConnectOptions, Event, Message, Request, RequestErrorKind, ServerAddr, Subscriber};
+use async_nats::{Client, ConnectOptions, Message, Request, RequestErrorKind, Subscriber};
 use bytes::Bytes;
+use drayman_credentials::{Credentials, Folder, Login};
 use drayman_events::{
     NodeId,
     codec::DecodeError,
@@ -15,13 +13,13 @@ use drayman_events::{
 };
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
-use tracing::{debug, info, warn};
+use tracing::{debug, warn};
+
+use crate::{Endpoint, endpoint::sign_in, watcher::Watcher};
 
 /// Older servers can lose a stream when they are killed.
 pub const MIN_SERVER_VERSION: &str = "2.10.23";
 
-/// The heartbeater's fresh grace has to outlast this.
-const MAX_RECONNECT_DELAY: Duration = Duration::from_millis(500);
 /// A server is left after three of these in silence, which must be well within a node's TTL and grace.
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -29,16 +27,12 @@ pub fn server_is_usable(version: &str) -> bool {
     Requirement::parse(&format!(">= {MIN_SERVER_VERSION}"), Dialect::Semver).is_ok_and(|needed| needed.allows(version))
 }
 
-/// `host` is a name or an IP address. No name is looked up, since the answer could change.
-pub fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-}
-
 /// A NATS connection that is retried for ever, from the first attempt on.
 #[derive(Debug, Clone)]
 pub struct Bus {
     client: Client,
     connected: watch::Receiver<bool>,
+    endpoint: Arc<Endpoint>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -64,37 +58,53 @@ pub enum AskError {
 }
 
 impl Bus {
-    /// `urls` are separated by commas. A node gets the inbox that services will answer to. Returns at once.
-    pub async fn connect(urls: &str, name: &str, node: Option<NodeId>) -> anyhow::Result<Self> {
-        let servers: Result<Vec<ServerAddr>, _> = urls.split(',').map(|url| url.trim().parse()).collect();
-        let servers = servers.context("the NATS address is not a URL such as nats://127.0.0.1:4222")?;
+    /// A node gets the inbox that services will answer to. Returns at once.
+    pub async fn connect(endpoint: impl Into<Endpoint>, name: &str, node: Option<NodeId>) -> anyhow::Result<Self> {
+        let endpoint = Arc::new(endpoint.into());
+        Self::connect_as(endpoint.credentials.as_ref().map(Credentials::login), &endpoint, name, node).await
+    }
+
+    /// A second connection to the same servers, on which none of Drayman's subjects exist.
+    pub async fn connect_to_system_account(&self, folder: &Folder) -> anyhow::Result<Self> {
+        Self::connect_as(Some(&folder.system), &self.endpoint, "system", None).await
+    }
+
+    async fn connect_as(
+        login: Option<&Login>,
+        endpoint: &Arc<Endpoint>,
+        name: &str,
+        node: Option<NodeId>,
+    ) -> anyhow::Result<Self> {
+        let servers = endpoint.servers()?;
         let (connections, connected) = watch::channel(false);
         let places: Vec<_> = servers.iter().map(|server| format!("{}:{}", server.host(), server.port())).collect();
-        let watcher = Watcher { connections, places: places.join(", "), failures: AtomicU32::new(0) };
+        let enrolled = node.filter(|_| matches!(endpoint.credentials, Some(Credentials::Node(_))));
+        let watcher = Arc::new(Watcher::new(connections, places.join(", "), enrolled));
+        let (pacer, listener) = (Arc::clone(&watcher), Arc::clone(&watcher));
         let mut options = ConnectOptions::new()
             .name(format!("drayman {name}"))
             .retry_on_initial_connect()
             .max_reconnects(None)
             .connection_timeout(Duration::from_secs(2))
             .ping_interval(PING_INTERVAL)
-            .reconnect_delay_callback(|attempts| {
-                MAX_RECONNECT_DELAY.min(Duration::from_millis(10) * attempts.saturating_sub(1).min(100) as u32)
-            })
+            .reconnect_delay_callback(move |attempts| pacer.delay(attempts))
             .event_callback(move |event| {
-                watcher.note(event);
+                listener.note(event);
                 async {}
             });
-        // The client library leaves a URL's credentials unused.
-        options = match servers.iter().find_map(|server| Some((server.username()?, server.password()))) {
-            Some((user, Some(password))) => options.user_and_password(decoded(user), decoded(password)),
-            Some((token, None)) => options.token(decoded(token)),
-            None => options,
-        };
-        options = crate::rotation::in_turn(options, node.is_some());
-        if let Some(node) = node {
-            options = options.custom_inbox_prefix(subjects::inbox_prefix(node));
+        options = sign_in(options, login, &servers);
+        options = crate::rotation::in_turn(options, node.is_some(), watcher);
+        options = options.custom_inbox_prefix(node.map_or(subjects::CONTROL_INBOX.to_owned(), subjects::inbox_prefix));
+        let client = options.connect(servers).await.context("cannot set up the NATS connection")?;
+        Ok(Self { client, connected, endpoint: Arc::clone(endpoint) })
+    }
+
+    /// `None` on a node, and in a cluster without credentials.
+    pub fn cluster_credentials(&self) -> Option<&Folder> {
+        match self.endpoint.credentials.as_ref()? {
+            Credentials::Cluster(folder) => Some(folder),
+            Credentials::Node(_) => None,
         }
-        Ok(Self { client: options.connect(servers).await.context("cannot set up the NATS connection")?, connected })
     }
 
     pub fn client(&self) -> &Client {
@@ -131,10 +141,14 @@ impl Bus {
 
     /// One attempt. It ends early if the connection is lost, since no answer can come then.
     pub async fn request(&self, subject: String, payload: Bytes, patience: Duration) -> Result<Bytes, Unanswered> {
+        self.send_request(subject, Request::new().payload(payload), patience).await
+    }
+
+    async fn send_request(&self, subject: String, request: Request, patience: Duration) -> Result<Bytes, Unanswered> {
         let mut connection = self.connection();
         let attempt = async {
             _ = connection.wait_for(|connected| *connected).await;
-            let answer = self.client.send_request(subject, Request::new().payload(payload).timeout(None));
+            let answer = self.client.send_request(subject, request.timeout(None));
             tokio::select! {
                 answer = answer => answer.map(|message| message.payload).map_err(|error| match error.kind() {
                     RequestErrorKind::NoResponders => Unanswered::Nobody,
@@ -152,7 +166,7 @@ impl Bus {
     /// Where to answer `message`, if it names its sender's own inbox.
     pub fn reply_subject(message: &Message) -> Option<String> {
         let reply = message.reply.as_deref()?;
-        if subjects::may_reply(subjects::sending_node(&message.subject), reply) {
+        if subjects::may_reply(&message.subject, reply) {
             return Some(reply.to_owned());
         }
         metrics::counter!("drayman_bus_foreign_replies_total").increment(1);
@@ -167,41 +181,9 @@ impl Bus {
         request: &NodeRequest,
         patience: Duration,
     ) -> Result<T, AskError> {
-        let answer = self.request(subjects::ask(node), wire::encode(request).into(), patience).await?;
+        let inbox = format!("{}.{:x}", subjects::answer_prefix(node), crate::random_id::<u128>());
+        let request = Request::new().payload(wire::encode(request).into()).inbox(inbox);
+        let answer = self.send_request(subjects::ask(node), request, patience).await?;
         Ok(wire::decode::<Result<T, NodeError>>(&answer)??)
-    }
-}
-
-fn decoded(text: &str) -> String {
-    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
-}
-
-struct Watcher {
-    connections: watch::Sender<bool>,
-    places: String,
-    /// Attempts to connect since the last that worked.
-    failures: AtomicU32,
-}
-
-impl Watcher {
-    fn note(&self, event: Event) {
-        match event {
-            Event::Connected => {
-                info!("connected to NATS");
-                self.failures.store(0, Ordering::Relaxed);
-                self.connections.send_replace(true);
-            }
-            Event::Disconnected => {
-                warn!("lost the connection to NATS; retrying");
-                self.connections.send_replace(false);
-            }
-            // After about two seconds, and then about once a minute.
-            Event::ClientError(error) if self.failures.fetch_add(1, Ordering::Relaxed) % 120 == 20 => {
-                warn!("cannot reach NATS at {}, and will keep trying: {error}", self.places);
-            }
-            Event::SlowConsumer(_) => metrics::counter!("drayman_bus_dropped_messages_total").increment(1),
-            Event::ServerError(error) => warn!(%error, "NATS reports an error"),
-            Event::ClientError(_) | Event::LameDuckMode | Event::Draining | Event::Closed => debug!(%event, "NATS"),
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! What every service shares.
 //!
-//! - [`Bus`] is the NATS connection, and [`Context`] what a service is started with.
+//! - [`Bus`] is the NATS connection to an [`Endpoint`], and [`Context`] what a service is started with.
 //! - [`LogReader`] reads and verifies the log. [`Follower`] keeps a state current from it, with checkpoints.
 //! - [`Archive`] holds snapshots, and the records that have left the stream.
 //! - [`CommandClient`] sends commands until they are answered.
@@ -13,16 +13,19 @@ pub mod backup;
 mod checkpoint;
 mod commands;
 mod connection;
+mod endpoint;
 mod follower;
 mod head;
 mod reader;
 mod requests;
 mod role;
 pub mod roll_call;
+mod rotation;
 mod slice;
 pub mod storage;
 mod stream;
 pub mod telemetry;
+mod watcher;
 
 use std::{
     path::PathBuf,
@@ -36,10 +39,11 @@ pub use self::{
     checkpoint::Checkpointer,
     commands::{CommandClient, deliver},
     connection::{AskError, Bus, MIN_SERVER_VERSION, Unanswered, server_is_usable},
+    endpoint::{Endpoint, is_loopback},
     follower::{Follower, News, Progress},
     head::last_index,
     reader::{Cursor, LogReader, ReadError, Step},
-    role::{Interrupted, Presence, Seat, await_vacancy, hold, is_held},
+    role::{Interrupted, Presence, Seat, await_vacancy, hold, is_held, is_still_vacant},
     slice::SliceFollower,
     stream::{AppendError, Extent, LogStream},
     telemetry::{Condition, Health},

@@ -3,6 +3,7 @@
 mod client;
 mod flags;
 mod serve;
+mod signing_in;
 
 use std::process::ExitCode;
 

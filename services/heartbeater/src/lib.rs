@@ -6,6 +6,7 @@
 mod discovery;
 mod gauges;
 mod monitor;
+mod revocations;
 mod shell;
 mod source;
 mod turn;

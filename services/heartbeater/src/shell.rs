@@ -15,7 +15,9 @@ use metrics::counter;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, error, info, warn};
 
-use crate::{Discoverer, FetchError, Listing, Monitor, Options, gauges::Gauges, source::Fetcher};
+use crate::{
+    Discoverer, FetchError, Listing, Monitor, Options, gauges::Gauges, revocations::Revocations, source::Fetcher,
+};
 
 /// A command that takes longer to record may be out of date, and is decided afresh.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -49,7 +51,10 @@ pub async fn serve(bus: &Bus, seat: &mut Seat, settings: &Server) -> Result<Infa
     let record = async |commands| timeout(PATIENCE, client.submit_all(&actor, commands)).await;
     let (mut probing, mut fetching) = (pin!(probe()), pin!(fetch(Fetcher::default(), false)));
     let (mut recording_verdicts, mut recording_roster) = (pin!(Fuse::terminated()), pin!(Fuse::terminated()));
+    let mut revocations = Revocations::default();
+    let mut enforcing = pin!(revocations.enforce(bus));
     loop {
+        revocations.refresh(seat.state());
         let verdicts = monitor.take_verdicts(seat.state(), now(), drayman_bus::now());
         if !verdicts.is_empty() {
             verdicts.iter().for_each(|verdict| info!(?verdict, "recording a verdict"));
@@ -72,6 +77,7 @@ pub async fn serve(bus: &Bus, seat: &mut Seat, settings: &Server) -> Result<Infa
                 gauges.refresh(seat.state());
                 probing.set(probe());
             }
+            Err(error) = &mut enforcing => return Err(error.into()),
             Ok(()) = connection.changed() => monitor.went_deaf(now()),
             (began_at, fetched, fetcher) = &mut fetching => {
                 take_result(&mut discoverer, fetched, began_at);

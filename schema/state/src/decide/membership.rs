@@ -7,7 +7,7 @@ use drayman_events::{
     event::{NodeMetaReset, NodePressureStarted, NodeRegistered},
 };
 
-use super::{Decision, Refusal, discovery, drains, refusal::check_size};
+use super::{Decision, Refusal, discovery, drains, enrolment, refusal::check_size};
 use crate::{Node, Stamp, State};
 
 const MAX_PROFILE_BYTES: usize = 128 * 1024;
@@ -17,12 +17,24 @@ pub(super) fn register(
     state: &State,
     id: NodeId,
     profile: Document<NodeProfile>,
+    pressure: Vec<(Timestamp, Breach)>,
     out: &mut Decision,
 ) -> Result<(), Refusal> {
     check_size("the node's description", &profile, MAX_PROFILE_BYTES)?;
     if profile.name.is_empty() {
         return Err(Refusal::NamelessNode);
     }
+    let name = profile.name.clone();
+    enrolment::check_registration(state, id, &name)?;
+    join(state, id, profile, out);
+    let mut started: BTreeSet<_> = state.nodes.get(id).iter().flat_map(|node| node.pressure.keys().copied()).collect();
+    for (at, breach) in pressure.into_iter().filter(|(_, breach)| started.insert(breach.signal)) {
+        out.record(NodePressureStarted { node: id, name: name.clone(), at, breach });
+    }
+    Ok(())
+}
+
+fn join(state: &State, id: NodeId, profile: Document<NodeProfile>, out: &mut Decision) {
     let listed = state.roster().lists(id, &profile.name);
     let Some(known) = state.nodes.get(id) else {
         let node = Node::new(id, profile.0.clone(), Stamp::default());
@@ -32,7 +44,7 @@ pub(super) fn register(
         } else {
             out.because(registered, of_node!(node, NodeJoined {}));
         }
-        return Ok(());
+        return;
     };
     let mut node = Node { profile: profile.0.clone(), ..Node::clone(known) };
     if known.profile != node.profile {
@@ -44,7 +56,7 @@ pub(super) fn register(
         }
     }
     if node.removal.is_some() {
-        return Ok(());
+        return;
     }
     // The agent that began it is gone.
     if let Some(drain) = node.drain.take_if(|drain| drain.purpose == DrainPurpose::Shutdown) {
@@ -56,24 +68,6 @@ pub(super) fn register(
         (Some(Departure::Unlisted), false) => {}
         (None, _) => discovery::follow_listing(&node, listed, state.roster().drain_deadline, None, out),
     }
-    Ok(())
-}
-
-pub(super) fn register_pressed(
-    state: &State,
-    id: NodeId,
-    profile: Document<NodeProfile>,
-    at: Timestamp,
-    breaches: Vec<Breach>,
-    out: &mut Decision,
-) -> Result<(), Refusal> {
-    let name = profile.name.clone();
-    register(state, id, profile, out)?;
-    let mut started: BTreeSet<_> = state.nodes.get(id).iter().flat_map(|node| node.pressure.keys().copied()).collect();
-    for breach in breaches.into_iter().filter(|breach| started.insert(breach.signal)) {
-        out.record(NodePressureStarted { node: id, name: name.clone(), at, breach });
-    }
-    Ok(())
 }
 
 pub(super) fn leave(state: &State, node: &Node, out: &mut Decision) -> Result<(), Refusal> {

@@ -152,10 +152,7 @@ impl State {
     fn for_agent(&self, node: NodeId, command: Command, out: &mut Decision) -> Result<(), Refusal> {
         use Command::*;
         match command {
-            RegisterNode { profile } => membership::register(self, node, profile, out),
-            RegisterPressedNode { profile, at, breaches } => {
-                membership::register_pressed(self, node, profile, at, breaches, out)
-            }
+            RegisterNode { profile, pressure } => membership::register(self, node, profile, pressure, out),
             DrainSelf(spec) => drains::start_for_shutdown(self, self.node(node)?, spec, out),
             Leave => membership::leave(self, self.node(node)?, out),
             ReportHealth { problem } => liveness::report_health(self.node(node)?, problem, out),

@@ -98,13 +98,19 @@ pub(super) enum Refusal {
     KeyUsed,
     #[error("node {0} has no credential to revoke")]
     NotEnrolled(NodeId),
+    #[error("node {1} holds a credential for the name {0:?}; enrol with that ID to replace it, or revoke it first")]
+    NameEnrolled(String, NodeId),
+    #[error("node {0} was enrolled as {1:?}, and cannot register under another name")]
+    EnrolledOtherwise(NodeId, String),
+    #[error("the credential of node {0} has been revoked")]
+    CredentialRevoked(NodeId),
 }
 
 impl From<Refusal> for Refused {
     fn from(refusal: Refusal) -> Self {
         use Refusal::*;
         let kind = match refusal {
-            NotAllowed(_) | ForeignAlloc(_) => RefusalKind::Forbidden,
+            NotAllowed(_) | ForeignAlloc(_) | CredentialRevoked(_) => RefusalKind::Forbidden,
             StaleEpoch(..) => RefusalKind::Deposed,
             NoSuchJob(_) | NoSuchNode(_) | NoSuchAlloc(_) | NoSuchNamespace(_) | NoSuchToken(_) | NotEnrolled(_) => {
                 RefusalKind::NotFound
@@ -139,6 +145,8 @@ impl From<Refusal> for Refused {
             | SlotFilled(..)
             | TaskEnded(..)
             | NamespaceInUse(..)
+            | NameEnrolled(..)
+            | EnrolledOtherwise(..)
             | TokenExists
             | KeyUsed => RefusalKind::Conflict,
         };

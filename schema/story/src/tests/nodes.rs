@@ -52,7 +52,7 @@ fn a_drain_that_goes_on_after_a_shutdown_is_still_the_operators() {
     world.drain(ada(), "new kernel");
     let agent = Actor::Node(world.nodes[0]);
     world.log.must(agent.clone(), Command::DrainSelf(DrainSpec::default()));
-    world.log.must(agent, Command::RegisterNode { profile: profile("web-1").into() });
+    world.log.must(agent, Command::RegisterNode { profile: profile("web-1").into(), pressure: Vec::new() });
     let headline = "Node web-1 is draining, because it was drained by operator ada (\"new kernel\").";
     assert_eq!(world.why(Subject::Node(world.nodes[0])).headline, headline);
     assert_eq!(accounts(&world.expired(), "NodeDrainStarted").pop().unwrap().0, "operator:ada");

@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use drayman_events::{
-    Command, Departure, Document, DrainPurpose, Index, NodeProfile, Refused, Span,
+    Command, Departure, Document, DrainPurpose, Index, NodeProfile, RefusalKind, Refused, Span,
     wire::{Answer, HeartbeatReply},
 };
 use drayman_state::{Membership, Node, slice::Slice};
@@ -75,11 +75,11 @@ impl Core {
     /// The answer to the last [`Action::Ask`].
     pub fn answered(&mut self, Answer { index, refused }: Answer, now: Now) {
         match (self.presence.open.take(), refused) {
-            (Some(Command::RegisterNode { profile } | Command::RegisterPressedNode { profile, .. }), None) => {
+            (Some(Command::RegisterNode { profile, .. }), None) => {
                 (self.presence.accepted, self.presence.registered) = (profile.0, Some((index, now.steady)));
                 self.context.actions.extend([Action::Say(Notice::Registered), Action::Heartbeat]);
             }
-            (Some(Command::RegisterNode { profile } | Command::RegisterPressedNode { profile, .. }), Some(refused)) => {
+            (Some(Command::RegisterNode { profile, .. }), Some(refused)) => {
                 self.registration_refused(&profile.0, refused);
             }
             (Some(request), refused) => {
@@ -94,6 +94,10 @@ impl Core {
     }
 
     fn registration_refused(&mut self, profile: &Arc<NodeProfile>, refused: Refused) {
+        // Its credential is revoked, and NATS is about to throw it off. As in any outage, it looks after its tasks.
+        if refused.kind == RefusalKind::Forbidden {
+            return self.context.say(Notice::Refused(refused));
+        }
         if *profile == self.presence.accepted {
             self.parting = Some(Parting::Refused(refused));
             return;
@@ -193,13 +197,8 @@ impl Core {
         }
         self.presence.must_register = false;
         // A slice may be from before a purge, so what it shows of the pressure counts for nothing.
-        let breaches: Vec<_> = self.pressure.conditions.values().copied().collect();
-        let profile = Document(self.node.profile.clone());
-        Some(if breaches.is_empty() {
-            Command::RegisterNode { profile }
-        } else {
-            Command::RegisterPressedNode { profile, at: now.wall, breaches }
-        })
+        let pressure = self.pressure.conditions.values().map(|breach| (now.wall, *breach)).collect();
+        Some(Command::RegisterNode { profile: Document(self.node.profile.clone()), pressure })
     }
 
     fn drain_request(&mut self, now: Steady) -> Option<Command> {
@@ -241,7 +240,7 @@ impl Core {
     }
 
     fn is_registering(&self) -> bool {
-        matches!(self.presence.open, Some(Command::RegisterNode { .. } | Command::RegisterPressedNode { .. }))
+        matches!(self.presence.open, Some(Command::RegisterNode { .. }))
     }
 
     fn slice_follows_registration(&self) -> bool {

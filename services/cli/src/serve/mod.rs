@@ -17,7 +17,7 @@ use clap::Subcommand;
 use self::{
     cluster::{Dev, Server},
     gateway::Gateway,
-    service::{Agent, Gc, Heartbeater, Recorder, Service},
+    service::{Agent, Gc, Heartbeater, Recorder, Worker},
     settings::Logging,
 };
 
@@ -32,9 +32,9 @@ pub enum Command {
     /// Run one service: the log's only writer
     Recorder(Recorder),
     /// Run one service: sends each node its events, and mirrors them as JSON
-    Relay(Service),
+    Relay(Worker),
     /// Run one service: makes allocations match jobs
-    Scheduler(Service),
+    Scheduler(Worker),
     /// Run one service: decides which nodes are alive
     Heartbeater(Heartbeater),
     /// Run one service: retires finished work and long-dead nodes

@@ -10,13 +10,18 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use drayman_bus::{MIN_SERVER_VERSION, server_is_usable};
-use drayman_events::subjects::STREAM;
+use drayman_credentials::{Folder, quoted};
+use drayman_events::{Span, subjects::STREAM};
+use tracing::warn;
 
-use super::peers::Routes;
+use super::peers::{Peer, Routes};
 
 const VARIABLE: &str = "DRAYMAN_NATS_SERVER";
 /// In the store of a server that has joined others, which know it by this name.
 const NAME_FILE: &str = "server-name";
+/// The account that NATS uses when nobody signs in.
+const OPEN_ACCOUNT: &str = "$G";
+const EXPIRY_WARNING: Span = Span::from_secs(30 * 24 * 3600);
 const MOVE: &str = "move it with `drayman log export` and `drayman log restore`, into a new data folder";
 
 pub fn find_server() -> anyhow::Result<PathBuf> {
@@ -41,30 +46,54 @@ pub fn find_server() -> anyhow::Result<PathBuf> {
 }
 
 /// Without `sync_interval: always`, a power cut loses up to two minutes of acknowledged writes.
-pub fn configuration(listen: SocketAddr, store: &Path, routes: Option<&Routes>) -> anyhow::Result<String> {
-    check_store(store, routes.is_some())?;
+pub fn configuration(
+    listen: SocketAddr,
+    store: &Path,
+    routes: Option<&Routes>,
+    credentials: Option<&Folder>,
+) -> anyhow::Result<String> {
+    let account = credentials.map_or(Ok(OPEN_ACCOUNT.to_owned()), |folder| folder.authority.account())?;
+    check_store(store, &account, routes.is_some())?;
     let limit = storage_limit(store).map(|bytes| format!("  max_file_store: {bytes}\n")).unwrap_or_default();
     let store_dir = quoted(store);
     let mut text =
         format!("listen: \"{listen}\"\njetstream {{\n  store_dir: {store_dir}\n  sync_interval: always\n{limit}}}\n");
+    if let Some(folder) = credentials {
+        check_certificate(folder, routes)?;
+        text += &folder.server_settings(&store.join("resolver"))?;
+    }
     if let Some(Routes { listen, peers }) = routes {
         let peers: Vec<_> = peers.iter().map(|peer| format!("\"nats://{peer}\"")).collect();
+        let (peers, tls) = (peers.join(", "), credentials.map(Folder::route_settings).unwrap_or_default());
         text += &format!("server_name: \"{}\"\n", server_name(store, *listen)?);
-        text += &format!("cluster {{\n  name: drayman\n  listen: \"{listen}\"\n  routes: [{}]\n}}\n", peers.join(", "));
+        text += &format!("cluster {{\n  name: drayman\n  listen: \"{listen}\"\n  routes: [{peers}]\n  {tls}\n}}\n");
     }
     Ok(text)
 }
 
-fn quoted(path: &Path) -> String {
-    format!("\"{}\"", path.display().to_string().replace('\\', "\\\\").replace('"', "\\\""))
+/// nats-server would start all the same, and nothing could connect.
+fn check_certificate(folder: &Folder, routes: Option<&Routes>) -> anyhow::Result<()> {
+    let (expires, renew) = (folder.coverage.expires, format!("drayman credentials renew {}", folder.path().display()));
+    ensure!(expires > drayman_bus::now(), "the certificate expired at {expires}; run `{renew}`");
+    if expires < drayman_bus::now() + EXPIRY_WARNING {
+        warn!("the certificate expires at {expires}; run `{renew}`");
+    }
+    for Peer { host, .. } in routes.iter().flat_map(|routes| &routes.peers) {
+        ensure!(folder.coverage.includes(host), "the certificate is not for {host}; run `{renew} --host {host}`");
+    }
+    Ok(())
 }
 
-/// A joined nats-server deletes the streams that it made alone, and a lone one would fork those of its cluster.
-fn check_store(store: &Path, joining: bool) -> anyhow::Result<()> {
+/// A joined nats-server deletes the streams that it made alone, and a lone one would fork those of its cluster. Under
+/// another account the log would be out of sight, and an empty cluster would take its place.
+fn check_store(store: &Path, account: &str, joining: bool) -> anyhow::Result<()> {
     let accounts = fs::read_dir(store.join("jetstream")).into_iter().flatten().flatten();
-    let mut with_log = accounts.filter(|account| account.path().join("streams").join(STREAM).exists());
-    if with_log.next().is_some() {
-        let (joined, store) = (store.join(NAME_FILE).exists(), store.display());
+    for holder in accounts.filter(|account| account.path().join("streams").join(STREAM).exists()) {
+        let (joined, store, holder) = (store.join(NAME_FILE).exists(), store.display(), holder.file_name());
+        if holder != account {
+            ensure!(holder != OPEN_ACCOUNT, "{store} holds the log of a cluster without credentials; {MOVE}");
+            bail!("{store} holds the log of a cluster with credentials; pass --credentials with that cluster's folder");
+        }
         ensure!(joining || !joined, "{store} holds one replica of a cluster's log; pass --join as before");
         ensure!(joined || !joining, "{store} holds the log of a single server, which --join would delete; {MOVE}");
     }

@@ -22,7 +22,7 @@ impl FromStr for Peer {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
-        let peer = text.trim().parse().map(Self::from).ok().or_else(|| {
+        let peer = text.trim().parse::<SocketAddr>().map(Self::from).ok().or_else(|| {
             let (host, port) = text.trim().split_once(':')?;
             let is_name = host.bytes().all(|letter| letter.is_ascii_alphanumeric() || b"-._".contains(&letter));
             Some(Self { host: host.to_ascii_lowercase(), port: port.parse().ok()? }).filter(|_| is_name)

@@ -172,7 +172,10 @@ fn a_removed_node_is_judged_and_one_that_left_is_not() {
     bench.log.must(Actor::Node(bench.agents[1].id), Command::Leave);
     assert_eq!(bench.beating("--").run(60), "dr");
 
-    bench.log.must(Actor::Node(bench.agents[1].id), Command::RegisterNode { profile: profile("n1").into() });
+    bench.log.must(
+        Actor::Node(bench.agents[1].id),
+        Command::RegisterNode { profile: profile("n1").into(), pressure: Vec::new() },
+    );
     assert_eq!(bench.run(8), "dr", "its count starts when it joins");
     assert_eq!(bench.run(1), "dd");
 }

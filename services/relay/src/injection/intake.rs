@@ -70,7 +70,7 @@ pub(super) async fn conclude(bus: &Bus, message: &Message, outcome: Result<Index
             json!({"error": error})
         }
     };
-    if let Some(inbox) = message.reply.as_deref().filter(|reply| drayman_events::subjects::may_reply(None, reply)) {
+    if let Some(inbox) = message.reply.as_deref().filter(|reply| drayman_events::subjects::may_reply(INJECT, reply)) {
         bus.publish(inbox.to_owned(), reply.to_string()).await;
     }
 }

@@ -121,7 +121,7 @@ fn a_purged_node_that_registers_again_keeps_what_nothing_has_replaced() {
     story.ask(Command::PurgeNode { node });
     story.settle();
     assert_eq!(story.count("AllocLost"), 2);
-    story.log.must(Actor::Node(node), Command::RegisterNode { profile: profile("a").into() });
+    story.log.must(Actor::Node(node), Command::RegisterNode { profile: profile("a").into(), pressure: Vec::new() });
     story.settle();
     assert_eq!((story.count("AllocFound"), story.count("AllocPlaced"), story.count("EvalBlocked")), (2, 2, 2));
     assert!(jobs.iter().all(|job| story.waiting(job).is_none()));

@@ -17,7 +17,10 @@ fn a_system_job_follows_the_nodes_that_suit_it() {
     story.settle();
     assert_eq!((story.spread(&logs), story.waiting(&logs)), (vec![("a", 1), ("b", 1)], None));
 
-    story.log.must(drayman_events::Actor::Node(a), Command::RegisterNode { profile: in_rack("a", "r2").into() });
+    story.log.must(
+        drayman_events::Actor::Node(a),
+        Command::RegisterNode { profile: in_rack("a", "r2").into(), pressure: Vec::new() },
+    );
     story.settle();
     assert_eq!(story.spread(&logs), [("b", 1)]);
 }
@@ -104,7 +107,10 @@ fn an_unhealthy_driver_keeps_new_work_off_its_node_and_stops_nothing() {
     let register = |story: &mut Story, healthy| {
         let mut profile = profile("a");
         profile.drivers.values_mut().for_each(|driver| driver.healthy = healthy);
-        story.log.must(Actor::Node(story.node("a")), Command::RegisterNode { profile: profile.into() });
+        story.log.must(
+            Actor::Node(story.node("a")),
+            Command::RegisterNode { profile: profile.into(), pressure: Vec::new() },
+        );
         story.settle();
     };
     register(&mut story, false);

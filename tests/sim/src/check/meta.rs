@@ -19,7 +19,7 @@ struct Model {
 impl Check for Meta {
     fn accepted(&mut self, command: &Command, entry: &Entry, scene: &Scene) -> Result<()> {
         match (command, &entry.actor) {
-            (Command::RegisterNode { profile } | Command::RegisterPressedNode { profile, .. }, Actor::Node(node)) => {
+            (Command::RegisterNode { profile, .. }, Actor::Node(node)) => {
                 self.0.entry(*node).or_default().static_keys = profile.static_meta.keys().cloned().collect();
             }
             (Command::ApplyMeta { node, changes }, _) => {

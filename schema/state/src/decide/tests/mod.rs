@@ -1,2 +1,4 @@
+mod access;
+mod enrolment;
 mod nodes;
 mod work;

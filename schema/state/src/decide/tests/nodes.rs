@@ -52,7 +52,7 @@ impl Fleet {
     }
 
     fn start_agent(&mut self, static_keys: &[&str]) -> Vec<&'static str> {
-        self.agent(Command::RegisterNode { profile: with_static(static_keys).into() })
+        self.agent(Command::RegisterNode { profile: with_static(static_keys).into(), pressure: Vec::new() })
     }
 
     fn meta<K: ToString>(

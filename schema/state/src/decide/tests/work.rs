@@ -227,7 +227,8 @@ fn a_slice_that_missed_its_nodes_purge_does_not_follow_its_new_registration() {
     let mut slice = log.state.slice(node, 1.into());
     log.must(Actor::anonymous(), Command::PurgeNode { node });
     let purged = log.state.clone();
-    let events = log.must(Actor::Node(node), Command::RegisterNode { profile: profile("a").into() });
+    let events =
+        log.must(Actor::Node(node), Command::RegisterNode { profile: profile("a").into(), pressure: Vec::new() });
     let items = events.iter().filter_map(|logged| Some(purged.feed_item(logged)?.1)).collect();
     assert_eq!(slice.follow(Feed { previous: purged.slice_head(node, 1.into()), items }), Err(Gap));
 }

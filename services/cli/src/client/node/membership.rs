@@ -8,6 +8,7 @@ use ureq::http::Method;
 
 use super::{
     drain::{Goal, follow},
+    enrolment,
     target::Named,
 };
 use crate::client::{api::Route, model::Membership, output::note, resolve::Access, text::counted};
@@ -81,16 +82,18 @@ impl Purge {
         let target = self.node.find(Access::Write)?;
         target.confirm("Purge", self.yes)?;
         let work = target.work()?;
+        let was_enrolled = enrolment::is_enrolled(&target.api, &target.node.id)?;
         target.api.send(Method::PUT, target.route(&["purge"]), None)?;
+        let purged = if was_enrolled { "is purged and its credential revoked" } else { "is purged" };
         if target.node.membership == Membership::Removed {
-            return target.conclude("purged", "is purged, and stays removed until it is readmitted");
+            return target.conclude("purged", &format!("{purged}, and stays removed until it is readmitted"));
         }
-        if target.node.is_ready_member() {
+        if target.node.is_ready_member() && !was_enrolled {
             note("warning: its agent is running, and will register again; `drayman node remove` keeps a node out");
         }
         if !work.is_empty() {
             note(format_args!("warning: it had not reported the end of {}", counted(work.len(), "allocation")));
         }
-        target.conclude("purged", "is purged")
+        target.conclude("purged", purged)
     }
 }

@@ -2,6 +2,7 @@
 
 mod discovery;
 mod drain;
+mod enrolment;
 mod membership;
 mod meta;
 mod standing;
@@ -32,8 +33,16 @@ pub enum Command {
     Remove(membership::Remove),
     /// Let a removed node back in
     Readmit(membership::Readmit),
-    /// Forget a node; if its agent still runs, it registers again
+    /// Forget a node, and revoke any credential; an agent that needs none registers again
     Purge(membership::Purge),
+    /// Make the credential with which a node signs in to NATS
+    #[command(alias = "enroll")]
+    Enrol(enrolment::Enrol),
+    /// Shut a node out of NATS
+    Revoke(enrolment::Revoke),
+    /// List nodes' credentials
+    #[command(alias = "enrollments")]
+    Enrolments(enrolment::Enrolments),
     /// Show the discovery source that membership follows, or accept a list that is held
     Discovery(discovery::Discovery),
 }
@@ -49,6 +58,9 @@ impl Command {
             Self::Health(command) => command.run(),
             Self::Readmit(command) => command.run(),
             Self::Purge(command) => command.run(),
+            Self::Enrol(command) => command.run(),
+            Self::Revoke(command) => command.run(),
+            Self::Enrolments(command) => command.run(),
             Self::Discovery(command) => command.run(),
         }
         .map(|()| ExitCode::SUCCESS)

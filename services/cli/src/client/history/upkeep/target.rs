@@ -8,16 +8,20 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use drayman_bus::{
-    Bus,
+    Bus, Endpoint,
     backup::{self, Draft, Export, Reached, Report, RestoreOptions, Summary},
 };
+use drayman_credentials::Credentials;
 use drayman_events::{Incarnation, Index};
 use serde::{Deserialize, de::DeserializeOwned};
 use ureq::http::Method;
 
-use crate::client::{
-    api::{Answer, Api, ApiError, Connection, Route},
-    text::escaped,
+use crate::{
+    client::{
+        api::{Answer, Api, ApiError, Connection, Route},
+        text::escaped,
+    },
+    signing_in::{CredentialsPath, Insecure},
 };
 
 /// A gateway breaks off an export whose records expire before it has read them.
@@ -30,6 +34,10 @@ pub struct Target {
     /// Go straight to these NATS servers, separated by commas, and not through a gateway
     #[arg(long, value_name = "URL", conflicts_with = "address")]
     nats: Option<String>,
+    #[command(flatten)]
+    credentials: CredentialsPath,
+    #[command(flatten)]
+    insecure: Insecure,
 }
 
 pub fn route(verb: &str) -> Route {
@@ -57,9 +65,9 @@ pub fn outcome<T: DeserializeOwned>(api: &Api, answer: Answer, reached: &Reached
     Err(api.broke_off("it ended without a result"))
 }
 
-fn on_bus<T>(urls: &str, work: impl AsyncFnOnce(&Bus) -> Result<T>) -> Result<T> {
+fn on_bus<T>(nats: Endpoint, work: impl AsyncFnOnce(&Bus) -> Result<T>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async { work(&Bus::connect(urls, "log", None).await?).await })
+    runtime.block_on(async { work(&Bus::connect(nats, "log", None).await?).await })
 }
 
 fn download(api: &Api, mut out: impl Write) -> Result<()> {
@@ -78,9 +86,15 @@ fn write(mut out: impl Write, part: &[u8]) -> Result<()> {
 }
 
 impl Target {
+    fn nats(&self) -> Result<Option<Endpoint>> {
+        let Some(urls) = self.nats.clone() else { return Ok(None) };
+        let credentials = self.credentials.folder()?.map(Credentials::Cluster);
+        Ok(Some(Endpoint { urls, credentials, allow_insecure: self.insecure.allow_insecure }))
+    }
+
     pub fn verify(self, reached: &Reached) -> Result<Report> {
-        if let Some(urls) = self.nats {
-            return on_bus(&urls, async |bus| backup::verify(bus, reached).await);
+        if let Some(nats) = self.nats()? {
+            return on_bus(nats, async |bus| backup::verify(bus, reached).await);
         }
         let api = self.connection.open()?;
         let answer = api.open(route("verify").with("progress", true)).map_err(suggest_nats)?;
@@ -88,8 +102,8 @@ impl Target {
     }
 
     pub fn export_to(self, path: &Path, reached: &Reached) -> Result<Summary> {
-        if let Some(urls) = self.nats {
-            return on_bus(&urls, async |bus| backup::export_to(bus, path, reached).await);
+        if let Some(nats) = self.nats()? {
+            return on_bus(nats, async |bus| backup::export_to(bus, path, reached).await);
         }
         let (api, mut attempts) = (self.connection.open()?, 1);
         loop {
@@ -103,13 +117,13 @@ impl Target {
     }
 
     pub fn salvage(self, incarnation: Incarnation, path: &Path, reached: &Reached) -> Result<Summary> {
-        let urls = self.nats.context("--archive needs --nats")?;
-        on_bus(&urls, async |bus| backup::salvage(bus, incarnation, path, reached).await)
+        let nats = self.nats()?.context("--archive needs --nats")?;
+        on_bus(nats, async |bus| backup::salvage(bus, incarnation, path, reached).await)
     }
 
     pub fn export_into(self, mut out: impl Write, reached: &Reached) -> Result<()> {
-        let Some(urls) = self.nats else { return download(&self.connection.open()?, out).map_err(suggest_nats) };
-        on_bus(&urls, async |bus| {
+        let Some(nats) = self.nats()? else { return download(&self.connection.open()?, out).map_err(suggest_nats) };
+        on_bus(nats, async |bus| {
             let mut export = Export::begin(bus, reached).await?;
             while let Some(part) = export.next_part().await? {
                 write(&mut out, &part)?;
@@ -119,8 +133,8 @@ impl Target {
     }
 
     pub fn restore(self, file: File, options: RestoreOptions, reached: &Reached) -> Result<Summary> {
-        if let Some(urls) = self.nats {
-            return on_bus(&urls, async |bus| Ok(backup::restore(bus, file, options, reached).await?));
+        if let Some(nats) = self.nats()? {
+            return on_bus(nats, async |bus| Ok(backup::restore(bus, file, options, reached).await?));
         }
         let (api, route) =
             (self.connection.open()?, route("restore").with("replace", options.replace).with("progress", true));
