@@ -125,6 +125,15 @@ impl Follower {
         }
     }
 
+    /// Reaches the end that the log has now, even if the reader has lost its consumer and has yet to notice.
+    pub async fn catch_up_afresh(&mut self, state: &mut State) -> Result<Cursor, ReadError> {
+        if std::mem::take(&mut self.current) {
+            let Context { health, bus, .. } = &self.context;
+            self.reader = LogReader::reporting_to(health.clone(), bus, self.cursor, state.scope());
+        }
+        self.catch_up(state).await
+    }
+
     pub async fn catch_up(&mut self, state: &mut State) -> Result<Cursor, ReadError> {
         loop {
             if let Some(cursor) = self.cursor.filter(|_| self.current && !self.has_more()) {

@@ -16,6 +16,7 @@ use crate::{Bus, CommandClient, Condition, Context, Follower, Owned, Progress, R
 const ASK_INTERVAL: Duration = Duration::from_millis(250);
 /// A holder that has died is missed at once, because NATS says that nobody listens. This is for one that hangs.
 const HOLDER_PATIENCE: Duration = Duration::from_secs(2);
+const SECOND_LOOK: Duration = Duration::from_millis(100);
 
 /// Tells standbys that the role is held, until it is dropped.
 #[derive(Debug)]
@@ -40,6 +41,11 @@ impl Presence {
 
 pub async fn is_held(bus: &Bus, role: Role, patience: Duration) -> Result<(), Unanswered> {
     bus.request(subjects::active(role), Bytes::new(), patience).await.map(drop)
+}
+
+/// A quick check, for a standby that found the role vacant a while ago, or was itself frozen while it asked.
+pub async fn is_still_vacant(bus: &Bus, role: Role) -> bool {
+    matches!(is_held(bus, role, SECOND_LOOK).await, Err(Unanswered::Nobody | Unanswered::TimedOut))
 }
 
 /// Returns once nobody answers for the role.
@@ -97,7 +103,11 @@ pub async fn hold(
         context.health.set(Condition::Starting);
         seat.follower.catch_up(&mut seat.state).await?;
         seat.follower.during(&mut seat.state, await_vacancy(context, role)).await?;
-        seat.follower.catch_up(&mut seat.state).await?;
+        // While the log has no leader this waits, so a host that is cut off takes no role from the others on its return.
+        seat.follower.catch_up_afresh(&mut seat.state).await?;
+        if !is_still_vacant(&context.bus, role).await {
+            continue;
+        }
         let _presence = Presence::announce(&context.bus, role).await?;
         let tenure = async {
             seat.epoch = seat.state.epoch(role).next();

@@ -21,7 +21,7 @@ use serde_json::json;
 pub(crate) use self::founding::Switch;
 use crate::{
     Bus, Cursor, MIN_SERVER_VERSION, ReadError,
-    requests::{fetch, info, purge},
+    requests::{ASK_AGAIN, fetch, info, purge},
     server_is_usable,
 };
 
@@ -31,7 +31,9 @@ const CLUSTER_KEY: &str = "drayman.cluster";
 const INCARNATION_KEY: &str = "drayman.incarnation";
 const FLOOR_KEY: &str = "drayman.archive_floor";
 const PATIENCE: Duration = Duration::from_secs(2);
-pub(crate) const CONSUMER_HEARTBEAT: Duration = Duration::from_secs(1);
+/// A leader that has gone never answers. Giving up on a slow one costs only a look in the slot.
+const APPEND_PATIENCE: Duration = Duration::from_millis(400);
+pub(crate) const CONSUMER_HEARTBEAT: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Clone)]
 pub struct LogStream {
@@ -125,7 +127,8 @@ impl LogStream {
     /// `None` if that slot is empty, or there is no stream.
     pub async fn message(&self, sequence: u64) -> anyhow::Result<Option<Vec<u8>>> {
         self.bus.wait_until_connected().await;
-        Ok(fetch(&self.jetstream, subjects::STREAM, json!({"seq": sequence})).await?.map(|message| message.data))
+        let found = fetch(&self.jetstream, subjects::STREAM, json!({"seq": sequence}), ASK_AGAIN).await?;
+        Ok(found.map(|message| message.data))
     }
 
     /// The server's word, at most once, of each deletion of the stream.
@@ -140,8 +143,10 @@ impl LogStream {
         let mut connection = self.bus.connection();
         _ = connection.wait_for(|connected| *connected).await;
         let acknowledgement = tokio::select! {
+            biased;
             stored = stored => stored.map_err(|error| AppendError(error.to_string()))?,
             _ = connection.changed() => return Err(AppendError("the connection was lost".to_owned())),
+            () = tokio::time::sleep(APPEND_PATIENCE) => return Err(AppendError("no leader answers".to_owned())),
         };
         if acknowledgement.sequence == last_sequence + 1 {
             Ok(())

@@ -9,8 +9,10 @@ mod tally;
 
 use std::{convert::Infallible, time::Duration};
 
-use async_nats::Message;
-use drayman_bus::{Bus, Checkpointer, Condition, Context, Cursor, Follower, LogStream, Presence, await_vacancy, now};
+use async_nats::{Message, Subscriber};
+use drayman_bus::{
+    Bus, Checkpointer, Condition, Context, Cursor, Follower, LogStream, Presence, await_vacancy, is_still_vacant, now,
+};
 use drayman_events::{
     Role,
     subjects::{self, FromNode},
@@ -39,13 +41,27 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
     loop {
         context.health.set(Condition::Starting);
         let (mut follower, mut state) = Follower::open(&context, Scope::Decisions).await?;
-        follower.during(&mut state, await_vacancy(&context, Role::Recorder)).await?;
-        follower.during(&mut state, ensure_stream(&stream, options)).await??;
-        let cursor = follower.catch_up(&mut state).await?;
+        let (cursor, requests) = loop {
+            follower.during(&mut state, await_vacancy(&context, Role::Recorder)).await?;
+            // What is sent while the log elects a leader waits here, and need not be sent again.
+            let requests = subscribe(&context.bus).await?;
+            follower.during(&mut state, ensure_stream(&stream, options)).await??;
+            let cursor = follower.catch_up_afresh(&mut state).await?;
+            if is_still_vacant(&context.bus, Role::Recorder).await {
+                break (cursor, requests);
+            }
+        };
         // The state runs ahead of the log while a record is on its way, so it is thrown away with the role.
-        let Deposed(why) = serve(&context, state, cursor, follower.into_checkpointer()).await?;
+        let Deposed(why) = serve(&context, requests, state, cursor, follower.into_checkpointer()).await?;
         warn!("no longer the recorder: {why}");
     }
+}
+
+type Requests = stream::Select<Subscriber, Subscriber>;
+
+async fn subscribe(bus: &Bus) -> anyhow::Result<Requests> {
+    let from_nodes = bus.subscribe(FromNode::Commands.of_every_node()).await?;
+    Ok(stream::select(bus.subscribe(subjects::COMMANDS.to_owned()).await?, from_nodes))
 }
 
 async fn ensure_stream(stream: &LogStream, options: Options) -> anyhow::Result<()> {
@@ -63,6 +79,7 @@ async fn ensure_stream(stream: &LogStream, options: Options) -> anyhow::Result<(
 
 async fn serve(
     context: &Context,
+    mut requests: Requests,
     state: State,
     cursor: Cursor,
     mut checkpointer: Checkpointer,
@@ -70,8 +87,6 @@ async fn serve(
     let bus = &context.bus;
     let mut connection = bus.connection();
     let _presence = Presence::announce(bus, Role::Recorder).await?;
-    let from_nodes = bus.subscribe(FromNode::Commands.of_every_node()).await?;
-    let mut requests = stream::select(bus.subscribe(subjects::COMMANDS.to_owned()).await?, from_nodes);
     let mut appender = Appender::new(bus, cursor);
     let mut deletions = LogStream::new(bus).deletions().await?;
     let take_over = if appender.follows_restore().await { Recorder::take_over_restored } else { Recorder::take_over };

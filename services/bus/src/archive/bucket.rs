@@ -24,15 +24,20 @@ use serde_json::json;
 
 use crate::{
     Bus,
-    requests::{fetch, info, purge},
+    requests::{ASK_AGAIN, ask, fetch, info, purge},
 };
 
 const BUCKET: &str = "DRAYMAN";
 pub(crate) const STREAM: &str = "OBJ_DRAYMAN";
 const CHUNKS: &str = "$O.DRAYMAN.C.";
-const LABELS: &str = "$O.DRAYMAN.M.";
+pub(super) const LABELS: &str = "$O.DRAYMAN.M.";
 const CHUNK_BYTES: usize = 256 << 10;
-const PATIENCE: Duration = Duration::from_secs(5);
+/// Outlasts the election of a leader.
+const PATIENCE: Duration = Duration::from_secs(12);
+/// An upload that has lost a chunk starts again.
+const STORE_PATIENCE: Duration = Duration::from_secs(5);
+/// A chunk may be slow only because it is large, and a second copy would not help it.
+const ASK_AGAIN_FOR_CHUNK: Duration = Duration::from_secs(2);
 const REQUESTS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Clone)]
@@ -91,9 +96,10 @@ impl Bucket {
         Ok(info(&self.jetstream, STREAM).await?.map_or(0, |info| info.state.last_sequence))
     }
 
+    /// Makes the store, with at least that many replicas.
     pub async fn ensure(&self, replicas: usize) -> anyhow::Result<()> {
         match info(&self.jetstream, STREAM).await?.map(|info| info.config) {
-            Some(config) if config.num_replicas == replicas => {}
+            Some(config) if config.num_replicas >= replicas => {}
             Some(config) => _ = self.jetstream.update_stream(Config { num_replicas: replicas, ..config }).await?,
             None => {
                 let config = Config {
@@ -125,7 +131,8 @@ impl Bucket {
         let mut all = Contents::default();
         loop {
             let request = json!({"subjects_filter": format!("{prefix}>"), "offset": all.subjects.len()});
-            let Page { state, total } = match self.jetstream.request(format!("STREAM.INFO.{STREAM}"), &request).await? {
+            let page = ask(&self.jetstream, format!("STREAM.INFO.{STREAM}"), &request, ASK_AGAIN).await?;
+            let Page { state, total } = match page {
                 Response::Ok(page) => page,
                 Response::Err { error } if error.error_code() == ErrorCode::STREAM_NOT_FOUND => return Ok(all),
                 Response::Err { error } => return Err(error).context("cannot list the object store"),
@@ -152,7 +159,8 @@ impl Bucket {
 
     /// `None` if one has just been deleted, since what took its place may not be among them.
     async fn labels(&self, subjects: Vec<String>) -> anyhow::Result<Option<Vec<Label>>> {
-        let requests = stream::iter(subjects).map(|at| fetch(&self.jetstream, STREAM, json!({"last_by_subj": at})));
+        let last_of = |subject| fetch(&self.jetstream, STREAM, json!({"last_by_subj": subject}), ASK_AGAIN);
+        let requests = stream::iter(subjects).map(last_of);
         let messages: Vec<_> = requests.buffered(REQUESTS_AT_ONCE).try_collect().await?;
         let Some(messages) = messages.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
         let labels = messages.into_iter().filter_map(|message| {
@@ -173,8 +181,8 @@ impl Bucket {
     }
 
     async fn chunks_before(&self, sequence: u64, count: u64) -> anyhow::Result<Vec<u8>> {
-        let chunks = stream::iter(sequence.saturating_sub(count)..sequence);
-        let mut chunks = chunks.map(|at| fetch(&self.jetstream, STREAM, json!({"seq": at}))).buffered(4);
+        let chunk = |at| fetch(&self.jetstream, STREAM, json!({"seq": at}), ASK_AGAIN_FOR_CHUNK);
+        let mut chunks = stream::iter(sequence.saturating_sub(count)..sequence).map(chunk).buffered(4);
         let mut bytes = Vec::new();
         while let Some(Some(chunk)) = chunks.try_next().await? {
             bytes.extend(chunk.data);
@@ -236,7 +244,8 @@ impl Bucket {
 
     async fn store(&self, subject: String, payload: Bytes, after: Option<u64>) -> anyhow::Result<u64> {
         let message = after.into_iter().fold(PublishMessage::build(), PublishMessage::expected_last_sequence);
-        Ok(self.jetstream.send_publish(subject, message.payload(payload)).await?.await?.sequence)
+        let stored = async { self.jetstream.send_publish(subject, message.payload(payload)).await?.await };
+        Ok(tokio::time::timeout(STORE_PATIENCE, stored).await.context("the object store does not answer")??.sequence)
     }
 
     pub(super) async fn delete(&self, label: &Label) -> anyhow::Result<()> {

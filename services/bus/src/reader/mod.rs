@@ -1,6 +1,7 @@
 //! Reads the archive and the stream as one log, in order, and verifies its chain.
 
 mod archived;
+mod polling;
 mod task;
 
 use bytes::Bytes;

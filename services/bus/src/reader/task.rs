@@ -41,7 +41,7 @@ type Out = mpsc::Sender<Result<Step, ReadError>>;
 
 pub(super) struct Task {
     bus: Bus,
-    stream: LogStream,
+    pub stream: LogStream,
     pub archive: Archive,
     pub wanted: Wanted,
     pub cursor: Option<Cursor>,
@@ -122,7 +122,7 @@ impl Task {
         let inbox = self.bus.client().new_inbox();
         let mut messages = self.bus.subscribe(inbox.clone()).await?;
         let mut seen = if *failures == 0 { cursor.sequence } else { self.step_over_junk(cursor).await? };
-        self.stream.push_to(inbox, seen + 1).await?;
+        self.poll_until_pushed(inbox, extent, &mut cursor, &mut seen).await?;
 
         let (mut delivered, mut behind) = (0, true);
         loop {
@@ -148,6 +148,9 @@ impl Task {
             delivered += 1;
             if info.consumer_sequence != delivered {
                 return Err(anyhow!("a message was dropped on the way").into());
+            }
+            if info.stream_sequence <= seen {
+                continue;
             }
             if info.stream_sequence > seen + 1 {
                 self.ensure_untrimmed(seen + 1).await?;
@@ -177,7 +180,7 @@ impl Task {
         Ok(seen)
     }
 
-    fn count(&mut self, skipped: &Reading, sequence: u64) {
+    pub fn count(&mut self, skipped: &Reading, sequence: u64) {
         if sequence > self.counted {
             self.counted = sequence;
             let kind = if *skipped == Reading::Repeat { "repeat" } else { "junk" };

@@ -63,7 +63,17 @@ impl LogStream {
         if self.extent().await?.is_none() {
             let config = match archive.pending_switch().await? {
                 Some(switch) => switch.config(),
-                None => config(crate::random_id(), replicas, Bucket::new(&self.bus).last_sequence().await?),
+                None => {
+                    let bucket = Bucket::new(&self.bus);
+                    // NATS places replicas only on servers that are up, and one may be down at the first compaction.
+                    if replicas > 1 {
+                        bucket
+                            .ensure(replicas)
+                            .await
+                            .with_context(|| format!("NATS cannot keep {replicas} replicas"))?;
+                    }
+                    config(crate::random_id(), replicas, bucket.last_sequence().await?)
+                }
             };
             self.jetstream.create_stream(config).await.context("cannot create the stream")?;
             let extent = self.extent().await?.context("the stream was deleted")?;
