@@ -3,6 +3,7 @@
 mod checkpoint;
 mod evictor;
 mod expiry;
+mod failover;
 mod history;
 mod measure;
 mod meta;
@@ -20,6 +21,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("expiry", expiry::back_to_the_start),
     ("replay", replay::stream_and_archive),
     ("history", history::why_and_slider),
+    ("failover", failover::lose_each_host),
 ];
 
 fn main() {

@@ -7,6 +7,7 @@ pub mod browser;
 mod cgroups;
 mod cluster;
 pub mod docker;
+pub mod hosts;
 mod mounts;
 mod needs;
 mod process;
