@@ -42,15 +42,12 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
     if name != id && (name.len() > 256 || name.contains(char::is_control)) {
         view.error("Name", "must have at most 256 bytes, and no control character");
     }
-    let namespace = Namespace::default();
-    for (key, only) in [("Namespace", namespace.as_str()), ("Region", REGION)] {
-        if let Some(other) = view.text(key).filter(|given| *given != only) {
-            view.error(key, format_args!("{} does not exist: this version has only {only:?}", quote(other)));
-        }
+    if let Some(other) = view.text("Region").filter(|given| *given != REGION) {
+        view.error("Region", format_args!("{} does not exist: this version has only {REGION:?}", quote(other)));
     }
     Scope::new(None).check_map(&view, "Meta");
     let job = Job {
-        namespace,
+        namespace: namespace(&view),
         id: id.into(),
         name: name.to_owned(),
         region: REGION.to_owned(),
@@ -72,6 +69,15 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
         view.error_at(node.place, problem, None);
     }
     job
+}
+
+/// Whether it exists is for the recorder to say.
+fn namespace(job: &View<'_, '_>) -> Namespace {
+    let Some(name) = job.text("Namespace") else { return Namespace::default() };
+    if name.len() > 128 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        job.error("Namespace", "must be at most 128 letters, digits and `-`");
+    }
+    name.into()
 }
 
 fn datacenters(job: &View<'_, '_>) -> Vec<String> {

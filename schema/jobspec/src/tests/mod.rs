@@ -200,7 +200,7 @@ fn each_broken_rule_gives_one_error_that_names_it() {
         (swap("\"x\"", &format!("{:?}", "x".repeat(MAX_JOB_BYTES / 2))), "the limit is 786432"),
         (job("type = \"bach\""), "did you mean \"batch\""),
         (job("priority = 101"), "from 1 to 100"),
-        (job("namespace = \"prod\""), "\"prod\" does not exist"),
+        (job("namespace = \"a.b\""), "`namespace` must be at most 128 letters"),
         (job("region = \"eu\""), "\"eu\" does not exist"),
         (job("datacenters = [\"\"]"), "empty name"),
         (job("node_pool = \"a b\""), "`node_pool`"),

@@ -18,11 +18,14 @@ pub fn find_job(api: &Api, typed: &str) -> Result<Option<Job>> {
     if jobs.iter().any(|job| job.id == typed) {
         jobs.retain(|job| job.id == typed);
     }
-    at_most_one("job", typed, jobs, |job| [job.id.clone(), job.status.clone()])
+    at_most_one("job", typed, jobs, |job| [job.id.clone(), job.namespace.clone(), job.status.clone()])
 }
 
-pub fn job(api: &Api, typed: &str) -> Result<Job> {
-    find_job(api, typed)?.with_context(|| format!("no job's ID is or starts with {typed:?}"))
+/// With a client for its namespace, since `*` is only for lists.
+pub fn job(api: &Api, typed: &str) -> Result<(Api, Job)> {
+    let place = api.namespace().map(|name| format!(" in the namespace {name:?}")).unwrap_or_default();
+    let job = find_job(api, typed)?.with_context(|| format!("no job's ID is or starts with {typed:?}{place}"))?;
+    Ok((api.clone().in_namespace(&job.namespace), job))
 }
 
 /// What a command does with the node that it is given.
@@ -83,6 +86,8 @@ pub fn alloc(api: &Api, typed: &str) -> Result<Alloc> {
     if AllocId::starting_with(&prefix).is_none() {
         bail!("{typed:?} is not the start of an allocation's ID; `drayman job status JOB` lists them");
     }
+    // An ID says enough, so only a namespace that was asked for narrows the search.
+    let api = api.clone().in_namespace(api.namespace().unwrap_or("*"));
     let allocs: Vec<Alloc> = api.get(Route::to(&["allocations"]).with("prefix", prefix))?;
     at_most_one("allocation", typed, allocs, |alloc| [alloc.id.clone(), alloc.name.clone(), alloc.status()])?
         .with_context(|| format!("no allocation's ID starts with {typed:?}"))

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use drayman_events::Timestamp;
+use drayman_events::{Namespace, Timestamp};
 
 use super::{
     model::{Alloc, Eval, EvalStatus, Job, Node, Shortfall},
@@ -11,10 +11,14 @@ use super::{
 };
 
 pub fn jobs(jobs: &[Job], style: Style, now: Timestamp) -> String {
+    let has_others = jobs.iter().any(|job| job.namespace != *Namespace::default());
     let row = |job: &Job| {
-        [job.id.clone(), job_kind(job), job.priority.to_string(), job_status(job), style.time(job.submit_time, now)]
+        let namespace = if has_others { job.namespace.clone() } else { String::new() };
+        let submitted = style.time(job.submit_time, now);
+        [job.id.clone(), job_kind(job), job.priority.to_string(), job_status(job), submitted, namespace]
     };
-    table(["ID", "Type", "Priority", "Status", "Submitted"], jobs.iter().map(row), "No jobs")
+    let last = if has_others { "Namespace" } else { "" };
+    table(["ID", "Type", "Priority", "Status", "Submitted", last], jobs.iter().map(row), "No jobs")
 }
 
 pub fn job_kind(job: &Job) -> String {

@@ -66,10 +66,15 @@ impl Run {
             bail!("--wait is for batch and sysbatch jobs; {id:?} is a {} job, which has no end", valid.job.kind.name());
         }
         let mut api = self.connection.open()?;
-        if api.namespace().is_none() {
-            api = api.in_namespace(&valid.job.namespace);
+        // As with Nomad's command line, a file that names its namespace has the last word.
+        let (own, asked) = (valid.job.namespace.as_str(), api.namespace().filter(|name| *name != "*"));
+        let is_named = parsed.api["Namespace"] == own;
+        if let Some(asked) = asked.filter(|asked| is_named && *asked != own) {
+            file::warn(&[format!("the job goes to the namespace {own:?}, as its file says, and not to {asked:?}")]);
         }
-
+        if is_named || asked.is_none() {
+            api = api.in_namespace(own);
+        }
         let before: Option<Job> = api.find(Route::to(&["job", id]))?;
         let request = json!({
             "Job": parsed.api,

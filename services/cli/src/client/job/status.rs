@@ -23,11 +23,13 @@ pub struct Status {
 
 impl Status {
     pub fn run(self) -> Result<()> {
-        let api = self.connection.open()?;
-        let answer = match &self.job {
-            Some(typed) => api.json(Route::to(&["job", &resolve::job(&api, typed)?.id]))?,
-            None => api.json(Route::to(&["jobs"]))?,
-        };
+        let (mut api, mut route) = (self.connection.open()?, Route::to(&["jobs"]));
+        if let Some(typed) = &self.job {
+            let job;
+            (api, job) = resolve::job(&api, typed)?;
+            route = Route::to(&["job", &job.id]);
+        }
+        let answer = api.json(route)?;
         match self.job {
             _ if self.style.json => output::json(&answer),
             Some(_) => output::line(describe(&api, &model::read(answer)?, self.style)?),
@@ -44,6 +46,7 @@ fn describe(api: &Api, job: &Job, style: Style) -> Result<String> {
     let head = fields([
         ("ID", job.id.clone()),
         ("Name", if job.name == job.id { String::new() } else { job.name.clone() }),
+        ("Namespace", job.namespace.clone()),
         ("Type", tables::job_kind(job)),
         ("Status", tables::job_status(job)),
         ("Description", job.status_description.clone()),

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::client::{
     api::{Connection, Route},
-    model::{Alloc, Receipt},
+    model::{Alloc, Job, Receipt},
     output::{Style, note},
     resolve,
     text::escaped,
@@ -42,8 +42,7 @@ pub struct Stop {
 
 impl Stop {
     pub fn run(self) -> Result<ExitCode> {
-        let (api, style) = (self.connection.open()?, self.style);
-        let id = resolve::job(&api, &self.job)?.id;
+        let ((api, Job { id, .. }), style) = (resolve::job(&self.connection.open()?, &self.job)?, self.style);
         if id != self.job && !self.yes {
             anyhow::bail!("there is no job {:?}; to stop {id:?}, give its whole ID or --yes", self.job);
         }

@@ -1,5 +1,6 @@
 //! The parts of the API's objects that the commands read. One type serves an object and its list entry.
 
+mod access;
 mod node;
 mod usage;
 
@@ -10,7 +11,7 @@ use drayman_events::{Ending, Exit, Span, Timestamp, job::JobKind};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::{node::*, usage::*};
+pub use self::{access::*, node::*, usage::*};
 use super::text::rough;
 
 pub fn read<T: DeserializeOwned>(mut value: Value) -> Result<T> {
@@ -50,8 +51,15 @@ objects! {
         job_modify_index: u64,
     }
 
+    Namespace {
+        name: String,
+        description: String,
+        meta: BTreeMap<String, String>,
+    }
+
     Job {
         id "ID": String,
+        namespace: String,
         name: String,
         kind "Type": Option<JobKind>,
         priority: u8,

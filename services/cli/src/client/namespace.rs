@@ -1,0 +1,107 @@
+//! `drayman namespace`.
+
+use anyhow::{Context, Result};
+use clap::builder::NonEmptyStringValueParser;
+use serde_json::json;
+use ureq::http::Method;
+
+use super::{
+    api::{Connection, Route},
+    model::{self, Namespace},
+    output,
+    text::{fields, sections, table},
+};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Create a namespace, or change what is given of one that exists
+    Apply {
+        /// Up to 128 letters, digits and dashes
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        name: String,
+        /// What it is for
+        #[arg(long, value_name = "TEXT")]
+        description: Option<String>,
+        /// Set a metadata key, or with an empty value remove it; may repeat
+        #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+        meta: Vec<(String, String)>,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// List the namespaces
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Describe a namespace
+    Status {
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        name: String,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Delete a namespace whose jobs have all ended
+    Delete {
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        name: String,
+        #[command(flatten)]
+        connection: Connection,
+    },
+}
+
+fn pair(text: &str) -> Result<(String, String)> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).context("write KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+fn route(name: &str) -> Route {
+    Route::to(&["namespace", name])
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Apply { name, description, meta: changes, connection } => {
+                let api = connection.open()?;
+                let before: Option<Namespace> = api.find(route(&name))?;
+                let news = if before.is_some() { "updated" } else { "created" };
+                let Namespace { description: earlier, mut meta, .. } = before.unwrap_or_default();
+                for (key, value) in changes {
+                    _ = if value.is_empty() { meta.remove(&key) } else { meta.insert(key, value) };
+                }
+                let body = json!({"Name": name, "Description": description.unwrap_or(earlier), "Meta": meta});
+                api.send(Method::PUT, Route::to(&["namespace"]), Some(&body))?;
+                output::line(format_args!("Namespace {name:?} {news}"))
+            }
+            Self::List { json, connection } => {
+                let answer = connection.open()?.json(Route::to(&["namespaces"]))?;
+                if json {
+                    return output::json(&answer);
+                }
+                let rows = model::read::<Vec<Namespace>>(answer)?.into_iter().map(|it| [it.name, it.description]);
+                output::line(table(["Name", "Description"], rows, "No namespaces"))
+            }
+            Self::Status { name, json, connection } => {
+                let answer = connection.open()?.json(route(&name))?;
+                if json {
+                    return output::json(&answer);
+                }
+                let Namespace { name, description, meta } = model::read(answer)?;
+                output::line(sections([
+                    ("", fields([("Name", name), ("Description", description)])),
+                    ("Metadata", fields(meta.iter().map(|(key, value)| (key.as_str(), value.clone())))),
+                ]))
+            }
+            Self::Delete { name, connection } => {
+                connection.open()?.send(Method::DELETE, route(&name), None)?;
+                output::line(format_args!("Namespace {name:?} deleted"))
+            }
+        }
+    }
+}

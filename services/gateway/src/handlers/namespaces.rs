@@ -1,0 +1,100 @@
+//! Nomad's namespace API.
+
+use std::sync::Arc;
+
+use axum::{body::Body, response::IntoResponse};
+use drayman_events::{Command, Namespace};
+use drayman_hcl::quote;
+use drayman_state::{NamespaceEntry, Stamp, State};
+use serde_json::{Map, Value, json};
+
+use crate::{
+    access::require,
+    call::Call,
+    http::{Failure, Fields, Outcome},
+    page::{PageSize, Seen},
+    routes::{Route, routes},
+    topics::Topic,
+};
+
+pub const ROUTES: &[Route] = routes! {
+    Get    "/v1/namespaces"    ["index wait prefix per_page next_token filter= reverse=false"] list => Filtered;
+    Put    "/v1/namespace"     []             apply => Management;
+    Get    "/v1/namespace/:id" ["index wait"] one => Filtered;
+    Put    "/v1/namespace/:id" []             apply => Management;
+    Delete "/v1/namespace/:id" []             delete => Management;
+};
+
+/// What Nomad can attach to a namespace, and nothing here would enforce.
+const SETTINGS: [&str; 4] = ["Capabilities", "NodePoolConfiguration", "VaultConfiguration", "ConsulConfiguration"];
+
+fn entry(state: &State, name: &Namespace) -> Option<Arc<NamespaceEntry>> {
+    let unwritten = || {
+        let (description, at) = ("Holds the jobs that name no namespace".to_owned(), Stamp::default());
+        Arc::new(NamespaceEntry { name: name.clone(), description, meta: [].into(), created: at, modified: at })
+    };
+    state.registers().namespaces.get(name).cloned().or_else(|| state.has_namespace(name).then(unwritten))
+}
+
+fn shape(entry: &NamespaceEntry) -> Value {
+    let mut shown = json!({
+        "Name": entry.name,
+        "Description": entry.description,
+        "Meta": (!entry.meta.is_empty()).then_some(&entry.meta),
+        "Quota": "",
+        "CreateIndex": entry.created.index,
+        "ModifyIndex": entry.modified.index,
+    });
+    SETTINGS.iter().for_each(|name| shown[name] = Value::Null);
+    shown
+}
+
+async fn list(call: Call) -> Outcome {
+    let [prefix, first] = ["prefix", "next_token"].map(|name| call.query.text(name).unwrap_or_default());
+    let size = PageSize::of(&call.query)?;
+    let look = |state: &State| {
+        let table = &state.registers().namespaces;
+        let mut names: Vec<_> = table.values().map(|it| it.name.clone()).chain([Namespace::default()]).collect();
+        names.retain(|name| name.starts_with(prefix) && **name >= *first && call.caller.grants.sees_namespace(name));
+        names.sort();
+        names.dedup();
+        let page = size.take(names.into_iter(), |name| (table.modified(), entry(state, name)), Namespace::to_string);
+        Seen { index: page.index.max(table.modified()), ..page }
+    };
+    call.list(call.watch(Topic::Everything, look).await?, |entry| shape(entry)).await
+}
+
+async fn one(call: Call) -> Outcome {
+    require(call.caller.grants.sees_namespace(&call.id))?;
+    let name = Namespace::from(call.id.as_str());
+    let look = |state: &State| Seen::new(entry(state, &name), [state.registers().namespaces.modified()]);
+    call.one(call.watch(Topic::Everything, look).await?, "Namespace", |entry| shape(entry))
+}
+
+async fn apply(call: Call, body: Body) -> Outcome {
+    let mut fields = Fields::read(body).await?;
+    let (name, description, meta): (String, _, _) =
+        (fields.take("Name")?, fields.take("Description")?, fields.take("Meta")?);
+    for name in SETTINGS {
+        let unsupported = |_| Failure::invalid(format!("the field {name:?} is not supported here, and must be empty"));
+        Fields::from(fields.take::<Map<_, _>>(name)?).finish().map_err(unsupported)?;
+    }
+    // Clients send back what they have read.
+    fields.take::<u64>("CreateIndex")?;
+    fields.take::<u64>("ModifyIndex")?;
+    fields.finish()?;
+    if !name.is_empty() && !call.id.is_empty() && name != call.id {
+        let (name, other) = (quote(&name), quote(&call.id));
+        return Err(Failure::invalid(format!("the namespace's name is {name}, but the path names {other}")));
+    }
+    let namespace = if name.is_empty() { call.id.as_str() } else { &name }.into();
+    change(&call, Command::ApplyNamespace { namespace, description, meta }).await
+}
+
+async fn delete(call: Call) -> Outcome {
+    change(&call, Command::DeleteNamespace(call.id.as_str().into())).await
+}
+
+async fn change(call: &Call, command: Command) -> Outcome {
+    call.indexed(call.change(command).await?, Ok(().into_response()))
+}
