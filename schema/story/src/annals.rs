@@ -5,6 +5,8 @@ use std::{ops::RangeInclusive, sync::Arc};
 use drayman_events::{AllocId, Index, JobId, JobKey, Logged, Namespace, NodeId, Timestamp};
 use drayman_state::{Stamp, State};
 
+use crate::Clearance;
+
 /// Every call may block. Nothing here changes anything.
 pub trait Annals {
     fn bounds(&self) -> Result<Bounds, Unavailable>;
@@ -28,12 +30,16 @@ pub trait Annals {
         self.state_at(index)
     }
 
-    /// What `typed` may mean, collected or not: a node by name or ID, a job by ID, or an allocation by ID. If nothing
-    /// has just that name or ID, those that begin with it. At most `limit`.
-    fn find(&self, typed: &str, limit: usize) -> Result<Vec<Subject>, Unavailable>;
+    /// The first `limit` of that kind, collected or not, whose ID `typed` fits. A node's name will do too.
+    fn find(&self, kind: Kind, typed: &str, fit: Fit, limit: usize) -> Result<Vec<Subject>, Unavailable>;
 
     /// Its latest, even if it has been purged.
     fn node_name(&self, node: NodeId) -> Option<String>;
+
+    /// What its reader may see. Events and names are held to it here. States are whole, so whoever tells of one must ask.
+    fn clearance(&self) -> Clearance {
+        Clearance::FULL
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -74,6 +80,51 @@ pub enum Subject {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Node,
+    Job,
+    Alloc,
+}
+
+impl Subject {
+    pub const fn kind(&self) -> Kind {
+        match self {
+            Self::Node(_) => Kind::Node,
+            Self::Job(_) => Kind::Job,
+            Self::Alloc(_) => Kind::Alloc,
+        }
+    }
+}
+
+impl Kind {
+    pub const ALL: [Self; 3] = [Self::Node, Self::Job, Self::Alloc];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Node => "node",
+            Self::Job => "job",
+            Self::Alloc => "allocation",
+        }
+    }
+}
+
+/// How much of a name has been typed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    Whole,
+    Start,
+}
+
+impl Fit {
+    pub fn holds(self, typed: &str, name: &str) -> bool {
+        match self {
+            Self::Whole => name == typed,
+            Self::Start => name.starts_with(typed),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Order {
     OldestFirst,
     NewestFirst,
@@ -90,12 +141,14 @@ pub struct Selection {
     /// From [`drayman_events::Event::NAMES`]. Empty is any.
     pub types: Vec<&'static str>,
     pub audit_only: bool,
+    pub clearance: Clearance,
 }
 
 impl Default for Selection {
     fn default() -> Self {
         let (node, alloc, namespace, job, types, audit_only) = Default::default();
-        Self { indexes: Index::ZERO..=Index(u64::MAX), node, alloc, namespace, job, types, audit_only }
+        let (indexes, clearance) = (Index::ZERO..=Index(u64::MAX), Clearance::FULL);
+        Self { indexes, node, alloc, namespace, job, types, audit_only, clearance }
     }
 }
 
@@ -123,5 +176,6 @@ impl Selection {
             && allows(self.job.as_ref(), job)
             && (self.types.is_empty() || self.types.contains(&logged.event.name()))
             && (!self.audit_only || logged.event.is_audit())
+            && self.clearance.sees(&logged.event)
     }
 }

@@ -2,8 +2,10 @@
 
 mod annals;
 mod audit;
+mod clearance;
 mod memory;
 pub mod naming;
+mod screened;
 mod sentence;
 #[cfg(test)]
 mod tests;
@@ -11,10 +13,12 @@ mod why;
 mod words;
 
 pub use self::{
-    annals::{Annals, Bounds, Order, Selection, Subject, Unavailable},
+    annals::{Annals, Bounds, Fit, Kind, Order, Selection, Subject, Unavailable},
     audit::{Account, account},
+    clearance::{Clearance, Realm},
     memory::MemoryAnnals,
+    screened::Screened,
     sentence::sentence,
     why::{Explanation, Finding, Mention, Step, Unexplained, why},
-    words::NodeNames,
+    words::{NodeNames, counted},
 };

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use drayman_events::{Index, JobKey, Logged, NodeId, Timestamp};
 use drayman_state::{Scope, Stamp, State};
 
-use crate::{Annals, Bounds, Order, Selection, Subject, Unavailable};
+use crate::{Annals, Bounds, Fit, Kind, Order, Selection, Subject, Unavailable};
 
 #[derive(Debug, Clone)]
 pub struct MemoryAnnals {
@@ -77,12 +77,9 @@ impl Annals for MemoryAnnals {
         Ok(state.into())
     }
 
-    fn find(&self, typed: &str, limit: usize) -> Result<Vec<Subject>, Unavailable> {
-        let those = |fits: &dyn Fn(&String) -> bool| -> Vec<_> {
-            self.subjects().into_iter().filter(|subject| self.names(subject).iter().any(fits)).take(limit).collect()
-        };
-        let exact = those(&|name| name == typed);
-        Ok(if exact.is_empty() { those(&|name| name.starts_with(typed)) } else { exact })
+    fn find(&self, kind: Kind, typed: &str, fit: Fit, limit: usize) -> Result<Vec<Subject>, Unavailable> {
+        let fits = |it: &Subject| it.kind() == kind && self.names(it).iter().any(|name| fit.holds(typed, name));
+        Ok(self.subjects().into_iter().filter(fits).take(limit).collect())
     }
 
     fn node_name(&self, node: NodeId) -> Option<String> {

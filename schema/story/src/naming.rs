@@ -2,7 +2,7 @@
 
 use drayman_events::{Index, Namespace};
 
-use crate::{Annals, Order, Selection, Subject, Unavailable, words::node_called};
+use crate::{Annals, Fit, Kind, Order, Selection, Subject, Unavailable, words::node_called};
 
 const MOST_CANDIDATES: usize = 256;
 const SHOWN_CANDIDATES: usize = 10;
@@ -28,43 +28,64 @@ fn expiry(base: Index) -> String {
     format!("; events up to index {base} have expired, so try an earlier export with --file")
 }
 
-fn kind(subject: &Subject) -> &'static str {
-    match subject {
-        Subject::Job(_) => "job",
-        Subject::Alloc(_) => "alloc",
-        Subject::Node(_) => "node",
-    }
+fn is_in(subject: &Subject, namespace: Option<&Namespace>) -> bool {
+    !matches!((subject, namespace), (Subject::Job(key), Some(here)) if key.namespace != *here)
 }
 
-/// All that `typed` may mean, and at least one. `job:`, `alloc:` or `node:` in front narrows it to that kind.
+/// Those of these kinds that have just that name or ID, or else those that begin with it. At most `limit`.
 /// Jobs are looked for in one namespace, or with `None` in all.
-pub fn candidates(annals: &dyn Annals, typed: &str, namespace: Option<&Namespace>) -> Result<Vec<Subject>, Unnamed> {
-    let (wanted, kinds, name) = match typed.split_once(':') {
-        Some((wanted @ "job", name)) => (Some(wanted), "job", name),
-        Some((wanted @ "alloc", name)) => (Some(wanted), "allocation", name),
-        Some((wanted @ "node", name)) => (Some(wanted), "node", name),
-        _ => (None, "job, allocation or node", typed),
+pub fn matches(
+    annals: &dyn Annals,
+    kinds: &[Kind],
+    typed: &str,
+    namespace: Option<&Namespace>,
+    limit: usize,
+) -> Result<Vec<Subject>, Unavailable> {
+    let gather = |typed: &str, fit| {
+        let mut found = Vec::new();
+        for &kind in kinds {
+            let sought = if kind == Kind::Job { usize::MAX } else { limit };
+            found.extend(annals.find(kind, typed, fit, sought)?.into_iter().filter(|it| is_in(it, namespace)));
+        }
+        found.truncate(limit);
+        Ok::<_, Unavailable>(found)
     };
-    let mut found = if name.is_empty() { Vec::new() } else { annals.find(name, MOST_CANDIDATES)? };
-    if found.is_empty() && name.contains(|letter: char| letter.is_ascii_uppercase()) {
-        // An ID may be typed in capitals.
-        let lower = name.to_ascii_lowercase();
-        found = annals.find(&lower, MOST_CANDIDATES)?;
-        found.retain(|subject| match subject {
-            Subject::Alloc(_) => true,
-            Subject::Node(id) => id.to_string().starts_with(&lower),
-            Subject::Job(_) => false,
-        });
+    for fit in [Fit::Whole, Fit::Start] {
+        let found = gather(typed, fit)?;
+        if !found.is_empty() {
+            return Ok(found);
+        }
     }
-    found.retain(|subject| wanted.is_none_or(|wanted| wanted == kind(subject)));
-    let is_here =
-        |subject: &Subject| !matches!(subject, Subject::Job(key) if namespace.is_some_and(|it| *it != key.namespace));
-    let (here, elsewhere): (Vec<_>, Vec<_>) = found.into_iter().partition(is_here);
-    match elsewhere.first() {
-        _ if !here.is_empty() => Ok(here),
-        Some(Subject::Job(key)) => Err(Unnamed::Elsewhere { typed: name.to_owned(), namespace: key.namespace.clone() }),
-        _ => Err(Unnamed::Unknown { kinds, typed: name.to_owned(), base: annals.bounds()?.base.index }),
+    // An ID may be typed in capitals.
+    let lower = typed.to_ascii_lowercase();
+    let mut found = if lower == typed { Vec::new() } else { gather(&lower, Fit::Start)? };
+    found.retain(|subject| match subject {
+        Subject::Alloc(_) => true,
+        Subject::Node(id) => id.to_string().starts_with(&lower),
+        Subject::Job(_) => false,
+    });
+    Ok(found)
+}
+
+/// Its [`matches`], and at least one. `job:`, `alloc:` or `node:` in front narrows it to that kind.
+pub fn candidates(annals: &dyn Annals, typed: &str, namespace: Option<&Namespace>) -> Result<Vec<Subject>, Unnamed> {
+    let (kinds, name): (&[_], _) = match typed.split_once(':') {
+        Some(("job", name)) => (&[Kind::Job], name),
+        Some(("alloc", name)) => (&[Kind::Alloc], name),
+        Some(("node", name)) => (&[Kind::Node], name),
+        _ => (&Kind::ALL, typed),
+    };
+    // A job of just that name elsewhere is likelier to be meant than one here that only begins with it.
+    let found = if name.is_empty() { Vec::new() } else { matches(annals, kinds, name, None, MOST_CANDIDATES)? };
+    let (here, elsewhere): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| is_in(it, namespace));
+    if !here.is_empty() {
+        return Ok(here);
     }
+    if let Some(Subject::Job(key)) = elsewhere.into_iter().next() {
+        return Err(Unnamed::Elsewhere { typed: name.to_owned(), namespace: key.namespace });
+    }
+    let kinds = if let [only] = kinds { only.name() } else { "job, allocation or node" };
+    Err(Unnamed::Unknown { kinds, typed: name.to_owned(), base: annals.bounds()?.base.index })
 }
 
 /// The one subject that `typed` means at that moment.

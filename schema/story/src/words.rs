@@ -42,7 +42,7 @@ pub(crate) fn with_reason(text: impl Display, why: &str) -> String {
 }
 
 /// Such as `1 node` or `2 nodes`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     if count == 1 { format!("1 {noun}") } else { format!("{count} {noun}s") }
 }
 

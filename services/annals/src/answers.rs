@@ -6,7 +6,7 @@ use std::{
 
 use drayman_events::{AllocId, Index, JobKey, Logged, NodeId, Timestamp};
 use drayman_state::{Stamp, State};
-use drayman_story::{Annals, Bounds, Order, Selection, Subject, Unavailable};
+use drayman_story::{Annals, Bounds, Fit, Kind, Order, Selection, Subject, Unavailable};
 
 use crate::{
     keys::{Key, Keys},
@@ -43,21 +43,23 @@ impl IndexedAnnals {
         self.shelf.names.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn subjects(&self, typed: &str, whole: bool, limit: usize) -> io::Result<Vec<Subject>> {
-        let fits = |name: &str| if whole { name == typed } else { name.starts_with(typed) };
-        let mut found: BTreeSet<_> =
-            self.names().iter().filter(|it| fits(it.1)).map(|it| Subject::Node(*it.0)).collect();
-        // Jobs are stored by ID but listed by namespace, so any of them may be among the first.
-        let jobs = if whole { Keys::Job(typed.into()) } else { Keys::JobsStartingWith(typed.into()) };
-        let mut searches = vec![(jobs, usize::MAX)];
+    fn subjects(&self, kind: Kind, typed: &str, fit: Fit, limit: usize) -> io::Result<Vec<Subject>> {
+        let mut found = BTreeSet::new();
         let ids = NodeId::starting_with(typed).zip(AllocId::starting_with(typed));
-        if let Some((nodes, allocs)) = ids.filter(|(nodes, _)| fits(&nodes.start().to_string())) {
-            searches.push((Keys::Between(Key::Node(*nodes.start()), Key::Node(*nodes.end())), limit));
-            searches.push((Keys::Between(Key::Alloc(*allocs.start()), Key::Alloc(*allocs.end())), limit));
-        }
-        for volume in self.shelf.all_volumes() {
-            for (keys, most) in &searches {
-                for key in volume.present(keys, *most)? {
+        let ids = ids.filter(|(nodes, _)| fit.holds(typed, &nodes.start().to_string()));
+        let search = match kind {
+            Kind::Node => {
+                found.extend(self.names().iter().filter(|it| fit.holds(typed, it.1)).map(|it| Subject::Node(*it.0)));
+                ids.map(|(ids, _)| (Keys::Between(Key::Node(*ids.start()), Key::Node(*ids.end())), limit))
+            }
+            // Jobs are stored by ID but listed by namespace, so any of them may be among the first.
+            Kind::Job if fit == Fit::Whole => Some((Keys::Job(typed.into()), usize::MAX)),
+            Kind::Job => Some((Keys::JobsStartingWith(typed.into()), usize::MAX)),
+            Kind::Alloc => ids.map(|(_, ids)| (Keys::Between(Key::Alloc(*ids.start()), Key::Alloc(*ids.end())), limit)),
+        };
+        if let Some((keys, most)) = search {
+            for volume in self.shelf.all_volumes() {
+                for key in volume.present(&keys, most)? {
                     found.extend(match key {
                         Key::Node(id) => Some(Subject::Node(id)),
                         Key::Alloc(id) => Some(Subject::Alloc(id)),
@@ -119,9 +121,8 @@ impl Annals for IndexedAnnals {
         self.checked(states::rebuild_job(&self.shelf, job, at)).map(Arc::new)
     }
 
-    fn find(&self, typed: &str, limit: usize) -> Result<Vec<Subject>, Unavailable> {
-        let exact = self.checked(self.subjects(typed, true, limit))?;
-        if exact.is_empty() { self.checked(self.subjects(typed, false, limit)) } else { Ok(exact) }
+    fn find(&self, kind: Kind, typed: &str, fit: Fit, limit: usize) -> Result<Vec<Subject>, Unavailable> {
+        self.checked(self.subjects(kind, typed, fit, limit))
     }
 
     fn node_name(&self, node: NodeId) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, io};
 
 use drayman_events::{AllocId, Event, JobId, Namespace, NodeId, codec};
-use drayman_story::Selection;
+use drayman_story::{Clearance, Realm, Selection};
 use serde::{Deserialize, Serialize};
 
 use crate::pack::{Pack, PackWriter, Place, damaged, put_row, take_row};
@@ -30,6 +30,7 @@ pub enum Keys {
     Between(Key, Key),
     Job(JobId),
     JobsStartingWith(JobId),
+    Namespaces,
 }
 
 /// The same in every process.
@@ -78,6 +79,7 @@ impl Keys {
         match self {
             Self::One(key) | Self::Between(key, _) => key.clone(),
             Self::Job(id) | Self::JobsStartingWith(id) => Key::Job(id.clone(), "".into()),
+            Self::Namespaces => Key::Namespace("".into()),
         }
     }
 
@@ -87,6 +89,7 @@ impl Keys {
             Self::Between(first, last) => (first..=last).contains(&key),
             Self::Job(wanted) => matches!(key, Key::Job(id, _) if id == wanted),
             Self::JobsStartingWith(prefix) => matches!(key, Key::Job(id, _) if id.starts_with(prefix.as_str())),
+            Self::Namespaces => matches!(key, Key::Namespace(_)),
         }
     }
 }
@@ -139,6 +142,14 @@ impl Postings {
             })?,
         }
         Ok(())
+    }
+
+    /// An event that the clearance allows has one of these. So a reader of one quiet namespace scans no others.
+    pub fn keys_within(&self, pack: &Pack, clearance: &Clearance) -> io::Result<Vec<Keys>> {
+        let mut keys = self.present(pack, &Keys::Namespaces, usize::MAX)?;
+        keys.retain(|key| matches!(key, Key::Namespace(name) if clearance.allows(Realm::Jobs(name))));
+        keys.extend(clearance.types_outside_jobs().map(Key::of_type));
+        Ok(keys.into_iter().map(Keys::One).collect())
     }
 
     /// Those of `keys` that are here: at least the lowest `limit`, in no order.

@@ -12,6 +12,7 @@ use std::{
 use drayman_annals::IndexedAnnals;
 use drayman_events::{Index, Timestamp};
 use drayman_state::{Stamp, State};
+use drayman_story::Clearance;
 use serde::Serialize;
 
 use self::pass::{Pass, Problem};
@@ -93,12 +94,19 @@ impl Export {
         match name {
             "log" => Lines::of(query)?.each(self.annals()?, take),
             "replay" if self.annals.get().is_none() => {
-                let (subject, to) = (point::subject(query)?, Point::of(query, "to")?);
-                whole(&Picture::of(&self.read(|pass, base| pass.replay(base, to))?, subject.as_ref()), take)
+                let (subject, to) = (point::subject(query, &Clearance::FULL)?, Point::of(query, "to")?);
+                let state = self.read(|pass, base| pass.replay(base, to))?;
+                whole(&Picture::of(&state, subject.as_ref(), &Clearance::FULL), take)
             }
             "replay" => whole(&replay::picture(self.annals()?, query)?, take),
             "diff" => whole(&changes::difference(self.annals()?, query)?, take),
-            "steps" => changes::steps(self.annals()?, query, Page { steps: usize::MAX, events: usize::MAX }, take),
+            "steps" => changes::steps(
+                self.annals()?,
+                &Clearance::FULL,
+                query,
+                Page { steps: usize::MAX, events: usize::MAX },
+                take,
+            ),
             "find" => whole(&find::matches(self.annals()?, query)?, take),
             "why" => whole(&why::explanation(self.annals()?, query)?, take),
             "audit" => audit::lines(self.annals()?, query, take),

@@ -2,6 +2,7 @@
 
 mod keeper;
 pub mod lines;
+pub mod reader;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -109,7 +110,8 @@ pub fn unreadable(cause: impl std::fmt::Display) -> Failure {
 }
 
 impl Gateway {
-    /// Runs `look` on a thread that may block, once the history has caught up with the projection.
+    /// Runs `look` on a thread that may block, once the history has caught up with the projection. Nothing
+    /// is hidden from it: what goes to a caller is read through [`crate::call::Call::consult`].
     pub async fn consult<T: Send + 'static>(
         &self,
         look: impl FnOnce(&dyn Annals) -> Result<T, Failure> + Send + 'static,

@@ -39,8 +39,8 @@ impl Annals for Metered {
         self.spend(1).state_at(index)
     }
 
-    fn find(&self, typed: &str, limit: usize) -> Result<Vec<Subject>, Unavailable> {
-        self.spend(1).find(typed, limit)
+    fn find(&self, kind: crate::Kind, typed: &str, fit: crate::Fit, limit: usize) -> Result<Vec<Subject>, Unavailable> {
+        self.spend(1).find(kind, typed, fit, limit)
     }
 
     fn node_name(&self, node: NodeId) -> Option<String> {

@@ -2,6 +2,7 @@
 
 mod allocs;
 mod bounds;
+mod clearance;
 mod nodes;
 mod restores;
 mod waiting;

@@ -174,7 +174,9 @@ impl Inquiry<'_> {
         let node = self.node(alloc.node);
         let when = match &opening.event {
             Event::NodeRegistered(_) | Event::NodeJoined(_) => format!("{node} registered"),
-            Event::AllocEnded(it) if !wait.is_empty() => format!("{} of {} made room", it.alloc.short(), it.job),
+            Event::AllocEnded(it) if !wait.is_empty() => {
+                format!("{} of {} made room", it.alloc.short(), job_called(&JobKey::new(&it.namespace, &it.job)))
+            }
             event if event.about().alloc.is_none() => format!("{node} changed"),
             _ => return Ok(wait),
         };

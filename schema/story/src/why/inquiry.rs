@@ -1,13 +1,13 @@
 //! One question under way: the look-ups that it makes, and what it has gathered.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cell::Cell, collections::BTreeMap, sync::Arc};
 
 use drayman_events::{Actor, Cause, Event, Index, JobKey, Logged, NodeId, Trigger};
 use drayman_state::State;
 
 use super::{Explanation, Finding, Mention, Step};
 use crate::{
-    Annals, Order, Selection, Subject, Unavailable,
+    Annals, Clearance, Order, Realm, Selection, Subject, Unavailable,
     words::{node_called, who},
 };
 
@@ -32,13 +32,24 @@ pub(super) struct Inquiry<'a> {
     notes: Vec<String>,
     /// Something that belongs in the story has expired.
     pub ran_out: bool,
+    pub clearance: Clearance,
+    /// Something that belongs in the story is not for this reader.
+    is_partial: Cell<bool>,
 }
 
 impl<'a> Inquiry<'a> {
     pub fn open(annals: &'a dyn Annals, at: Index) -> Found<Self> {
         let (base, state) = (annals.bounds()?.base.index, annals.state_at(at)?);
-        let (earlier_states, cited, findings, notes, ran_out) = Default::default();
-        Ok(Self { annals, at, base, state, earlier_states, cited, findings, notes, ran_out })
+        let (earlier_states, cited, findings, notes, ran_out, is_partial) = Default::default();
+        let clearance = annals.clearance();
+        Ok(Self { annals, at, base, state, earlier_states, cited, findings, notes, ran_out, clearance, is_partial })
+    }
+
+    /// If not, the answer says that a step is hidden.
+    pub fn may_tell(&self, realm: Realm) -> bool {
+        let is_allowed = self.clearance.allows(realm);
+        self.is_partial.set(self.is_partial.get() || !is_allowed);
+        is_allowed
     }
 
     /// Of that job alone, or with `None` of everything. `None` once too many have been rebuilt.
@@ -61,12 +72,19 @@ impl<'a> Inquiry<'a> {
 
     pub fn event(&mut self, index: Index) -> Found<Option<Logged>> {
         let logged = self.annals.event(index)?;
-        self.ran_out |= logged.is_none();
+        match logged {
+            None if index > self.base && !self.clearance.is_full() => self.is_partial.set(true),
+            None => self.ran_out = true,
+            Some(_) => {}
+        }
         Ok(logged)
     }
 
     /// Newest first.
     pub fn recent(&self, about: &Subject, types: &[&'static str], up_to: Index, most: usize) -> Found<Vec<Logged>> {
+        if matches!(about, Subject::Node(_)) && !self.may_tell(Realm::Nodes) {
+            return Ok(Vec::new());
+        }
         let selection = Selection { indexes: Index::ZERO..=up_to, types: types.to_vec(), ..Selection::about(about) };
         self.annals.select(&selection, Order::NewestFirst, most)
     }
@@ -162,6 +180,9 @@ impl<'a> Inquiry<'a> {
                  point are left.",
                 self.base
             ));
+        }
+        if self.is_partial.get() {
+            self.note("A step of this story is hidden, because your token may not see it.".to_owned());
         }
         let steps = self.cited.values().map(|logged| Step::of(logged, &|id| self.name(id))).collect();
         let Self { at: index, state, findings, notes, .. } = self;

@@ -18,13 +18,15 @@ use drayman_events::Index;
 
 pub use self::explanation::{Explanation, Finding, Mention, Step, Unexplained};
 use self::inquiry::Inquiry;
-use crate::{Annals, Subject, sentence::job_called};
+use crate::{Annals, Realm, Subject, sentence::job_called};
 
 /// Explains the subject as it stood after the event `at`.
 pub fn why(annals: &dyn Annals, subject: &Subject, at: Index) -> Result<Explanation, Unexplained> {
     let mut inquiry = Inquiry::open(annals, at)?;
     let (headline, called) = match subject {
         Subject::Alloc(id) => (inquiry.explain_alloc(*id)?, format!("allocation {}", id.short())),
+        Subject::Job(key) if !inquiry.clearance.sees_job(key) => (None, format!("job {}", job_called(key))),
+        Subject::Node(id) if !inquiry.clearance.allows(Realm::Nodes) => (None, format!("node {}", id.short())),
         Subject::Job(key) => (inquiry.explain_job(key)?, format!("job {}", job_called(key))),
         Subject::Node(id) => (inquiry.explain_node(*id)?, format!("node {}", inquiry.node(*id))),
     };

@@ -10,7 +10,8 @@ use super::{
     inquiry::{Found, Inquiry},
 };
 use crate::{
-    Subject,
+    Realm, Subject,
+    sentence::job_called,
     words::{counted, listed, quoted},
 };
 
@@ -169,9 +170,14 @@ impl Inquiry<'_> {
     fn find_work(&mut self, node: &Node) -> Found<()> {
         let (state, about) = (Arc::clone(&self.state), Mention::from(&Subject::Node(node.id)));
         let mut by_wait = BTreeMap::<_, Vec<_>>::new();
-        let waits = state.drain_waits(node.id, state.cluster().time);
+        let mut waits = state.drain_waits(node.id, state.cluster().time);
+        waits.retain(|(alloc, _)| self.may_tell(Realm::Jobs(&alloc.job.namespace)));
         for (alloc, wait) in &waits {
-            by_wait.entry(awaited(*wait)).or_default().push(format!("{} of {}", alloc.id.short(), alloc.job.id));
+            by_wait.entry(awaited(*wait)).or_default().push(format!(
+                "{} of {}",
+                alloc.id.short(),
+                job_called(&alloc.job)
+            ));
         }
         for (wait, allocs) in by_wait {
             self.find(about.clone(), format!("The drain waits for {}: {wait}.", listed(&allocs, SHOWN)));
@@ -179,7 +185,8 @@ impl Inquiry<'_> {
         if let Some((alloc, _)) = waits.iter().find(|(_, wait)| *wait == DrainWait::Room) {
             self.explain_waiting(&alloc.job, Some(&alloc.group))?;
         }
-        let mut jobs: Vec<_> = state.live_allocs_on(node.id).map(|alloc| alloc.job.id.to_string()).collect();
+        let held = state.live_allocs_on(node.id).filter(|alloc| self.may_tell(Realm::Jobs(&alloc.job.namespace)));
+        let mut jobs: Vec<_> = held.map(|alloc| job_called(&alloc.job)).collect();
         if waits.is_empty() && !jobs.is_empty() {
             let count = counted(jobs.len(), "allocation");
             jobs.sort();

@@ -16,6 +16,10 @@ impl Inquiry<'_> {
     /// All that happened to it is there, but perhaps not what replaced it. `None` if it has expired, or lies in one state
     /// too many.
     pub fn recall(&mut self, id: AllocId) -> Found<Option<Arc<Alloc>>> {
+        Ok(self.last_state_of(id)?.filter(|alloc| self.clearance.sees_job(&alloc.job)))
+    }
+
+    fn last_state_of(&mut self, id: AllocId) -> Found<Option<Arc<Alloc>>> {
         if let Some(alloc) = self.state.allocs().get(id) {
             return Ok(Some(Arc::clone(alloc)));
         }

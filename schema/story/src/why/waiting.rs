@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use drayman_events::{Dimension, Filter, GroupName, JobKey, job::Group};
-use drayman_state::{JobVersion, Node, State, Usage, suitability::Rules};
+use drayman_state::{JobVersion, Node, Usage, suitability::Rules};
 
 use super::{
     Mention,
@@ -12,7 +12,8 @@ use super::{
     inquiry::{Found, Inquiry},
 };
 use crate::{
-    Subject,
+    Realm, Subject,
+    sentence::job_called,
     words::{counted, listed},
 };
 
@@ -59,16 +60,17 @@ impl Inquiry<'_> {
         let (mut gists, verdicts) = (Vec::new(), verdicts(&state, job, group, rules));
         for (filter, nodes) in verdicts.iter().take(SHOWN_FILTERS) {
             let shown =
-                |(node, usage): &(&Node, Usage)| match filter.as_ref().and_then(|it| detail(&state, it, node, usage)) {
+                |(node, usage): &(&Node, Usage)| match filter.as_ref().and_then(|it| detail(self, it, node, usage)) {
                     Some(detail) => format!("{} ({detail})", node.profile.name),
                     None => node.profile.name.clone(),
                 };
             let names: Vec<_> = nodes.iter().take(SHOWN_NODES).map(shown).collect();
+            let (count, names_nodes) = (counted(nodes.len(), "node"), self.may_tell(Realm::Nodes));
             let names = match nodes.len().saturating_sub(SHOWN_NODES) {
+                _ if !names_nodes => count.clone(),
                 0 => listed(&names, SHOWN_NODES),
                 more => format!("{} and {more} more", names.join(", ")),
             };
-            let count = counted(nodes.len(), "node");
             let (gist, sentence) = match filter {
                 Some(filter) => {
                     let (gist, need) = objection(filter, job, group);
@@ -79,7 +81,7 @@ impl Inquiry<'_> {
                 }
             };
             let about = match &nodes[..] {
-                [(node, _)] => Subject::Node(node.id),
+                [(node, _)] if names_nodes => Subject::Node(node.id),
                 _ => Subject::Job(job.spec.key()),
             };
             if let (Some(filter), Some((node, _))) = (filter, nodes.first()) {
@@ -141,7 +143,7 @@ fn objection(filter: &Filter, job: &JobVersion, group: &Group) -> (String, Strin
 }
 
 /// What the node has instead.
-fn detail(state: &State, filter: &Filter, node: &Node, usage: &Usage) -> Option<String> {
+fn detail(inquiry: &Inquiry, filter: &Filter, node: &Node, usage: &Usage) -> Option<String> {
     let free = node.profile.allocatable() - usage.resources;
     Some(match filter {
         Filter::Datacenter => format!("in {}", node.profile.datacenter),
@@ -157,8 +159,12 @@ fn detail(state: &State, filter: &Filter, node: &Node, usage: &Usage) -> Option<
         Filter::Exhausted(Dimension::Memory) => format!("{} MB free", free.memory_mb),
         Filter::Exhausted(Dimension::Disk) => format!("{} MB free", free.disk_mb),
         Filter::Exhausted(Dimension::Port(port)) => {
-            match state.live_allocs_on(node.id).find(|alloc| alloc.ports.iter().any(|taken| taken.port == *port)) {
-                Some(holder) => format!("taken by {} of {}", holder.id.short(), holder.job.id),
+            let mut held = inquiry.state.live_allocs_on(node.id);
+            match held.find(|alloc| alloc.ports.iter().any(|taken| taken.port == *port)) {
+                Some(holder) if inquiry.may_tell(Realm::Jobs(&holder.job.namespace)) => {
+                    format!("taken by {} of {}", holder.id.short(), job_called(&holder.job))
+                }
+                Some(_) => "taken".to_owned(),
                 None => "reserved".to_owned(),
             }
         }

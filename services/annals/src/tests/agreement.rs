@@ -1,10 +1,15 @@
 use std::time::Duration;
 
 use drayman_events::{Index, JobKey, Timestamp};
-use drayman_story::{Annals, MemoryAnnals, Order, Selection};
+use drayman_story::{Annals, Clearance, Fit, Kind, MemoryAnnals, Order, Selection};
 use fastrand::Rng;
 
 use super::Bench;
+
+fn reading(block: &str) -> Clearance {
+    let rules = format!("{block} {{ policy = \"read\" }}");
+    Clearance::of(drayman_acl::parse("rules", rules.as_bytes()).unwrap().into())
+}
 
 /// Asks both the same random questions, which may be about what has expired.
 pub fn assert_agreement(bench: &Bench, indexed: &dyn Annals, plain: &MemoryAnnals, random: &mut Rng) {
@@ -24,6 +29,11 @@ pub fn assert_agreement(bench: &Bench, indexed: &dyn Annals, plain: &MemoryAnnal
             job: about.job.filter(|_| sometimes()).map(|job| job.1.clone()),
             types: [sample, other].iter().filter(|_| sometimes()).map(|logged| logged.event.name()).collect(),
             audit_only: sometimes() && sometimes(),
+            clearance: match (sometimes(), sometimes()) {
+                (false, _) => Clearance::FULL,
+                (true, false) => reading("node"),
+                (true, true) => reading("namespace \"*\""),
+            },
         };
         let limit = [0, 1, 7, usize::MAX, usize::MAX][random.usize(..5)];
         for order in [Order::OldestFirst, Order::NewestFirst] {
@@ -40,7 +50,10 @@ pub fn assert_agreement(bench: &Bench, indexed: &dyn Annals, plain: &MemoryAnnal
         let names: Vec<_> = ids.into_iter().chain([name, about.job.map(|job| job.1.to_string())]).flatten().collect();
         if let Some(whole) = random.choice(&names) {
             let typed = &whole[..whole.len().min([0, 1, 2, 5, 9, 99, 99][random.usize(..7)])];
-            assert_eq!(indexed.find(typed, limit), plain.find(typed, limit), "{typed:?} {limit}");
+            for (kind, fit) in Kind::ALL.into_iter().flat_map(|kind| [(kind, Fit::Whole), (kind, Fit::Start)]) {
+                let expected = plain.find(kind, typed, fit, limit);
+                assert_eq!(indexed.find(kind, typed, fit, limit), expected, "{kind:?} {typed:?} {fit:?} {limit}");
+            }
         }
 
         let reach = [1, 1, 30, 2000][random.usize(..4)];

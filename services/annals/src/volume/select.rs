@@ -41,10 +41,12 @@ impl Volume {
         let start = contents.blocks.partition_point(|block| block.last < *selection.indexes.start());
         let within = start..contents.blocks.partition_point(|block| block.first <= *selection.indexes.end());
         let (mut numbers, mut ordinals): (Vec<_>, Option<Vec<_>>) = (within.clone().collect(), None);
-        for group in Keys::required_by(selection) {
-            if numbers.len() <= FEW_BLOCKS {
-                break;
-            }
+        let is_screened = !selection.clearance.is_full() && selection.namespace.is_none() && selection.alloc.is_none();
+        let allowed = std::iter::once_with(|| contents.postings.keys_within(&self.pack, &selection.clearance));
+        let mut groups = Keys::required_by(selection).into_iter().map(Ok).chain(allowed.take(is_screened.into()));
+        while numbers.len() > FEW_BLOCKS
+            && let Some(group) = groups.next().transpose()?
+        {
             let mut listed = Vec::new();
             group.iter().try_for_each(|keys| contents.postings.gather(&self.pack, keys, &mut listed))?;
             listed.sort();

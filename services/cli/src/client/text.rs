@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use drayman_events::{AllocId, Span, Timestamp};
+pub use drayman_story::counted;
 use jiff::tz::TimeZone;
 use unicode_width::UnicodeWidthStr;
 
@@ -12,11 +13,6 @@ use super::output::Style;
 pub fn escaped(text: impl Display) -> String {
     let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.to_string().chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() }).collect()
-}
-
-/// Such as `1 node` or `2 nodes`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Such as `a, b and 3 more`.

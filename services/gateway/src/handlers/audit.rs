@@ -107,13 +107,13 @@ pub fn lines(annals: &dyn Annals, query: &Query, take: &mut dyn FnMut(&str) -> b
     }
 }
 
-async fn audit(Call { gateway, query, .. }: Call) -> Outcome {
-    let slot = gateway.event_streams.claim()?;
-    let mut reading = gateway.consult(move |annals| Reading::of(annals, &query)).await?;
+async fn audit(call: Call) -> Outcome {
+    let (slot, query) = (call.gateway.event_streams.claim()?, call.query.clone());
+    let mut reading = call.consult(move |annals| Reading::of(annals, &query)).await?;
     Ok(stream::respond("application/x-ndjson", slot, async move |sink| {
         loop {
             // A page at a time, so that a slow client holds no thread.
-            match gateway.consult(move |annals| Ok((reading.next_lines(annals)?, reading))).await {
+            match call.consult(move |annals| Ok((reading.next_lines(annals)?, reading))).await {
                 Ok((lines, _)) if lines.is_empty() => return Ok(()),
                 Ok((lines, rest)) => {
                     reading = rest;

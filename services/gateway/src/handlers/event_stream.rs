@@ -49,7 +49,7 @@ struct Subscriber {
 }
 
 async fn subscribe(call: Call) -> Outcome {
-    let (filter, asked) = (Filter::of(&call.query)?, call.known_index()?);
+    let (filter, asked) = (Filter::of(&call.query, call.clearance())?, call.known_index()?);
     let slot = call.gateway.event_streams.claim()?;
     let head = call.read(|state| state.index()).await?;
     let after = match asked {
@@ -106,6 +106,7 @@ impl Subscriber {
                 None => self.catch_up(sink).await?,
             };
             if !lines.is_empty() {
+                self.gateway.await_rights(self.after).await?;
                 sink.send(lines).await;
             }
         }
@@ -120,7 +121,9 @@ impl Subscriber {
             let frames;
             (state, frames) = frames::next_page(&self.gateway, state, self.filter.clone()).await?;
             self.after = state.index();
-            let lines = Bytes::from(frames.into_iter().map(|frame| frame.line).collect::<Vec<_>>().concat());
+            self.gateway.await_rights(self.after).await?;
+            let lines =
+                Bytes::from(frames.iter().map(|frame| frame.line_for(&self.filter)).collect::<Vec<_>>().concat());
             let behind = self.live.window.borrow().as_ref().is_ok_and(|window| !window.reaches_back_to(self.after));
             let goes_on = behind && Instant::now() < ends;
             if !goes_on || (!lines.is_empty() && timeout_at(ends, sink.send(lines.clone())).await.is_err()) {

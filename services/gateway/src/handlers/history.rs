@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use drayman_story::Annals;
+use drayman_story::{Annals, Clearance, Realm, Screened};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
@@ -13,7 +13,7 @@ use crate::{
         Failure, Outcome,
         stream::{self, Sink},
     },
-    past::{Edition, Status, lines::Lines, unreadable},
+    past::{Edition, Status, lines::Lines, reader::forbidden, unreadable},
     routes::{Route, routes},
 };
 
@@ -32,8 +32,11 @@ fn stalled(gateway: &Gateway) -> Failure {
 struct Feed {
     gateway: Arc<Gateway>,
     edition: Edition,
+    clearance: Clearance,
     sink: Sink,
     keep_alive_at: Instant,
+    /// Unset when asking again for the next index would hide a gap.
+    is_resumable: bool,
 }
 
 pub async fn log(call: Call) -> Outcome {
@@ -41,16 +44,21 @@ pub async fn log(call: Call) -> Outcome {
     if follow && call.query.flag("reverse")? {
         return Err(Failure::invalid("reverse and follow cannot be combined, since new events come last"));
     }
+    let clearance = call.clearance();
+    if let Some(realm) = lines.namespace().map(Realm::Jobs).filter(|realm| !clearance.allows(*realm)) {
+        return Err(forbidden(realm));
+    }
     let slot = gateway.event_streams.claim()?;
     // This answer passes for the whole log, which the index may not be while NATS is away.
     tokio::time::timeout(READ_PATIENCE, gateway.bus.wait_until_connected()).await.map_err(|_| stalled(&gateway))?;
     let edition = gateway.edition().await?;
     let head = edition.annals.head().index;
     let response = stream::respond("application/x-ndjson", slot, async move |sink| {
-        let mut feed = Feed { gateway, edition, sink, keep_alive_at: Instant::now() + KEEP_ALIVE };
+        let keep_alive_at = Instant::now() + KEEP_ALIVE;
+        let mut feed = Feed { gateway, edition, clearance, sink, keep_alive_at, is_resumable: true };
         let outcome = feed.send(lines, follow).await;
         if let Err(failure) = &outcome {
-            feed.sink.send(format!("{}\n", json!({"error": failure.message}))).await;
+            feed.sink.send(format!("{}\n", json!({"error": failure.message, "resumable": feed.is_resumable}))).await;
         }
         outcome
     });
@@ -61,9 +69,11 @@ impl Feed {
     async fn send(&mut self, mut lines: Lines, follow: bool) -> Result<(), Failure> {
         loop {
             let page;
-            let turn = move |annals: &dyn Annals| lines.page(annals).map(|page| (lines, page));
+            let clearance = self.clearance.clone();
+            let turn = move |whole: &dyn Annals| lines.page(&Screened { whole, clearance }).map(|page| (lines, page));
             (lines, page) = self.gateway.past.look(&self.edition, turn).await?;
             if !page.is_empty() {
+                self.gateway.await_rights(self.edition.annals.head().index).await?;
                 self.sink.send(page).await;
             } else if !follow || !self.await_news(&lines).await? {
                 return Ok(());
@@ -86,6 +96,7 @@ impl Feed {
                 Status::Building(_) => is_building = true,
                 Status::Ready(edition) => {
                     if edition.incarnation != self.edition.incarnation || !edition.passes_through(sent)? {
+                        self.is_resumable = false;
                         return Err(Failure::unavailable(format!(
                             "the log was restored or replaced after index {}, so its indexes now mean other events; \
                              ask again",
@@ -98,6 +109,7 @@ impl Feed {
                     if bounds.head != sent {
                         let (first, last) = (lines.next_index(), bounds.base.index);
                         if first <= last {
+                            self.is_resumable = false;
                             let message =
                                 format!("the events from index {first} to {last} expired before they were sent");
                             return Err(Failure::unavailable(message));

@@ -8,7 +8,7 @@ pub mod picture;
 pub mod point;
 
 use axum::{http::header::CONTENT_TYPE, response::IntoResponse};
-use drayman_story::Annals;
+use drayman_story::{Annals, Screened};
 
 use self::{changes::Page, picture::Picture, point::Point};
 use crate::{
@@ -28,39 +28,41 @@ pub const ROUTES: &[Route] = routes! {
 const PAGE: Page = Page { steps: 1000, events: 500_000 };
 
 pub fn picture(annals: &dyn Annals, query: &Query) -> Result<Picture, Failure> {
-    let subject = point::subject(query)?;
+    let clearance = annals.clearance();
+    let subject = point::subject(query, &clearance)?;
     let index = match Point::of(query, "to")? {
         Some(point) => point.settle(annals)?,
         None => annals.bounds()?.head.index,
     };
-    Ok(Picture::of(&*annals.state_at(index)?, subject.as_ref()))
+    Ok(Picture::of(&*annals.state_at(index)?, subject.as_ref(), &clearance))
 }
 
 /// The slot goes with the work, which outlasts a caller who hangs up.
 async fn rebuild<T: Send + 'static>(
     call: &Call,
-    core: impl FnOnce(&dyn Annals, &Query) -> Result<T, Failure> + Send + 'static,
+    core: impl FnOnce(&Screened, &Query) -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
     let (slot, query) = (call.gateway.replays.claim_within(super::why::PATIENCE).await?, call.query.clone());
-    let look = move |annals: &dyn Annals| {
+    let clearance = call.clearance();
+    let look = move |whole: &dyn Annals| {
         let _slot = slot;
-        core(annals, &query)
+        core(&Screened { whole, clearance }, &query)
     };
     call.gateway.consult(look).await
 }
 
 async fn replay(call: Call) -> Outcome {
-    reply::large(&call.query, rebuild(&call, picture).await?).await
+    reply::large(&call.query, rebuild(&call, |annals, query| picture(annals, query)).await?).await
 }
 
 async fn diff(call: Call) -> Outcome {
-    reply::large(&call.query, rebuild(&call, changes::difference).await?).await
+    reply::large(&call.query, rebuild(&call, |annals, query| changes::difference(annals, query)).await?).await
 }
 
 async fn steps(call: Call) -> Outcome {
     let page = rebuild(&call, |annals, query| {
         let mut lines = String::new();
-        changes::steps(annals, query, PAGE, &mut |line| {
+        changes::steps(annals.whole, &annals.clearance, query, PAGE, &mut |line| {
             lines.extend([line, "\n"]);
             true
         })?;
@@ -71,5 +73,5 @@ async fn steps(call: Call) -> Outcome {
 
 async fn find(call: Call) -> Outcome {
     let query = call.query.clone();
-    call.json(&call.gateway.consult(move |annals| find::matches(annals, &query)).await?)
+    call.json(&call.consult(move |annals| find::matches(annals, &query)).await?)
 }

@@ -36,7 +36,7 @@ pub fn explanation(annals: &dyn Annals, query: &Query) -> Result<Explanation, Fa
 
 async fn why(call: Call) -> Outcome {
     let (slot, query) = (call.gateway.replays.claim_within(PATIENCE).await?, call.query.clone());
-    let explained = call.gateway.consult(move |annals| {
+    let explained = call.consult(move |annals| {
         let _slot = slot;
         explanation(annals, &query)
     });

@@ -22,8 +22,7 @@ use tracing::warn;
 
 use super::{Edition, Past, Status};
 
-/// Where the object store is told of each new object, a moment before it has stored it.
-const NEW_OBJECTS: &str = "$O.DRAYMAN.M.>";
+/// How long the archive may take to store an object that it has been told of.
 const STORING: Duration = Duration::from_secs(1);
 const ARCHIVE_PATIENCE: Duration = Duration::from_secs(3);
 /// Rebuilt states are freed when nobody has used them for this long.
@@ -97,7 +96,7 @@ async fn at(moment: Option<Instant>) {
 impl Keeper<'_> {
     /// Ends with the reason why the index must be built afresh.
     async fn follow(&mut self, failures: &mut u32) -> anyhow::Result<String> {
-        let mut objects = self.bus.subscribe(NEW_OBJECTS.to_owned()).await?;
+        let mut objects = self.bus.subscribe(Archive::subject_of_new_objects()).await?;
         let (mut reader, mut asked) = (LogReader::retained(self.bus, self.cursor), self.past.asked.subscribe());
         let (mut check_at, mut rest_at) = (None, None);
         loop {

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use drayman_events::{Event, Index, JobId, Logged, Timestamp};
+use drayman_events::{Event, Index, JobId, Logged, Namespace, Timestamp};
 use drayman_hcl::{did_you_mean, quote};
 use drayman_story::{Annals, Order, Selection, sentence};
 use serde::Serialize;
@@ -60,10 +60,15 @@ impl Lines {
             job,
             types: types.map(event_type).collect::<Result<_, _>>()?,
             audit_only: query.flag("audit")?,
+            ..Selection::default()
         };
         let order = if query.flag("reverse")? { Order::NewestFirst } else { Order::OldestFirst };
         let left = query.parsed("limit")?.map_or(usize::MAX, NonZeroUsize::get);
         Ok(Self { selection, order, since, until, left, told: query.flag("told")?, page_events: PAGE_EVENTS.0 })
+    }
+
+    pub fn namespace(&self) -> Option<&Namespace> {
+        self.selection.namespace.as_ref()
     }
 
     /// Whether no later event could be wanted.

@@ -2,6 +2,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use drayman_events::{Index, Timestamp};
 use drayman_state::{Alloc, DrainWait, Eval, Node, State};
+use drayman_story::Clearance;
 
 use super::may_run;
 
@@ -34,6 +35,12 @@ impl NodeView {
         let own = if node.drain.is_some() { node.slice_index } else { node.modified.index };
         let modified = activity.fold(own, Index::max);
         Self { node: Arc::clone(node), waiting, modified }
+    }
+
+    /// Without the work that the reader may not see.
+    pub fn screened(mut self, clearance: &Clearance) -> Self {
+        self.waiting.retain(|waiting| clearance.sees_job(&waiting.alloc.job));
+        self
     }
 }
 

@@ -13,11 +13,14 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use drayman_events::Index;
+use drayman_story::{Clearance, Realm};
 use maud::{DOCTYPE, Markup, html};
 
 use super::{
     ICON, SCRIPT, STYLE,
+    address::Address,
     parts::{plain_time, trouble},
+    session,
     visit::Visit,
 };
 use crate::http::Failure;
@@ -40,6 +43,13 @@ pub enum Section {
     Timeline,
     Events,
     Other,
+}
+
+impl Section {
+    /// Other sections are merely empty for a reader who may see nothing in them.
+    pub fn is_open_to(self, clearance: &Clearance) -> bool {
+        !matches!(self, Self::Nodes | Self::Timeline) || clearance.allows(Realm::Nodes)
+    }
 }
 
 const SECTIONS: [(Section, &str, &str); 6] = [
@@ -73,13 +83,44 @@ impl From<Failure> for Page {
 }
 
 pub fn respond(visit: &Visit, section: Section, page: Page) -> Response {
+    send(page.status, document(visit, section, &page))
+}
+
+/// A page that tells nothing of the cluster.
+pub fn respond_bare(status: StatusCode, title: &str, body: &Markup) -> Response {
+    let document = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head { (head(html! { (title) })) }
+            body { header.top { (brand(Address::new("/ui/"))) } main #main { (body) } }
+        }
+    };
+    send(status, document)
+}
+
+fn head(title: Markup) -> Markup {
+    html! {
+        meta charset="utf-8";
+        meta name="viewport" content="width=device-width, initial-scale=1";
+        title { (title) " · Drayman" }
+        link rel="stylesheet" href={ "/ui/app.css?v=" (*ASSETS) };
+        link rel="icon" href={ "/ui/icon.svg?v=" (*ASSETS) };
+    }
+}
+
+fn brand(home: Address) -> Markup {
+    html! { a.brand href=(home) { img src={ "/ui/icon.svg?v=" (*ASSETS) } alt=""; "Drayman" } }
+}
+
+fn send(status: StatusCode, document: Markup) -> Response {
     let headers = [
         (CONTENT_TYPE, "text/html; charset=utf-8"),
         (CONTENT_SECURITY_POLICY, POLICY),
         (CACHE_CONTROL, "no-store"),
-        (REFERRER_POLICY, "no-referrer"),
+        // With none at all, a browser gives a form the origin "null", which passes for a foreign one.
+        (REFERRER_POLICY, "same-origin"),
     ];
-    (page.status, headers, document(visit, section, &page).into_string()).into_response()
+    (status, headers, document.into_string()).into_response()
 }
 
 fn document(visit: &Visit, current: Section, page: &Page) -> Markup {
@@ -88,19 +129,15 @@ fn document(visit: &Visit, current: Section, page: &Page) -> Markup {
         (DOCTYPE)
         html lang="en" {
             head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (page.title) @if visit.is_past() { " at #" (visit.shown.index) } " · Drayman" }
-                link rel="stylesheet" href={ "/ui/app.css?v=" (*ASSETS) };
-                link rel="icon" href={ "/ui/icon.svg?v=" (*ASSETS) };
+                (head(html! { (page.title) @if visit.is_past() { " at #" (visit.shown.index) } }))
                 script type="module" src={ "/ui/app.js?v=" (*ASSETS) } {}
             }
             body.past[past] data-index=(visit.shown.index.0) {
                 a.skip href="#main" { "Skip to the content" }
                 header.top {
-                    a.brand href=(visit.link("/ui/")) { img src={ "/ui/icon.svg?v=" (*ASSETS) } alt=""; "Drayman" }
+                    (brand(visit.link("/ui/")))
                     nav aria-label="Sections" {
-                        @for (section, path, name) in SECTIONS {
+                        @for (section, path, name) in SECTIONS.into_iter().filter(|it| it.0.is_open_to(&visit.clearance)) {
                             a href=(visit.link(path)) aria-current=[(section == current).then_some("page")] { (name) }
                         }
                     }
@@ -109,6 +146,7 @@ fn document(visit: &Visit, current: Section, page: &Page) -> Markup {
                             aria-label="Find a node, job or allocation";
                         (visit.link("").hidden_fields(&[]))
                     }
+                    (session::corner(visit))
                 }
                 div.sticky { (slider(visit, past)) p #connection role="alert" data-keep {} }
                 main #main tabindex="-1" {

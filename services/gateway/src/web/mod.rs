@@ -9,6 +9,7 @@ mod frame;
 mod moment;
 mod pages;
 mod parts;
+mod session;
 mod timeline;
 mod visit;
 
@@ -18,6 +19,7 @@ use axum::{
 };
 
 use self::pages::{alloc, allocs, events, find, job, jobs, node, nodes, overview};
+pub use self::session::refused;
 use crate::{
     call::Call,
     http::Outcome,
@@ -41,6 +43,9 @@ pub const ROUTES: &[Route] = routes! {
     Get "/ui/timeline"        ["at q page span to"]             timeline::show => Page;
     Get "/ui/find"            ["at q"]                          find::show => Page;
     Get "/ui/changes"         []                                changes::stream => Filtered;
+    Get "/ui/sign-in"         ["next"]                          session::show => Public;
+    Put "/ui/sign-in"         []                                session::sign_in => Public;
+    Put "/ui/sign-out"        []                                session::sign_out => Public;
     Get "/ui/app.js"          ["v"]                             script => Public;
     Get "/ui/app.css"         ["v"]                             style => Public;
     Get "/ui/icon.svg"        ["v"]                             icon => Public;
@@ -49,11 +54,6 @@ pub const ROUTES: &[Route] = routes! {
     Get "/ui/evaluations"     ["at currentEval"]                find::evaluation => Page;
     Get "/ui/:id"             ["at"]                            find::nothing => Page;
 };
-
-/// Answers a request for a page whose caller was not admitted.
-pub fn refused(_: &axum::http::Uri, failure: crate::http::Failure) -> Outcome {
-    Err(failure)
-}
 
 const SCRIPT: &str = include_str!("assets/app.js");
 const STYLE: &str = include_str!("assets/app.css");

@@ -9,7 +9,7 @@ use std::{
 use axum::http::StatusCode;
 use drayman_events::{Index, Timestamp};
 use drayman_state::{Alloc, JobVersion, Node, Stamp, State};
-use drayman_story::{Annals, Bounds, Subject};
+use drayman_story::{Annals, Bounds, Clearance, Realm, Subject};
 use tokio::sync::Semaphore;
 
 use super::{
@@ -17,10 +17,12 @@ use super::{
     frame::{self, Page, Section},
     moment::Moment,
     parts::plain_time,
+    session,
 };
 use crate::{
     call::Call,
     http::{Failure, Outcome},
+    past::reader::forbidden,
 };
 
 /// A page of the present is worth having without its history.
@@ -34,6 +36,8 @@ static REBUILDS: Semaphore = Semaphore::const_new(4);
 #[derive(Debug)]
 pub struct Visit {
     pub call: Call,
+    /// Today's, whatever the moment. [`Visit::read`] alone is not held to it.
+    pub clearance: Clearance,
     pub address: Address,
     /// The last event that the page shows.
     pub shown: Stamp,
@@ -49,13 +53,18 @@ where
     F: Future<Output = Result<Page, Failure>>,
 {
     let address = Address::new(path).with_query(&call.query);
+    let clearance = call.clearance();
+    if !clearance.sees_anything() {
+        return Ok(session::form(StatusCode::FORBIDDEN, &address.to_string(), session::NOT_ADMITTED));
+    }
     let rebuilds = address.get("at").is_some() || section == Section::Timeline;
     let _turn = if rebuilds { REBUILDS.acquire().await.ok() } else { None };
     let (shown, clock, bounds) = (Stamp::default(), drayman_bus::now(), Ok(Bounds::default()));
-    let mut visit = Visit { call, address, shown, clock, bounds, past: None };
+    let mut visit = Visit { call, clearance, address, shown, clock, bounds, past: None };
     let arrived = visit.arrive().await;
     let visit = Arc::new(visit);
     let page = match arrived {
+        _ if !section.is_open_to(&visit.clearance) => Err(forbidden(Realm::Nodes)),
         Ok(()) => page(Arc::clone(&visit)).await,
         Err(failure) => Err(failure),
     };
@@ -124,7 +133,7 @@ impl Visit {
         look: impl FnOnce(&dyn Annals) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
         self.bounds.clone()?;
-        let answer = self.call.gateway.consult(look);
+        let answer = self.call.consult(look);
         if self.is_past() {
             return answer.await;
         }
@@ -150,14 +159,27 @@ impl Visit {
     }
 
     pub async fn each_node(&self, mut see: impl FnMut(&State, &Arc<Node>)) -> Result<(), Failure> {
+        if !self.clearance.allows(Realm::Nodes) {
+            return Ok(());
+        }
         self.walk(|state, from| Some(see_slice(state, state.nodes().range((from, Unbounded)), &mut see)?.id)).await
     }
 
     pub async fn each_alloc(&self, mut see: impl FnMut(&State, &Arc<Alloc>)) -> Result<(), Failure> {
+        let mut see = |state: &State, alloc: &Arc<Alloc>| {
+            if self.clearance.sees_job(&alloc.job) {
+                see(state, alloc);
+            }
+        };
         self.walk(|state, from| Some(see_slice(state, state.allocs().range((from, Unbounded)), &mut see)?.id)).await
     }
 
     pub async fn each_job(&self, mut see: impl FnMut(&State, &Arc<JobVersion>)) -> Result<(), Failure> {
+        let mut see = |state: &State, job: &Arc<JobVersion>| {
+            if self.clearance.allows(Realm::Jobs(&job.spec.namespace)) {
+                see(state, job);
+            }
+        };
         self.walk(|state, from| Some(see_slice(state, state.jobs((from, Unbounded)), &mut see)?.spec.key())).await
     }
 }

@@ -4,12 +4,12 @@ mod csv;
 
 use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser;
-use drayman_events::Timestamp;
+use drayman_events::{Namespace, Timestamp};
 use serde::Deserialize;
 
 use super::{
     source::{History, Question, Source},
-    when::When,
+    stretch::Stretch,
 };
 use crate::client::{
     output::{self, Style},
@@ -24,15 +24,8 @@ pub struct Audit {
     /// Only this job's allocations, by its ID or a prefix
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     job: Option<String>,
-    /// Only events of these types, such as AllocEvicted,AllocLost; may repeat
-    #[arg(long = "type", value_name = "TYPE", value_parser = NonEmptyStringValueParser::new())]
-    types: Vec<String>,
-    /// Start at this index, or at a time such as 2h, 03:00 or "2026-12-25 03:00"
-    #[arg(long, visible_alias = "since", value_name = "INDEX|TIME")]
-    from: Option<When>,
-    /// End at this index or time
-    #[arg(long, visible_alias = "until", value_name = "INDEX|TIME")]
-    to: Option<When>,
+    #[command(flatten)]
+    stretch: Stretch,
     /// Print CSV that is safe to open in a spreadsheet
     #[arg(long, conflicts_with = "json")]
     csv: bool,
@@ -65,8 +58,8 @@ impl Audit {
         let question = Question::to("audit")
             .with_some("node", self.node)
             .with_some("job", self.job)
-            .with_some("type", (!self.types.is_empty()).then(|| self.types.join(",")))
-            .between(self.from, self.to);
+            .with_some("type", self.stretch.types())
+            .between(self.stretch.from, self.stretch.to);
         if self.style.json {
             history.each_line(question, |line| output::line(line))
         } else if self.csv {
@@ -102,7 +95,9 @@ fn print_table(history: &History, question: Question, style: Style) -> Result<()
         let actor = if actor == *asked_by { actor } else { format!("{actor} for {asked_by}") };
         let node = if style.verbose { format!("{} {}", row.name, row.node) } else { row.name };
         let time = clock(row.time, if style.verbose { "%FT%T%.3f%:z" } else { "%F %T" });
-        let alloc = format!("{} {}", style.id(&row.alloc), row.job);
+        let is_plain = row.job.is_empty() || row.namespace == *Namespace::default();
+        let place = if is_plain { String::new() } else { format!("@{}", row.namespace) };
+        let alloc = format!("{} {}{place}", style.id(&row.alloc), row.job);
         rows.push([row.index.to_string(), time, row.kind, node, alloc, actor, row.reason]);
         Ok(())
     })?;

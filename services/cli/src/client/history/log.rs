@@ -3,13 +3,13 @@
 use std::cell::Cell;
 
 use anyhow::{Context, Result};
-use clap::builder::NonEmptyStringValueParser;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
     names::Names,
     source::{History, Question, Source},
+    stretch::Stretch,
     told::Told,
     when::When,
 };
@@ -22,15 +22,8 @@ pub struct Log {
     upkeep: Option<super::upkeep::Upkeep>,
     #[command(flatten)]
     names: Names,
-    /// Only events of these types, such as TaskExited,AllocLost; may repeat
-    #[arg(long = "type", value_name = "TYPE", value_parser = NonEmptyStringValueParser::new())]
-    types: Vec<String>,
-    /// Start at this index, or at a time such as 2h, 03:00 or "2026-12-25 03:00"
-    #[arg(long, visible_alias = "since", value_name = "INDEX|TIME")]
-    from: Option<When>,
-    /// End at this index or time
-    #[arg(long, visible_alias = "until", value_name = "INDEX|TIME")]
-    to: Option<When>,
+    #[command(flatten)]
+    stretch: Stretch,
     /// Only the last N of the events that match
     #[arg(short = 'n', long, visible_alias = "tail", value_name = "N")]
     last: Option<usize>,
@@ -45,14 +38,14 @@ pub struct Log {
 
 impl Log {
     pub fn run(self) -> Result<()> {
-        let Self { upkeep, names, types, from, to, last, follow, style, source } = self;
+        let Self { upkeep, names, stretch, last, follow, style, source } = self;
         if let Some(upkeep) = upkeep {
             return upkeep.run();
         }
-        let history = source.open()?;
+        let (history, from, to) = (source.open()?, stretch.from, stretch.to);
         let question = names
             .narrow(Question::to("log"), &history, follow)?
-            .with_some("type", (!types.is_empty()).then(|| types.join(",")))
+            .with_some("type", stretch.types())
             .with_some("told", (!style.json).then_some(true));
         let print = |line: &str| match style.json {
             true => output::line(line),

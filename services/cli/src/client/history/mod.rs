@@ -6,6 +6,7 @@ mod meter;
 mod names;
 mod replay;
 mod source;
+mod stretch;
 mod told;
 mod upkeep;
 mod when;

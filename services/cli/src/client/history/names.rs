@@ -72,12 +72,7 @@ fn find(history: &History, kind: &str, typed: &str) -> Result<Option<String>> {
     if typed.is_empty() {
         bail!("an empty name matches no {kind}");
     }
-    let ask = |prefix: &str| history.get::<Vec<Found>>(Question::to("find").with("prefix", prefix).with("kind", kind));
-    let (mut found, lower) = (ask(typed)?, typed.to_lowercase());
-    if found.is_empty() && kind != "job" && lower != typed {
-        found = ask(&lower)?;
-        found.retain(|it| it.id.starts_with(&lower));
-    }
+    let found: Vec<Found> = history.get(Question::to("find").with("prefix", typed).with("kind", kind))?;
     // A machine that was set up afresh shares its name with its old record.
     let is_shared = found.iter().all(|it| it.name.as_deref() == Some(typed));
     let ready: Vec<_> = found.iter().filter(|it| it.ready).collect();

@@ -14,9 +14,6 @@ use crate::client::{
     text::escaped,
 };
 
-/// After these, asking for the next index would hide a gap.
-const NO_RESUMING: [&str; 2] = ["was restored or replaced", "expired before they were sent"];
-
 #[derive(Debug, clap::Args)]
 pub struct Source {
     /// Read this file from `drayman log export`, with no cluster
@@ -150,7 +147,7 @@ fn live_lines(api: &Api, Answer { mut body, .. }: Answer, mut take: impl FnMut(&
         if line.starts_with(r#"{"error":"#) {
             let last: Value = serde_json::from_str(line).unwrap_or_default();
             let problem = last["error"].as_str().unwrap_or(line);
-            ensure!(!NO_RESUMING.iter().any(|words| problem.contains(words)), escaped(problem));
+            ensure!(last["resumable"] != false, escaped(problem));
             bail!(api.broke_off(problem));
         }
         take(line)?;

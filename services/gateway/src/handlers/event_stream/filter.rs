@@ -2,19 +2,24 @@
 
 use drayman_events::Namespace;
 use drayman_hcl::{did_you_mean, quote};
+use drayman_story::{Clearance, Realm};
 
 use super::heading::{DRAIN, Heading, Topic};
-use crate::http::{Failure, Query};
+use crate::{
+    access::require,
+    http::{Failure, Query},
+};
 
 /// Nomad's topics for what a cluster here has none of. Tools subscribe to them beside the others.
-const SILENT_TOPICS: &str = "ACLAuthMethod ACLBindingRule ACLPolicy ACLRole ACLToken CSIPlugin CSIVolume Deployment \
-    HostVolume NodePool Operator Service";
+const SILENT_TOPICS: &str = "ACLAuthMethod ACLBindingRule ACLRole CSIPlugin CSIVolume Deployment HostVolume \
+    NodePool Operator Service";
 
 #[derive(Debug, Clone)]
 pub struct Filter {
     /// `None` is any.
     namespace: Option<Namespace>,
     interests: Vec<(Kind, Option<String>)>,
+    pub clearance: Clearance,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -22,14 +27,14 @@ enum Kind {
     Any,
     Topic(Topic),
     Drains,
-    Silent,
+    Silent(&'static str),
 }
 
 fn interest(text: &str) -> Result<(Kind, Option<String>), Failure> {
     let (name, key) = text.split_once(':').unwrap_or((text, "*"));
     let kinds = || {
         let topics = Topic::ALL.into_iter().map(|topic| (topic.name(), Kind::Topic(topic)));
-        let silent = SILENT_TOPICS.split(' ').map(|name| (name, Kind::Silent));
+        let silent = SILENT_TOPICS.split(' ').map(|name| (name, Kind::Silent(name)));
         topics.chain([(DRAIN, Kind::Drains), ("*", Kind::Any)]).chain(silent)
     };
     let Some((_, kind)) = kinds().find(|(known, _)| *known == name) else {
@@ -44,14 +49,33 @@ fn interest(text: &str) -> Result<(Kind, Option<String>), Failure> {
 
 impl Filter {
     pub fn everything() -> Self {
-        Self { namespace: None, interests: Vec::new() }
+        Self { namespace: None, interests: Vec::new(), clearance: Clearance::FULL }
     }
 
-    pub fn of(query: &Query) -> Result<Self, Failure> {
-        Ok(Self {
-            namespace: query.namespace(),
-            interests: query.each("topic").map(interest).collect::<Result<_, _>>()?,
-        })
+    /// As in Nomad, one topic that the caller may not have is a refusal of all.
+    pub fn of(query: &Query, clearance: Clearance) -> Result<Self, Failure> {
+        let interests = query.each("topic").map(interest).collect::<Result<Vec<_>, _>>()?;
+        let filter = Self { namespace: query.namespace(), interests, clearance };
+        let kinds = filter.interests.iter().map(|(kind, _)| *kind);
+        require(kinds.chain(filter.interests.is_empty().then_some(Kind::Any)).all(|kind| filter.may_have(kind)))?;
+        Ok(filter)
+    }
+
+    fn may_have(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::Topic(Topic::Node) | Kind::Drains => self.clearance.allows(Realm::Nodes),
+            Kind::Topic(Topic::Job | Topic::Evaluation | Topic::Allocation)
+            | Kind::Silent("Deployment" | "Service" | "CSIPlugin" | "CSIVolume" | "HostVolume") => {
+                match &self.namespace {
+                    Some(namespace) => self.clearance.allows(Realm::Jobs(namespace)),
+                    None => self.clearance.sees_some_jobs(),
+                }
+            }
+            Kind::Silent("Operator") => self.clearance.allows(Realm::Services),
+            Kind::Any | Kind::Topic(Topic::Token | Topic::Policy) | Kind::Silent(_) => {
+                self.clearance.allows(Realm::Access)
+            }
+        }
     }
 
     pub fn passes(&self, heading: &Heading) -> bool {
@@ -60,12 +84,17 @@ impl Filter {
                 Kind::Any => true,
                 Kind::Topic(topic) => *topic == heading.topic,
                 Kind::Drains => heading.kind == DRAIN,
-                Kind::Silent => false,
+                Kind::Silent(_) => false,
             };
             of_kind && key.as_deref().is_none_or(|key| key == heading.key || Some(key) == heading.filter_key())
         };
         let elsewhere =
             self.namespace.as_ref().zip(heading.job.as_ref()).is_some_and(|(ours, job)| *ours != job.namespace);
-        !elsewhere && (self.interests.is_empty() || self.interests.iter().any(wants))
+        let realm = match (heading.topic, &heading.job) {
+            (_, Some(job)) => Realm::Jobs(&job.namespace),
+            (Topic::Node, None) => Realm::Nodes,
+            (_, None) => Realm::Access,
+        };
+        !elsewhere && self.clearance.allows(realm) && (self.interests.is_empty() || self.interests.iter().any(wants))
     }
 }

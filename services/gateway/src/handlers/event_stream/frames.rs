@@ -1,15 +1,15 @@
 //! Steps a state through the history, and writes each entity as it was just after its event.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use drayman_events::{Event, Index, Logged};
+use drayman_events::{Event, Index, Logged, Namespace};
 use drayman_state::{JobVersion, State};
-use drayman_story::{Annals, Order, Selection};
+use drayman_story::{Annals, Order, Realm, Selection};
 use serde_json::{Value, json};
 
 use super::{
     filter::Filter,
-    heading::{Heading, Topic, eval_of},
+    heading::{Heading, Topic, eval_of, policy_of, token_of},
 };
 use crate::{
     Gateway,
@@ -27,6 +27,21 @@ pub struct Frame {
     pub index: Index,
     pub heading: Heading,
     pub line: Vec<u8>,
+    /// If it names work that a drain waits for: that work's namespaces, and the line without it.
+    without_work: Option<(BTreeSet<Namespace>, Vec<u8>)>,
+}
+
+impl Frame {
+    pub fn line_for(&self, filter: &Filter) -> &[u8] {
+        match &self.without_work {
+            Some((namespaces, line)) if !namespaces.iter().all(|it| filter.clearance.allows(Realm::Jobs(it))) => line,
+            _ => &self.line,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.line.len() + self.without_work.as_ref().map_or(0, |(_, line)| line.len())
+    }
 }
 
 /// Whether the events that follow `after` can be streamed.
@@ -64,7 +79,7 @@ pub fn page(annals: &dyn Annals, state: &mut State, filter: &Filter) -> Result<V
     let (mut frames, mut bytes) = (Vec::new(), 0);
     while let Some(logged) = events.next_if(|_| bytes < PAGE_BYTES) {
         let frame = apply(state, &logged, filter);
-        bytes += frame.as_ref().map_or(0, |frame| frame.line.len());
+        bytes += frame.as_ref().map_or(0, Frame::bytes);
         frames.extend(frame);
     }
     // No checkpoint takes these, and they would pile up.
@@ -77,27 +92,39 @@ fn apply(state: &mut State, logged: &Logged, filter: &Filter) -> Option<Frame> {
         state.evolve(logged);
         return None;
     };
-    let forgets = matches!(logged.event, Event::NodePurged(_) | Event::JobCollected(_));
+    let forgets = matches!(
+        logged.event,
+        Event::NodePurged(_) | Event::JobCollected(_) | Event::TokenDeleted(_) | Event::PolicyDeleted(_)
+    );
     let last_seen = forgets.then(|| payload(state, logged, &heading)).flatten();
     state.evolve(logged);
-    let event = json!({
+    let (payload, awaited) = payload(state, logged, &heading).or(last_seen)?;
+    let mut event = json!({
         "Topic": heading.topic.name(),
         "Type": heading.kind,
         "Key": heading.key,
         "Namespace": heading.job.as_ref().map_or("", |job| &job.namespace),
         "FilterKeys": heading.filter_key().map(|key| [key]),
         "Index": logged.index,
-        "Payload": payload(state, logged, &heading).or(last_seen)?,
+        "Payload": payload,
     });
-    let line = format!("{{\"Index\":{},\"Events\":[{event}]}}\n", logged.index).into_bytes();
-    Some(Frame { index: logged.index, heading, line })
+    let line = |event: &Value| format!("{{\"Index\":{},\"Events\":[{event}]}}\n", logged.index).into_bytes();
+    let whole = line(&event);
+    let without_work = (!awaited.is_empty()).then(|| {
+        event["Payload"]["Node"]["DrainStrategy"]["Waiting"] = json!([]);
+        (awaited, line(&event))
+    });
+    Some(Frame { index: logged.index, heading, line: whole, without_work })
 }
 
-fn payload(state: &State, logged: &Logged, heading: &Heading) -> Option<Value> {
-    let about = logged.event.about();
-    Some(match heading.topic {
+/// With the namespaces of the work that a node's drain waits for.
+fn payload(state: &State, logged: &Logged, heading: &Heading) -> Option<(Value, BTreeSet<Namespace>)> {
+    let (about, mut awaited) = (logged.event.about(), BTreeSet::new());
+    let payload = match heading.topic {
         Topic::Node => {
-            json!({"Node": shapes::node::whole(&NodeView::new(state, state.nodes().get(about.node?)?, logged.time))})
+            let view = NodeView::new(state, state.nodes().get(about.node?)?, logged.time);
+            awaited.extend(view.waiting.iter().map(|waiting| waiting.alloc.job.namespace.clone()));
+            json!({"Node": shapes::node::whole(&view)})
         }
         Topic::Job => {
             let version = state.job(heading.job.as_ref()?)?;
@@ -115,5 +142,12 @@ fn payload(state: &State, logged: &Logged, heading: &Heading) -> Option<Value> {
             let view = AllocView::new(state, state.allocs().get(about.alloc?)?)?;
             json!({"Allocation": shapes::alloc::without_job(&view)})
         }
-    })
+        Topic::Token => {
+            json!({"ACLToken": shapes::access::token(state.registers().tokens.get(token_of(&logged.event)?)?, None)})
+        }
+        Topic::Policy => {
+            json!({"ACLPolicy": shapes::access::policy(state.registers().policies.get(policy_of(&logged.event)?)?)})
+        }
+    };
+    Some((payload, awaited))
 }

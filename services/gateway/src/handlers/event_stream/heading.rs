@@ -1,6 +1,6 @@
 //! What Nomad would call each of the log's events.
 
-use drayman_events::{EvalId, Event, JobKey};
+use drayman_events::{EvalId, Event, JobKey, PolicyName, TokenId};
 
 /// A type within the topic `Node`, and also a topic of its own.
 pub const DRAIN: &str = "NodeDrain";
@@ -11,10 +11,12 @@ pub enum Topic {
     Job,
     Evaluation,
     Allocation,
+    Token,
+    Policy,
 }
 
 impl Topic {
-    pub const ALL: [Self; 4] = [Self::Node, Self::Job, Self::Evaluation, Self::Allocation];
+    pub const ALL: [Self; 6] = [Self::Node, Self::Job, Self::Evaluation, Self::Allocation, Self::Token, Self::Policy];
 
     pub const fn name(self) -> &'static str {
         match self {
@@ -22,6 +24,8 @@ impl Topic {
             Self::Job => "Job",
             Self::Evaluation => "Evaluation",
             Self::Allocation => "Allocation",
+            Self::Token => "ACLToken",
+            Self::Policy => "ACLPolicy",
         }
     }
 }
@@ -40,6 +44,23 @@ pub fn eval_of(event: &Event) -> Option<EvalId> {
         Event::EvalBlocked(event) => Some(event.eval),
         Event::EvalCompleted(event) => Some(event.eval),
         Event::EvalCanceled(event) => Some(event.eval),
+        _ => None,
+    }
+}
+
+pub fn token_of(event: &Event) -> Option<TokenId> {
+    match event {
+        Event::TokenCreated(event) => Some(event.token),
+        Event::TokenUpdated(event) => Some(event.token),
+        Event::TokenDeleted(event) => Some(event.token),
+        _ => None,
+    }
+}
+
+pub fn policy_of(event: &Event) -> Option<&PolicyName> {
+    match event {
+        Event::PolicyApplied(event) => Some(&event.policy),
+        Event::PolicyDeleted(event) => Some(&event.policy),
         _ => None,
     }
 }
@@ -67,7 +88,11 @@ impl Heading {
             | AllocLost(_)
             | AllocUnknown(_)
             | AllocFound(_) => (Topic::Allocation, "PlanResult"),
-            AllocCollected(_) | NodeTidied(_) => return None,
+            TokenCreated(_) | TokenUpdated(_) => (Topic::Token, "ACLTokenUpserted"),
+            TokenDeleted(_) => (Topic::Token, "ACLTokenDeleted"),
+            PolicyApplied(_) => (Topic::Policy, "ACLPolicyUpserted"),
+            PolicyDeleted(_) => (Topic::Policy, "ACLPolicyDeleted"),
+            AllocCollected(_) | NodeTidied(_) | NodeEnrolled(_) | NodeCredentialRevoked(_) => return None,
             _ if eval_of(event).is_some() => (Topic::Evaluation, "EvaluationUpdated"),
             _ if about.alloc.is_some() => (Topic::Allocation, "AllocationUpdated"),
             _ if about.node.is_some() => (Topic::Node, "NodeEvent"),
@@ -78,6 +103,8 @@ impl Heading {
             Topic::Job => about.job?.1.to_string(),
             Topic::Evaluation => eval_of(event)?.to_string(),
             Topic::Allocation => about.alloc?.to_string(),
+            Topic::Token => token_of(event)?.to_string(),
+            Topic::Policy => policy_of(event)?.to_string(),
         };
         Some(Self { topic, kind, key, job: about.job.map(|(namespace, id)| JobKey::new(namespace, id)) })
     }

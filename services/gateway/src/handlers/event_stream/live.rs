@@ -49,13 +49,13 @@ impl Window {
     }
 
     pub fn extend(&mut self, frames: Vec<Frame>, through: Index) {
-        self.bytes += frames.iter().map(|frame| frame.line.len()).sum::<usize>();
+        self.bytes += frames.iter().map(Frame::bytes).sum::<usize>();
         self.frames.extend(frames);
         self.through = through;
         while self.bytes > WINDOW_BYTES
             && let Some(oldest) = self.frames.pop_front()
         {
-            (self.after, self.bytes) = (oldest.index, self.bytes - oldest.line.len());
+            (self.after, self.bytes) = (oldest.index, self.bytes - oldest.bytes());
         }
     }
 
@@ -73,7 +73,7 @@ impl Window {
         let mut lines = Vec::new();
         let unsent = self.frames.range(self.frames.partition_point(|frame| frame.index <= after)..);
         for frame in unsent.filter(|frame| filter.passes(&frame.heading)) {
-            lines.extend_from_slice(&frame.line);
+            lines.extend_from_slice(frame.line_for(filter));
             if lines.len() >= PAGE_BYTES {
                 return Some((lines, frame.index));
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drayman_events::{Index, Logged};
 use drayman_state::State;
-use drayman_story::{Annals, Order, Selection, Subject, sentence};
+use drayman_story::{Annals, Clearance, Order, Selection, Subject, sentence};
 use serde::Serialize;
 use serde_json::json;
 
@@ -25,11 +25,13 @@ pub struct Difference {
 }
 
 pub fn difference(annals: &dyn Annals, query: &Query) -> Result<Difference, Failure> {
-    let (subject, (from, to)) = (point::subject(query)?, point::range(annals, query)?);
+    let clearance = &annals.clearance();
+    let (subject, (from, to)) = (point::subject(query, clearance)?, point::range(annals, query)?);
     let (before, after) = (annals.state_at(from)?, annals.state_at(to)?);
     let mut parts = Part::all_of(&before, subject.as_ref());
     parts.extend(Part::all_of(&after, subject.as_ref()));
-    let change = |part: &Part| Change::between(part.view(&before).as_ref(), part.view(&after).as_ref());
+    let change =
+        |part: &Part| Change::between(part.view(&before, clearance).as_ref(), part.view(&after, clearance).as_ref());
     Ok(Difference {
         from: Moment::of(&before),
         to: Moment::of(&after),
@@ -46,8 +48,11 @@ pub struct Page {
 }
 
 /// Gives `take` a line for each event, for as long as it says true. If the page fills, the last says how to go on.
+///
+/// `annals` must be whole, because hidden events change the state too.
 pub fn steps(
     annals: &dyn Annals,
+    clearance: &Clearance,
     query: &Query,
     mut page: Page,
     take: &mut dyn FnMut(&str) -> bool,
@@ -56,10 +61,10 @@ pub fn steps(
     struct Step<'a> {
         event: &'a Logged,
         sentence: String,
-        changes: Vec<Change>,
+        changes: &'a [Change],
     }
 
-    let (subject, (from, to)) = (point::subject(query)?, point::range(annals, query)?);
+    let (subject, (from, to)) = (point::subject(query, clearance)?, point::range(annals, query)?);
     let mut state = Arc::unwrap_or_clone(annals.state_at(from)?);
     while state.index() < to {
         let rest = Selection { indexes: Index(state.index().0 + 1)..=to, ..Selection::default() };
@@ -67,13 +72,18 @@ pub fn steps(
         if batch.first().map(|first| first.index) != Some(*rest.indexes.start()) {
             return Err(Failure::invalid(format!("the events after {} have expired meanwhile", state.index())));
         }
-        for event in &batch {
+        for event in batch {
             if page.steps == 0 || page.events == 0 {
                 take(&json!({"more": {"from": state.index(), "to": to}}).to_string());
                 return Ok(());
             }
             page.events -= 1;
-            let Some(changes) = step(&mut state, event, subject.as_ref()) else { continue };
+            if !clearance.sees(&event.event) {
+                state.evolve(&event);
+                continue;
+            }
+            let changes = step(&mut state, &event, subject.as_ref(), clearance);
+            let Some((changes, event)) = &changes.zip(clearance.screen(event)) else { continue };
             page.steps -= 1;
             let sentence = sentence(event, &|node| annals.node_name(node));
             if !take(&serde_json::to_string(&Step { event, sentence, changes })?) {
@@ -85,18 +95,19 @@ pub fn steps(
 }
 
 /// Applies the event. `None` if it has nothing to do with the subject.
-fn step(state: &mut State, logged: &Logged, subject: Option<&Subject>) -> Option<Vec<Change>> {
+fn step(state: &mut State, logged: &Logged, subject: Option<&Subject>, clearance: &Clearance) -> Option<Vec<Change>> {
     let is_about = subject.is_none_or(|subject| Selection::about(subject).holds(logged));
     let is_shown = |part: &Part, state: &State| subject.is_none_or(|subject| part.belongs_to(state, subject));
     // What is yet to be made belongs to nothing, but its event is about the subject.
     let touched = Part::touched_by(state, &logged.event).into_iter().map(|part| (is_shown(&part, state), part));
     let before: Vec<_> = touched
         .filter(|(was_shown, _)| *was_shown || is_about)
-        .map(|(was_shown, part)| (part.view(state), was_shown, part))
+        .map(|(was_shown, part)| (part.view(state, clearance), was_shown, part))
         .collect();
     state.evolve(logged);
     let shown = before.iter().filter(|(_, was_shown, part)| *was_shown || is_shown(part, state));
-    let changes: Vec<_> =
-        shown.filter_map(|(before, _, part)| Change::between(before.as_ref(), part.view(state).as_ref())).collect();
+    let changes: Vec<_> = shown
+        .filter_map(|(before, _, part)| Change::between(before.as_ref(), part.view(state, clearance).as_ref()))
+        .collect();
     (is_about || !changes.is_empty()).then_some(changes)
 }

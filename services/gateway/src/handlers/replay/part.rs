@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use drayman_events::{AllocId, EvalId, Event, Index, JobKey, Namespace, NodeId};
 use drayman_state::{JobVersion, State};
-use drayman_story::Subject;
+use drayman_story::{Clearance, Realm, Subject};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -125,20 +125,36 @@ impl Part {
         }
     }
 
-    pub fn view(&self, state: &State) -> Option<View> {
+    /// Of the cluster, each field is judged by itself.
+    pub fn is_seen(&self, state: &State, clearance: &Clearance) -> bool {
+        match self {
+            Self::Cluster => true,
+            Self::Node(_) => clearance.allows(Realm::Nodes),
+            Self::Job(key) => clearance.sees_job(key),
+            Self::Alloc(id) => state.allocs().get(*id).is_some_and(|it| clearance.sees_job(&it.job)),
+            Self::Eval(id) => state.evals().get(*id).is_some_and(|it| clearance.sees_job(&it.job)),
+        }
+    }
+
+    pub fn view(&self, state: &State, clearance: &Clearance) -> Option<View> {
+        self.is_seen(state, clearance).then_some(())?;
         let (cluster, roster) = (state.cluster(), state.roster());
+        let (operates, sees_nodes) = (clearance.allows(Realm::Services), clearance.allows(Realm::Nodes));
+        let brake = cluster.brake.filter(|_| sees_nodes);
         Some(match self {
             Self::Cluster => View::Cluster(json!({
-                "Epochs": cluster.epochs,
-                "FormatLevel": cluster.format_level,
-                "Brake": cluster.brake.map(|(brake, _)| json!({"Silent": brake.silent, "Nodes": brake.nodes})),
-                "Discovery": (!roster.source.is_empty()).then(|| json!({
+                "Epochs": operates.then_some(&cluster.epochs),
+                "FormatLevel": operates.then_some(cluster.format_level),
+                "Brake": brake.map(|(brake, _)| json!({"Silent": brake.silent, "Nodes": brake.nodes})),
+                "Discovery": (sees_nodes && !roster.source.is_empty()).then(|| json!({
                     "Source": roster.source,
                     "Listed": roster.names,
                     "Held": roster.held.as_ref().map(|held| &held.names),
                 })),
             })),
-            Self::Node(id) => View::Node(NodeView::new(state, state.nodes().get(*id)?, cluster.time)),
+            Self::Node(id) => {
+                View::Node(NodeView::new(state, state.nodes().get(*id)?, cluster.time).screened(clearance))
+            }
             Self::Job(key) => View::Job(JobView::listed(state, state.job(key)?).1?),
             Self::Alloc(id) => View::Alloc(AllocViewer::new(state).view(state.allocs().get(*id)?)?),
             Self::Eval(id) => View::Eval(EvalView::new(state, state.evals().get(*id)?)?),

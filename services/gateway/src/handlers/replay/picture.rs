@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use drayman_events::{Index, Timestamp};
 use drayman_state::{Node, State};
-use drayman_story::Subject;
+use drayman_story::{Clearance, Subject};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -45,13 +45,15 @@ impl Moment {
 }
 
 impl Picture {
-    pub fn of(state: &State, subject: Option<&Subject>) -> Self {
-        let shown = |part: Part| subject.is_none_or(|subject| part.belongs_to(state, subject));
+    pub fn of(state: &State, subject: Option<&Subject>, clearance: &Clearance) -> Self {
+        let shown = |part: Part| {
+            part.is_seen(state, clearance) && subject.is_none_or(|subject| part.belongs_to(state, subject))
+        };
         let nodes = state.nodes().values().filter(|it| shown(Part::Node(it.id)));
         let jobs = state.jobs(..).filter(|it| shown(Part::Job(it.spec.key())));
         let allocs = state.allocs().values().filter(|it| shown(Part::Alloc(it.id)));
         let evals = state.evals().values().filter(|it| shown(Part::Eval(it.id)));
-        let whole = |subject| (super::find::kind(subject), Part::from(subject).view(state).map(|view| view.whole()));
+        let whole = |it: &Subject| (it.kind().name(), Part::from(it).view(state, clearance).map(|view| view.whole()));
         let viewer = AllocViewer::new(state);
         Self {
             moment: Moment::of(state),

@@ -1,9 +1,12 @@
 //! What a request names: points in the history, and perhaps one subject.
 
 use drayman_events::{Index, JobKey, Span, Timestamp};
-use drayman_story::{Annals, Bounds, Subject};
+use drayman_story::{Annals, Bounds, Clearance, Realm, Subject};
 
-use crate::http::{Failure, Query};
+use crate::{
+    http::{Failure, Query},
+    past::reader::forbidden,
+};
 
 /// The caller's "now" may be this far ahead of ours.
 const CLOCK_SKEW: Span = Span::from_secs(5);
@@ -56,7 +59,8 @@ pub fn range(annals: &dyn Annals, query: &Query) -> Result<(Index, Index), Failu
     }
 }
 
-pub fn subject(query: &Query) -> Result<Option<Subject>, Failure> {
+/// A hidden allocation is as one that never was. Other refusals say nothing of what exists.
+pub fn subject(query: &Query, clearance: &Clearance) -> Result<Option<Subject>, Failure> {
     let job = query.text("job").map(|id| {
         let namespace = query.namespace().ok_or_else(|| Failure::invalid("the namespace \"*\" is only for lists"))?;
         Ok::<_, Failure>(Subject::Job(JobKey { namespace, id: id.into() }))
@@ -65,6 +69,8 @@ pub fn subject(query: &Query) -> Result<Option<Subject>, Failure> {
         [query.parsed("node")?.map(Subject::Node), job.transpose()?, query.parsed("alloc")?.map(Subject::Alloc)];
     let mut named = named.into_iter().flatten();
     match (named.next(), named.next()) {
+        (Some(Subject::Node(_)), None) if !clearance.allows(Realm::Nodes) => Err(forbidden(Realm::Nodes)),
+        (Some(Subject::Job(key)), None) if !clearance.sees_job(&key) => Err(forbidden(Realm::Jobs(&key.namespace))),
         (subject, None) => Ok(subject),
         (_, Some(_)) => Err(Failure::invalid("give only one of \"node\", \"job\" and \"alloc\"")),
     }

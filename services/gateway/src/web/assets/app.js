@@ -89,6 +89,7 @@ async function refresh() {
   try {
     const answer = await fetch(address, { signal: AbortSignal.timeout(FETCH_PATIENCE_MS) });
     const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
+    if (fresh.getElementById("sign-in")) return location.reload();
     if (!fresh.getElementById("slider")) throw new Error("not a page of the gateway");
     show(fresh, address === location.href);
   } catch {
@@ -163,6 +164,8 @@ function loseContact() {
   watchdog = setTimeout(listen, RETRY_MS);
   warning = UNREACHABLE;
   say("connection", warning);
+  // The stream also ends with its token, and only a page can tell the two apart.
+  refreshSoon(0);
 }
 
 // Moving through time

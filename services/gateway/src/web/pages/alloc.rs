@@ -20,7 +20,7 @@ use crate::{
         address::Address,
         frame::{Page, Section},
         parts::{
-            alloc_link, bytes, card, fact, history, job_link, mebibytes, megahertz,
+            alloc_link, alloc_name, bytes, card, fact, history, job_link, mebibytes, megahertz, node_link,
             status::{self, Status, Tone},
             table, time,
         },
@@ -39,7 +39,7 @@ pub async fn show(call: Call) -> Outcome {
 async fn page(visit: Arc<Visit>, id: AllocId) -> Result<Page, Failure> {
     let subject = Subject::Alloc(id);
     let found = visit.read(|state| {
-        let alloc = state.allocs().get(id)?;
+        let alloc = state.allocs().get(id).filter(|alloc| visit.clearance.sees_job(&alloc.job))?;
         Some((Arc::clone(alloc), Arc::clone(state.versions().get(alloc.job_index)?), node_name(state, alloc.node)))
     });
     let Some((alloc, version, node)) = found.await? else {
@@ -50,7 +50,7 @@ async fn page(visit: Arc<Visit>, id: AllocId) -> Result<Page, Failure> {
         dl {
             (fact("ID", html! { code { (id.to_string()) } }))
             (fact("Job", html! { (job_link(&visit, &alloc.job)) ", version " (version.version) }))
-            (fact("Node", html! { a href=(visit.link_to(&Subject::Node(alloc.node))) { (node) } }))
+            (fact("Node", node_link(&visit, alloc.node, &node)))
             (fact("Placed", time(alloc.created.time)))
             @for port in &alloc.ports { (fact(&format!("Port {}", port.label), port.port)) }
             @if let Some(stop) = alloc.stop { (fact("Told to stop", format!("because {}", stop.reason))) }
@@ -66,7 +66,7 @@ async fn page(visit: Arc<Visit>, id: AllocId) -> Result<Page, Failure> {
         (card("About", about))
         (history::recent(&visit, Some(&subject)).await)
     };
-    Ok(Page { aside: html! { (status::of_alloc(&alloc)) }, ..Page::new(alloc.name(), body) })
+    Ok(Page { aside: html! { (status::of_alloc(&alloc)) }, ..Page::new(alloc_name(&alloc), body) })
 }
 
 fn task_status(alloc: &Alloc, task: Option<&TaskState>) -> Status {

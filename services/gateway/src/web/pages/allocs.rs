@@ -13,9 +13,9 @@ use crate::{
     web::{
         frame::{Page, Section},
         parts::{
-            alloc_link,
+            alloc_link, alloc_name,
             lists::{self, Filter, PER_PAGE},
-            status, table, time,
+            node_link, status, table, time,
         },
         visit::{Visit, serve},
     },
@@ -48,7 +48,7 @@ pub fn node_name(state: &State, id: NodeId) -> String {
 }
 
 fn pick(filter: &Filter, state: &State, alloc: &Arc<Alloc>) -> Option<Ranked> {
-    let text = || format!("{} {} {}", alloc.id, alloc.name(), node_name(state, alloc.node));
+    let text = || format!("{} {} {}", alloc.id, alloc_name(alloc), node_name(state, alloc.node));
     (filter.allows(status::of_alloc(alloc).1) && filter.finds(text))
         .then(|| ((alloc.has_ended(), Reverse(alloc.created.index)), Arc::clone(alloc)))
 }
@@ -60,9 +60,9 @@ async fn list(visit: &Visit, filter: &Filter, found: Vec<Ranked>) -> Result<Mark
         @for ((_, alloc), node) in allocs.iter().zip(&nodes) {
             tr data-key=(alloc.id.to_string()) {
                 td { (alloc_link(visit, alloc.id)) }
-                td { a href=(visit.link_to(&Subject::Job(alloc.job.clone()))) { (alloc.name()) } }
+                td { a href=(visit.link_to(&Subject::Job(alloc.job.clone()))) { (alloc_name(alloc)) } }
                 td { (status::of_alloc(alloc)) }
-                td { a href=(visit.link_to(&Subject::Node(alloc.node))) { (node) } }
+                td { (node_link(visit, alloc.node, node)) }
                 td.dim { (time(alloc.created.time)) }
                 td { @if let Some(id) = alloc.replaced_by { (alloc_link(visit, id)) } }
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use drayman_events::{Event, Index};
 use drayman_hcl::quote;
-use drayman_story::{Annals, Order, Selection, Subject};
+use drayman_story::{Annals, Kind, Order, Selection, naming};
 use maud::html;
 
 use crate::{
@@ -24,7 +24,6 @@ use crate::{
 
 /// Among the types, it stands for all audit events.
 const AUDIT: &str = "audit";
-const MOST_MEANINGS: usize = 50;
 
 pub async fn show(call: Call) -> Outcome {
     serve(call, Section::Events, "/ui/events", page).await
@@ -36,6 +35,7 @@ async fn page(visit: Arc<Visit>) -> Result<Page, Failure> {
     let fields = html! {
         label { "Node" input #filter name="node" value=[address.get("node")]; }
         label { "Job" input name="job" value=[address.get("job")]; }
+        label { "Namespace" input name="namespace" value=[address.get("namespace")]; }
         label { "Allocation" input name="alloc" value=[address.get("alloc")]; }
         (lists::choice("Type", "type", &types, address.get("type")))
     };
@@ -44,7 +44,7 @@ async fn page(visit: Arc<Visit>) -> Result<Page, Failure> {
         Ok(list) => (StatusCode::OK, list),
         Err(failure) => (failure.status, trouble(&failure)),
     };
-    let form = lists::form(&visit, &["node", "job", "alloc", "type", "before"], fields);
+    let form = lists::form(&visit, &["node", "job", "namespace", "alloc", "type", "before"], fields);
     Ok(Page { status, ..Page::new("Events", html! { section.card { (form) (list) } }) })
 }
 
@@ -89,19 +89,18 @@ async fn selection(visit: &Visit) -> Result<Selection, Failure> {
         }
     }
     let resolve = move |annals: &dyn Annals| {
-        let node = |subject| if let Subject::Node(id) = subject { Some(id) } else { None };
-        let alloc = |subject| if let Subject::Alloc(id) = subject { Some(id) } else { None };
-        wanted.node = address.get("node").map(|typed| only(annals, typed, "node", node)).transpose()?;
-        wanted.alloc = address.get("alloc").map(|typed| only(annals, typed, "allocation", alloc)).transpose()?;
+        let only = |name, kind| address.get(name).map(|typed| only(annals, typed, kind)).transpose();
+        wanted.node = only("node", Kind::Node)?.and_then(|it| it.node);
+        wanted.alloc = only("alloc", Kind::Alloc)?.and_then(|it| it.alloc);
         Ok(wanted)
     };
     visit.recall(resolve).await
 }
 
-fn only<T>(annals: &dyn Annals, typed: &str, kind: &str, pick: impl Fn(Subject) -> Option<T>) -> Result<T, Failure> {
-    let mut found = annals.find(typed, MOST_MEANINGS)?.into_iter().filter_map(pick);
+fn only(annals: &dyn Annals, typed: &str, kind: Kind) -> Result<Selection, Failure> {
+    let (mut found, kind) = (naming::matches(annals, &[kind], typed, None, 2)?.into_iter(), kind.name());
     match (found.next(), found.next()) {
-        (Some(one), None) => Ok(one),
+        (Some(one), None) => Ok(Selection::about(&one)),
         (None, _) => Err(Failure::new(StatusCode::NOT_FOUND, format!("No {kind} is called {}.", quote(typed)))),
         _ => Err(Failure::invalid(format!("{} fits more than one {kind}; give its ID.", quote(typed)))),
     }

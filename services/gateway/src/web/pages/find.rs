@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use drayman_events::EvalId;
-use drayman_story::{Annals, Subject};
+use drayman_story::{Annals, Kind, Subject, naming};
 use maud::html;
 
 use crate::{
@@ -36,7 +36,8 @@ pub async fn clients(call: Call) -> Outcome {
 /// An evaluation is shown by its job's page.
 pub async fn evaluation(call: Call) -> Outcome {
     let id = call.query.parsed::<EvalId>("currentEval")?;
-    let job = call.read(|state| Some(Subject::Job(state.evals().get(id?)?.job.clone()))).await?;
+    let job = call.read(|state| Some(state.evals().get(id?)?.job.clone())).await?;
+    let job = job.filter(|key| call.clearance().sees_job(key)).map(Subject::Job);
     at_same_moment(&call, job.map_or(Address::new("/ui/jobs"), |job| Address::of(&job)).path()).redirect()
 }
 
@@ -56,9 +57,9 @@ pub async fn show(call: Call) -> Outcome {
             Subject::Job(key) => ("job", job_name(key), subject),
             Subject::Alloc(id) => ("allocation", id.to_string(), subject),
         };
-        Ok(annals.find(&typed, PER_PAGE)?.into_iter().map(named).collect::<Vec<_>>())
+        Ok(naming::matches(annals, &Kind::ALL, &typed, None, PER_PAGE)?.into_iter().map(named).collect::<Vec<_>>())
     };
-    let found = call.gateway.consult(search).await;
+    let found = call.consult(search).await;
     if let Ok([(.., subject)]) = found.as_deref() {
         return at_same_moment(&call, Address::of(subject).path()).redirect();
     }

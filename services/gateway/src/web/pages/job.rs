@@ -40,7 +40,7 @@ fn meanings(call: &Call) -> [JobKey; 2] {
 async fn page(visit: Arc<Visit>) -> Result<Page, Failure> {
     let keys = meanings(&visit.call);
     let found = visit.read(|state| {
-        let job = keys.iter().find_map(|key| state.job(key))?;
+        let job = keys.iter().filter(|key| visit.clearance.sees_job(key)).find_map(|key| state.job(key))?;
         let key = job.spec.key();
         let versions: Vec<_> = state.versions_of(&key).rev().take(SHOWN_VERSIONS).cloned().collect();
         let allocs: Vec<_> = state.allocs_of(&key).cloned().collect();

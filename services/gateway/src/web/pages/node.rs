@@ -20,7 +20,8 @@ use crate::{
         address::Address,
         frame::{Page, Section},
         parts::{
-            alloc_link, allocated, bytes, card, fact, gauge, history, lists::PER_PAGE, megahertz, status, table, time,
+            alloc_link, alloc_name, allocated, bytes, card, fact, gauge, history, lists::PER_PAGE, megahertz, status,
+            table, time,
         },
         visit::{Visit, serve},
     },
@@ -30,7 +31,10 @@ pub async fn show(call: Call) -> Outcome {
     let Ok(id) = call.uuid() else { return find::look_up(&call) };
     let subject = Subject::Node(id);
     serve(call, Section::Nodes, Address::of(&subject).path(), async move |visit: Arc<Visit>| {
-        match visit.read(|state| Some(NodeView::new(state, state.nodes().get(id)?, visit.clock))).await? {
+        match visit
+            .read(|state| Some(NodeView::new(state, state.nodes().get(id)?, visit.clock).screened(&visit.clearance)))
+            .await?
+        {
             Some(view) => page(&visit, &view).await,
             None => {
                 let name = visit.recall(move |annals| Ok(annals.node_name(id))).await?;
@@ -43,8 +47,9 @@ pub async fn show(call: Call) -> Outcome {
 
 async fn page(visit: &Visit, NodeView { node, waiting, .. }: &NodeView) -> Result<Page, Failure> {
     let (subject, profile) = (Subject::Node(node.id), &node.profile);
-    let (used, held): (_, Vec<_>) =
+    let (used, mut held): (_, Vec<_>) =
         visit.read(|state| (state.usage(node.id).resources, state.allocs_on(node.id).cloned().collect())).await?;
+    held.retain(|alloc| visit.clearance.sees_job(&alloc.job));
     let about = html! {
         dl {
             (fact("ID", html! { code { (node.id.to_string()) } }))
@@ -140,7 +145,7 @@ fn progress(visit: &Visit, drain: &Drain, waiting: &[Waiting], held: &[Arc<Alloc
         @for (position, Waiting { alloc, .. }) in shown.iter().enumerate() {
             tr data-key=(alloc.id.to_string()) {
                 td { (alloc_link(visit, alloc.id)) }
-                td { (alloc.name()) }
+                td { (alloc_name(alloc)) }
                 td.prose { (strategy["Waiting"][position]["Message"].as_str().unwrap_or_default()) }
             }
         }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use drayman_events::Resources;
 use drayman_state::{Alloc, FollowUp, State};
-use drayman_story::Subject;
+use drayman_story::{Realm, Subject};
 use maud::{Markup, html};
 
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
         address::Address,
         frame::{Page, Section},
         parts::{
-            allocated, card, history, job_name, plain_time,
+            alloc_name, allocated, card, history, job_name, plain_time,
             status::{self, Status, Tone},
         },
         visit::{Visit, serve},
@@ -69,7 +69,10 @@ pub async fn show(call: Call) -> Outcome {
 async fn page(visit: Arc<Visit>) -> Result<Page, Failure> {
     let (mut concerns, [mut nodes, mut jobs, mut allocs]) = (Concerns::default(), <[Counts; 3]>::default());
     let (mut used, mut whole) = (Resources::default(), Resources::default());
-    visit.read(|state| concerns.add_cluster(state)).await?;
+    let sees_nodes = visit.clearance.allows(Realm::Nodes);
+    if sees_nodes {
+        visit.read(|state| concerns.add_cluster(state)).await?;
+    }
     visit
         .each_node(|state, node| {
             let status = status::of_node(node);
@@ -105,7 +108,7 @@ async fn page(visit: Arc<Visit>) -> Result<Page, Failure> {
             let status = status::of_alloc(alloc);
             *allocs.entry(status).or_default() += 1;
             if status.0 <= Tone::Warn && is_missed(state, alloc) {
-                concerns.add(status, alloc.name(), Some(Subject::Alloc(alloc.id)), prospect(alloc));
+                concerns.add(status, alloc_name(alloc), Some(Subject::Alloc(alloc.id)), prospect(alloc));
             }
         })
         .await?;
@@ -113,10 +116,10 @@ async fn page(visit: Arc<Visit>) -> Result<Page, Failure> {
     let body = html! {
         (card("Needs attention", attention(&visit, &concerns)))
         div.tiles data-key="tiles" {
-            (tile("Nodes", &visit.link("/ui/nodes"), &nodes))
+            @if sees_nodes { (tile("Nodes", &visit.link("/ui/nodes"), &nodes)) }
             (tile("Jobs", &visit.link("/ui/jobs"), &jobs))
             (tile("Allocations", &visit.link("/ui/allocations"), &allocs))
-            (card("Allocated on ready nodes", allocated(used, whole)))
+            @if sees_nodes { (card("Allocated on ready nodes", allocated(used, whole))) }
         }
         (history::recent(&visit, None).await)
     };
@@ -141,7 +144,11 @@ fn prospect(alloc: &Alloc) -> String {
 fn attention(visit: &Visit, concerns: &Concerns) -> Markup {
     html! {
         @if concerns.count == 0 {
-            p.empty { (Status(Tone::Good, "all well")) " No node is in trouble, and no work is waiting." }
+            p.empty {
+                (Status(Tone::Good, "all well"))
+                @if visit.clearance.is_full() { " No node is in trouble, and no work is waiting." }
+                @else { " Nothing that your token may see is in trouble." }
+            }
         }
         ul #attention {
             @for Concern { status, name, subject, reason } in &concerns.worst {

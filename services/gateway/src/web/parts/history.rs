@@ -6,7 +6,7 @@ use drayman_state::{Stamp, State};
 use drayman_story::{Annals, Explanation, Mention, Order, Selection, Subject, Unexplained, sentence};
 use maud::{Markup, html};
 
-use super::{alloc_link, card, job_link, table, time, trouble};
+use super::{alloc_link, card, job_link, node_link, table, time, trouble};
 use crate::{
     http::Failure,
     web::{frame::Page, visit::Visit},
@@ -59,7 +59,7 @@ pub fn events(visit: &Visit, told: &[Told]) -> Markup {
                 td.prose title=(logged.event.name()) { (sentence) }
                 td.links {
                     @if let Some(id) = about.node {
-                        a href=(visit.link_to(&Subject::Node(id))) { (node_name.clone().unwrap_or(id.short())) }
+                        (node_link(visit, id, &node_name.clone().unwrap_or(id.short())))
                         " "
                     }
                     @if let Some((namespace, id)) = about.job { (job_link(visit, &JobKey::new(namespace, id))) " " }
@@ -107,7 +107,7 @@ fn explanation(visit: &Visit, subject: &Subject, told: &Explanation) -> Markup {
         let other = about.alloc.map(Subject::Alloc).or(job.map(Subject::Job)).or(about.node.map(Subject::Node));
         html! {
             @if let Some(other) = other.filter(|other| other != subject) {
-                " " a.aside href=(visit.link_to(&other)) { "See the " (kind(&other)) }
+                " " a.aside href=(visit.link_to(&other)) { "See the " (other.kind().name()) }
             }
         }
     };
@@ -135,23 +135,15 @@ fn exists(state: &State, subject: &Subject) -> bool {
     }
 }
 
-fn kind(subject: &Subject) -> &'static str {
-    match subject {
-        Subject::Node(_) => "node",
-        Subject::Job(_) => "job",
-        Subject::Alloc(_) => "allocation",
-    }
-}
-
 /// Says so if what a page of the past shows is no more.
 pub async fn fate(visit: &Visit, subject: &Subject) -> Markup {
     let gone = visit.is_past() && visit.call.read(|state| !exists(state, subject)).await.unwrap_or(false);
-    html! { @if gone { p.notice data-key="fate" { "This " (kind(subject)) " has since been collected." } } }
+    html! { @if gone { p.notice data-key="fate" { "This " (subject.kind().name()) " has since been collected." } } }
 }
 
 /// The page of something that the state does not hold at this moment.
 pub async fn absent(visit: &Visit, subject: &Subject, title: String) -> Result<Page, Failure> {
-    let (about, shown, kind) = (Selection::about(subject), visit.shown.index, kind(subject));
+    let (about, shown, kind) = (Selection::about(subject), visit.shown.index, subject.kind().name());
     let nearest = move |annals: &dyn Annals| {
         let one = |indexes, order| {
             annals.select(&Selection { indexes, ..about.clone() }, order, 1).map(|found| found.first().map(Stamp::from))

@@ -3,9 +3,9 @@
 use std::num::NonZeroUsize;
 
 use drayman_hcl::quote;
+use drayman_story::counted;
 use maud::{Markup, html};
 
-use super::counted;
 use crate::{http::Failure, web::visit::Visit};
 
 pub const PER_PAGE: usize = 50;

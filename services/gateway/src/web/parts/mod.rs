@@ -5,8 +5,9 @@ pub mod lists;
 pub mod status;
 
 use axum::http::StatusCode;
-use drayman_events::{AllocId, JobKey, Namespace, PressureSignal, Resources, Timestamp};
-use drayman_story::Subject;
+use drayman_events::{AllocId, JobKey, Namespace, NodeId, PressureSignal, Resources, Timestamp};
+use drayman_state::Alloc;
+use drayman_story::{Realm, Subject};
 use maud::{Markup, Render, html};
 
 use super::visit::Visit;
@@ -19,10 +20,6 @@ pub fn plain_time(time: Timestamp) -> String {
 
 pub fn time(time: Timestamp) -> Markup {
     html! { time datetime=(time.to_string()) { (plain_time(time)) } }
-}
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub fn bytes(bytes: u64) -> String {
@@ -39,6 +36,19 @@ pub fn megahertz(count: u64) -> String {
 
 pub fn job_name(key: &JobKey) -> String {
     if key.namespace == Namespace::default() { key.id.to_string() } else { format!("{}@{}", key.id, key.namespace) }
+}
+
+pub fn alloc_name(alloc: &Alloc) -> String {
+    let JobKey { namespace, .. } = &alloc.job;
+    if *namespace == Namespace::default() { alloc.name() } else { format!("{}@{namespace}", alloc.name()) }
+}
+
+/// Just its name, for whoever may not open its page.
+pub fn node_link(visit: &Visit, id: NodeId, name: &str) -> Markup {
+    html! {
+        @if visit.clearance.allows(Realm::Nodes) { a href=(visit.link_to(&Subject::Node(id))) { (name) } }
+        @else { (name) }
+    }
 }
 
 pub fn job_link(visit: &Visit, key: &JobKey) -> Markup {

@@ -2,9 +2,8 @@
 
 use drayman_events::{Ending, Shortfall};
 use drayman_state::{Alloc, AllocStatus, JobStatus, JobVersion, Liveness, Membership, Node, State};
+use drayman_story::counted;
 use maud::{Markup, Render, html};
-
-use super::counted;
 
 /// The worst comes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -74,7 +74,7 @@ async fn page(visit: Arc<Visit>) -> Result<Page, Failure> {
             |(_, name, id)| Ok((id, name, Lane::read(annals, id, state.nodes().get(id).map(Arc::as_ref), &indexes)?));
         nodes.into_iter().map(lane).collect::<Result<Vec<_>, Failure>>()
     };
-    let lanes = visit.call.gateway.consult(read).await?;
+    let lanes = visit.call.consult(read).await?;
     let incidents = history::latest(&visit, incidents, LISTED_INCIDENTS).await?;
     let body = html! {
         section.card data-key="lanes" {
