@@ -45,6 +45,11 @@ impl Archive {
         Self { bucket: Bucket::new(bus), stream: LogStream::new(bus) }
     }
 
+    /// Where the store is told of each new object, a moment before it has stored it.
+    pub fn subject_of_new_objects() -> String {
+        format!("{}>", bucket::LABELS)
+    }
+
     pub async fn list(&self, incarnation: Incarnation) -> anyhow::Result<Listing> {
         Ok(Listing::new(self.objects(&format!("{incarnation}/")).await?))
     }
