@@ -155,7 +155,7 @@ fn a_mistake_is_named_and_changes_nothing() {
         ("DELETE /v1/job/web?purge", "", 400, "\"purge\" must be true or false"),
         ("PUT /v1/job/web/plan", &plain, 404, "\"/v1/job/web/plan\" is not supported"),
         ("PUT /v1/job/api", &plain, 400, "the path names \"api\""),
-        ("PUT /v1/jobs?namespace=prod", &plain, 400, "\"prod\" does not exist"),
+        ("PUT /v1/jobs?namespace=prod", &plain, 404, "namespace \"prod\" not found"),
         ("PUT /v1/jobs", "{", 400, "not a JSON object"),
         ("PUT /v1/jobs", "{}", 400, "no \"Job\""),
         ("PUT /v1/jobs", &with("PreserveCounts", json!(true)), 400, "\"PreserveCounts\" is not supported"),
