@@ -14,17 +14,21 @@ use crate::{DRAYMAN, workload::SMALL};
 /// The default TTL and grace, with some to spare.
 const BEYOND_THE_LIMIT: Duration = Duration::from_secs(10);
 
-/// Runs a job with one replica on each of the hosts in `on`. Each start is noted in the file `starts`.
-fn run_web(hosts: &Hosts, on: &[&str]) -> Vec<Value> {
-    let script = "echo $(hostname) $$ >> /work/starts; exec sleep 600";
+/// Runs a job of one task, and gives the host that it started on. Each start is noted in the file `starts`.
+fn run(hosts: &Hosts, id: &str, group: &str) -> &'static str {
+    let (script, earlier) = ("echo $(hostname) $$ >> /work/starts; exec sleep 600", starts(hosts).len());
+    hosts.files().write("job.hcl", shell_job(id, "service", script, group, SMALL));
+    hosts.shell(HOSTS[0], "drayman job run --detach job.hcl").ok();
+    let (at, _) = wait_for(&format!("{id} to start"), || starts(hosts).into_iter().nth(earlier));
+    HOSTS.into_iter().find(|host| *host == at).unwrap()
+}
+
+/// Gives the allocations.
+fn run_on_each(hosts: &Hosts, on: &[&str]) -> Vec<Value> {
     for host in on {
-        let prefer =
-            format!("affinity {{\n attribute = \"${{node.unique.name}}\"\n value = {host:?}\n weight = 100\n }}");
-        hosts.files().write("job.hcl", shell_job(&format!("web-{host}"), "service", script, &prefer, SMALL));
-        hosts.shell(host, "drayman job run --detach job.hcl").ok();
+        let only = format!("constraint {{\n attribute = \"${{node.unique.name}}\"\n value = {host:?}\n }}");
+        assert_eq!(run(hosts, &format!("web-{host}"), &only), *host);
     }
-    wait_until("every task to start", || starts(hosts).len() == on.len());
-    assert!(on.iter().all(|host| starts(hosts).iter().any(|(at, _)| at == host)), "{:?}", starts(hosts));
     await_running(hosts, on[0], on.len())
 }
 
@@ -63,7 +67,7 @@ fn agents_leave_a_frozen_leader_within_their_grace_and_no_write_is_lost() {
     }
     let hosts = Hosts::start(DRAYMAN);
     let (leader, survivors) = (HOSTS[2], others(HOSTS[2]));
-    let allocs = run_web(&hosts, &survivors);
+    let allocs = run_on_each(&hosts, &survivors);
     let writers = Writers::start(&hosts);
     hosts.put_in_charge(leader);
     for host in &survivors {
@@ -93,8 +97,8 @@ fn a_dead_leaders_work_is_replaced_and_its_disk_is_not_missed() {
         return;
     }
     let hosts = Hosts::start(DRAYMAN);
-    let (leader, survivors) = (HOSTS[0], others(HOSTS[0]));
-    run_web(&hosts, &HOSTS);
+    let leader = run(&hosts, "roaming", "");
+    let survivors = others(leader);
     let writers = Writers::start(&hosts);
     hosts.put_in_charge(leader);
     hosts.shell(leader, "drayman log compact").ok();
@@ -103,19 +107,19 @@ fn a_dead_leaders_work_is_replaced_and_its_disk_is_not_missed() {
     hosts.erase_disk(leader);
     writers.await_writes(&survivors);
     let dead = hosts.await_node(survivors[0], leader, "down");
-    wait_until("its work to start elsewhere", || starts(&hosts).len() == 4);
+    wait_until("its work to start elsewhere", || starts(&hosts).len() == 2);
     assert_eq!(nodes_marked_down(&hosts, survivors[0]), [dead["ID"].clone()]);
 
     let replay: Value = hosts.shell(survivors[0], "drayman replay --json").json();
-    assert!(replay.to_string().contains("web-host-1"));
+    assert!(replay.to_string().contains("roaming"));
     hosts.shell(survivors[1], "drayman log compact && drayman log verify").ok();
 
     // The new host has no checkpoint and no index, so all that it shows has come from the replicas.
     hosts.boot(leader);
     hosts.await_whole();
     writers.assert_each_recorded_once(&hosts, leader);
-    await_running(&hosts, leader, 3);
-    assert_eq!(starts(&hosts).len(), 4);
+    await_running(&hosts, leader, 1);
+    assert_eq!(starts(&hosts).len(), 2);
 }
 
 #[test]
@@ -124,7 +128,7 @@ fn neither_a_rolling_restart_nor_a_lost_quorum_disturbs_a_task() {
         return;
     }
     let hosts = Hosts::start(DRAYMAN);
-    let allocs = run_web(&hosts, &HOSTS);
+    let allocs = run_on_each(&hosts, &HOSTS);
     let writers = Writers::start(&hosts);
     for host in HOSTS {
         hosts.stop(host, "server");

@@ -155,8 +155,9 @@ impl Hosts {
     /// Waits until the health of each of the services matches `pattern`.
     #[track_caller]
     fn await_health(&self, host: &str, services: &[&str], pattern: &str) {
-        let ask =
-            format!("wget -q -T 5 -O - http://$(cat {host}/server/run/$service.addr)/health | grep -qE '^({pattern})'");
+        let ask = format!(
+            "timeout 5 wget -q -O - http://$(cat {host}/server/run/$service.addr)/health | grep -qE '^({pattern})'"
+        );
         // It lingers on each, since a `docker exec` costs far more than a question.
         let linger = format!("for _ in 1 2 3 4 5 6 7 8; do {ask} && continue 2; usleep 200000; done; exit 1");
         let script = format!("for service in {}; do {linger}; done", services.join(" "));
