@@ -2,6 +2,9 @@
 
 use std::marker::PhantomData;
 
+/// Valid wherever a policy or a capability is.
+pub(crate) const DENY: &str = "deny";
+
 /// For what is not named: nodes, agents and the operator's routes. Each includes those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -11,14 +14,22 @@ pub enum Level {
 }
 
 /// One family of capabilities.
-pub(crate) trait Kind: Copy + 'static {
+pub(crate) trait Kind: Copy + PartialEq + 'static {
     const NAMES: &[(&str, Self)];
+    /// What each value of `policy` stands for.
+    const POLICIES: &[(&str, &[Self])];
+    /// The capabilities that bring others with them.
+    const INCLUDES: &[(Self, &[Self])];
 
     fn bit(self) -> u64;
 }
 
 macro_rules! kinds {
-    ($($(#[$doc:meta])* $kind:ident { $($variant:ident $name:literal,)* })*) => {$(
+    ($(
+        $(#[$doc:meta])* $kind:ident { $($variant:ident $name:literal,)* }
+        policies { $($policy:literal: [$($granted:ident),*],)* }
+        includes { $($wide:ident: [$($narrow:ident),*],)* }
+    )*) => {$(
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
         pub enum $kind {
@@ -27,6 +38,8 @@ macro_rules! kinds {
 
         impl Kind for $kind {
             const NAMES: &[(&str, Self)] = &[$(($name, Self::$variant),)*];
+            const POLICIES: &[(&str, &[Self])] = &[$(($policy, &[$(Self::$granted),*]),)*];
+            const INCLUDES: &[(Self, &[Self])] = &[$((Self::$wide, &[$(Self::$narrow),*]),)*];
 
             fn bit(self) -> u64 {
                 1 << self as u8
@@ -64,22 +77,67 @@ kinds! {
         ReadJobScaling "read-job-scaling",
         ScaleJob "scale-job",
         SubmitRecommendation "submit-recommendation",
+        RegisterJob "register-job",
+        RevertJob "revert-job",
+        DeregisterJob "deregister-job",
+        PurgeJob "purge-job",
+        EvaluateJob "evaluate-job",
+        PlanJob "plan-job",
+        TagJobVersion "tag-job-version",
+        StableJob "stable-job",
+        ForcePeriodicJob "force-periodic-job",
+        FailDeployment "fail-deployment",
+        PauseDeployment "pause-deployment",
+        PromoteDeployment "promote-deployment",
+        UnblockDeployment "unblock-deployment",
+        CancelDeployment "cancel-deployment",
+        SetAllocHealthDeployment "set-alloc-health-deployment",
+        GcAllocation "gc-allocation",
+        PauseAllocation "pause-allocation",
+        DeleteServiceRegistration "delete-service-registration",
     }
+    policies {
+        "read": [
+            ListJobs, ParseJob, ReadJob, CsiListVolume, CsiReadVolume, HostVolumeRead,
+            ReadJobScaling, ListScalingPolicies, ReadScalingPolicy
+        ],
+        "write": [
+            ListJobs, ParseJob, ReadJob, CsiListVolume, CsiReadVolume, HostVolumeRead,
+            ReadJobScaling, ListScalingPolicies, ReadScalingPolicy,
+            SubmitJob, DispatchJob, ScaleJob, ReadLogs, ReadFs, AllocExec, AllocLifecycle,
+            CsiMountVolume, CsiWriteVolume, HostVolumeCreate, SubmitRecommendation
+        ],
+        "scale": [ReadJob, ScaleJob, ReadJobScaling, ListScalingPolicies, ReadScalingPolicy, SubmitRecommendation],
+    }
+    includes {
+        SubmitJob: [ParseJob, RegisterJob, DeregisterJob, PurgeJob, GcAllocation],
+        PurgeJob: [DeregisterJob],
+        ReadFs: [ReadLogs],
+    }
+
     VariableCapability {
         List "list",
         Read "read",
         Write "write",
         Destroy "destroy",
     }
+    policies {}
+    includes { Read: [List], }
+
     PoolCapability {
         Read "read",
         Write "write",
         Delete "delete",
     }
+    policies { "read": [Read], "write": [Read, Write, Delete], }
+    includes {}
+
     VolumeCapability {
         MountReadOnly "mount-readonly",
         MountReadWrite "mount-readwrite",
     }
+    policies { "read": [MountReadOnly], "write": [MountReadOnly, MountReadWrite], }
+    includes { MountReadWrite: [MountReadOnly], }
 }
 
 /// What the rules for one name allow. A denial by any of them outweighs the rest.
@@ -100,7 +158,8 @@ impl<K: Kind> Set<K> {
     pub const DENIED: Self = Self { bits: 0, denied: true, kind: PhantomData };
 
     pub fn of(capabilities: &[K]) -> Self {
-        Self { bits: capabilities.iter().fold(0, |bits, it| bits | it.bit()), ..Self::default() }
+        let included = K::INCLUDES.iter().filter(|(wide, _)| capabilities.contains(wide)).flat_map(|(_, more)| *more);
+        Self { bits: capabilities.iter().chain(included).fold(0, |bits, it| bits | it.bit()), ..Self::default() }
     }
 
     pub fn add(&mut self, other: Self) {

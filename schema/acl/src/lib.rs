@@ -3,6 +3,10 @@
 mod capability;
 mod grants;
 mod patterns;
+mod policy;
+#[cfg(test)]
+mod tests;
 
 pub use capability::{Capability, Level, PoolCapability, VariableCapability, VolumeCapability};
 pub use grants::Grants;
+pub use policy::parse;
