@@ -102,6 +102,7 @@ impl State {
             }
             (Service(Role::Heartbeater, _), command) => self.for_heartbeater(actor, command, out),
             (Service(Role::Gc, _), Collect(item)) => garbage::collect(self, item, out),
+            (Injection, Access(_)) => Err(Refusal::NotAllowed(actor.clone())),
             (Operator(_) | Injection, command) => self.for_operator(actor, command, out),
             (Node(node), command) => self.for_agent(*node, command, out),
             _ => Err(Refusal::NotAllowed(actor.clone())),
