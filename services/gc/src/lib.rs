@@ -86,7 +86,7 @@ async fn answer(bus: &Bus, seat: &mut Seat, request: &Message) -> Result<(), Int
         warn!(%after, "a request to collect names an index that gc has not reached; it is dropped");
         return Ok(());
     }
-    collect(seat, all_garbage).await?;
+    collect(seat, |state| all_garbage(state, now())).await?;
     if let Some(reply) = Bus::reply_subject(request) {
         bus.publish(reply, wire::encode(&seat.state().index())).await;
     }

@@ -16,11 +16,12 @@ pub fn garbage(state: &State, settings: &Gc, now: Timestamp) -> Vec<Garbage> {
     let mut sweep = Sweep { state, settings, now, found: Vec::new() };
     state.jobs(..).for_each(|job| sweep.job(job));
     sweep.nodes();
+    sweep.tokens();
     sweep.found
 }
 
 /// Like [`garbage`], whatever its age.
-pub fn all_garbage(state: &State) -> Vec<Garbage> {
+pub fn all_garbage(state: &State, now: Timestamp) -> Vec<Garbage> {
     let zero = Span::ZERO;
     let ageless = Gc {
         interval: zero,
@@ -30,7 +31,7 @@ pub fn all_garbage(state: &State) -> Vec<Garbage> {
         node_threshold: zero,
         token_threshold: zero,
     };
-    garbage(state, &ageless, state.cluster().time)
+    garbage(state, &ageless, now.max(state.cluster().time))
 }
 
 /// Whether its node is down or gone, and the scheduler has yet to say what becomes of it.
@@ -88,6 +89,14 @@ impl Sweep<'_> {
         }
         let surplus = state.versions_of(&key).rev().skip(KEPT_VERSIONS).map(|version| version.job_index);
         self.found.extend(surplus.filter(|job_index| !named_versions.contains(job_index)).map(Garbage::JobVersion));
+    }
+
+    fn tokens(&mut self) {
+        for token in self.state.registers().tokens.values().filter(|token| token.has_expired(self.now)) {
+            if token.expires_at.is_some_and(|end| self.now.since(end) >= self.settings.token_threshold) {
+                self.found.push(Garbage::Token(token.id));
+            }
+        }
     }
 
     fn nodes(&mut self) {

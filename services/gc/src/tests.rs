@@ -1,7 +1,7 @@
 use drayman_config::Gc;
 use drayman_events::{
-    Actor, AllocId, Command, Conclusion, Ending, Garbage, Index, Job, NodeId, Placement, Plan, Role, Span, Step,
-    Trigger,
+    AccessChange, Actor, AllocId, Command, Conclusion, Ending, Garbage, Index, Job, NewToken, NodeId, Placement, Plan,
+    Rights, Role, SecretHash, Span, Step, Trigger,
     job::{DisconnectPolicy, JobKind, Reconcile},
 };
 use drayman_state::fixtures::{MemoryLog, job, profile};
@@ -63,7 +63,7 @@ impl Story {
     }
 
     fn collect_all(&mut self) -> Vec<Garbage> {
-        self.accept(all_garbage(&self.log.state))
+        self.accept(all_garbage(&self.log.state, self.log.now))
     }
 
     fn accept(&mut self, found: Vec<Garbage>) -> Vec<Garbage> {
@@ -181,4 +181,21 @@ fn batches_are_bounded_and_keep_the_order() {
     let found: Vec<_> = evals.chain((0..40).map(|index| Garbage::JobVersion(Index(index)))).collect();
     assert_eq!(batches(&found).map(<[_]>::len).collect::<Vec<_>>(), [256, 256, 88 + 16, 16, 8]);
     assert_eq!(batches(&found).collect::<Vec<_>>().concat(), found);
+}
+
+#[test]
+fn a_token_goes_some_time_after_it_has_expired() {
+    let mut story = Story::new();
+    let [_, first, second] = [None, Some(100), Some(200)].map(|seconds| {
+        let (id, secret_hash) = (story.log.id(), SecretHash::of(&format!("{seconds:?}")));
+        let (rights, lifetime) = (Rights::Management, seconds.map(Span::from_secs));
+        let token = NewToken { id, name: String::new(), rights, global: false, lifetime, secret_hash };
+        story.log.must(Actor::anonymous(), Command::Access(AccessChange::CreateToken(token)));
+        Garbage::Token(id)
+    });
+    assert_eq!(story.collect_all(), []);
+    assert_eq!(story.collect_after(149), []);
+    assert_eq!(story.collect_after(1), [first]);
+    assert_eq!(story.collect_after(50), []);
+    assert_eq!(story.collect_all(), [second]);
 }

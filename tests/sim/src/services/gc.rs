@@ -57,7 +57,7 @@ impl Shell {
     fn send_pass(&mut self, run: Run, seat: &mut Seat, io: &mut Io) {
         let found = match run {
             Run::Timed(started) => garbage(&seat.state, &io.world.settings.gc, started),
-            Run::Asked => all_garbage(&seat.state),
+            Run::Asked => all_garbage(&seat.state, io.now()),
         };
         if !found.is_empty() {
             self.pass = Some((run, seat.submit(found.into_iter().map(Command::Collect).collect(), io)));
