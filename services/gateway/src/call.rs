@@ -6,6 +6,7 @@ use axum::{
     http::{HeaderValue, StatusCode},
     response::IntoResponse,
 };
+use drayman_acl::Capability;
 use drayman_events::{
     Command, Index, InvalidId, JobKey, Span, codec,
     wire::{self, Answer},
@@ -48,6 +49,10 @@ impl Call {
         Ok(JobKey { namespace: namespace?, id: self.id.as_str().into() })
     }
 
+    pub fn may_read(&self, job: &JobKey) -> bool {
+        self.caller.grants.namespace(&job.namespace, Capability::ReadJob)
+    }
+
     pub async fn read<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T, Failure> {
         self.gateway.projection.read(look).await
     }
@@ -74,6 +79,7 @@ impl Call {
 
     /// Returns once reads show the outcome.
     pub async fn write(&self, command: Command) -> Result<Answer, Failure> {
+        self.caller.confirm(&self.gateway).await?;
         let answer = timeout(WRITE_PATIENCE, self.gateway.commands.submit(self.caller.actor(), command)).await;
         let answer = answer.map_err(|_| {
             Failure::unavailable(format!(

@@ -20,6 +20,11 @@ impl<T> Seen<T> {
     pub fn new(value: T, changes: impl IntoIterator<Item = Index>) -> Self {
         Self { value, index: changes.into_iter().fold(Index(1), Index::max), next_token: None }
     }
+
+    /// Counts further changes, such as that of a table whose rows can be deleted.
+    pub fn changed_at(self, changes: impl IntoIterator<Item = Index>) -> Self {
+        Self { index: changes.into_iter().fold(self.index, Index::max), ..self }
+    }
 }
 
 impl<T> Seen<Vec<T>> {

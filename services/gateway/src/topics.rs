@@ -20,6 +20,8 @@ pub enum Topic {
     Job(JobKey),
     /// One node, with its allocations.
     Node(NodeId),
+    /// Tokens and policies.
+    Access,
     Everything,
     /// For a result that no event changes.
     Nothing,
@@ -63,6 +65,11 @@ impl Topic {
                 job.flat_map(|job| state.present_allocs_of(job)).filter(|it| it.follow_up.is_some()).for_each(touch);
             }
             Event::JobCollected(_) => job.flat_map(|job| state.allocs_of(job)).for_each(touch),
+            Event::PolicyApplied(_)
+            | Event::PolicyDeleted(_)
+            | Event::TokenCreated(_)
+            | Event::TokenUpdated(_)
+            | Event::TokenDeleted(_) => _ = topics.insert(Self::Access),
             _ => {}
         }
     }

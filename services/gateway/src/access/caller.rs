@@ -1,5 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
+use axum::http::StatusCode;
 use drayman_acl::Grants;
 use drayman_events::Actor;
 use drayman_state::Token;
@@ -21,6 +22,15 @@ pub struct Caller {
 impl Caller {
     /// Fails for a secret that is unknown or has expired. Without one, the policy `anonymous` applies.
     pub async fn identify(gateway: &Gateway, secret: Option<&Secret>) -> Result<Self, Failure> {
+        match Self::look_up(gateway, secret).await {
+            // It may have been made through another gateway a moment ago.
+            Err(failure) if failure == denied() => gateway.access.freshness.now().await?,
+            outcome => return outcome,
+        }
+        Self::look_up(gateway, secret).await
+    }
+
+    async fn look_up(gateway: &Gateway, secret: Option<&Secret>) -> Result<Self, Failure> {
         if !gateway.access.settings.enabled {
             return Ok(Self::unidentified(gateway));
         }
@@ -49,7 +59,16 @@ impl Caller {
 
     /// The same caller as things stand now. This takes a hash and two look-ups.
     pub async fn again(&self, gateway: &Gateway) -> Result<Self, Failure> {
-        Self::identify(gateway, self.secret.as_ref()).await
+        Self::look_up(gateway, self.secret.as_ref()).await
+    }
+
+    /// For a write whose body has been read, since its sender decides how long that takes.
+    pub async fn confirm(&self, gateway: &Gateway) -> Result<(), Failure> {
+        let is_public = self.token.is_none() && !self.grants.allows_anything();
+        if is_public || self.again(gateway).await?.grants == self.grants {
+            return Ok(());
+        }
+        Err(Failure::new(StatusCode::CONFLICT, "the caller's rights changed during the request; send it again"))
     }
 
     /// Waits until the caller has other grants, or is none any more.
@@ -60,7 +79,9 @@ impl Caller {
             if now.grants != self.grants {
                 return Ok(now);
             }
-            _ = tokio::time::timeout(RECHECK_INTERVAL, edition.changed()).await;
+            let left = now.token.and_then(|token| token.expires_at).map(|end| end.since(drayman_bus::now()));
+            let patience = left.map_or(RECHECK_INTERVAL, |left| RECHECK_INTERVAL.min(left.into()));
+            _ = tokio::time::timeout(patience, edition.changed()).await;
         }
     }
 }

@@ -1,55 +1,34 @@
 //! Tokens by their secrets, and policies as grants. Both are derived from the state when first needed after a change.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
 };
 
 use drayman_acl::Grants;
-use drayman_events::{Rights, SecretHash};
-use drayman_state::{State, Token};
+use drayman_events::{PolicyName, Rights, SecretHash};
+use drayman_state::{Policy, State, Token};
 
-use crate::{http::Failure, projection::Projection};
-
-/// For how long a gateway that cannot hear of revocations still trusts what it knows. It outlasts a failover of NATS.
-const CUT_OFF_TRUST: Duration = Duration::from_secs(10);
-
-#[derive(Debug)]
-pub struct Access {
-    pub settings: drayman_config::Acl,
-    directory: Mutex<Option<Arc<Directory>>>,
-}
+/// Applies to requests without a token, and to no others.
+const ANONYMOUS_POLICY: &str = "anonymous";
 
 #[derive(Debug)]
 pub(super) struct Directory {
-    edition: u64,
+    pub edition: u64,
     tokens: HashMap<SecretHash, Arc<Token>>,
-}
-
-impl Access {
-    pub fn new(settings: drayman_config::Acl) -> Self {
-        Self { settings, directory: Mutex::default() }
-    }
-
-    pub(super) async fn directory(&self, projection: &Projection) -> Result<Arc<Directory>, Failure> {
-        if projection.cut_off_for().is_some_and(|time| time > CUT_OFF_TRUST) {
-            return Err(Failure::unavailable("NATS cannot be reached, so this gateway cannot check tokens"));
-        }
-        let look = |state: &State| {
-            let edition = *projection.access_edition().borrow();
-            let mut kept = self.directory.lock().unwrap_or_else(PoisonError::into_inner);
-            kept.take_if(|kept| kept.edition != edition);
-            Arc::clone(kept.get_or_insert_with(|| Arc::new(Directory::of(state, edition))))
-        };
-        projection.read(look).await
-    }
+    policies: HashMap<PolicyName, Arc<Policy>>,
+    sums: Mutex<HashMap<BTreeSet<PolicyName>, Arc<Grants>>>,
 }
 
 impl Directory {
-    fn of(state: &State, edition: u64) -> Self {
-        let tokens = state.registers().tokens.values().map(|token| (token.secret_hash.clone(), Arc::clone(token)));
-        Self { edition, tokens: tokens.collect() }
+    pub fn of(state: &State, edition: u64) -> Self {
+        let registers = state.registers();
+        Self {
+            edition,
+            tokens: registers.tokens.values().map(|token| (token.secret_hash.clone(), Arc::clone(token))).collect(),
+            policies: registers.policies.values().map(|policy| (policy.name.clone(), Arc::clone(policy))).collect(),
+            sums: Mutex::default(),
+        }
     }
 
     pub fn token(&self, hash: &SecretHash) -> Option<Arc<Token>> {
@@ -57,9 +36,33 @@ impl Directory {
     }
 
     pub fn grants(&self, token: Option<&Token>) -> Arc<Grants> {
-        Arc::new(match token.map(|token| &token.rights) {
-            Some(Rights::Management) => Grants::everything(),
-            Some(Rights::Policies(_)) | None => Grants::default(),
-        })
+        match token.map(|token| &token.rights) {
+            Some(Rights::Management) => Arc::new(Grants::everything()),
+            Some(Rights::Policies(names)) => self.sum(names),
+            None => self.sum(&[ANONYMOUS_POLICY.into()].into()),
+        }
+    }
+
+    fn sum(&self, names: &BTreeSet<PolicyName>) -> Arc<Grants> {
+        let sums = || self.sums.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(sum) = sums().get(names) {
+            return Arc::clone(sum);
+        }
+        // One that cannot be read, such as a newer version's, may hold a denial. So the others count for nothing.
+        let sum = Arc::new(self.parse(names).unwrap_or_default());
+        sums().insert(names.clone(), Arc::clone(&sum));
+        sum
+    }
+
+    fn parse(&self, names: &BTreeSet<PolicyName>) -> Option<Grants> {
+        let mut sum = Grants::default();
+        for policy in names.iter().filter_map(|name| self.policies.get(name)) {
+            let grants = drayman_acl::parse(&policy.name, policy.rules.as_bytes()).inspect_err(|problems| {
+                let (name, problems) = (&policy.name, problems.messages().join("; "));
+                tracing::error!("the policy {name:?} cannot be read, so its holders may do nothing: {problems}");
+            });
+            sum.merge(&grants.ok()?);
+        }
+        Some(sum)
     }
 }

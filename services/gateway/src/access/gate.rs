@@ -33,8 +33,8 @@ pub async fn pass(gateway: Arc<Gateway>, route: &Route, head: &Parts, id: String
     loop {
         call.caller = tokio::select! {
             biased;
-            outcome = (route.handler)(call.clone(), Body::empty()) => return Ok(guarded(outcome?, call, route.rule)),
             changed = call.caller.changed(&call.gateway) => changed?,
+            outcome = (route.handler)(call.clone(), Body::empty()) => return Ok(guarded(outcome?, call, route.rule)),
         };
         route.rule.check(&call).await?;
     }
@@ -42,6 +42,12 @@ pub async fn pass(gateway: Arc<Gateway>, route: &Route, head: &Parts, id: String
 
 async fn admit(call: &mut Call, rule: Rule, secret: Option<&Secret>) -> Result<(), Failure> {
     call.caller = Caller::identify(&call.gateway, secret).await?;
+    match rule.check(call).await {
+        // The right may have been granted through another gateway a moment ago.
+        Err(failure) if failure == denied() && secret.is_some() => call.gateway.access.freshness.now().await?,
+        outcome => return outcome,
+    }
+    call.caller = call.caller.again(&call.gateway).await?;
     rule.check(call).await
 }
 

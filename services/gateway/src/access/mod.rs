@@ -6,14 +6,16 @@
 
 mod caller;
 mod directory;
+mod freshness;
 mod gate;
+mod keeper;
 mod rule;
 mod secret;
 
 pub use self::{
     caller::Caller,
-    directory::Access,
     gate::pass,
+    keeper::Access,
     rule::{Rule, words},
     secret::Secret,
 };

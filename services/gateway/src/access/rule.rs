@@ -1,7 +1,7 @@
 //! What a route asks of its caller.
 
 use drayman_acl::{Capability, Level};
-use drayman_events::{AllocId, EvalId};
+use drayman_events::{AllocId, EvalId, Namespace};
 use drayman_state::State;
 
 use super::require;
@@ -23,7 +23,7 @@ pub enum Rule {
     Somewhere(Capability),
     /// In the namespace of the allocation that the path names.
     Alloc(Capability),
-    /// In the namespace of the evaluation that the path names.
+    /// In the namespace of the evaluation that the path names. The handler checks one that appears later.
     Eval(Capability),
     Node(Level),
     Agent(Level),
@@ -55,25 +55,30 @@ impl Rule {
         if call.caller.grants.is_management() {
             return Ok(());
         }
-        require(call.read(|state| self.allows(call, state)).await?)
+        call.read(|state| self.judge(call, state)).await?
     }
 
-    fn allows(self, call: &Call, state: &State) -> bool {
+    fn judge(self, call: &Call, state: &State) -> Result<(), Failure> {
         let grants = &call.caller.grants;
-        // What does not exist is left for the handler to say so, to those who might have been allowed.
-        let within = |namespace: Option<&drayman_events::Namespace>, capability| match namespace {
+        let within = |namespace: Option<&Namespace>, capability| match namespace {
             Some(name) => grants.namespace(name, capability),
             None => grants.some_namespace(capability),
         };
-        match self {
+        require(match self {
             Self::Public => true,
             Self::Holder => call.caller.token.is_some(),
             Self::Filtered | Self::Page => grants.allows_anything(),
             Self::Namespace(capability) => within(call.query.namespace().as_ref(), capability),
             Self::Somewhere(capability) => within(None, capability),
             Self::Alloc(capability) => {
-                let alloc = call.id.parse::<AllocId>().ok().and_then(|id| state.allocs().get(id));
-                within(alloc.map(|alloc| &alloc.job.namespace), capability)
+                let id = call.id.parse::<AllocId>().ok();
+                let alloc = id.and_then(|id| state.allocs().get(id));
+                let allowed = within(alloc.map(|alloc| &alloc.job.namespace), capability);
+                // It could appear, in any namespace, before the handler looks. One that waits for that checks it.
+                if allowed && id.is_some() && alloc.is_none() && call.known_index()?.is_none() {
+                    return Err(Failure::missing("alloc"));
+                }
+                allowed
             }
             Self::Eval(capability) => {
                 let eval = call.id.parse::<EvalId>().ok().and_then(|id| state.evals().get(id));
@@ -83,7 +88,7 @@ impl Rule {
             Self::Agent(level) => grants.agent(level),
             Self::Operator(level) => grants.operator(level),
             Self::Management => grants.is_management(),
-            Self::Either(one, other) => one.allows(call, state) || other.allows(call, state),
-        }
+            Self::Either(one, other) => return one.judge(call, state).or_else(|_| other.judge(call, state)),
+        })
     }
 }

@@ -6,7 +6,7 @@ use axum::http::{
     HeaderMap, Method,
     header::{AUTHORIZATION, COOKIE},
 };
-use drayman_events::SecretHash;
+use drayman_events::{SecretHash, TokenId};
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret(Arc<str>);
@@ -16,6 +16,10 @@ impl Secret {
 
     pub fn new(text: &str) -> Self {
         Self(text.trim().into())
+    }
+
+    pub fn random() -> Self {
+        Self::new(&drayman_bus::random_id::<TokenId>().to_string())
     }
 
     /// A browser sends its cookie with requests that other sites cause, so the cookie counts only for reading.

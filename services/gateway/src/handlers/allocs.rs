@@ -37,7 +37,7 @@ pub async fn list(call: Call) -> Outcome {
     let look = |state: &State| {
         let allocs = ids.iter().flat_map(|ids| state.allocs().range(ids.clone()));
         let allocs = allocs.filter(|alloc| namespace.as_ref().is_none_or(|name| alloc.job.namespace == *name));
-        let viewer = AllocViewer::new(state);
+        let (allocs, viewer) = (allocs.filter(|alloc| call.may_read(&alloc.job)), AllocViewer::new(state));
         let show = |alloc: &&Arc<Alloc>| {
             let view = viewer.view(alloc);
             (view.as_ref().map_or(alloc.modified.index, |view| view.modified), view)
@@ -52,7 +52,8 @@ pub async fn one(call: Call) -> Outcome {
     let topic =
         call.read(|state| state.allocs().get(id).map_or(Topic::Allocs, |it| Topic::Job(it.job.clone()))).await?;
     let look = |state: &State| {
-        let view = state.allocs().get(id).and_then(|alloc| AllocView::new(state, alloc));
+        let alloc = state.allocs().get(id).filter(|alloc| call.may_read(&alloc.job));
+        let view = alloc.and_then(|alloc| AllocView::new(state, alloc));
         let found = view.map(|view| (view.job_status(state), view)).map(|(status, view)| (view, status));
         Seen::row(found, |(view, _)| view.modified)
     };
@@ -73,7 +74,7 @@ pub async fn of_eval(call: Call) -> Outcome {
     let id: EvalId = call.uuid()?;
     let look = |state: &State| {
         let of_job = state.evals().get(id).into_iter().flat_map(|eval| state.allocs_of(&eval.job));
-        views(state, of_job.filter(|alloc| alloc.eval == id))
+        views(state, of_job.filter(|alloc| alloc.eval == id && call.may_read(&alloc.job)))
     };
     call.list(call.watch(evals::topic(&call, id).await?, look).await?, usual_stub).await
 }
@@ -83,7 +84,7 @@ pub async fn of_node(call: Call) -> Outcome {
     let id: NodeId = call.uuid()?;
     let look = |state: &State| {
         let (viewer, mut statuses) = (AllocViewer::new(state), BTreeMap::new());
-        let allocs = state.allocs_on(id).filter_map(|alloc| {
+        let allocs = state.allocs_on(id).filter(|alloc| call.may_read(&alloc.job)).filter_map(|alloc| {
             let view = viewer.view(alloc)?;
             let status = *statuses.entry(&alloc.job).or_insert_with(|| view.job_status(state));
             Some((view, status))

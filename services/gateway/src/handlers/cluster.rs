@@ -1,38 +1,20 @@
 //! Routes about the cluster as a whole.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use axum::{body::Body, http::StatusCode, response::IntoResponse};
-use drayman_events::{Index, subjects, wire::CollectNow};
+use drayman_events::{subjects, wire::CollectNow};
 use drayman_state::State;
 use serde_json::{Value, json};
 
 use crate::{
     call::Call,
     http::{Failure, Fields, Outcome, REGION},
-    page::{PageSize, Seen},
+    page::Seen,
     topics::Topic,
 };
 
 const COLLECTION_PATIENCE: Duration = Duration::from_secs(50);
-
-/// Lists things that are only a name and a description. `look` also gives the last change among them.
-pub async fn list_names(call: &Call, topic: Topic, look: fn(&State) -> (BTreeMap<&str, &str>, Index)) -> Outcome {
-    let [prefix, first] = ["prefix", "next_token"].map(|name| call.query.text(name).unwrap_or_default());
-    let size = PageSize::of(&call.query)?;
-    let look = |state: &State| {
-        let (names, modified) = look(state);
-        let names = names.into_iter().filter(|(name, _)| name.starts_with(prefix) && *name >= first);
-        let show = |(name, text): &(&str, &str)| (modified, Some(json!({"Name": name, "Description": text})));
-        let page = size.take(names, show, |(name, _)| (*name).to_owned());
-        Seen { index: page.index.max(modified), ..page }
-    };
-    call.list(call.watch(topic, look).await?, Value::clone).await
-}
-
-pub async fn namespaces(call: Call) -> Outcome {
-    list_names(&call, Topic::Nothing, |_| ([("default", "Holds every job")].into(), Index::ZERO)).await
-}
 
 /// A changed job replaces its allocations without a deployment, so there are none.
 async fn without_deployments(call: &Call, none: Value) -> Outcome {
@@ -81,7 +63,7 @@ pub async fn agent(call: Call) -> Outcome {
         "config": {
             "Region": REGION,
             "Version": {"Version": version},
-            "ACL": {"Enabled": false},
+            "ACL": {"Enabled": call.gateway.access.settings.enabled},
             // Without this, Nomad's CLI points people to web pages that are not there.
             "UI": {"Enabled": false, "ShowCLIHints": false},
         },

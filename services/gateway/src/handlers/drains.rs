@@ -83,6 +83,12 @@ async fn preview(call: &Call, node: NodeId, ignore_system: bool) -> Outcome {
         moves.into_iter().filter_map(with_rows).collect::<Vec<_>>()
     };
     let moves = call.read(look).await?;
-    let moves = moves.iter().map(|(alloc, fate, target)| drain::previewed(alloc, fate, target.as_deref()));
+    let moves = moves.iter().map(|(alloc, fate, target)| {
+        let mut row = drain::previewed(alloc, fate, target.as_deref());
+        if !call.may_read(&alloc.job) {
+            drain::conceal(&mut row);
+        }
+        row
+    });
     call.indexed(question.after, call.json(&json!({"Moves": moves.collect::<Vec<_>>()})))
 }

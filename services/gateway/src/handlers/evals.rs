@@ -36,6 +36,7 @@ pub async fn list(call: Call) -> Outcome {
         let evals = ids.iter().flat_map(|ids| state.evals().range(ids.clone())).filter(|eval| {
             namespace.as_ref().is_none_or(|name| eval.job.namespace == *name)
                 && job.is_none_or(|job| *eval.job.id == *job)
+                && call.may_read(&eval.job)
         });
         let show = |eval: &&Arc<Eval>| {
             let wanted = status.is_none_or(|status| eval.status == status);
@@ -54,7 +55,7 @@ pub async fn one(call: Call) -> Outcome {
         call.gateway.projection.watch(topic.clone(), CONCLUSION_PATIENCE, pending, |pending| !pending).await?;
     }
     let look = |state: &State| {
-        let found = state.evals().get(id).and_then(|eval| {
+        let found = state.evals().get(id).filter(|eval| call.may_read(&eval.job)).and_then(|eval| {
             let linked = |other: &&Arc<Eval>| other.blocked_eval == Some(id) || eval.blocked_eval == Some(other.id);
             let related = with_related.then(|| state.evals_of(&eval.job).filter(linked)).into_iter().flatten();
             let related: Vec<_> = related.filter_map(|other| EvalView::new(state, other)).collect();

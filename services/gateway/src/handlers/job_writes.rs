@@ -1,6 +1,7 @@
 //! Requests that bring a job, or stop one.
 
 use axum::body::Body;
+use drayman_acl::Capability;
 use drayman_events::{
     Command, Document, EvalId, Index, RefusalKind, codec,
     job::{MAX_JOB_BYTES, Submission},
@@ -12,6 +13,7 @@ use serde_json::{Map, Value, json};
 use tokio::task::spawn_blocking;
 
 use crate::{
+    access::require,
     call::Call,
     http::{Failure, Fields, Outcome, check_region},
 };
@@ -19,22 +21,21 @@ use crate::{
 /// Takes the job and the fields that clients add to every write, and refuses whatever else is left.
 async fn checked_job(call: &Call, mut fields: Fields) -> Result<Result<Validated, Diagnostics>, Failure> {
     let job: Option<Map<_, _>> = fields.take("Job")?;
-    let job = job.ok_or_else(|| Failure::invalid("the body has no \"Job\"; send {\"Job\": {...}}"))?;
+    let mut job = job.ok_or_else(|| Failure::invalid("the body has no \"Job\"; send {\"Job\": {...}}"))?;
     check_region(Some(&fields.take::<String>("Region")?))?;
     let namespace: String = fields.take("Namespace")?;
-    // The caller's token, which an API without access rules has no use for.
+    // Clients repeat their token here, but only the header's counts.
     fields.take::<String>("SecretID")?;
     fields.take::<String>("AuthToken")?;
     fields.finish()?;
 
-    let checked = spawn_blocking(move || drayman_jobspec::from_api(&job.into())).await?;
-    if let Ok(Validated { job, .. }) = &checked {
-        let named = [namespace.as_str(), call.query.text("namespace").unwrap_or_default()];
-        if let Some(other) = named.into_iter().find(|name| !["", "*", &job.namespace].contains(name)) {
-            return Err(Failure::invalid(format!("namespace {} does not exist", quote(other))));
-        }
+    // As in Nomad, the query's namespace beats the body's, and both beat the job's own.
+    let named = [call.query.text("namespace").unwrap_or_default(), &namespace];
+    if let Some(name) = named.into_iter().find(|name| !["", "*"].contains(name)) {
+        job.retain(|key, _| !key.eq_ignore_ascii_case("Namespace"));
+        job.insert("Namespace".to_owned(), name.into());
     }
-    Ok(checked)
+    Ok(spawn_blocking(move || drayman_jobspec::from_api(&job.into())).await?)
 }
 
 fn submission(mut fields: Fields) -> Result<Submission, Failure> {
@@ -56,6 +57,7 @@ pub async fn register(call: Call, body: Body) -> Outcome {
         (false, _) => return Err(Failure::invalid("the field \"JobModifyIndex\" needs \"EnforceIndex\": true")),
     };
     let Validated { job, warnings } = checked_job(&call, fields).await??;
+    require(call.caller.grants.namespace(&job.namespace, Capability::RegisterJob))?;
     if !call.id.is_empty() && *call.id != *job.id {
         return Err(Failure::invalid(format!("the job's ID is {:?}, but the path names {}", job.id, quote(&call.id))));
     }
@@ -75,6 +77,7 @@ pub async fn register(call: Call, body: Body) -> Outcome {
 pub async fn stop(call: Call) -> Outcome {
     let (job, eval) = (call.job_key()?, drayman_bus::random_id());
     let (purge, skip_shutdown_delay) = (call.query.flag("purge")?, call.query.flag("no_shutdown_delay")?);
+    require(!purge || call.caller.grants.namespace(&job.namespace, Capability::PurgeJob))?;
     let mut answer = call.write(Command::StopJob { job, eval, purge, skip_shutdown_delay }).await?;
     // As in Nomad, stopping what is not there succeeds, with no evaluation.
     answer.refused.take_if(|refused| refused.kind == RefusalKind::NotFound);
@@ -100,7 +103,7 @@ async fn written(call: &Call, answer: Answer, eval: EvalId, warnings: &[String])
 
 pub async fn validate(call: Call, body: Body) -> Outcome {
     let (errors, warnings) = match checked_job(&call, Fields::read(body).await?).await? {
-        Ok(validated) => (Vec::new(), validated.warnings),
+        Ok(Validated { job, warnings }) => require(call.may_read(&job.key())).map(|()| (Vec::new(), warnings))?,
         Err(diagnostics) => (diagnostics.messages(), Vec::new()),
     };
     call.json(&json!({

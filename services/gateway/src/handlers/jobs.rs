@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use drayman_acl::Capability;
 use drayman_events::JobKey;
 use drayman_state::{JobVersion, State};
 use serde_json::json;
@@ -36,6 +37,7 @@ pub async fn list(call: Call) -> Outcome {
         let matches = |job: &&Arc<JobVersion>| job.spec.id.starts_with(prefix);
         let jobs = state.jobs(&first..);
         let jobs = jobs.take_while(|job| namespace.as_ref().is_none_or(|it| job.spec.namespace == *it && matches(job)));
+        let jobs = jobs.filter(|job| call.caller.grants.namespace(&job.spec.namespace, Capability::ListJobs));
         size.take(jobs.filter(matches), |job| JobView::listed(state, job), |job| page_token(&job.spec.key()))
     };
     let shape = move |view: &JobView| {

@@ -1,16 +1,16 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use axum::body::Body;
+use drayman_acl::PoolCapability;
 use drayman_events::{Index, NodeId, job::ALL_POOLS};
 use drayman_state::{Node, State};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::cluster::list_names;
 use crate::{
     call::Call,
     http::{Failure, Fields, Outcome},
     page::{PageSize, Seen, id_range},
-    shapes::{merged, node},
+    shapes::{drain, merged, node},
     topics::Topic,
     views::{NodeView, listed_node},
 };
@@ -40,7 +40,14 @@ pub async fn one(call: Call) -> Outcome {
         let view = state.nodes().get(id).map(|node| NodeView::new(state, node, drayman_bus::now()));
         Seen::row(view, |view| view.modified)
     };
-    call.one(call.watch(topic, look).await?, "node", node::whole)
+    call.one(call.watch(topic, look).await?, "node", |view| {
+        let mut shown = node::whole(view);
+        let rows = shown.pointer_mut("/DrainStrategy/Waiting").and_then(Value::as_array_mut).into_iter().flatten();
+        rows.zip(&view.waiting)
+            .filter(|(_, it)| !call.may_read(&it.alloc.job))
+            .for_each(|(row, _)| drain::conceal(row));
+        shown
+    })
 }
 
 /// The node in the path, and a body that may name it again.
@@ -62,14 +69,20 @@ pub fn updated(call: &Call, index: Index) -> Outcome {
 
 /// A pool exists for as long as a node names it.
 pub async fn pools(call: Call) -> Outcome {
-    list_names(&call, Topic::Nodes, |state| {
+    let [prefix, first] = ["prefix", "next_token"].map(|name| call.query.text(name).unwrap_or_default());
+    let size = PageSize::of(&call.query)?;
+    let look = |state: &State| {
         let mut pools = BTreeMap::from([(ALL_POOLS, "Every node"), ("default", "Nodes that name no pool")]);
         let mut modified = Index::ZERO;
         for node in state.nodes().values() {
             pools.entry(&node.profile.pool).or_default();
             modified = modified.max(node.profile_index);
         }
-        (pools, modified)
-    })
-    .await
+        pools.retain(|name, _| {
+            name.starts_with(prefix) && *name >= first && call.caller.grants.node_pool(name, PoolCapability::Read)
+        });
+        let show = |(name, text): &(&str, &str)| (modified, Some(json!({"Name": name, "Description": text})));
+        size.take(pools.into_iter(), show, |(name, _)| (*name).to_owned()).changed_at([modified])
+    };
+    call.list(call.watch(Topic::Nodes, look).await?, Value::clone).await
 }

@@ -68,6 +68,7 @@ async fn export(call: Call) -> Outcome {
 async fn restore(call: Call, body: Body) -> Outcome {
     let (slot, replace) = (PASSES.claim()?, call.query.flag("replace")?);
     let file = spool(body).await?;
+    call.caller.confirm(&call.gateway).await?;
     run(call, slot, move |call, reached| async move {
         let before = last_restore(&call).await;
         // A caller that goes away must not cut the switch short.

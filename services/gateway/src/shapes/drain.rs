@@ -69,6 +69,21 @@ fn naming(alloc: &Alloc) -> Value {
     json!({"AllocID": alloc.id, "Name": alloc.name(), "JobID": alloc.job.id})
 }
 
+/// Takes from a row about an allocation all that tells of its job. The row stays, or the drain would seem to be idle.
+pub fn conceal(row: &mut Value) {
+    let hidden = [
+        ("Name", json!("(hidden)")),
+        ("JobID", json!("")),
+        ("Message", json!("this token may not read its job")),
+        ("Excluded", json!({})),
+    ];
+    for (field, stand_in) in hidden {
+        if let Some(value) = row.get_mut(field) {
+            *value = stand_in;
+        }
+    }
+}
+
 fn wait(drain: &Drain, waiting: &Waiting) -> Value {
     let (reason, message) = match waiting.wait {
         DrainWait::Stopping => ("stopping", "it was told to stop, and has not ended yet".to_owned()),
