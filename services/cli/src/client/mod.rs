@@ -1,11 +1,14 @@
 //! The commands that people type. All but `job validate` and `job run --output` are clients of the gateway.
 
+mod acl;
 mod alloc;
 mod api;
 mod changes;
+mod credentials;
 mod history;
 mod job;
 mod model;
+mod namespace;
 mod node;
 mod output;
 mod resolve;
@@ -32,11 +35,20 @@ pub enum Command {
     /// Inspect, label, drain and remove nodes
     #[command(subcommand)]
     Node(node::Command),
+    /// Create, inspect and delete namespaces
+    #[command(subcommand)]
+    Namespace(namespace::Command),
     /// Show the services, NATS and the nodes, and say what is wrong
     Status(status::Status),
+    /// Manage policies and tokens
+    #[command(subcommand)]
+    Acl(acl::Command),
     /// Look after the cluster as a whole
     #[command(subcommand)]
     System(system::Command),
+    /// Make and renew a cluster's certificates and keys
+    #[command(subcommand)]
+    Credentials(credentials::Command),
     /// Show the cluster's events
     Log(history::Log),
     /// Show the cluster as it was, rebuilt from its events
@@ -57,8 +69,11 @@ impl Command {
             Self::Job(command) => command.run(),
             Self::Alloc(command) => command.run().map(succeeded),
             Self::Node(command) => command.run(),
+            Self::Namespace(command) => command.run().map(succeeded),
             Self::Status(command) => command.run(),
+            Self::Acl(command) => command.run(),
             Self::System(command) => command.run().map(succeeded),
+            Self::Credentials(command) => command.run().map(succeeded),
             Self::Log(command) => command.run().map(succeeded),
             Self::Replay(command) => command.run().map(succeeded),
             Self::Why(command) => command.run().map(succeeded),
