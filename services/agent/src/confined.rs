@@ -5,7 +5,8 @@
 
 use std::{
     ffi::{OsStr, OsString},
-    fs::{File, Metadata},
+    fs::{self, File, Metadata},
+    io,
     os::{
         fd::{AsFd, AsRawFd, BorrowedFd},
         unix::{ffi::OsStringExt, fs::MetadataExt},
@@ -55,7 +56,7 @@ pub struct Place {
 impl Place {
     fn of(handle: impl Into<File>) -> Result<Self, Barred> {
         let handle = handle.into();
-        let metadata = handle.metadata().map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?;
+        let metadata = handle.metadata()?;
         Ok(Self { handle, metadata })
     }
 
@@ -71,14 +72,20 @@ impl Place {
         }
         match openat2(&self.handle, name.as_ref(), AS_PLACE, Mode::empty(), ResolveFlags::NO_XDEV) {
             Err(Errno::XDEV) => Err(Barred::Mount),
-            // Before Linux 5.6, only the device shows a mount. Files on an overlay have other devices as it is.
-            Err(Errno::NOSYS | Errno::PERM) => {
-                let child = Self::of(openat(&self.handle, name.as_ref(), AS_PLACE, Mode::empty())?)?;
-                let is_mount = child.metadata.is_dir() && child.metadata.dev() != self.metadata.dev();
-                if is_mount { Err(Barred::Mount) } else { Ok(child) }
-            }
+            Err(Errno::NOSYS | Errno::PERM) => self.child_before_linux_5_6(name.as_ref()),
             opened => Self::of(opened?),
         }
+    }
+
+    fn child_before_linux_5_6(&self, name: &OsStr) -> Result<Self, Barred> {
+        let child = Self::of(openat(&self.handle, name, AS_PLACE, Mode::empty())?)?;
+        if child.mount()? == self.mount()? { Ok(child) } else { Err(Barred::Mount) }
+    }
+
+    /// Unlike the device, this tells a bind mount from its source.
+    fn mount(&self) -> Result<String, Barred> {
+        let facts = fs::read_to_string(format!("/proc/self/fdinfo/{}", self.handle.as_raw_fd()))?;
+        Ok(facts.lines().find(|line| line.starts_with("mnt_id:")).ok_or(Errno::NOSYS)?.to_owned())
     }
 
     /// What `path` leads to in an allocation's directory, where it starts even if it is absolute.
@@ -146,7 +153,13 @@ impl AsFd for Place {
     }
 }
 
-impl From<Barred> for std::io::Error {
+impl From<io::Error> for Barred {
+    fn from(error: io::Error) -> Self {
+        Self::Os(Errno::from_io_error(&error).unwrap_or(Errno::IO))
+    }
+}
+
+impl From<Barred> for io::Error {
     fn from(barred: Barred) -> Self {
         if let Barred::Os(errno) = barred { errno.into() } else { Self::other(format!("the path {barred}")) }
     }
@@ -159,7 +172,7 @@ fn steps_backwards(path: &Path) -> impl Iterator<Item = OsString> {
 
 #[cfg(test)]
 mod tests {
-    use std::{fs, io::read_to_string, os::unix::fs::symlink};
+    use std::{io::read_to_string, os::unix::fs::symlink};
 
     use rustix::fs::{RenameFlags, mkfifoat, renameat_with};
 
@@ -223,7 +236,14 @@ mod tests {
         for (path, expected) in cases {
             assert_eq!(read(&root, path), expected.map(str::to_owned), "{path}");
         }
-        assert_eq!(Place::directory("/".as_ref()).unwrap().child("proc").unwrap_err(), Barred::Mount);
+    }
+
+    #[test]
+    fn a_mount_is_seen_with_or_without_the_kernels_help() {
+        let [top, proc] = ["/", "/proc"].map(|path| Place::directory(path.as_ref()).unwrap());
+        assert_eq!(top.child("proc").unwrap_err(), Barred::Mount);
+        assert_eq!(top.child_before_linux_5_6("proc".as_ref()).unwrap_err(), Barred::Mount);
+        assert!(proc.child_before_linux_5_6("self".as_ref()).unwrap().metadata.is_symlink());
     }
 
     #[test]

@@ -116,10 +116,6 @@ fn explain(path: &str, barred: Barred) -> NodeError {
     }
 }
 
-fn os(error: io::Error) -> Barred {
-    Errno::from_io_error(&error).unwrap_or(Errno::IO).into()
-}
-
 fn info(name: Vec<u8>, metadata: &Metadata) -> FileInfo {
     let nanos = metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
     FileInfo { name, mode: metadata.mode(), size: metadata.len(), modified: Timestamp::from_unix_nanos(nanos) }
@@ -139,11 +135,11 @@ fn list(directory: &Place, after: &[u8]) -> Result<Option<FileListing>, Barred> 
         return Err(Errno::NOTDIR.into());
     }
     let (path, mut names, mut has_more) = (directory.path(), BTreeSet::new(), false);
-    for (seen, entry) in fs::read_dir(&path).map_err(os)?.enumerate() {
+    for (seen, entry) in fs::read_dir(&path)?.enumerate() {
         if seen == MAX_ENTRIES {
             return Ok(None);
         }
-        names.extend(Some(entry.map_err(os)?.file_name().into_vec()).filter(|name| name.as_slice() > after));
+        names.extend(Some(entry?.file_name().into_vec()).filter(|name| name.as_slice() > after));
         has_more |= names.len() > PAGE_ENTRIES && names.pop_last().is_some();
     }
     let more_after = names.last().filter(|_| has_more).cloned();
@@ -151,7 +147,7 @@ fn list(directory: &Place, after: &[u8]) -> Result<Option<FileListing>, Barred> 
     for name in names {
         match path.join(OsStr::from_bytes(&name)).symlink_metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            metadata => entries.push(info(name, &metadata.map_err(os)?)),
+            metadata => entries.push(info(name, &metadata?)),
         }
     }
     Ok(Some(FileListing { entries, more_after }))
@@ -164,7 +160,7 @@ fn read(place: &Place, from: FileCursor, most: u64) -> Result<FileChunk, Barred>
         FileCursor::BeforeEnd(keep) => size.saturating_sub(keep),
     };
     let mut data = vec![0; (size - start).min(most).min(MAX_CHUNK_BYTES) as usize];
-    let count = file.read_at(&mut data, start).map_err(os)?;
+    let count = file.read_at(&mut data, start)?;
     data.truncate(count);
     // A new file often gets the inode of one that was just deleted.
     let born = place.metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());

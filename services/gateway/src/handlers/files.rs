@@ -75,7 +75,8 @@ async fn cat(call: Call) -> Outcome {
 }
 
 async fn read_at(call: Call) -> Outcome {
-    let limit = call.query.parsed("limit")?.filter(|limit| *limit > 0);
+    // Nomad's command line asks for the rest with -1.
+    let limit = call.query.parsed::<i64>("limit")?.filter(|limit| *limit > 0).map(i64::unsigned_abs);
     copy(&call, call.query.required("offset")?, limit.unwrap_or(u64::MAX)).await
 }
 

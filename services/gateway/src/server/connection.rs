@@ -107,7 +107,7 @@ impl Server {
             phase = self.overdue(phases) => phase,
         };
         // A client that has sent nothing would take any words for the answer to its next request.
-        if let Some(parts) = connection.into_parts().filter(|_| late == Phase::Head) {
+        if let Some(parts) = connection.into_parts().filter(|parts| late == Phase::Head && !parts.read_buf.is_empty()) {
             count_limited("header time");
             let message = format!("the request's headers took over {:?} to arrive", self.limits.head);
             self.refuse(parts.io.into_inner().stream, Failure::new(StatusCode::REQUEST_TIMEOUT, message)).await;

@@ -28,9 +28,12 @@ pub struct Socket {
     stalled: Option<Pin<Box<Sleep>>>,
     linger: Duration,
     lingering: Option<Pin<Box<Sleep>>>,
-    open: metrics::Gauge,
     _share: Share,
+    _counted: Counted,
 }
+
+#[derive(Debug)]
+struct Counted(metrics::Gauge);
 
 impl Socket {
     pub fn new(stream: TcpStream, _share: Share, limits: &Limits) -> Self {
@@ -40,7 +43,15 @@ impl Socket {
         _ = sockopt::set_tcp_keepintvl(&stream, PROBE_INTERVAL);
         let open = metrics::gauge!("drayman_gateway_connections");
         open.increment(1);
-        Self { stream, stall: limits.stall, stalled: None, linger: limits.linger, lingering: None, open, _share }
+        Self {
+            stream,
+            stall: limits.stall,
+            stalled: None,
+            linger: limits.linger,
+            lingering: None,
+            _share,
+            _counted: Counted(open),
+        }
     }
 
     /// Leaves it to be read.
@@ -62,9 +73,9 @@ impl Socket {
     }
 }
 
-impl Drop for Socket {
+impl Drop for Counted {
     fn drop(&mut self) {
-        self.open.decrement(1);
+        self.0.decrement(1);
     }
 }
 
