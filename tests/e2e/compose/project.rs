@@ -87,6 +87,9 @@ impl Project {
     /// What `docker inspect` says of each container, running or not.
     pub fn containers(&self) -> Vec<Value> {
         let ids = self.docker.containers();
+        if ids.is_empty() {
+            return Vec::new();
+        }
         let args: Vec<_> = ["inspect"].into_iter().chain(ids.iter().map(String::as_str)).collect();
         serde_json::from_value(self.docker.run(&args).json()).unwrap()
     }
