@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::Bench;
 
-fn reading(block: &str) -> Clearance {
+pub fn reading(block: &str) -> Clearance {
     let rules = format!("{block} {{ policy = \"read\" }}");
     Clearance::of(drayman_acl::parse("rules", rules.as_bytes()).unwrap().into())
 }

@@ -1,5 +1,6 @@
 mod agreement;
 mod files;
+mod screening;
 
 use std::path::PathBuf;
 
