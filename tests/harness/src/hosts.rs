@@ -44,7 +44,10 @@ impl Hosts {
         let (image, network) = (hosts.docker.image("host"), hosts.docker.name("network"));
         hosts.docker.run(&["network", "create", "--internal", &network]).ok();
 
-        let programs = [("drayman", drayman), ("nats-server", tool("DRAYMAN_NATS_SERVER", "nats-server"))];
+        // A copy, since a build that replaced the file would take it from the running hosts.
+        let copy = hosts.files.path("drayman");
+        fs::copy(drayman, &copy).unwrap();
+        let programs = [("drayman", copy), ("nats-server", tool("DRAYMAN_NATS_SERVER", "nats-server"))];
         let libraries: BTreeSet<_> = programs.iter().flat_map(|(_, program)| libraries_of(program)).collect();
         let mut options = vec![
             format!("--network={network}"),
@@ -155,13 +158,17 @@ impl Hosts {
     /// Waits until the health of each of the services matches `pattern`.
     #[track_caller]
     fn await_health(&self, host: &str, services: &[&str], pattern: &str) {
+        wait_until(&format!("{services:?} on {host} to be {pattern}"), || self.has_health(host, services, pattern));
+    }
+
+    fn has_health(&self, host: &str, services: &[&str], pattern: &str) -> bool {
         let ask = format!(
             "timeout 5 wget -q -O - http://$(cat {host}/server/run/$service.addr)/health | grep -qE '^({pattern})'"
         );
         // It lingers on each, since a `docker exec` costs far more than a question.
         let linger = format!("for _ in 1 2 3 4 5 6 7 8; do {ask} && continue 2; usleep 200000; done; exit 1");
         let script = format!("for service in {}; do {linger}; done", services.join(" "));
-        wait_until(&format!("{services:?} on {host} to be {pattern}"), || self.shell(host, &script).code == Some(0));
+        self.shell(host, &script).code == Some(0)
     }
 
     /// The node's entry in the list of the gateway on `asked`, once it has that status.

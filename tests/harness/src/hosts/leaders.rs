@@ -61,9 +61,12 @@ impl Hosts {
                 .iter()
                 .for_each(|other| _ = self.shell(other, &format!("kill -{signal} {}", pids(other))).ok());
         };
-        signal_others("STOP");
-        self.await_health(host, &ROLES, "active");
-        signal_others("CONT");
-        others(host).iter().for_each(|other| self.await_health(other, &ROLES, "standby"));
+        // On a starved machine, standbys take roles back from a holder that answers late.
+        wait_until(&format!("{host} to keep the recorder's role"), || {
+            signal_others("STOP");
+            self.await_health(host, &ROLES, "active");
+            signal_others("CONT");
+            others(host).iter().all(|other| self.has_health(other, &["recorder"], "standby"))
+        });
     }
 }
