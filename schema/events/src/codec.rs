@@ -1,7 +1,7 @@
 //! The only place that names bincode.
 
 use bincode::config::{self, Config};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
 use crate::Event;
 
@@ -69,9 +69,19 @@ pub fn take_event(input: &mut &[u8]) -> Result<Event, DecodeError> {
     Event::from_tagged(tag, payload)
 }
 
+/// Reads what `[u8; 16]` wrote, in two steps instead of sixteen. Floats are bincode's only numbers of a fixed width,
+/// and moving one keeps all its bits.
+pub(crate) fn sixteen_bytes<'de, D: Deserializer<'de>>(input: D) -> Result<[u8; 16], D::Error> {
+    let (low, high) = <(f64, f64)>::deserialize(input)?;
+    Ok((u128::from(high.to_bits()) << 64 | u128::from(low.to_bits())).to_le_bytes())
+}
+
 /// For a newtype: its text in JSON, and what it wraps in bincode.
 macro_rules! text_or_binary {
-    ($($name:ident),*) => {$(
+    ($($name:ident),*) => {
+        $(crate::codec::text_or_binary!($name read by serde::Deserialize::deserialize);)*
+    };
+    ($name:ident read by $read:path) => {
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
                 if out.is_human_readable() { out.collect_str(self) } else { serde::Serialize::serialize(&self.0, out) }
@@ -83,10 +93,10 @@ macro_rules! text_or_binary {
                 if input.is_human_readable() {
                     <String as serde::Deserialize>::deserialize(input)?.parse().map_err(serde::de::Error::custom)
                 } else {
-                    serde::Deserialize::deserialize(input).map(Self)
+                    $read(input).map(Self)
                 }
             }
         }
-    )*};
+    };
 }
 pub(crate) use text_or_binary;

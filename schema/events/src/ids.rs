@@ -1,8 +1,9 @@
 //! Identifiers. Each kind is its own type, so one cannot stand in for another.
 
-use std::{borrow::Borrow, cmp::Ordering, fmt, ops::Deref, ops::RangeInclusive, str::FromStr, sync::Arc};
+use std::{borrow::Borrow, cmp::Ordering, fmt, ops::Deref, ops::RangeInclusive, str::FromStr};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use smol_str::SmolStr;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is not a UUID")]
@@ -96,7 +97,7 @@ macro_rules! uuids {
             }
         }
 
-        crate::codec::text_or_binary!($name);
+        crate::codec::text_or_binary!($name read by crate::codec::sixteen_bytes);
     )*};
 }
 
@@ -114,13 +115,39 @@ uuids! {
     TokenId;
 }
 
+struct Text;
+
+impl de::Visitor<'_> for Text {
+    type Value = SmolStr;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a string")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<SmolStr, E> {
+        Ok(text.into())
+    }
+}
+
+/// Nearly every event has a few names. Short ones are held in place, so reading them allocates nothing.
 macro_rules! names {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
-        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[cfg_attr(test, derive(schemars::JsonSchema))]
-        #[serde(transparent)]
-        pub struct $name(Arc<str>);
+        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[cfg_attr(test, derive(schemars::JsonSchema), schemars(transparent))]
+        pub struct $name(#[cfg_attr(test, schemars(with = "String"))] SmolStr);
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+                out.serialize_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                input.deserialize_str(Text).map(Self)
+            }
+        }
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -244,6 +271,15 @@ mod tests {
         assert_eq!((id.to_string().as_str(), id.short().as_str()), (TEXT, "0a1b2c3d"));
         for bad in ["", "0a1b2c3d", &TEXT.replace('-', "0"), &format!("{TEXT}0"), &TEXT.replace('a', "é")] {
             assert!(bad.parse::<AllocId>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn an_id_reads_back_from_its_bytes_even_if_they_spell_a_nan() {
+        for value in [0, u128::MAX, 0x0100_0000_0000_f07f_0200_0000_0000_f8ff, 0x80] {
+            let id = AllocId::from(value);
+            assert_eq!(crate::codec::encode(&id), value.to_be_bytes());
+            assert_eq!(crate::codec::decode(&value.to_be_bytes()), Ok(id));
         }
     }
 

@@ -53,7 +53,7 @@ pub struct Origin {
     pub number: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Sender {
     /// A running process. It is forgotten some time after its last command.
     Session(SessionId),

@@ -12,6 +12,8 @@ use crate::{
 const MAGIC: &[u8; 4] = b"DRYM";
 const FORMAT_VERSION: u16 = 1;
 const HEADER_BYTES: usize = 4 + 2 + 16 + 16 + 8 + 8 + 8 + 32;
+const USUAL_ENTRY_BYTES: usize = 100;
+const MOST_EVENTS_RESERVED: u64 = 1024;
 
 /// A record takes no further command once it is this large.
 pub const TARGET_RECORD_BYTES: usize = 64 * 1024;
@@ -113,7 +115,7 @@ impl<'a> Envelope<'a> {
         if self.version != FORMAT_VERSION {
             return Err(DecodeError::UnknownVersion(self.version));
         }
-        let (mut rest, mut entries) = (self.body, Vec::new());
+        let (mut rest, mut entries) = (self.body, Vec::with_capacity(self.body.len() / USUAL_ENTRY_BYTES));
         while !rest.is_empty() {
             entries.push(Entry::take(&mut rest, index)?);
         }
@@ -177,7 +179,8 @@ impl Entry {
 
     fn take(input: &mut &[u8], index: &mut Index) -> Result<Self, DecodeError> {
         let (time, actor, origin, refused, count): (_, Actor, _, _, u64) = codec::take(input)?;
-        let mut events = Vec::new();
+        // Damaged input may claim any count.
+        let mut events = Vec::with_capacity(count.min(MOST_EVENTS_RESERVED) as usize);
         for _ in 0..count {
             let cause = match codec::take(input)? {
                 Index::ZERO => Cause::Request(origin),

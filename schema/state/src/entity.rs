@@ -1,6 +1,6 @@
 //! The state as a stream of self-describing entities, for snapshots, checkpoints and comparing projections.
 
-use std::sync::Arc;
+use std::{hash::Hash, sync::Arc};
 
 use drayman_events::{Index, codec};
 use serde::{Deserialize, Serialize};
@@ -49,12 +49,16 @@ pub struct Change {
     pub entity: Option<Entity>,
 }
 
-fn changes_in<K: Ord + Copy + Serialize, V: Clone>(
+fn changes_in<K: Ord + Hash + Copy + Serialize, V: Clone>(
     kind: char,
     table: &mut Table<K, V>,
     wrap: fn(Arc<V>) -> Entity,
 ) -> impl Iterator<Item = Change> {
-    table.take_changed().map(move |(key, row)| Change { key: codec::encode(&(kind, key)), entity: row.map(wrap) })
+    table.take_changed().map(move |(id, row)| {
+        let mut key = Vec::with_capacity(1 + size_of::<K>());
+        codec::put(&mut key, &(kind, id));
+        Change { key, entity: row.map(wrap) }
+    })
 }
 
 impl State {

@@ -5,12 +5,28 @@ use std::sync::Arc;
 use drayman_events::{
     AllocId, Brake, EvalId, Event, Index, JobKey, Logged, Trigger,
     event::{AllocPlaced, JobRegistered, JobStopped},
-    record::Entry,
+    record::{Entry, Record},
 };
 
 use crate::{Alloc, Eval, EvalStatus, JobVersion, Node, Scope, Stamp, State, Stopped, index::Listing};
 
+/// Their rows must stay in the processor's cache until they are used.
+const ENTRIES_FETCHED_AHEAD: usize = 64;
+
 impl State {
+    /// Applies every entry of a record.
+    pub fn apply_record(&mut self, record: &Record) {
+        self.apply_record_with(record, |_, _| {});
+    }
+
+    /// Like [`State::apply_record`], but shows `before` each event with the state that it meets.
+    pub fn apply_record_with(&mut self, record: &Record, mut before: impl FnMut(&Self, &Logged)) {
+        for entries in record.entries.chunks(ENTRIES_FETCHED_AHEAD) {
+            self.fetch_ahead(entries);
+            entries.iter().for_each(|entry| self.apply_with(entry, &mut before));
+        }
+    }
+
     /// Applies all that became of one command.
     pub fn apply(&mut self, entry: &Entry) {
         self.apply_with(entry, |_, _| {});

@@ -1,10 +1,10 @@
 //! Look-ups derived from the entities. They are rebuilt on loading, and never stored.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeSet, sync::OnceLock};
 
 use drayman_events::{AllocId, Ending, EvalId, GroupName, Index, JobKey, NodeId, Resources};
 
-use crate::{Alloc, Eval, JobVersion};
+use crate::{Alloc, Eval, JobVersion, State, map::Map};
 
 /// What the allocations that have not ended take from one node.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -13,10 +13,12 @@ pub struct Usage {
     pub ports: BTreeSet<u16>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Indexes {
-    pub jobs: BTreeMap<JobKey, OfJob>,
-    pub nodes: BTreeMap<NodeId, OfNode>,
+    /// Always kept, since `evolve` reads it.
+    pub jobs: Map<JobKey, OfJob>,
+    /// Built for the first question that needs it, and kept up to date from then on. So a replay does without.
+    placements: OnceLock<Placements>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -26,11 +28,22 @@ pub(crate) struct OfJob {
     /// Oldest first.
     pub open_evals: BTreeSet<(Index, EvalId)>,
     pub allocs: BTreeSet<AllocId>,
-    /// Those that have not both ended and been replaced.
-    pub present_allocs: BTreeSet<AllocId>,
-    pub filled_slots: BTreeSet<(GroupName, u32, NodeId, AllocId)>,
+}
+
+/// Where allocations are, and how far they have come.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Placements {
+    pub jobs: Map<JobKey, Slots>,
+    pub nodes: Map<NodeId, OfNode>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Slots {
+    /// The allocations that have not both ended and been replaced.
+    pub present: BTreeSet<AllocId>,
+    pub filled: BTreeSet<(GroupName, u32, NodeId, AllocId)>,
     /// Those that have succeeded, by job version. One that did so on a silent node may have been replaced.
-    pub finished_slots: BTreeSet<(Index, GroupName, u32, NodeId, AllocId)>,
+    pub finished: BTreeSet<(Index, GroupName, u32, NodeId, AllocId)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -83,9 +96,32 @@ fn shift<K: PartialEq, T: Ord>(
     }
 }
 
+impl State {
+    /// Builds the look-ups that would otherwise delay the first questions. Call it once a long replay is over.
+    pub fn prepare_for_questions(&self) {
+        self.placements();
+        self.indexes.jobs.keys();
+        self.nodes.put_in_order();
+        self.versions.put_in_order();
+        self.evals.put_in_order();
+        self.allocs.put_in_order();
+    }
+
+    pub(crate) fn placements(&self) -> &Placements {
+        self.indexes.placements.get_or_init(|| {
+            let mut placements = Placements::default();
+            let ids = self.indexes.jobs.range(..).flat_map(|job| &job.allocs);
+            for alloc in ids.filter_map(|id| self.allocs.get(id)) {
+                placements.move_alloc(alloc, Listing::default(), Listing::of(alloc));
+            }
+            placements
+        })
+    }
+}
+
 impl Indexes {
     fn job(&mut self, key: &JobKey) -> &mut OfJob {
-        self.jobs.entry(key.clone()).or_default()
+        self.jobs.get_or_add(key)
     }
 
     pub fn add_version(&mut self, version: &JobVersion) {
@@ -110,35 +146,45 @@ impl Indexes {
     }
 
     pub fn add_alloc(&mut self, alloc: &Alloc) {
-        self.move_alloc(alloc, Listing::default(), Listing::of(alloc));
+        self.job(&alloc.job).allocs.insert(alloc.id);
+        self.refresh_alloc(alloc, Listing::default());
     }
 
     pub fn remove_alloc(&mut self, alloc: &Alloc) {
-        self.move_alloc(alloc, Listing::of(alloc), Listing::default());
+        self.job(&alloc.job).allocs.remove(&alloc.id);
+        if let Some(placements) = self.placements.get_mut() {
+            placements.move_alloc(alloc, Listing::of(alloc), Listing::default());
+        }
     }
 
     /// Call after a change to `alloc`, with how it was listed before.
     pub fn refresh_alloc(&mut self, alloc: &Alloc, before: Listing) {
-        let after = Listing::of(alloc);
-        if before != after {
-            self.move_alloc(alloc, before, after);
+        if let Some(placements) = self.placements.get_mut() {
+            placements.move_alloc(alloc, before, Listing::of(alloc));
         }
     }
+}
 
-    /// Touches only the look-ups that differ, since those are most of what a replay costs.
+impl Placements {
+    /// Touches only the look-ups that differ.
     fn move_alloc(&mut self, alloc: &Alloc, before: Listing, after: Listing) {
+        if before == after {
+            return;
+        }
         let Alloc { id, node, slot, .. } = *alloc;
-        let job = self.job(&alloc.job);
-        shift(&mut job.allocs, before.known, after.known, |()| id);
-        shift(&mut job.present_allocs, before.present, after.present, |()| id);
-        shift(&mut job.filled_slots, before.filling, after.filling, |()| (alloc.group.clone(), slot, node, id));
+        let slots = self.jobs.get_or_add(&alloc.job);
+        shift(&mut slots.present, before.present, after.present, |()| id);
+        shift(&mut slots.filled, before.filling, after.filling, |()| (alloc.group.clone(), slot, node, id));
         let finished = |version| (version, alloc.group.clone(), slot, node, id);
-        shift(&mut job.finished_slots, before.finished, after.finished, finished);
+        shift(&mut slots.finished, before.finished, after.finished, finished);
+        if *slots == Slots::default() {
+            self.jobs.remove(&alloc.job);
+        }
         if (before.known, before.live) == (after.known, after.live) {
             return;
         }
 
-        let of_node = self.nodes.entry(node).or_default();
+        let of_node = self.nodes.get_or_add(&node);
         shift(&mut of_node.allocs, before.known, after.known, |()| id);
         shift(&mut of_node.live_allocs, before.live, after.live, |version| (version, id));
         let live = after.live.is_some();

@@ -39,7 +39,8 @@ impl State {
             }
         }
         let rebuilt = Self::from_entities(self.scope, self.entities());
-        if rebuilt.indexes == self.indexes { Ok(()) } else { Err(Violation::IndexesAdrift) }
+        let agree = rebuilt.indexes.jobs == self.indexes.jobs && rebuilt.placements() == self.placements();
+        if agree { Ok(()) } else { Err(Violation::IndexesAdrift) }
     }
 
     fn check_nodes(&self) -> Result<(), Violation> {

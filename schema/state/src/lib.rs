@@ -5,6 +5,7 @@
 //! log. They are in snapshots, as JSON, so `docs/formats.md` has rules for changing them.
 
 mod access;
+mod ahead;
 mod alloc;
 mod decide;
 mod drain;
@@ -17,6 +18,7 @@ mod garbage;
 mod index;
 mod invariants;
 mod job;
+mod map;
 mod namespace;
 mod node;
 mod receipt;

@@ -137,7 +137,7 @@ impl State {
 
     /// The newest version of each job, in key order, purged ones too.
     pub fn jobs(&self, keys: impl RangeBounds<JobKey>) -> impl Iterator<Item = &Arc<JobVersion>> {
-        self.indexes.jobs.range(keys).filter_map(|(_, job)| self.newest(job))
+        self.indexes.jobs.range(keys).filter_map(|job| self.newest(job))
     }
 
     fn newest(&self, job: &OfJob) -> Option<&Arc<JobVersion>> {
@@ -182,7 +182,8 @@ impl State {
 
     /// The job's allocations, less those that have both ended and been replaced.
     pub fn present_allocs_of<'a>(&'a self, key: &JobKey) -> impl Iterator<Item = &'a Arc<Alloc>> + use<'a> {
-        self.of_job(key).flat_map(|job| &job.present_allocs).filter_map(|id| self.allocs.get(*id))
+        let present = self.placements().jobs.get(key).into_iter().flat_map(|slots| &slots.present);
+        present.filter_map(|id| self.allocs.get(*id))
     }
 
     /// The allocations that fill a slot: on one node, or on any.
@@ -195,7 +196,7 @@ impl State {
     ) -> impl Iterator<Item = AllocId> + use<'a> {
         let first = (group.clone(), slot, node.unwrap_or(NodeId::MIN), AllocId::MIN);
         let last = (group.clone(), slot, node.unwrap_or(NodeId::MAX), AllocId::MAX);
-        let filled = self.indexes.jobs.get(key).map(|job| job.filled_slots.range(first..=last));
+        let filled = self.placements().jobs.get(key).map(|slots| slots.filled.range(first..=last));
         filled.into_iter().flatten().map(|(.., id)| *id)
     }
 
@@ -205,24 +206,23 @@ impl State {
         let (first, last) = (node.unwrap_or(NodeId::MIN), node.unwrap_or(NodeId::MAX));
         let key = |node, alloc| (job.job_index, group.clone(), slot, node, alloc);
         job.spec.kind.runs_to_completion()
-            && self
-                .of_job(&job.spec.key())
-                .any(|of| of.finished_slots.range(key(first, AllocId::MIN)..=key(last, AllocId::MAX)).next().is_some())
+            && (self.placements().jobs.get(&job.spec.key()))
+                .is_some_and(|slots| slots.finished.range(key(first, AllocId::MIN)..=key(last, AllocId::MAX)).next().is_some())
     }
 
     pub fn allocs_on(&self, node: NodeId) -> impl Iterator<Item = &Arc<Alloc>> {
-        self.indexes.nodes.get(&node).into_iter().flat_map(|node| &node.allocs).filter_map(|id| self.allocs.get(*id))
+        self.placements().nodes.get(&node).into_iter().flat_map(|node| &node.allocs).filter_map(|id| self.allocs.get(*id))
     }
 
     /// The node's allocations that have not ended.
     pub fn live_allocs_on(&self, node: NodeId) -> impl Iterator<Item = &Arc<Alloc>> {
-        let live = self.indexes.nodes.get(&node).into_iter().flat_map(|node| &node.live_allocs);
+        let live = self.placements().nodes.get(&node).into_iter().flat_map(|node| &node.live_allocs);
         live.filter_map(|(_, id)| self.allocs.get(*id))
     }
 
     pub fn runs_version_on(&self, node: NodeId, job_index: Index) -> bool {
         let of_version = (job_index, AllocId::MIN)..=(job_index, AllocId::MAX);
-        self.indexes.nodes.get(&node).is_some_and(|node| node.live_allocs.range(of_version).next().is_some())
+        self.placements().nodes.get(&node).is_some_and(|node| node.live_allocs.range(of_version).next().is_some())
     }
 
     pub fn usage(&self, node: NodeId) -> &Usage {
@@ -230,7 +230,7 @@ impl State {
             resources: drayman_events::Resources { cpu_mhz: 0, memory_mb: 0, disk_mb: 0 },
             ports: std::collections::BTreeSet::new(),
         };
-        self.indexes.nodes.get(&node).map_or(&UNUSED, |node| &node.usage)
+        self.placements().nodes.get(&node).map_or(&UNUSED, |node| &node.usage)
     }
 
     pub fn job_status(&self, job: &JobVersion) -> JobStatus {

@@ -1,7 +1,9 @@
-use std::{borrow::Borrow, collections::BTreeMap, ops::RangeBounds, sync::Arc};
+use std::{borrow::Borrow, hash::Hash, ops::RangeBounds, sync::Arc};
 
 use drayman_events::{Index, Logged, Timestamp};
 use serde::{Deserialize, Serialize};
+
+use crate::map::Map;
 
 /// When something was recorded.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,8 +20,8 @@ impl From<&Logged> for Stamp {
 
 /// The entities of one kind, in key order. Rows are shared, so that a checkpoint can write them on another thread.
 #[derive(Debug, Clone)]
-pub struct Table<K, V> {
-    rows: BTreeMap<K, Row<V>>,
+pub struct Table<K: Ord, V> {
+    rows: Map<K, Row<V>>,
     /// The keys of the rows that are marked, and of those that were removed.
     changed: Vec<K>,
     modified: Index,
@@ -31,23 +33,23 @@ struct Row<V> {
     is_changed: bool,
 }
 
-impl<K, V> Default for Table<K, V> {
+impl<K: Ord, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), changed: Vec::new(), modified: Index::ZERO }
+        Self { rows: Map::default(), changed: Vec::new(), modified: Index::ZERO }
     }
 }
 
-impl<K: Ord + Clone, V: Clone> Table<K, V> {
+impl<K: Ord + Hash + Clone, V: Clone> Table<K, V> {
     pub fn get(&self, key: impl Borrow<K>) -> Option<&Arc<V>> {
         self.rows.get(key.borrow()).map(|row| &row.value)
     }
 
     pub fn values(&self) -> impl DoubleEndedIterator<Item = &Arc<V>> {
-        self.rows.values().map(|row| &row.value)
+        self.range(..)
     }
 
     pub fn range(&self, keys: impl RangeBounds<K>) -> impl DoubleEndedIterator<Item = &Arc<V>> {
-        self.rows.range(keys).map(|(_, row)| &row.value)
+        self.rows.range(keys).map(|row| &row.value)
     }
 
     pub fn len(&self) -> usize {
@@ -55,12 +57,16 @@ impl<K: Ord + Clone, V: Clone> Table<K, V> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+        self.len() == 0
     }
 
     /// No row has changed since this index.
     pub fn modified(&self) -> Index {
         self.modified
+    }
+
+    pub(crate) fn put_in_order(&self) {
+        self.rows.keys();
     }
 
     pub(crate) fn insert(&mut self, key: K, row: impl Into<Arc<V>>, at: Index) {
@@ -103,12 +109,12 @@ impl<K: Ord + Clone, V: Clone> Table<K, V> {
     }
 
     pub(crate) fn mark_all_changed(&mut self) {
-        self.changed.extend(self.rows.keys().cloned());
+        self.changed.extend(self.rows.keys().iter().cloned());
     }
 
     /// Marks the rows as loaded from a checkpoint taken at `at`.
     pub(crate) fn settle(&mut self, at: Index) {
-        self.rows.values_mut().for_each(|row| row.is_changed = false);
+        self.rows.change_each(|row| row.is_changed = false);
         self.changed = Vec::new();
         self.modified = at;
     }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use drayman_events::TaskName;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smallvec::SmallVec;
 
 use crate::TaskState;
 
-/// A map by name. Most hold one task, for which a B-tree's first leaf would be larger than the whole allocation.
+/// A map by name. Most hold one task, which is kept in place.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Tasks(Vec<(TaskName, TaskState)>);
+pub struct Tasks(SmallVec<[(TaskName, TaskState); 1]>);
 
 impl Tasks {
     fn place(&self, name: &str) -> Result<usize, usize> {
@@ -60,7 +61,7 @@ impl Serialize for Tasks {
 impl<'de> Deserialize<'de> for Tasks {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let by_name = BTreeMap::deserialize(input)?;
-        let mut tasks = Vec::with_capacity(by_name.len());
+        let mut tasks = SmallVec::with_capacity(by_name.len());
         tasks.extend(by_name);
         Ok(Self(tasks))
     }
