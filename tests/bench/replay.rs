@@ -36,19 +36,23 @@ async fn read_archive(bus: &Bus, head: Position) -> u64 {
     reached
 }
 
-/// Verifies and decodes every record, and applies it if there is a state.
+/// Verifies and decodes every record, and applies it if there is a state, with the calls that a follower makes.
 async fn replay(bus: &Bus, mut state: Option<&mut State>) -> u64 {
     let mut reader = LogReader::retained(bus, None);
     loop {
         match (reader.step().await.unwrap(), &mut state) {
             (Step::Record(record, ..), Some(state)) => {
-                record.events().for_each(|logged| state.evolve(logged));
+                state.apply_record(&record);
                 if record.position.serial % RECORDS_BETWEEN_CHECKPOINTS == 0 {
                     state.take_changes();
                 }
+                reader.give_back(record);
             }
-            (Step::Record(..), None) => {}
-            (Step::CaughtUp(cursor), _) => return cursor.position.index.0,
+            (Step::Record(record, ..), None) => reader.give_back(record),
+            (Step::CaughtUp(cursor), state) => {
+                state.iter().for_each(|state| state.prepare_for_questions());
+                return cursor.position.index.0;
+            }
             (Step::Snapshot { .. }, _) => panic!("a part of the history has expired"),
         }
     }

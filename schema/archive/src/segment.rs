@@ -61,14 +61,23 @@ impl Segment {
     }
 
     pub fn records_after(&self, mut position: Position) -> impl Iterator<Item = Result<(Record, &Bytes), FormatError>> {
-        let passed = position.serial.saturating_sub(self.coverage.after.serial);
-        self.messages.iter().skip(passed as usize).map(move |message| match position.read(message)? {
-            Reading::Next(record) => {
-                position = record.position;
-                Ok((record, message))
-            }
-            Reading::Junk | Reading::Repeat => Err(FormatError::DamagedRecord(position.serial + 1)),
+        self.messages_after(position).map(move |message| {
+            let record = Self::read(position, message)?;
+            position = record.position;
+            Ok((record, message))
         })
+    }
+
+    pub fn messages_after(&self, position: Position) -> impl Iterator<Item = &Bytes> {
+        self.messages.iter().skip(position.serial.saturating_sub(self.coverage.after.serial) as usize)
+    }
+
+    /// Unlike the stream, a segment may hold nothing but the next record.
+    pub fn read(position: Position, message: &[u8]) -> Result<Record, FormatError> {
+        match position.read(message)? {
+            Reading::Next(record) => Ok(record),
+            Reading::Junk | Reading::Repeat => Err(FormatError::DamagedRecord(position.serial + 1)),
+        }
     }
 }
 

@@ -206,12 +206,18 @@ impl State {
         let (first, last) = (node.unwrap_or(NodeId::MIN), node.unwrap_or(NodeId::MAX));
         let key = |node, alloc| (job.job_index, group.clone(), slot, node, alloc);
         job.spec.kind.runs_to_completion()
-            && (self.placements().jobs.get(&job.spec.key()))
-                .is_some_and(|slots| slots.finished.range(key(first, AllocId::MIN)..=key(last, AllocId::MAX)).next().is_some())
+            && (self.placements().jobs.get(&job.spec.key())).is_some_and(|slots| {
+                slots.finished.range(key(first, AllocId::MIN)..=key(last, AllocId::MAX)).next().is_some()
+            })
     }
 
     pub fn allocs_on(&self, node: NodeId) -> impl Iterator<Item = &Arc<Alloc>> {
-        self.placements().nodes.get(&node).into_iter().flat_map(|node| &node.allocs).filter_map(|id| self.allocs.get(*id))
+        self.placements()
+            .nodes
+            .get(&node)
+            .into_iter()
+            .flat_map(|node| &node.allocs)
+            .filter_map(|id| self.allocs.get(*id))
     }
 
     /// The node's allocations that have not ended.

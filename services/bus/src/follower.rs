@@ -75,10 +75,10 @@ impl Follower {
     }
 
     /// Shows `before` each event with the state that it meets.
-    pub fn apply(&mut self, news: News, state: &mut State, mut before: impl FnMut(&State, &Logged)) -> Progress {
+    pub fn apply(&mut self, news: News, state: &mut State, before: impl FnMut(&State, &Logged)) -> Progress {
         match news.0 {
             Kind::Step(Step::Record(record, cursor, _)) => {
-                record.entries.iter().for_each(|entry| state.apply_with(entry, &mut before));
+                state.apply_record_with(&record, before);
                 self.cursor = Some(cursor);
                 self.checkpointer.note_change();
                 self.context.health.reached(state.index());
@@ -86,8 +86,10 @@ impl Follower {
                     let lag = std::time::Duration::from(crate::now().since(last.time));
                     metrics::histogram!("drayman_projection_lag_seconds").record(lag);
                 }
+                self.reader.give_back(record);
             }
             Kind::Step(Step::CaughtUp(cursor)) => {
+                state.prepare_for_questions();
                 (self.cursor, self.current) = (Some(cursor), true);
                 self.context.health.reached(state.index());
             }

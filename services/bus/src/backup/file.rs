@@ -22,7 +22,7 @@ pub fn inspect(input: impl io::Read, reached: &Reached) -> Result<(Summary, Posi
     for item in &mut reader {
         match item? {
             Item::Audit(_) => audit_events += 1,
-            Item::Record(record, _) => record.entries.iter().for_each(|entry| state.apply(entry)),
+            Item::Record(record, _) => state.apply_record(&record),
         }
         reached.set(state.index());
     }

@@ -152,7 +152,7 @@ fn cut_into_objects(
     let (mut segment, mut position) = (SegmentWriter::new(base), base);
     for item in items {
         let Item::Record(record, message) = item? else { continue };
-        record.entries.iter().for_each(|entry| state.apply(entry));
+        state.apply_record(&record);
         let is_old = segment.first_time().is_some_and(|first| state.cluster().time.since(first) > LONGEST_SEGMENT);
         if segment.is_full() || is_old {
             put(Kind::Segment, std::mem::replace(&mut segment, SegmentWriter::new(position)).seal())?;

@@ -199,7 +199,7 @@ impl Walk<'_> {
     }
 
     async fn take(&mut self, record: Record) -> Result<(), Stop> {
-        record.entries.iter().for_each(|entry| self.state.apply(entry));
+        self.state.apply_record(&record);
         self.position = record.position;
         self.reached.set(self.position.index);
         while let Some(object) = self.unchecked.pop_if(|object| object.end().serial == record.position.serial) {

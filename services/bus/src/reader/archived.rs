@@ -1,6 +1,6 @@
 //! The part of a read that the stream no longer holds.
 
-use drayman_archive::Snapshot;
+use drayman_archive::{Segment, Snapshot};
 use drayman_events::{Logged, record::Position};
 use drayman_state::Scope;
 use tracing::info;
@@ -45,9 +45,11 @@ impl Task {
             if !segment.passes_through(cursor.position) {
                 return Err(Break::Final(ReadError::Replaced));
             }
-            for read in segment.records_after(cursor.position) {
+            for message in segment.messages_after(cursor.position) {
+                let (position, bytes) = (cursor.position, message.clone());
+                let read = self.aside.decode(message.len(), move || Segment::read(position, &bytes)).await?;
                 let damaged = |error| Break::Final(ReadError::Archive { name: object.name().to_owned(), error });
-                let (record, message) = read.map_err(damaged)?;
+                let record = read.map_err(damaged)?;
                 cursor = cursor.at(record.position, 0);
                 self.give(Step::Record(record, cursor, message.clone())).await;
             }

@@ -1,6 +1,7 @@
 //! Reads the archive and the stream as one log, in order, and verifies its chain.
 
 mod archived;
+mod aside;
 mod polling;
 mod task;
 
@@ -14,7 +15,10 @@ use drayman_state::{Scope, State};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use self::task::{Task, Wanted};
+use self::{
+    aside::Aside,
+    task::{Task, Wanted},
+};
 use crate::{Bus, Health, Owned};
 
 const RECORDS_READ_AHEAD: usize = 32;
@@ -69,6 +73,7 @@ pub enum ReadError {
 #[derive(Debug)]
 pub struct LogReader {
     reads: mpsc::Receiver<Result<Step, ReadError>>,
+    aside: Aside,
     _task: Owned,
 }
 
@@ -90,7 +95,8 @@ impl LogReader {
 
     fn spawn(health: Health, bus: &Bus, after: Option<Cursor>, wanted: Wanted) -> Self {
         let (out, reads) = mpsc::channel(RECORDS_READ_AHEAD);
-        Self { reads, _task: Owned::spawn(Task::new(bus, after, wanted, health, out).run()) }
+        let task = Task::new(bus, after, wanted, health, out);
+        Self { reads, aside: task.aside.clone(), _task: Owned::spawn(task.run()) }
     }
 
     /// Safe to cancel. Nothing follows an error.
@@ -99,6 +105,11 @@ impl LogReader {
             Some(read) => read,
             None => std::future::pending().await,
         }
+    }
+
+    /// Drops a record that has been used. During a long read, that is quicker than dropping it in place.
+    pub fn give_back(&self, record: Record) {
+        self.aside.give_back(record);
     }
 
     /// Whether [`LogReader::step`] would return at once.

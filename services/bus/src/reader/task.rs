@@ -13,7 +13,7 @@ use futures_util::StreamExt;
 use tokio::sync::mpsc;
 use tracing::{debug, warn};
 
-use super::{Cursor, ReadError, Step};
+use super::{Cursor, ReadError, Step, aside::Aside};
 use crate::{Archive, Bus, Extent, Health, LogStream, stream::CONSUMER_HEARTBEAT};
 
 const WATCHDOG: Duration = CONSUMER_HEARTBEAT.saturating_mul(3);
@@ -43,6 +43,7 @@ pub(super) struct Task {
     bus: Bus,
     pub stream: LogStream,
     pub archive: Archive,
+    pub aside: Aside,
     pub wanted: Wanted,
     pub cursor: Option<Cursor>,
     pub has_caught_up: bool,
@@ -55,7 +56,8 @@ pub(super) struct Task {
 impl Task {
     pub fn new(bus: &Bus, cursor: Option<Cursor>, wanted: Wanted, health: Health, out: Out) -> Self {
         let (stream, archive) = (LogStream::new(bus), Archive::new(bus));
-        Self { bus: bus.clone(), stream, archive, wanted, cursor, has_caught_up: false, counted: 0, health, out }
+        let (bus, aside) = (bus.clone(), Aside::default());
+        Self { bus, stream, archive, aside, wanted, cursor, has_caught_up: false, counted: 0, health, out }
     }
 
     pub async fn run(mut self) {
@@ -79,7 +81,10 @@ impl Task {
     pub async fn give(&mut self, step: Step) {
         match step {
             Step::Record(_, cursor, _) | Step::Snapshot { cursor, .. } => self.cursor = Some(cursor),
-            Step::CaughtUp(_) => self.has_caught_up = true,
+            Step::CaughtUp(_) => {
+                self.has_caught_up = true;
+                self.aside.rest();
+            }
         }
         _ = self.out.send(Ok(step)).await;
     }
@@ -156,7 +161,10 @@ impl Task {
                 self.ensure_untrimmed(seen + 1).await?;
             }
             seen = info.stream_sequence;
-            match cursor.position.read(&message.payload) {
+            let (position, payload) = (cursor.position, message.payload.clone());
+            let read = move || position.read(&payload);
+            let reading = if behind { self.aside.decode(message.payload.len(), read).await? } else { read() };
+            match reading {
                 Ok(Reading::Next(record)) => {
                     cursor = cursor.at(record.position, seen);
                     self.give(Step::Record(record, cursor, message.message.payload)).await;

@@ -46,7 +46,7 @@ impl Run<'_> {
                 Step::CaughtUp(cursor) => break cursor,
                 Step::Snapshot { .. } => bail!("another compaction has expired the records"),
             };
-            record.entries.iter().for_each(|entry| state.apply(entry));
+            state.apply_record(&record);
             if record.position.serial <= archived.serial {
                 continue;
             }
@@ -57,6 +57,7 @@ impl Run<'_> {
                 self.put_segment(std::mem::replace(&mut segment, SegmentWriter::new(last.position)), last).await?;
             }
             segment.push(&record, &message);
+            reader.give_back(record);
             last = cursor;
         };
         drop(reader);

@@ -55,7 +55,7 @@ impl Run<'_> {
             let replay = spawn_blocking(move || {
                 for read in segment.records_after(base.position) {
                     let (record, _) = read?;
-                    record.entries.iter().for_each(|entry| base.state.apply(entry));
+                    base.state.apply_record(&record);
                     audit.events.extend(record.events().filter(|logged| logged.event.is_audit()).cloned());
                     (base.position, audit.end) = (record.position, record.position);
                 }
