@@ -256,7 +256,7 @@ fn without_nats_nothing_passes_for_fresh_or_complete() {
         assert!(write.status == 503 && write.body.contains("the outcome is unknown"), "{write:?}");
         assert_eq!(log.join().unwrap().status, 503);
     });
-    assert_eq!(next().unwrap(), r#"{"error":"the log cannot be read: NATS cannot be reached"}"#);
+    assert_eq!(next().unwrap(), r#"{"error":"the log cannot be read: NATS cannot be reached","resumable":true}"#);
     assert!(next().is_err(), "the body must not end as a whole one does");
 }
 

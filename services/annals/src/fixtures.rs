@@ -1,6 +1,6 @@
 //! The endless history of a busy cluster. Every event comes from the real `decide`.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use drayman_events::{
     Actor, AllocId, Command, Conclusion, Ending, Exit, Garbage, Job, JobKey, MetaChange, NodeId, Origin, Placement,
@@ -51,6 +51,8 @@ impl Traffic {
         for role in [Role::Recorder, Role::Scheduler, Role::Heartbeater, Role::Gc] {
             traffic.submit(Actor::Service(role, traffic.state.epoch(role).next()), Command::ClaimEpoch);
         }
+        let (namespace, description, meta) = ("payments".into(), String::new(), BTreeMap::new());
+        traffic.submit(Actor::anonymous(), Command::ApplyNamespace { namespace, description, meta });
         traffic
     }
 

@@ -227,8 +227,7 @@ fn a_key_without_effect_gets_one_warning() {
 #[test]
 fn the_errors_of_all_files_come_at_once() {
     let first = "client {\n node_clas = \"x\"\n memory_total_mb = \"1G\"\n reserved { reserved_ports = \"9-1\" }\n node_pool = \"all\"\n}";
-    let files =
-        [first, "acl { enabled = true }\ntls { rpc = true }", "name = ", "client { min_dynamic_port = 40000 }"];
+    let files = [first, "acl { enabled = true }\ntls { rpc = true }", "name = ", "client { min_dynamic_port = 40000 }"];
     let expected = [
         "a:2:2: unknown key \"node_clas\" in `client`; did you mean \"node_class\"?",
         "a:3:20: `client.memory_total_mb` must be a whole number",

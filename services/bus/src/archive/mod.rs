@@ -15,8 +15,8 @@ use drayman_events::{Incarnation, Index, Logged};
 use drayman_state::Scope;
 use tracing::{debug, warn};
 
-pub(crate) use self::bucket::STREAM;
 pub(crate) use self::bucket::Bucket;
+pub(crate) use self::bucket::STREAM;
 pub use self::listing::{Kind, Listing, Object};
 use crate::{Bus, LogStream};
 

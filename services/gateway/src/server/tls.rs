@@ -82,7 +82,7 @@ impl Pems {
     }
 
     fn configure(&self, settings: &Tls) -> Result<Arc<ServerConfig>> {
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but the alternative needs a large C build")]
+        #[expect(deprecated, reason = "ring lacks post-quantum keys, but the alternative is a large C build")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let versions: &[_] = if settings.allow_tls12 { &[&TLS13, &TLS12] } else { &[&TLS13] };
         let clients = match self.client_authorities.as_ref().zip(settings.client_ca_file.as_ref()) {

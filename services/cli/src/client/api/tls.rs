@@ -43,7 +43,7 @@ impl TlsFlags {
             ensure!(self == Self::default(), "the TLS flags need an address that starts with https://, not {address}");
             return Ok(Encrypt::default());
         }
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but the alternative needs a large C build")]
+        #[expect(deprecated, reason = "ring lacks post-quantum keys, but the alternative is a large C build")]
         let provider = Arc::new(crypto::ring::default_provider());
         let algorithms = provider.signature_verification_algorithms;
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
