@@ -66,6 +66,23 @@ fn host_names_are_checked_without_tokens_and_cross_origin_writes_always() {
     let foreign = request("PUT /v1/acl/bootstrap", "Host: gate.example\r\nOrigin: http://site.example\r\n");
     [&open, &closed].into_iter().for_each(|cluster| assert_answer(begin(cluster, 1, &foreign), 403, "cross-origin"));
 
+    // A page whose own name leads here must get no token, and no use of the policy `anonymous`.
+    let (secret, page) = ("00000000-0000-4000-8000-000000000001", "Origin: http://site.example\r\n");
+    let (token, bootstrap) = (format!("X-Nomad-Token: {secret}\r\n"), format!(r#"{{"BootstrapSecret": "{secret}"}}"#));
+    let anonymous = r#"{"Rules": "namespace \"*\" { policy = \"write\" }"}"#;
+    for (line, headers, body, status, words) in [
+        ("PUT /v1/acl/bootstrap", [page, ""], "", 403, "--http-host"),
+        ("PUT /v1/acl/bootstrap", [page, &token], "", 403, "--http-host"),
+        ("PUT /v1/acl/bootstrap", ["", ""], &bootstrap, 200, secret),
+        ("PUT /v1/acl/policy/anonymous", [page, &token], anonymous, 200, ""),
+        ("POST /v1/jobs", [page, ""], "{}", 403, "--http-host"),
+        ("POST /v1/jobs", ["", ""], "{}", 400, "Job"),
+        ("POST /ui/sign-in", [page, ""], &format!("token={secret}"), 303, "drayman_token"),
+    ] {
+        let headers = format!("Host: site.example\r\n{}Content-Length: {}\r\n", headers.concat(), body.len());
+        assert_answer(begin(&closed, 1, &(request(line, &headers) + body)), status, words);
+    }
+
     // The port is taken, so that nothing ever listens beyond loopback.
     let taken = TcpListener::bind(closed.address(0)).unwrap();
     let (nats, everywhere) = (closed.nats_url(), format!("0.0.0.0:{}", taken.local_addr().unwrap().port()));
@@ -91,6 +108,8 @@ fn requests_over_a_limit_are_refused_at_once() {
     assert_answer(put("/v1/jobs", &format!("{{\"Job\":[{}0]}}", "0,".repeat(140_000))), 413, "131072 JSON values");
     let nested = format!("{{\"JobHCL\": \"job \\\"a\\\" {{ x = {} }}\"}}", "[".repeat(100_000));
     assert_answer(put("/v1/jobs/parse", &nested), 400, "64");
+    // It needs no token, so it must not take the memory that those with one need.
+    assert_answer(put("/ui/sign-out", &" ".repeat(20_000)), 400, "at most 16384 bytes");
 }
 
 #[test]

@@ -108,7 +108,7 @@ impl Call {
         timeout(WRITE_PATIENCE, self.gateway.projection.reach(index)).await.map_err(late)
     }
 
-    /// Puts a question to another service of the control plane.
+    /// Puts a question to another service of the control plane, which may act on it.
     pub async fn ask<T: DeserializeOwned>(
         &self,
         service: &str,
@@ -116,6 +116,7 @@ impl Call {
         question: &impl Serialize,
         patience: Duration,
     ) -> Result<T, Failure> {
+        self.caller.confirm(&self.gateway).await?;
         let answer = self.gateway.bus.request(subject.to_owned(), wire::encode(question).into(), patience).await;
         let answer = answer.map_err(|error| {
             Failure::unavailable(format!("{service} did not answer: {error}; check that it is running"))

@@ -104,7 +104,7 @@ impl Export {
                 self.annals()?,
                 &Clearance::FULL,
                 query,
-                Page { steps: usize::MAX, events: usize::MAX },
+                Page { steps: usize::MAX, events: usize::MAX, bytes: usize::MAX },
                 take,
             ),
             "find" => whole(&find::matches(self.annals()?, query)?, take),

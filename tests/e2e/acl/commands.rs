@@ -48,10 +48,12 @@ fn nomads_commands_manage_access_and_a_lost_token_is_replaced() {
     assert_fails(cluster.nomad(&["acl", "bootstrap"]), &done);
     cluster.write("gateway/acl-bootstrap-reset", "0\n");
     assert_fails(cluster.drayman(&["acl", "bootstrap"]), "holds another index");
-    cluster.write("gateway/acl-bootstrap-reset", format!("{index}\n"));
+    let reset_file = cluster.write("gateway/acl-bootstrap-reset", format!("{index}\n"));
     let second = text(&cluster.drayman(&["acl", "bootstrap", "--json"]).json()["SecretID"]);
     assert_eq!(cluster.api().with_token(&second).list("/v1/acl/tokens").len(), 2);
     assert_fails(cluster.drayman(&["acl", "bootstrap"]), "already done");
+    // After a restore, its index could be the right one again.
+    assert!(!reset_file.exists());
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn read_until(socket: &mut TcpStream, end: &str) {
 #[test]
 fn no_request_outlives_its_right() {
     let mut guarded = Guarded::start();
-    guarded.add_agent();
+    let node = guarded.add_agent();
     let alloc = text(&guarded.run("default", "web")["ID"]);
     let blocking = format!("GET /v1/jobs?wait=10m&index={}", u32::MAX);
     let logs = format!("GET /v1/client/fs/logs/{alloc}?task=main&type=stdout&follow=true&plain=true");
@@ -73,6 +73,17 @@ fn no_request_outlives_its_right() {
     guarded.write("DELETE", &format!("/v1/acl/token/{}", slow.id), Value::Null);
     writing.write_all(body.as_bytes()).unwrap();
     read_until(&mut writing, "403 Forbidden");
+
+    // These are asked of gc or of a node, and not of the recorder.
+    for path in ["/v1/system/gc", "/v1/drayman/log/compact?retention=1s", &format!("/v1/client/gc?node_id={node}")] {
+        let slow = guarded.create(json!({"Type": "management"}));
+        let mut writing =
+            begin(&guarded, &slow, &format!("PUT {path}"), "Expect: 100-continue\r\nContent-Length: 2\r\n");
+        read_until(&mut writing, "100 Continue");
+        guarded.write("DELETE", &format!("/v1/acl/token/{}", slow.id), Value::Null);
+        writing.write_all(b"{}").unwrap();
+        read_until(&mut writing, "403 Forbidden");
+    }
 
     let brief = guarded.create(json!({"Type": "client", "Policies": ["deleted"], "ExpirationTTL": "2s"}));
     assert_denied(brief.api.send("GET", &blocking["GET ".len()..], ""));

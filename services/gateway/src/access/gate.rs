@@ -13,21 +13,26 @@ use super::{Caller, Rule, Secret, denied};
 use crate::{
     Gateway,
     call::Call,
-    http::{Failure, Outcome, Query},
+    http::{Failure, Outcome, Query, guard},
     routes::{Route, Verb},
     web,
 };
 
 pub async fn pass(gateway: Arc<Gateway>, route: &Route, head: &Parts, id: String, query: Query, body: Body) -> Outcome {
     let mut call = Call { caller: Caller::unidentified(&gateway), gateway, id, query };
+    let writes = route.verb != Verb::Get;
+    let secret = Secret::of_request(&head.method, writes, &head.headers).filter(|_| route.rule != Rule::Public);
+    // The pages' own forms change nothing but a cookie.
+    if writes && secret.is_none() && !route.pattern.starts_with("/ui/") {
+        guard::check_tokenless_write(&head.headers, &call.gateway.hosts)?;
+    }
     if route.rule == Rule::Public || !call.gateway.access.settings.enabled {
         return (route.handler)(call, body).await;
     }
-    let secret = Secret::of_request(&head.method, route.verb != Verb::Get, &head.headers);
     if let Err(failure) = admit(&mut call, route.rule, secret.as_ref()).await {
         return if route.rule == Rule::Page { web::refused(&head.uri, failure) } else { Err(failure) };
     }
-    if route.verb != Verb::Get {
+    if writes {
         return (route.handler)(call, body).await;
     }
     loop {

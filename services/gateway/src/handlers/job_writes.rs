@@ -10,7 +10,6 @@ use drayman_events::{
 use drayman_hcl::quote;
 use drayman_jobspec::{Diagnostics, Validated};
 use serde_json::{Map, Value, json};
-use tokio::task::spawn_blocking;
 
 use crate::{
     access::require,
@@ -27,7 +26,6 @@ async fn checked_job(call: &Call, mut fields: Fields) -> Result<Result<Validated
     // Clients repeat their token here, but only the header's counts.
     fields.take::<String>("SecretID")?;
     fields.take::<String>("AuthToken")?;
-    fields.finish()?;
 
     // As in Nomad, the query's namespace beats the body's, and both beat the job's own.
     let named = [call.query.text("namespace").unwrap_or_default(), &namespace];
@@ -35,7 +33,7 @@ async fn checked_job(call: &Call, mut fields: Fields) -> Result<Result<Validated
         job.retain(|key, _| !key.eq_ignore_ascii_case("Namespace"));
         job.insert("Namespace".to_owned(), name.into());
     }
-    Ok(spawn_blocking(move || drayman_jobspec::from_api(&job.into())).await?)
+    fields.finish_by(move || drayman_jobspec::from_api(&job.into())).await
 }
 
 fn submission(mut fields: Fields) -> Result<Submission, Failure> {
@@ -118,11 +116,11 @@ pub async fn parse(call: Call, body: Body) -> Outcome {
     const FILE_NAME: &str = "input.hcl";
     let mut fields = Fields::read(body).await?;
     let (source, with_defaults): (String, bool) = (fields.take("JobHCL")?, fields.take("Canonicalize")?);
-    fields.finish()?;
     if source.is_empty() {
+        fields.finish()?;
         return Err(Failure::invalid("the body has no \"JobHCL\""));
     }
-    let job = spawn_blocking(move || -> Result<Value, Diagnostics> {
+    let job = fields.finish_by(move || -> Result<Value, Diagnostics> {
         if with_defaults {
             Ok(drayman_jobspec::to_api(&drayman_jobspec::load(FILE_NAME, source.as_bytes())?.1.job))
         } else {

@@ -25,7 +25,7 @@ pub const ROUTES: &[Route] = routes! {
 };
 
 /// Somebody who steps by hand holds nothing on the gateway between pages.
-const PAGE: Page = Page { steps: 1000, events: 500_000 };
+const PAGE: Page = Page { steps: 1000, events: 500_000, bytes: 16 << 20 };
 
 pub fn picture(annals: &dyn Annals, query: &Query) -> Result<Picture, Failure> {
     let clearance = annals.clearance();

@@ -29,6 +29,7 @@ pub async fn alloc(call: Call) -> Outcome {
 }
 
 async fn tidy(call: &Call, node: NodeId, alloc: Option<AllocId>) -> Outcome {
+    call.caller.confirm(&call.gateway).await?;
     call.gateway.bus.ask_node::<()>(node, &NodeRequest::Tidy { alloc }, PATIENCE).await?;
     Ok(().into_response())
 }

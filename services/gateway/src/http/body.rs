@@ -11,7 +11,7 @@ use drayman_hcl::quote;
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use tokio::io::AsyncWriteExt;
+use tokio::{io::AsyncWriteExt, sync::Semaphore};
 
 use super::{
     Failure, bulk,
@@ -22,17 +22,20 @@ const MAX_BODY_BYTES: usize = 4 * MIB;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Bodies as they arrive, and as trees.
 static MEMORY: LazyLock<Quota> = LazyLock::new(|| Quota::of_memory("MiB of request bodies", 512, 128));
+/// A job file can take a hundred times its size while it is parsed, and nothing counts that.
+const PARSERS_AT_ONCE: usize = 4;
+static PARSERS: Semaphore = Semaphore::const_new(PARSERS_AT_ONCE);
 
 /// A JSON object whose fields are taken out one by one, so that what is left over can be refused.
 #[derive(Debug)]
 pub struct Fields {
     members: Map<String, Value>,
-    _memory: Option<Share>,
+    memory: Option<Share>,
 }
 
 impl From<Map<String, Value>> for Fields {
     fn from(members: Map<String, Value>) -> Self {
-        Self { members, _memory: None }
+        Self { members, memory: None }
     }
 }
 
@@ -58,7 +61,7 @@ impl Fields {
     fn parse(bytes: &[u8], mut memory: Share) -> Result<Self, Failure> {
         MEMORY.grow(&mut memory, bytes.len() + bulk::of_json(bytes)?)?;
         let not_json = |error| Failure::invalid(format!("the body is not a JSON object: {error}"));
-        Ok(Self { members: serde_json::from_slice(bytes).map_err(not_json)?, _memory: Some(memory) })
+        Ok(Self { members: serde_json::from_slice(bytes).map_err(not_json)?, memory: Some(memory) })
     }
 
     /// The default if it is absent or null.
@@ -83,6 +86,18 @@ impl Fields {
             Some((name, _)) => Err(Failure::invalid(format!("the field {} is not supported here", quote(name)))),
             None => Ok(()),
         }
+    }
+
+    /// Finishes, and parses what was taken out on a thread that may block. The body stays counted until that is done.
+    pub async fn finish_by<T: Send + 'static>(
+        mut self,
+        parse: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        let memory = self.memory.take();
+        self.finish()?;
+        let turn = PARSERS.acquire().await;
+        // Both go with the work, which runs on if the client leaves.
+        Ok(tokio::task::spawn_blocking(move || (parse(), memory, turn)).await?.0)
     }
 }
 
@@ -143,5 +158,29 @@ fn is_zero(value: &Value) -> bool {
         Value::String(text) => text.is_empty(),
         Value::Array(items) => items.is_empty(),
         Value::Object(members) => members.is_empty(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn parsing_keeps_its_turn_and_its_memory_when_the_client_has_left() {
+        let (client, mut holds) = (Client::at([127, 0, 0, 9].into()), Vec::new());
+        let fields = async || client.scope(Fields::read("{}".into())).await.unwrap();
+        for _ in 0..PARSERS_AT_ONCE {
+            let (hold, held) = mpsc::channel::<()>();
+            assert!(fields().await.finish_by(move || held.recv()).now_or_never().is_none());
+            holds.push(hold);
+        }
+        assert_eq!(PARSERS.available_permits(), 0);
+        assert_eq!(MEMORY.take(client, usize::MAX).unwrap_err().status, StatusCode::TOO_MANY_REQUESTS);
+        drop(holds);
+        assert_eq!(fields().await.finish_by(|| 7).await, Ok(7));
     }
 }

@@ -17,7 +17,7 @@ const SITE: &str = "sec-fetch-site";
 /// then count as the same origin.
 #[derive(Debug)]
 pub enum Hosts {
-    /// Such a page would have no token.
+    /// Such a page would have no token. [`check_tokenless_write`] covers what needs none.
     Any,
     /// Besides `localhost` and IP addresses.
     Only(Vec<String>),
@@ -37,10 +37,7 @@ impl Hosts {
 }
 
 pub fn check(method: &Method, headers: &HeaderMap, hosts: &Hosts) -> Result<(), Failure> {
-    if let Some(host) = header(headers, HOST.as_str()).filter(|host| !hosts.admit(host)) {
-        let help = "use localhost or an IP address, or give the gateway that name with --http-host";
-        return refuse(format!("the host name {} is refused; {help}", quote(&host)));
-    }
+    check_host(headers, hosts)?;
     if method.is_safe() { Ok(()) } else { check_write(headers) }
 }
 
@@ -51,6 +48,18 @@ pub fn check_writing_get(headers: &HeaderMap) -> Result<(), Failure> {
         return refuse("this GET is a write, which a browser may have been tricked into; send a PUT".to_owned());
     }
     check_write(headers)
+}
+
+/// A bootstrap, or a write that the policy `anonymous` allows, is as open to a page as a cluster without tokens is.
+pub fn check_tokenless_write(headers: &HeaderMap, hosts: &Hosts) -> Result<(), Failure> {
+    let is_browser = headers.contains_key(ORIGIN) || headers.contains_key(SITE);
+    if is_browser && matches!(hosts, Hosts::Any) { check_host(headers, &Hosts::Only(Vec::new())) } else { Ok(()) }
+}
+
+fn check_host(headers: &HeaderMap, hosts: &Hosts) -> Result<(), Failure> {
+    let Some(host) = header(headers, HOST.as_str()).filter(|host| !hosts.admit(host)) else { return Ok(()) };
+    let help = "use localhost or an IP address, or give the gateway that name with --http-host";
+    refuse(format!("the host name {} is refused; {help}", quote(&host)))
 }
 
 fn check_write(headers: &HeaderMap) -> Result<(), Failure> {

@@ -11,7 +11,10 @@ use crate::http::{Failure, Query};
 
 /// A page aims at this size, judging by the one before.
 const PAGE_BYTES: usize = 256 << 10;
-const PAGE_EVENTS: (usize, usize) = (32, 1024);
+/// And takes no further line once it is this large, since a client that does not read holds a few pages.
+const FULL_PAGE_BYTES: usize = 2 * PAGE_BYTES;
+const FIRST_PAGE_EVENTS: usize = 32;
+const MOST_PAGE_EVENTS: usize = 1024;
 
 /// What is still to be sent.
 #[derive(Debug)]
@@ -64,7 +67,7 @@ impl Lines {
         };
         let order = if query.flag("reverse")? { Order::NewestFirst } else { Order::OldestFirst };
         let left = query.parsed("limit")?.map_or(usize::MAX, NonZeroUsize::get);
-        Ok(Self { selection, order, since, until, left, told: query.flag("told")?, page_events: PAGE_EVENTS.0 })
+        Ok(Self { selection, order, since, until, left, told: query.flag("told")?, page_events: FIRST_PAGE_EVENTS })
     }
 
     pub fn namespace(&self) -> Option<&Namespace> {
@@ -91,18 +94,20 @@ impl Lines {
         self.settle_times(annals, head)?;
         let wanted = self.left.min(self.page_events);
         let events = annals.select(&self.selection, self.order, wanted)?;
-        self.left -= events.len();
-        let last = events.last().filter(|_| events.len() == wanted).map(|last| last.index);
+        let (mut page, mut sent) = (String::new(), 0);
+        while let Some(event) = events.get(sent).filter(|_| page.len() < FULL_PAGE_BYTES) {
+            page += &self.line(annals, event)?;
+            page.push('\n');
+            sent += 1;
+        }
+        self.left -= sent;
+        let last = events[..sent].last().filter(|_| sent < events.len() || sent == wanted).map(|last| last.index);
         match self.order {
             Order::OldestFirst => self.skip_to(last.unwrap_or(head).next()),
             Order::NewestFirst => self.stop_at(Index(last.map_or(0, |last| last.0 - 1))),
         }
-        let mut page = String::new();
-        for event in &events {
-            page += &self.line(annals, event)?;
-            page.push('\n');
-        }
-        self.page_events = (events.len() * PAGE_BYTES / page.len().max(1)).clamp(PAGE_EVENTS.0, PAGE_EVENTS.1);
+        let fitting = (sent * PAGE_BYTES).checked_div(page.len());
+        self.page_events = fitting.map_or(FIRST_PAGE_EVENTS, |fitting| fitting.clamp(1, MOST_PAGE_EVENTS));
         Ok(page)
     }
 
@@ -144,5 +149,41 @@ impl Lines {
 
     fn stop_at(&mut self, last: Index) {
         self.selection.indexes = self.next_index()..=last.min(*self.selection.indexes.end());
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use drayman_events::job::JobKind;
+    use drayman_state::fixtures::{MemoryLog, job};
+    use drayman_story::MemoryAnnals;
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Eight jobs of 300 kB, among small events.
+    pub fn large_jobs() -> MemoryAnnals {
+        let mut log = MemoryLog::default();
+        for number in 0..8 {
+            let mut job = job(&format!("job-{number}"), JobKind::Service, 1);
+            job.meta.insert("bulk".into(), "x".repeat(300_000));
+            log.register(job);
+        }
+        log.events().cloned().collect()
+    }
+
+    #[test]
+    fn large_events_make_short_pages_that_miss_nothing() {
+        let annals = large_jobs();
+        let forwards: Vec<_> = (1..=annals.bounds().unwrap().head.index.0).collect();
+        let backwards = forwards.iter().rev().copied().collect();
+        let cases = [("limit", "12", forwards[..12].to_vec()), ("told", "0", forwards), ("reverse", "1", backwards)];
+        for (name, value, expected) in cases {
+            let mut lines = Lines::of(&Query::of(vec![(name.into(), value.into())], &[name]).unwrap()).unwrap();
+            let pages: Vec<_> = std::iter::from_fn(|| lines.page(&annals).ok().filter(|it| !it.is_empty())).collect();
+            assert!(pages.iter().all(|page| page.len() < 1 << 20), "{name}");
+            let index = |line| serde_json::from_str::<Value>(line).unwrap()["index"].as_u64().unwrap();
+            assert_eq!(pages.concat().lines().map(index).collect::<Vec<_>>(), expected, "{name}");
+        }
     }
 }

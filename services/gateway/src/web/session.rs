@@ -14,7 +14,7 @@ use super::{address::Address, frame, visit::Visit};
 use crate::{
     access::{Caller, Secret},
     call::Call,
-    http::{Failure, Fields, Outcome, Query},
+    http::{Failure, Outcome, Query},
 };
 
 pub const NOT_ADMITTED: &str = "This cluster shows its pages only to a token that may read jobs or nodes.";
@@ -37,7 +37,7 @@ pub async fn show(call: Call) -> Outcome {
 
 pub async fn sign_in(call: Call, body: Body) -> Outcome {
     check_enabled(&call)?;
-    let fields = read_form(body).await?;
+    let fields = read_form(body, "token next").await?;
     let (secret, next) = (Secret::new(fields.text("token").unwrap_or_default()), fields.text("next").unwrap_or(HOME));
     let problem = match Caller::identify(&call.gateway, Some(&secret)).await.map(|it| Clearance::of(it.grants)) {
         Ok(clearance) if clearance.sees_anything() => return leave_for(&call, own_page(next), secret.reveal()),
@@ -49,7 +49,7 @@ pub async fn sign_in(call: Call, body: Body) -> Outcome {
 }
 
 pub async fn sign_out(call: Call, body: Body) -> Outcome {
-    Fields::expect_none(body).await?;
+    read_form(body, "").await?;
     leave_for(&call, HOME, "")
 }
 
@@ -58,12 +58,13 @@ fn check_enabled(call: &Call) -> Result<(), Failure> {
     call.gateway.access.settings.enabled.then_some(()).ok_or_else(off)
 }
 
-async fn read_form(body: Body) -> Result<Query, Failure> {
+/// Anybody may send one, so it takes none of the memory that is kept for the API's bodies.
+async fn read_form(body: Body, names: &str) -> Result<Query, Failure> {
     let bytes = tokio::time::timeout(PATIENCE, to_bytes(body, MOST_FORM_BYTES)).await.ok().and_then(Result::ok);
     // A form is encoded as a query is.
     let uri = bytes.and_then(|bytes| Uri::try_from([b"/?", &bytes[..]].concat()).ok());
     let unreadable = || Failure::invalid(format!("the body is not a form of at most {MOST_FORM_BYTES} bytes"));
-    Query::parse(&uri.ok_or_else(unreadable)?, &["token next"])
+    Query::parse(&uri.ok_or_else(unreadable)?, &[names])
 }
 
 /// Anybody can write a link to the form, so it leads nowhere but to these pages.

@@ -36,7 +36,14 @@ pub async fn run(call: Call, body: Body) -> Outcome {
         lifetime: None,
         secret_hash: secret.hash(),
     };
-    tokens::write_and_show(&call, token.id, AccessChange::Bootstrap { token, reset }, Some(&secret)).await
+    let made = tokens::write_and_show(&call, token.id, AccessChange::Bootstrap { token, reset }, Some(&secret)).await?;
+    // Its index would be right again after the restore of an earlier backup.
+    if let Some(folder) = call.gateway.access.folder.as_ref().filter(|_| reset.is_some())
+        && let Err(error) = tokio::fs::remove_file(folder.join(RESET_FILE)).await
+    {
+        tracing::warn!("cannot remove {RESET_FILE} from {}, so remove it yourself: {error}", folder.display());
+    }
+    Ok(made)
 }
 
 async fn check_reset(call: &Call, earlier: Index) -> Result<(), Failure> {

@@ -45,6 +45,8 @@ pub struct Page {
     pub steps: usize,
     /// A subject's steps may lie far apart.
     pub events: usize,
+    /// One step may hold a whole job twice.
+    pub bytes: usize,
 }
 
 /// Gives `take` a line for each event, for as long as it says true. If the page fills, the last says how to go on.
@@ -73,7 +75,7 @@ pub fn steps(
             return Err(Failure::invalid(format!("the events after {} have expired meanwhile", state.index())));
         }
         for event in batch {
-            if page.steps == 0 || page.events == 0 {
+            if page.steps == 0 || page.events == 0 || page.bytes == 0 {
                 take(&json!({"more": {"from": state.index(), "to": to}}).to_string());
                 return Ok(());
             }
@@ -86,7 +88,9 @@ pub fn steps(
             let Some((changes, event)) = &changes.zip(clearance.screen(event)) else { continue };
             page.steps -= 1;
             let sentence = sentence(event, &|node| annals.node_name(node));
-            if !take(&serde_json::to_string(&Step { event, sentence, changes })?) {
+            let line = serde_json::to_string(&Step { event, sentence, changes })?;
+            page.bytes = page.bytes.saturating_sub(line.len());
+            if !take(&line) {
                 return Ok(());
             }
         }
@@ -110,4 +114,22 @@ fn step(state: &mut State, logged: &Logged, subject: Option<&Subject>, clearance
         .filter_map(|(before, _, part)| Change::between(before.as_ref(), part.view(state, clearance).as_ref()))
         .collect();
     (is_about || !changes.is_empty()).then_some(changes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::past::lines::tests::large_jobs;
+
+    #[test]
+    fn a_page_of_large_steps_ends_early_and_says_how_to_go_on() {
+        let (query, mut lines) = (Query::of(Vec::new(), &[]).unwrap(), Vec::new());
+        let mut take = |line: &str| {
+            lines.push(line.to_owned());
+            true
+        };
+        let page = Page { steps: 1000, events: 1000, bytes: 1 << 20 };
+        steps(&large_jobs(), &Clearance::FULL, &query, page, &mut take).unwrap();
+        assert!(lines.concat().len() < 2 << 20 && lines.last().unwrap().starts_with(r#"{"more":"#));
+    }
 }
