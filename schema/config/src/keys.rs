@@ -328,3 +328,22 @@ static TLS: Section = Section {
     foreign: "rpc_upgrade_mode tls_cipher_suites tls_prefer_server_cipher_suites verify_server_hostname",
     ..EMPTY
 };
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(section: &Section) -> Vec<&'static str> {
+        let within = |key: &Key| if let Key::Section(inner) = key { names(inner) } else { Vec::new() };
+        section.keys.iter().flat_map(|(name, key)| within(key).into_iter().chain([*name])).collect()
+    }
+
+    #[test]
+    fn the_manual_names_every_key() {
+        let manual = include_str!("../../../docs/configuration.md");
+        let code = || manual.split('`').skip(1).step_by(2);
+        let words = || code().flat_map(|code| code.split(|it: char| !it.is_alphanumeric() && !"._".contains(it)));
+        let is_named = |name: &str| words().any(|word| format!(".{word}.").contains(&format!(".{name}.")));
+        assert_eq!(names(&TOP).into_iter().filter(|name| !is_named(name)).collect::<Vec<_>>(), [""; 0]);
+    }
+}
