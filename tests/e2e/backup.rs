@@ -1,6 +1,7 @@
 //! `drayman log compact`, `verify`, `export` and `restore`, and scheduled backups.
 
 mod damage;
+mod restarts;
 mod running;
 mod scheduled;
 

@@ -27,8 +27,9 @@ use crate::{
 
 /// Kept outside the messages, so that junk at the head of the stream cannot pose as the cluster.
 const CLUSTER_KEY: &str = "drayman.cluster";
-/// Only a restored log has it.
+/// Only a restored log has these two.
 const INCARNATION_KEY: &str = "drayman.incarnation";
+const ORIGIN_KEY: &str = "drayman.origin";
 const FLOOR_KEY: &str = "drayman.archive_floor";
 const PATIENCE: Duration = Duration::from_secs(2);
 /// A leader that has gone never answers. Giving up on a slow one costs only a look in the slot.
@@ -56,6 +57,8 @@ pub struct Extent {
     pub bytes: u64,
     pub replicas: usize,
     pub created: Timestamp,
+    /// The server's stream still starts at `origin`. The sequences above are given as if it did not.
+    starts_at_origin: bool,
 }
 
 impl Extent {
@@ -103,6 +106,16 @@ impl LogStream {
         Ok(())
     }
 
+    /// Purges a restored stream past its origin, as must be done before its first record. Repeating it does no harm.
+    ///
+    /// At a restart, some nats-servers, such as 2.10.27, empty a stream that still starts where it was made to.
+    pub async fn pass_origin(&self, extent: Extent) -> anyhow::Result<()> {
+        if extent.starts_at_origin {
+            purge(&self.jetstream, subjects::STREAM, json!({"seq": extent.origin + 1})).await?;
+        }
+        Ok(())
+    }
+
     /// `None` if there is no stream.
     pub async fn extent(&self) -> anyhow::Result<Option<Extent>> {
         self.bus.wait_until_connected().await;
@@ -111,16 +124,21 @@ impl LogStream {
         };
         let cluster = config.metadata.get(CLUSTER_KEY).and_then(|id| id.parse().ok());
         let restored = config.metadata.get(INCARNATION_KEY).and_then(|id| id.parse().ok());
+        // A stream from an earlier build has no such key, and its first record at its first sequence.
+        let origin = config.metadata.get(ORIGIN_KEY).and_then(|origin| origin.parse().ok());
+        let origin = origin.unwrap_or(config.first_sequence.unwrap_or(0).saturating_sub(1));
+        let starts_at_origin = origin > 0 && state.first_sequence <= origin;
         Ok(Some(Extent {
             cluster,
             incarnation: cluster.map(|cluster| restored.unwrap_or(Position::start(cluster).incarnation)),
-            origin: config.first_sequence.unwrap_or(0).saturating_sub(1),
+            origin,
             archive_floor: config.metadata.get(FLOOR_KEY).and_then(|floor| floor.parse().ok()).unwrap_or(0),
-            first_sequence: state.first_sequence,
-            last_sequence: state.last_sequence,
+            first_sequence: if starts_at_origin { origin.saturating_add(1) } else { state.first_sequence },
+            last_sequence: state.last_sequence.max(origin),
             bytes: state.bytes,
             replicas: config.num_replicas,
             created: Timestamp::from_unix_nanos(created.unix_timestamp_nanos().try_into().unwrap_or_default()),
+            starts_at_origin,
         }))
     }
 

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use drayman_bus::{Archive, Bus, Cursor, LogStream};
+use drayman_bus::{Archive, Bus, Cursor, Extent, LogStream};
 use drayman_events::record::{Position, Reading};
 use tracing::{debug, warn};
 
@@ -41,15 +41,24 @@ impl Appender {
         self.cursor
     }
 
-    /// Whether the log has been restored, and has had no record since.
-    pub async fn follows_restore(&self) -> bool {
+    /// Readies the stream for the first append. Says whether the log has been restored, and has had no record since.
+    pub async fn open(&self) -> bool {
         loop {
-            match self.stream.extent().await {
+            match self.open_extent().await {
                 Ok(extent) => return extent.is_some_and(|now| now.is_restored() && now.origin == self.cursor.sequence),
                 Err(error) => debug!("cannot check the log: {error:#}"),
             }
             tokio::time::sleep(RETRY_DELAY).await;
         }
+    }
+
+    /// `None` if the stream is gone or another log's.
+    async fn open_extent(&self) -> anyhow::Result<Option<Extent>> {
+        let extent = self.stream.extent().await?.filter(|extent| extent.is_log_of(self.cursor.position));
+        if let Some(extent) = extent {
+            self.stream.pass_origin(extent).await?;
+        }
+        Ok(extent)
     }
 
     /// Checks that the stream still holds the log that this writer continues, as it may not after NATS has been away.
@@ -114,8 +123,7 @@ impl Appender {
                 Ok(Reading::Next(_)) | Err(_) => return Ok(Slot::Lost(OVERTAKEN)),
             }
         }
-        let extent = self.stream.extent().await?.filter(|extent| extent.is_log_of(position));
-        if extent.is_some_and(|extent| extent.first_sequence > self.last_sequence + 1) {
+        if self.open_extent().await?.is_some_and(|extent| extent.first_sequence > self.last_sequence + 1) {
             return self.look_in_archive(position).await;
         }
         Ok(if skipped || self.log_is_ours().await? { Slot::Empty } else { Slot::Lost(LOG_REPLACED) })

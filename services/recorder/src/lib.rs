@@ -7,7 +7,7 @@ mod appender;
 mod recorder;
 mod tally;
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, pin::pin, time::Duration};
 
 use async_nats::{Message, Subscriber};
 use drayman_bus::{
@@ -24,9 +24,12 @@ use tracing::{info, warn};
 
 use self::appender::{Appender, Deposed};
 pub use self::{
-    recorder::{Batch, Recorder},
+    recorder::{Batch, Recorder, recorded_sender},
     tally::Tally,
 };
+
+/// Outlasts the election of a leader.
+const QUEUE_LIFE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
@@ -43,10 +46,11 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
         let (mut follower, mut state) = Follower::open(&context, Scope::Decisions).await?;
         let (cursor, requests) = loop {
             follower.during(&mut state, await_vacancy(&context, Role::Recorder)).await?;
-            // What is sent while the log elects a leader waits here, and need not be sent again.
-            let requests = subscribe(&context.bus).await?;
-            follower.during(&mut state, ensure_stream(&stream, options)).await??;
-            let cursor = follower.catch_up_afresh(&mut state).await?;
+            let reach_end = async {
+                follower.during(&mut state, ensure_stream(&stream, options)).await??;
+                Ok(follower.catch_up_afresh(&mut state).await?)
+            };
+            let (cursor, requests) = queueing(&context.bus, reach_end).await?;
             if is_still_vacant(&context.bus, Role::Recorder).await {
                 break (cursor, requests);
             }
@@ -62,6 +66,36 @@ type Requests = stream::Select<Subscriber, Subscriber>;
 async fn subscribe(bus: &Bus) -> anyhow::Result<Requests> {
     let from_nodes = bus.subscribe(FromNode::Commands.of_every_node()).await?;
     Ok(stream::select(bus.subscribe(subjects::COMMANDS.to_owned()).await?, from_nodes))
+}
+
+/// Keeps what is sent while the log elects a leader, so that it need not be sent again.
+///
+/// In a longer outage the queue starts afresh now and then, or it would hold every repeat of every request.
+async fn queueing<T>(bus: &Bus, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<(T, Requests)> {
+    let mut work = pin!(work);
+    loop {
+        let requests = subscribe(bus).await?;
+        if let Ok(done) = tokio::time::timeout(QUEUE_LIFE, &mut work).await {
+            return Ok((done?, requests));
+        }
+    }
+}
+
+/// The log may keep `work` waiting for hours. The recorder's own queue is bounded and drops repeats, unlike the client's.
+async fn admitting<T>(
+    bus: &Bus,
+    recorder: &mut Recorder<String>,
+    requests: &mut Requests,
+    work: impl Future<Output = T>,
+) -> T {
+    let mut work = pin!(work);
+    loop {
+        tokio::select! {
+            biased;
+            done = &mut work => return done,
+            Some(message) = requests.next() => admit(bus, recorder, message).await,
+        }
+    }
 }
 
 async fn ensure_stream(stream: &LogStream, options: Options) -> anyhow::Result<()> {
@@ -89,12 +123,12 @@ async fn serve(
     let _presence = Presence::announce(bus, Role::Recorder).await?;
     let mut appender = Appender::new(bus, cursor);
     let mut deletions = LogStream::new(bus).deletions().await?;
-    let take_over = if appender.follows_restore().await { Recorder::take_over_restored } else { Recorder::take_over };
+    let take_over = if appender.open().await { Recorder::take_over_restored } else { Recorder::take_over };
     let (mut recorder, claim) = take_over(state, cursor.position, drayman_bus::random_id(), now());
 
     let outcome: Result<Infallible, Deposed> = async {
-        appender.verify().await?;
-        appender.append(claim.record, claim.position).await?;
+        admitting(bus, &mut recorder, &mut requests, appender.verify()).await?;
+        admitting(bus, &mut recorder, &mut requests, appender.append(claim.record, claim.position)).await?;
         context.health.reached(claim.position.index);
         claim.tally.publish();
         info!(epoch = %recorder.epoch(), index = %claim.position.index, "active");
@@ -105,8 +139,8 @@ async fn serve(
                 tokio::select! {
                     Some(message) = requests.next() => admit(bus, &mut recorder, message).await,
                     () = checkpointer.due() => checkpointer.save(recorder.state_mut(), appender.cursor()),
-                    Ok(()) = connection.changed() => appender.verify().await?,
-                    Some(_) = deletions.next() => appender.verify().await?,
+                    Ok(()) = connection.changed() => admitting(bus, &mut recorder, &mut requests, appender.verify()).await?,
+                    Some(_) = deletions.next() => admitting(bus, &mut recorder, &mut requests, appender.verify()).await?,
                 }
             }
             while let Some(Some(message)) = requests.next().now_or_never() {
@@ -117,7 +151,7 @@ async fn serve(
             }
             let batch = recorder.next_batch(now());
             measure(&batch);
-            appender.append(batch.record, batch.position).await?;
+            admitting(bus, &mut recorder, &mut requests, appender.append(batch.record, batch.position)).await?;
             context.health.reached(batch.position.index);
             for (subject, answers) in batch.replies {
                 bus.publish(subject, wire::encode(&Reply::Answers(answers))).await;

@@ -108,7 +108,8 @@ impl<R> Recorder<R> {
     /// Queues a request from a node's subject, or from the control plane's. An error is the reply to send at once.
     pub fn admit(&mut self, caller: Option<NodeId>, request: Request, reply_to: R) -> Result<(), Reply> {
         let numbers = check(caller, &request).map_err(|reason| Reply::Rejected(reason.to_owned()))?;
-        match self.open.get_mut(&request.sender) {
+        let sender = recorded_sender(caller, request.sender);
+        match self.open.get_mut(&sender) {
             Some(open) if open.numbers == numbers => {
                 open.reply_to = reply_to;
                 return Ok(());
@@ -119,9 +120,9 @@ impl<R> Recorder<R> {
         }
         let bytes = codec::encoded_len(&request);
         self.queued_bytes += bytes;
-        self.turns.push_back(request.sender);
+        self.turns.push_back(sender);
         let open = Open { reply_to, numbers, undecided: request.commands.into_iter(), answers: Vec::new(), bytes };
-        self.open.insert(request.sender, open);
+        self.open.insert(sender, open);
         Ok(())
     }
 
@@ -157,6 +158,18 @@ impl<R> Recorder<R> {
         self.position = position;
         Batch { record, position, replies, commands, refusals, tally }
     }
+}
+
+/// Whom the log names for a request from `caller`'s subject.
+///
+/// A node's feed shows it the control plane's sessions. If it could use up their numbers, their later commands would pass
+/// for repeats, and be acknowledged without taking effect. So a node's session is hashed with its ID.
+pub fn recorded_sender(caller: Option<NodeId>, sender: Sender) -> Sender {
+    let (Some(node), Sender::Session(session)) = (caller, sender) else { return sender };
+    let (mut hasher, mut id) = (blake3::Hasher::new(), [0; 16]);
+    hasher.update(&node.as_u128().to_be_bytes()).update(&session.as_u128().to_be_bytes());
+    hasher.finalize_xof().fill(&mut id);
+    Sender::Session(u128::from_be_bytes(id).into())
 }
 
 /// Gives the request's command numbers.
@@ -300,6 +313,24 @@ mod tests {
             assert!(matches!(bench.recorder.admit(caller, request, 0), Err(Reply::Rejected(_))));
         }
         assert_eq!(bench.recorder.admit(Some(node), request(1, registering(node)), 0), Ok(()));
+    }
+
+    #[test]
+    fn a_node_cannot_use_up_the_numbers_of_anothers_session() {
+        let mut bench = Bench::after(Vec::new());
+        let mut recorded = |caller, request| {
+            bench.recorder.admit(caller, request, 0).unwrap();
+            let batch = bench.recorder.next_batch(Timestamp::default());
+            assert_eq!(batch.replies.len(), 1);
+            batch.commands
+        };
+        let leaving =
+            |node, first_number| Request { first_number, ..request(7, vec![(Actor::Node(node), Command::Leave)]) };
+        let (node, other) = (NodeId::from(1), NodeId::from(2));
+        assert_eq!(recorded(Some(node), leaving(node, 1000)), 1);
+        assert_eq!(recorded(Some(node), leaving(node, 1000)), 0, "its own repeat is still known");
+        assert_eq!(recorded(Some(other), leaving(other, 1)), 1);
+        assert_eq!(recorded(None, request(7, vec![registration("a", 1, 0, None)])), 1);
     }
 
     #[test]

@@ -15,6 +15,7 @@ pub const SERVICES: &[&str] = &["recorder", "relay", "scheduler", "heartbeater",
 pub struct Cluster {
     processes: BTreeMap<String, Process>,
     telemetry_ports: BTreeMap<String, u16>,
+    nats_server: PathBuf,
     sandbox: Sandbox,
 }
 
@@ -67,7 +68,12 @@ impl Cluster {
             "nats.conf",
             format!("listen: \"{listen}\"\njetstream {{ store_dir: {store:?}, sync_interval: always }}"),
         );
-        Self { processes: BTreeMap::new(), telemetry_ports: BTreeMap::new(), sandbox }
+        let nats_server = tool("DRAYMAN_NATS_SERVER", "nats-server");
+        Self { processes: BTreeMap::new(), telemetry_ports: BTreeMap::new(), nats_server, sandbox }
+    }
+
+    pub fn with_nats_server(self, nats_server: PathBuf) -> Self {
+        Self { nats_server, ..self }
     }
 
     /// Starts NATS, every service and `agent-1` up to `agent-N`, and waits until all are ready.
@@ -96,7 +102,7 @@ impl Cluster {
 
     pub fn start_with(&mut self, name: &str, extra_args: &[&str]) {
         let command = if name == "nats" {
-            self.command(tool("DRAYMAN_NATS_SERVER", "nats-server"), &["-c", "nats.conf"])
+            self.command(&self.nats_server, &["-c", "nats.conf"])
         } else {
             let next_port = 4700 + self.telemetry_ports.len() as u16;
             let port = *self.telemetry_ports.entry(name.to_owned()).or_insert(next_port);

@@ -21,7 +21,7 @@ pub use self::{
     cluster::{Cluster, SERVICES},
     needs::{needs, needs_root},
     process::{Output, Process, is_alive, signal},
-    sandbox::{Sandbox, tool},
+    sandbox::{Sandbox, nats_servers, tool},
 };
 pub use rustix::process::Signal;
 

@@ -31,6 +31,11 @@ pub fn tool(variable: &str, installed: &str) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| panic!("{} is missing: run ops/test, or set {variable}", path.display()))
 }
 
+/// The nats-server that most tests use, and 2.10.27.
+pub fn nats_servers() -> [PathBuf; 2] {
+    [tool("DRAYMAN_NATS_SERVER", "nats-server"), tool("DRAYMAN_TEST_OLD_NATS", "old/nats-server")]
+}
+
 impl Sandbox {
     /// `drayman` is the binary under test.
     pub fn new(drayman: impl Into<PathBuf>) -> Self {

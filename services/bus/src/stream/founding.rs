@@ -11,7 +11,7 @@ use drayman_events::{ClusterId, Incarnation, subjects};
 use serde::{Deserialize, Serialize};
 use tracing::{debug, warn};
 
-use super::{CLUSTER_KEY, FLOOR_KEY, INCARNATION_KEY, LogStream};
+use super::{CLUSTER_KEY, FLOOR_KEY, INCARNATION_KEY, LogStream, ORIGIN_KEY};
 use crate::{Archive, ReadError, archive::Bucket};
 
 /// More records than a recorder can append between a look at the stream and its deletion.
@@ -32,6 +32,8 @@ impl Switch {
     fn config(self) -> Config {
         let mut config = config(self.cluster, self.replicas, self.archive_floor);
         config.metadata.insert(INCARNATION_KEY.to_owned(), self.incarnation.to_string());
+        // No record takes that sequence, so none can be appended until `pass_origin` has moved the stream beyond it.
+        config.metadata.insert(ORIGIN_KEY.to_owned(), self.first_sequence.to_string());
         Config { first_sequence: Some(self.first_sequence), ..config }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use drayman_events::{
-    Actor, Command, Origin, Sender, Span,
+    Actor, Command, NodeId, Origin, Sender, Span,
     wire::{Answer, MAX_REQUEST_COMMANDS, Reply, Request},
 };
 
@@ -23,6 +23,8 @@ pub struct Ticket(u64, u64);
 
 pub struct Client {
     sender: Sender,
+    /// What the log calls it.
+    recorded_as: Sender,
     next_number: u64,
     queue: VecDeque<Request>,
     asking: Asking,
@@ -31,18 +33,24 @@ pub struct Client {
 
 impl Client {
     pub fn new(sender: Sender) -> Self {
-        Self { sender, next_number: 1, queue: VecDeque::new(), asking: Asking::default(), answers: BTreeMap::new() }
+        let (queue, asking, answers) = Default::default();
+        Self { sender, recorded_as: sender, next_number: 1, queue, asking, answers }
     }
 
     pub fn session(io: &mut Io) -> Self {
         Self::new(Sender::Session(io.world.dice.id()))
     }
 
+    pub fn session_of(node: NodeId, io: &mut Io) -> Self {
+        let client = Self::session(io);
+        Self { recorded_as: drayman_recorder::recorded_sender(Some(node), client.sender), ..client }
+    }
+
     pub fn submit(&mut self, actor: &Actor, commands: Vec<Command>, io: &mut Io) -> Ticket {
         let (first, sender) = (self.next_number, self.sender);
         for part in commands.chunks(MAX_REQUEST_COMMANDS) {
             for (command, number) in part.iter().zip(self.next_number..) {
-                io.note(Note::Issued(Origin { sender, number }, command.clone()));
+                io.note(Note::Issued(Origin { sender: self.recorded_as, number }, command.clone()));
             }
             let commands = part.iter().map(|command| (actor.clone(), command.clone())).collect();
             self.queue.push_back(Request { sender, first_number: self.next_number, commands });
@@ -91,7 +99,7 @@ impl Client {
         let request = self.queue.pop_front().expect("only a queued request is asked");
         assert_eq!(answers.len(), request.commands.len(), "the recorder answers each command");
         for (answer, number) in answers.iter().zip(request.first_number..) {
-            io.note(Note::Answered(Origin { sender: self.sender, number }, answer.clone()));
+            io.note(Note::Answered(Origin { sender: self.recorded_as, number }, answer.clone()));
             self.answers.insert(number, answer.clone());
         }
         self.asking = Asking::default();

@@ -49,7 +49,7 @@ impl Agent {
         let steward = Steward::new(node, machine.supply.is_scarce.then_some(now.wall));
         let (mut outbox, waiting) = (Client::new(Sender::Outbox(node)), machine.store.outbox.clone());
         outbox.submit_numbered(&Actor::Node(node), &waiting, io);
-        let (slice, heartbeats, requests) = (SliceFollower::new(node), Heartbeats::new(), Client::session(io));
+        let (slice, heartbeats, requests) = (SliceFollower::new(node), Heartbeats::new(), Client::session_of(node, io));
         Self {
             node,
             core,
