@@ -35,6 +35,7 @@ mod monitoring;
 mod namespaces;
 mod nats;
 mod node_cli;
+mod outage;
 mod removal;
 mod replay;
 mod scheduling;

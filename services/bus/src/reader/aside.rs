@@ -6,6 +6,8 @@ use drayman_events::record::Record;
 
 /// A smaller record is decoded in less time than it takes to wake a thread.
 const LEAST_BYTES: usize = 16 * 1024;
+/// More than can be given back between two decodings. A reader that goes on by polling decodes nothing here.
+const MOST_SPENT: usize = 2 * super::RECORDS_READ_AHEAD;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Aside {
@@ -38,7 +40,7 @@ impl Aside {
     }
 
     pub fn give_back(&self, record: Record) {
-        if let Some(spent) = &mut *self.spent() {
+        if let Some(spent) = self.spent().as_mut().filter(|spent| spent.len() < MOST_SPENT) {
             spent.push(record);
         }
     }
@@ -69,6 +71,7 @@ mod tests {
             assert_eq!(decoder != thread::current().id(), is_aside);
             assert_eq!(held_after_one_more(), usize::from(is_aside));
         }
+        assert_eq!((0..2 * MOST_SPENT).map(|_| held_after_one_more()).max(), Some(MOST_SPENT));
         aside.rest();
         assert_eq!(held_after_one_more(), 0);
     }

@@ -49,6 +49,8 @@ pub(super) struct Task {
     pub has_caught_up: bool,
     /// The last message that was counted as skipped.
     counted: u64,
+    /// Interruptions since it last caught up.
+    failures: u32,
     health: Health,
     out: Out,
 }
@@ -57,24 +59,23 @@ impl Task {
     pub fn new(bus: &Bus, cursor: Option<Cursor>, wanted: Wanted, health: Health, out: Out) -> Self {
         let (stream, archive) = (LogStream::new(bus), Archive::new(bus));
         let (bus, aside) = (bus.clone(), Aside::default());
-        Self { bus, stream, archive, aside, wanted, cursor, has_caught_up: false, counted: 0, health, out }
+        Self { bus, stream, archive, aside, wanted, cursor, has_caught_up: false, counted: 0, failures: 0, health, out }
     }
 
     pub async fn run(mut self) {
-        let mut failures = 0;
         loop {
-            let Err(interruption) = self.attach_and_read(&mut failures).await;
+            let Err(interruption) = self.attach_and_read().await;
             match interruption {
                 Break::Final(error) => return self.out.send(Err(error)).await.unwrap_or_default(),
                 // A restart of NATS is over well before this, and is no news.
-                Break::Passing(error) if failures == 40 => {
+                Break::Passing(error) if self.failures == 40 => {
                     warn!("still cannot read the log: {error:#}");
                     self.health.set_stuck(true);
                 }
                 Break::Passing(error) => debug!("reading the log was interrupted: {error:#}"),
             }
-            failures += 1;
-            tokio::time::sleep(MAX_RETRY_DELAY.min(Duration::from_millis(5) * failures)).await;
+            self.failures = self.failures.saturating_add(1);
+            tokio::time::sleep(MAX_RETRY_DELAY.min(Duration::from_millis(5) * self.failures)).await;
         }
     }
 
@@ -82,7 +83,8 @@ impl Task {
         match step {
             Step::Record(_, cursor, _) | Step::Snapshot { cursor, .. } => self.cursor = Some(cursor),
             Step::CaughtUp(_) => {
-                self.has_caught_up = true;
+                (self.has_caught_up, self.failures) = (true, 0);
+                self.health.set_stuck(false);
                 self.aside.rest();
             }
         }
@@ -118,7 +120,7 @@ impl Task {
         Ok(())
     }
 
-    async fn attach_and_read(&mut self, failures: &mut u32) -> Result<std::convert::Infallible, Break> {
+    async fn attach_and_read(&mut self) -> Result<std::convert::Infallible, Break> {
         self.bus.wait_until_connected().await;
         let mut connection = self.bus.connection();
         let mut deletions = self.stream.deletions().await?;
@@ -126,14 +128,13 @@ impl Task {
         let mut cursor = self.reach_stream(extent).await?;
         let inbox = self.bus.client().new_inbox();
         let mut messages = self.bus.subscribe(inbox.clone()).await?;
-        let mut seen = if *failures == 0 { cursor.sequence } else { self.step_over_junk(cursor).await? };
+        let mut seen = if self.failures == 0 { cursor.sequence } else { self.step_over_junk(cursor).await? };
         self.poll_until_pushed(inbox, extent, &mut cursor, &mut seen).await?;
 
         let (mut delivered, mut behind) = (0, true);
         loop {
             if behind && seen >= extent.last_sequence {
-                (behind, *failures) = (false, 0);
-                self.health.set_stuck(false);
+                behind = false;
                 self.give(Step::CaughtUp(cursor)).await;
             }
             let message = tokio::select! {
