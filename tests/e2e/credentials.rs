@@ -4,6 +4,7 @@ mod confinement;
 mod hosts;
 mod raw;
 mod refusals;
+mod renewal;
 
 use drayman_events::NodeId;
 use drayman_harness::{Process, Sandbox, wait_until};

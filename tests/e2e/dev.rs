@@ -65,6 +65,7 @@ fn dev_restarts_what_dies_ends_everything_on_ctrl_c_and_resumes_from_its_folder(
         signal(old, Signal::KILL);
         wait_for(&format!("a new {name}"), || pid(name).filter(|new| *new != old));
     }
+    wait_until("the new gateway", || sandbox.drayman(&["job", "status"]).code == Some(0));
     sandbox.submit(&witness(&sandbox, "later", "service", "", SMALL));
     await_starts(&sandbox, "later.main[0]", 1);
     assert!(is_alive(task));
@@ -77,6 +78,17 @@ fn dev_restarts_what_dies_ends_everything_on_ctrl_c_and_resumes_from_its_folder(
     assert_eq!((sandbox.api().list("/v1/nodes").len(), sandbox.events_of_type("AllocLost").len()), (2, 0));
     dev.signal(Signal::KILL);
     wait_until("the children of a killed dev to end", || sandbox.processes().is_empty());
+}
+
+#[test]
+fn a_closed_terminal_ends_dev_and_its_tasks() {
+    let sandbox = Sandbox::new(DRAYMAN);
+    let dev = start(&sandbox, &["dev"]);
+    sandbox.submit(&witness(&sandbox, "web", "service", "", SMALL));
+    let task = await_starts(&sandbox, "web.main[0]", 1)[0];
+    dev.signal(Signal::HUP);
+    dev.wait().ok();
+    wait_until("every process to have ended", || sandbox.processes().is_empty() && !is_alive(task));
 }
 
 #[test]

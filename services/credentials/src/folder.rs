@@ -102,6 +102,11 @@ impl Folder {
         Ok(())
     }
 
+    /// What the folder's certificate covers now, which may have been renewed since the folder was opened.
+    pub fn read_coverage(&self) -> anyhow::Result<Coverage> {
+        read_json(&self.path.join(COVERAGE))
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -5,15 +5,16 @@
 use std::{convert::Infallible, time::Duration};
 
 use drayman_bus::Bus;
-use drayman_credentials::{Authority, Revoked};
+use drayman_credentials::{Authority, Folder, Revoked};
 use drayman_events::Index;
 use drayman_state::State;
 use futures_util::StreamExt;
 use tokio::{
+    signal::unix::{SignalKind, signal},
     sync::watch,
     time::{Instant, sleep, timeout_at},
 };
-use tracing::{debug, error, info};
+use tracing::{debug, error, info, warn};
 
 const UPDATE: &str = "$SYS.REQ.CLAIMS.UPDATE";
 /// Bounds how long a server that was away lets a revoked node in.
@@ -47,8 +48,8 @@ impl Revocations {
 
 async fn enforce(bus: &Bus, mut logged: watch::Receiver<Revoked>) -> anyhow::Result<Infallible> {
     let Some(folder) = bus.cluster_credentials() else { return std::future::pending().await };
-    metrics::gauge!("drayman_certificate_expiry_timestamp_seconds")
-        .set(Duration::from(folder.coverage.expires.since(Default::default())).as_secs_f64());
+    let mut hangups = signal(SignalKind::hangup())?;
+    measure_expiry(folder);
     let system = bus.connect_to_system_account(folder).await?;
     let (mut connection, mut revoked, mut rounds_behind) = (system.connection(), Revoked::new(), 0u32);
     loop {
@@ -83,8 +84,17 @@ async fn enforce(bus: &Bus, mut logged: watch::Receiver<Revoked>) -> anyhow::Res
             () = sleep(INTERVAL) => {}
             Ok(()) = logged.changed() => {}
             Ok(()) = connection.changed() => {}
+            Some(()) = hangups.recv() => measure_expiry(folder),
         }
     }
+}
+
+/// Only at the start and on SIGHUP, which is when NATS reads the certificate.
+fn measure_expiry(folder: &Folder) {
+    let coverage = folder.read_coverage().inspect_err(|error| warn!("{error:#}"));
+    let expires = coverage.map_or(folder.coverage.expires, |coverage| coverage.expires);
+    metrics::gauge!("drayman_certificate_expiry_timestamp_seconds")
+        .set(Duration::from(expires.since(Default::default())).as_secs_f64());
 }
 
 /// One list from each server that answers.

@@ -85,15 +85,18 @@ impl Child {
         self,
         mut stage: watch::Receiver<Stage>,
         mut hurry: watch::Receiver<u32>,
+        mut hangups: watch::Receiver<()>,
     ) -> anyhow::Result<()> {
         let mut delay = Duration::ZERO;
         let outcome = loop {
             let started = Instant::now();
+            // A new process reads its files anyway.
+            hangups.mark_unchanged();
             let problem = match self.spawn() {
                 Ok(mut process) => {
                     let logs = process.stderr.take().map(|stderr| tokio::spawn(self.clone().pass_on_logs(stderr)));
                     let status = tokio::select! {
-                        status = process.wait() => status?,
+                        status = wait_passing_on(&mut process, &mut hangups, stage.clone()) => status?,
                         () = self.until_due_to_stop(&mut stage) => break self.stop(process, &mut hurry).await,
                     };
                     if let Some(logs) = logs {
@@ -133,10 +136,9 @@ impl Child {
             // One that has only just been started must first adopt its tasks, or they would be left behind.
             _ = tokio::time::timeout(Duration::from_secs(2), self.until_healthy()).await;
         }
-        let pid = process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let mut signal = Signal::TERM;
         loop {
-            _ = pid.map(|pid| kill_process(pid, signal));
+            send(&process, signal);
             tokio::select! {
                 status = process.wait() => return Ok(status?),
                 Ok(()) = hurry.changed() => {}
@@ -174,4 +176,27 @@ impl Child {
             }
         }
     }
+}
+
+/// Waits for the process to end, and sends it each SIGHUP meanwhile.
+async fn wait_passing_on(
+    process: &mut tokio::process::Child,
+    hangups: &mut watch::Receiver<()>,
+    mut stage: watch::Receiver<Stage>,
+) -> std::io::Result<ExitStatus> {
+    loop {
+        // A process that is starting would die of the signal, and take the whole with it.
+        let due = async {
+            stage.wait_for(|stage| *stage != Stage::Starting).await.map(drop)?;
+            hangups.changed().await
+        };
+        tokio::select! {
+            status = process.wait() => return status,
+            Ok(()) = due => send(process, Signal::HUP),
+        }
+    }
+}
+
+fn send(process: &tokio::process::Child, signal: Signal) {
+    _ = process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).map(|pid| kill_process(pid, signal));
 }

@@ -23,7 +23,7 @@ use super::{
     peers::{self, Joining, Routes},
     service::create_private,
     settings::{ConfigFiles, Format, Http, Logging},
-    supervise::supervise,
+    supervise::{Hangup, supervise},
 };
 use crate::signing_in::CredentialsPath;
 
@@ -88,7 +88,7 @@ impl Dev {
         for number in 1..=self.agents {
             layout.add_agent(&config, number, self.agents)?;
         }
-        layout.supervise()
+        layout.supervise(Hangup::Stops)
     }
 }
 
@@ -103,7 +103,7 @@ impl Server {
             (None, None) if self.replicas.is_some() => bail!("--replicas needs --nats or --join"),
             (None, None) => (Nats::Own(None), None),
         };
-        Layout::new(&self.host, &folder, nats, replicas)?.supervise()
+        Layout::new(&self.host, &folder, nats, replicas)?.supervise(Hangup::IsPassedOn)
     }
 }
 
@@ -226,8 +226,8 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    fn supervise(&self) -> anyhow::Result<()> {
-        super::runtime()?.block_on(supervise(&self.children, || self.announce()))
+    fn supervise(&self, hangup: Hangup) -> anyhow::Result<()> {
+        super::runtime()?.block_on(supervise(&self.children, hangup, || self.announce()))
     }
 
     fn announce(&self) {

@@ -10,13 +10,23 @@ use tokio::{
 
 use super::child::{Child, Kind, Stage};
 
+/// What SIGHUP does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hangup {
+    /// The terminal has gone.
+    Stops,
+    /// Every child gets it, and those that have certificates read them again.
+    IsPassedOn,
+}
+
 /// Calls `ready` once all are healthy, and returns when all have ended.
-pub async fn supervise(children: &[Child], ready: impl Fn()) -> anyhow::Result<()> {
+pub async fn supervise(children: &[Child], hangup: Hangup, ready: impl Fn()) -> anyhow::Result<()> {
     let mut signals = Signals::new()?;
     let (stage, hurry) = (watch::Sender::new(Stage::Starting), watch::Sender::new(0));
-    let mut running = JoinSet::new();
+    let (hangups, mut running) = (watch::Sender::new(()), JoinSet::new());
     for child in children {
-        let (kind, kept) = (child.kind, child.clone().keep_running(stage.subscribe(), hurry.subscribe()));
+        let kind = child.kind;
+        let kept = child.clone().keep_running(stage.subscribe(), hurry.subscribe(), hangups.subscribe());
         running.spawn(async move { (kind, kept.await) });
     }
     let mut healthy = std::pin::pin!(async {
@@ -36,8 +46,10 @@ pub async fn supervise(children: &[Child], ready: impl Fn()) -> anyhow::Result<(
                 stage.send_replace(Stage::Running);
                 ready();
             }
-            () = signals.next() => {
-                if std::mem::replace(&mut stopping, true) {
+            is_hangup = signals.next() => {
+                if is_hangup && hangup == Hangup::IsPassedOn {
+                    hangups.send_replace(());
+                } else if std::mem::replace(&mut stopping, true) {
                     hurry.send_modify(|signals| *signals += 1);
                 } else if left.contains(&Kind::Agent) {
                     _ = writeln!(std::io::stdout(), "Stopping every task. Press Ctrl-C again to kill them at once.");
@@ -55,7 +67,7 @@ pub async fn supervise(children: &[Child], ready: impl Fn()) -> anyhow::Result<(
     outcome
 }
 
-/// Ctrl-C, SIGTERM, and the loss of the terminal.
+/// Ctrl-C, SIGTERM and SIGHUP.
 struct Signals([tokio::signal::unix::Signal; 3]);
 
 impl Signals {
@@ -63,12 +75,13 @@ impl Signals {
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]))
     }
 
-    async fn next(&mut self) {
+    /// Whether it was SIGHUP.
+    async fn next(&mut self) -> bool {
         let [interrupt, terminate, hangup] = &mut self.0;
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
+            _ = interrupt.recv() => false,
+            _ = terminate.recv() => false,
+            _ = hangup.recv() => true,
         }
     }
 }
