@@ -23,6 +23,8 @@ use crate::measure::{
 const FASTEST_GROWTH: f64 = (2_u64 << 30) as f64;
 const SHORTEST_HUSH: Duration = Duration::from_millis(50);
 const LONGEST_HUSH: Duration = Duration::from_secs(10);
+/// `memory.stat` can be this far behind, so the measurement after the last ring may be too kind.
+const STATISTICS_LAG: Duration = Duration::from_millis(2100);
 /// Usage includes cache, so a threshold can be crossed at any usage between it and the limit.
 const MARKS_PER_THRESHOLD: u64 = 8;
 /// Tasks have waited for memory for 20 ms in 2 s, the shortest window that needs no privilege.
@@ -47,6 +49,8 @@ pub struct Alarm {
     /// A busy cache rings all the time, so nothing is heard until a threshold could have been reached.
     hushed_until: Duration,
     look_again: bool,
+    /// When the kernel will have counted all that it last rang for.
+    settled_at: Option<Duration>,
 }
 
 impl Alarm {
@@ -58,6 +62,7 @@ impl Alarm {
         self.hushed_until =
             now + Duration::from_secs_f64(margin as f64 / FASTEST_GROWTH).clamp(SHORTEST_HUSH, LONGEST_HUSH);
         self.look_again = self.partly_deaf && margin < u64::MAX;
+        self.settled_at = self.settled_at.filter(|at| now < *at);
         if margin == u64::MAX {
             // Every threshold is crossed, and the core measures by itself. They may be cleared at any moment.
             self.hushed_until = now + 10 * SHORTEST_HUSH;
@@ -96,11 +101,13 @@ impl Alarm {
 
     /// When there will be something to listen to, or a measurement to take.
     pub fn wakes_at(&self, now: Duration) -> Option<Duration> {
-        (self.look_again || (now < self.hushed_until && !self.bells.is_empty())).then_some(self.hushed_until)
+        let unhushed =
+            (self.look_again || (now < self.hushed_until && !self.bells.is_empty())).then_some(self.hushed_until);
+        unhushed.into_iter().chain(self.settled_at).min()
     }
 
     pub fn is_due(&self, now: Duration) -> bool {
-        self.look_again && now >= self.hushed_until
+        (self.look_again && now >= self.hushed_until) || self.settled_at.is_some_and(|at| now >= at)
     }
 
     pub fn listeners(&self, now: Duration) -> impl Iterator<Item = PollFd<'_>> {
@@ -111,7 +118,7 @@ impl Alarm {
     }
 
     /// After a listener has woken.
-    pub fn rang(&mut self) {
+    pub fn rang(&mut self, now: Duration) {
         for bell in &mut self.bells {
             match bell {
                 Bell::Counter(file) => _ = file.read(&mut [0; 8]),
@@ -119,7 +126,7 @@ impl Alarm {
                 Bell::Stalls(_) => {}
             }
         }
-        self.look_again = true;
+        (self.look_again, self.settled_at) = (true, Some(now + STATISTICS_LAG));
     }
 }
 

@@ -138,7 +138,7 @@ impl Shell {
         let woke = |listener: &PollFd<'_>| !listener.revents().is_empty();
         let (answered, rang) = (woke(&listeners[0]), listeners[1..].iter().any(woke));
         if rang {
-            self.alarm.rang();
+            self.alarm.rang(self.now());
         }
         if answered {
             match self.link.receive()? {
