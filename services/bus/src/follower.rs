@@ -105,6 +105,7 @@ impl Follower {
             Kind::Replaced => {
                 warn!("{}; rebuilding the state", ReadError::Replaced);
                 *state = State::new(state.scope());
+                self.context.health.forget_skipped();
                 self.reader =
                     LogReader::reporting_to(self.context.health.clone(), &self.context.bus, None, state.scope());
                 (self.cursor, self.current) = (None, false);

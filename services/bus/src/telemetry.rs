@@ -98,6 +98,8 @@ pub struct Health {
     bus: Arc<OnceLock<Bus>>,
     stuck: Arc<AtomicBool>,
     index: Arc<AtomicU64>,
+    /// The last message that was counted as skipped. A new attempt, or a new reader, meets some again.
+    skipped: Arc<AtomicU64>,
     address: Option<SocketAddr>,
 }
 
@@ -129,6 +131,16 @@ impl Health {
 
     pub(crate) fn index(&self) -> Index {
         Index(self.index.load(Ordering::Relaxed))
+    }
+
+    /// Whether this message is new.
+    pub(crate) fn note_skipped(&self, sequence: u64) -> bool {
+        self.skipped.fetch_max(sequence, Ordering::Relaxed) < sequence
+    }
+
+    /// For a stream whose sequences may have started again.
+    pub(crate) fn forget_skipped(&self) {
+        self.skipped.store(0, Ordering::Relaxed);
     }
 
     pub(crate) fn is_stuck(&self) -> bool {

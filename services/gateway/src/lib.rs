@@ -90,6 +90,7 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
         tracing::warn!("{address} is served without TLS, so tokens cross the network readable; set `tls.http`");
     }
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot serve the API on {address}"))?;
+    handlers::metadata::declare_metrics();
     let (follower, state) = Follower::open(&context, Scope::Everything).await?;
     let gateway = Arc::new(Gateway {
         address: listener.local_addr()?,

@@ -47,8 +47,6 @@ pub(super) struct Task {
     pub wanted: Wanted,
     pub cursor: Option<Cursor>,
     pub has_caught_up: bool,
-    /// The last message that was counted as skipped.
-    counted: u64,
     /// Interruptions since it last caught up.
     failures: u32,
     health: Health,
@@ -59,7 +57,7 @@ impl Task {
     pub fn new(bus: &Bus, cursor: Option<Cursor>, wanted: Wanted, health: Health, out: Out) -> Self {
         let (stream, archive) = (LogStream::new(bus), Archive::new(bus));
         let (bus, aside) = (bus.clone(), Aside::default());
-        Self { bus, stream, archive, aside, wanted, cursor, has_caught_up: false, counted: 0, failures: 0, health, out }
+        Self { bus, stream, archive, aside, wanted, cursor, has_caught_up: false, failures: 0, health, out }
     }
 
     pub async fn run(mut self) {
@@ -190,8 +188,7 @@ impl Task {
     }
 
     pub fn count(&mut self, skipped: &Reading, sequence: u64) {
-        if sequence > self.counted {
-            self.counted = sequence;
+        if self.health.note_skipped(sequence) {
             let kind = if *skipped == Reading::Repeat { "repeat" } else { "junk" };
             metrics::counter!("drayman_log_skipped_total", "kind" => kind).increment(1);
         }

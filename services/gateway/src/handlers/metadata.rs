@@ -16,6 +16,14 @@ use crate::{
     topics::Topic,
 };
 
+const READ_SECONDS: &str = "drayman_gateway_meta_read_seconds";
+const APPLY_SECONDS: &str = "drayman_gateway_meta_apply_seconds";
+
+/// What happens before a series first appears is in no rate.
+pub fn declare_metrics() {
+    _ = [READ_SECONDS, APPLY_SECONDS].map(|name| metrics::histogram!(name));
+}
+
 async fn answer(call: &Call, id: NodeId) -> Outcome {
     let look = |state: &State| Seen::row(state.nodes().get(id).cloned(), |node| node.modified.index);
     call.one(call.watch(Topic::Node(id), look).await?, "node", |node| node::metadata(node))
@@ -25,7 +33,7 @@ pub async fn read(call: Call) -> Outcome {
     let started = Instant::now();
     let outcome = answer(&call, call.query.required("node_id")?).await;
     if call.known_index()?.is_none() {
-        metrics::histogram!("drayman_gateway_meta_read_seconds").record(started.elapsed());
+        metrics::histogram!(READ_SECONDS).record(started.elapsed());
     }
     outcome
 }
@@ -46,7 +54,7 @@ pub async fn apply(call: Call, body: Body) -> Outcome {
     fields.finish()?;
     call.change(Command::ApplyMeta { node, changes }).await?;
     let outcome = answer(&call, node).await;
-    metrics::histogram!("drayman_gateway_meta_apply_seconds").record(started.elapsed());
+    metrics::histogram!(APPLY_SECONDS).record(started.elapsed());
     outcome
 }
 
