@@ -98,7 +98,13 @@ fn a_task_gets_its_weight_and_reservation_and_is_killed_before_its_supervisor_wh
     let task = run(&cluster, "job", "raw_exec", "echo up; exec sleep 600", resources);
     task.await_said("up");
     assert!(matches!(setting(&cluster, ["cpu.shares", "cpu.weight"]), (0, 250) | (1, 25)));
-    assert_eq!(setting(&cluster, ["memory.soft_limit_in_bytes", "memory.low"]).1, 32 * MIB);
+    let reservation = || setting(&cluster, ["memory.soft_limit_in_bytes", "memory.low"]).1;
+    if reservation() != 32 * MIB {
+        // Recent kernels accept a soft limit on version 1, and drop it. Then the test's own is dropped too.
+        let mut files = cluster.task_cgroups().into_iter().map(|cgroup| cgroup.join("memory.soft_limit_in_bytes"));
+        fs::write(files.find(|file| file.exists()).unwrap(), (32 * MIB).to_string()).unwrap();
+        assert!(reservation() > 64 * MIB, "this kernel keeps a soft limit, but the task had none");
+    }
     assert_eq!(setting(&cluster, ["memory.limit_in_bytes", "memory.max"]).1, 64 * MIB);
 
     let pid = wait_for("the task's process", || task.processes(&cluster).pop());
