@@ -3,10 +3,18 @@
 //! It is stored as JSON. An older build refuses a field that it does not know, since it would otherwise run the job
 //! without it. So a field added later needs a default that means what jobs did before, and is left out when it has it.
 
+mod files;
+mod launch;
+mod lifecycle;
+mod preference;
+mod service;
+mod update;
+
 use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::{files::*, launch::*, lifecycle::*, preference::*, service::*, update::*};
 pub use crate::driver::{Docker, Driver, Exec, Mount, MountSource, RawExec, RegistryAuth};
 use crate::{GroupName, JobId, JobKey, Namespace, Resources, Signal, Span, TaskName};
 
@@ -36,6 +44,26 @@ pub struct Job {
     pub constraints: Vec<Constraint>,
     pub meta: BTreeMap<String, String>,
     pub groups: Vec<Group>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub affinities: Vec<Affinity>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spreads: Vec<Spread>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub periodic: Option<Periodic>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parameterized: Option<Parameterized>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notes: Option<Notes>,
+}
+
+/// What a job's page shows about it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Notes {
+    pub description: String,
+    /// Labels with their addresses.
+    pub links: Vec<(String, String)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +96,21 @@ pub struct Group {
     pub shutdown_delay: Span,
     pub meta: BTreeMap<String, String>,
     pub tasks: Vec<Task>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub affinities: Vec<Affinity>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spreads: Vec<Spread>,
+    /// `None` replaces all its allocations at once, without a deployment.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub update: Option<UpdatePolicy>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scaling: Option<Scaling>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub services: Vec<Service>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub volumes: BTreeMap<String, Volume>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub disk_handover: DiskHandover,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,6 +132,29 @@ pub struct Task {
     pub kill_timeout: Span,
     pub shutdown_delay: Span,
     pub logs: LogPolicy,
+    /// `None` leaves the choice to the driver.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub user: Option<String>,
+    /// When it ends, the group's other tasks are stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leader: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lifecycle: Option<Lifecycle>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub affinities: Vec<Affinity>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub services: Vec<Service>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub artifacts: Vec<Artifact>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub templates: Vec<Template>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub volume_mounts: Vec<VolumeMount>,
+    /// Where a dispatch's payload goes, within `local`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub payload_file: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub actions: BTreeMap<String, Program>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -115,6 +181,16 @@ pub struct Port {
     pub fixed: Option<u16>,
     /// The port that the task is told to listen on, if not the host's.
     pub to: Option<u16>,
+    /// Set if a task's own `resources` asked for it. Its label is then `TASK_LABEL`, and that task also knows it as `LABEL`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub owner: Option<TaskName>,
+}
+
+impl Port {
+    /// The label as its `port` block has it.
+    pub fn written_label(&self) -> &str {
+        self.owner.as_ref().and_then(|task| self.label.get(task.len() + 1..)).unwrap_or(&self.label)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,6 +211,9 @@ pub struct RestartPolicy {
     pub interval: Span,
     pub delay: Span,
     pub mode: RestartMode,
+    /// Templates are rendered afresh for each restart.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub render_templates: bool,
 }
 
 /// What follows when an interval's attempts are used up.
@@ -311,6 +390,13 @@ impl Job {
             ports,
             meta,
             tasks,
+            volumes,
+            disk_handover,
+            affinities: _,
+            spreads: _,
+            update: _,
+            scaling: _,
+            services: _,
             name: _,
             count: _,
             constraints: _,
@@ -320,10 +406,13 @@ impl Job {
             disconnect: _,
             shutdown_delay: _,
         } = ours;
-        let same_task =
-            |(ours, theirs): (&Task, &Task)| *ours == Task { constraints: ours.constraints.clone(), ..theirs.clone() };
+        let same_task = |(ours, theirs): (&Task, &Task)| {
+            let Task { constraints, affinities, services, actions, .. } = ours.clone();
+            *ours == Task { constraints, affinities, services, actions, ..theirs.clone() }
+        };
         (&self.name, &self.region, self.kind, &self.meta) == (&other.name, &other.region, other.kind, &other.meta)
             && (disk_mb, ports, meta) == (&theirs.disk_mb, &theirs.ports, &theirs.meta)
+            && (volumes, disk_handover) == (&theirs.volumes, &theirs.disk_handover)
             && tasks.len() == theirs.tasks.len()
             && tasks.iter().zip(&theirs.tasks).all(same_task)
     }

@@ -10,7 +10,7 @@ use drayman_hcl::{Entry, Name, Node, Place, Report, Value, did_you_mean, nearest
 use crate::{
     Format,
     schema::{
-        Field, Idle, Kind, Table,
+        Field, Kind, Support, Table,
         tables::{FILE, JOB},
     },
 };
@@ -44,7 +44,9 @@ pub(crate) fn api_job(job: &Node, report: &mut Report<'_>) -> Option<Node> {
 }
 
 fn job_in(file: &Node, format: Format, report: &mut Report<'_>) -> Option<Node> {
-    let Value::Object(entries) = block(file, &FILE, None, "", format, report).value else { return None };
+    let file = block(file, &FILE, None, "", format, report);
+    crate::build::refuse_in_file(&file, format, report);
+    let Value::Object(entries) = file.value else { return None };
     entries
         .into_iter()
         .find(|entry| entry.key.text == "Job")
@@ -82,6 +84,11 @@ pub(crate) fn block(
             (Some(_), Value::Invalid) => {}
             (Some(earlier), value) => match (&mut earlier.node.value, value) {
                 (Value::List(blocks), Value::List(more)) if entry.labels.is_some() => blocks.extend(more),
+                (Value::Object(blocks), Value::Object(more))
+                    if matches!(field.kind, Kind::BlockMap(_)) && entry.labels.is_some() =>
+                {
+                    blocks.extend(more);
+                }
                 (earlier @ Value::Invalid, value) => *earlier = value,
                 _ => drop(shaper.fail(entry.key.place, format!("{} is given twice", field.title(format)))),
             },
@@ -136,9 +143,7 @@ impl Shaper<'_, '_> {
         let fields = || table.fields.iter().filter(|field| !field.name(format).is_empty());
         let alias = fields().find(|field| [field.hcl, field.api].iter().any(|name| name.eq_ignore_ascii_case(key)));
         let meant = alias.or_else(|| table.find(nearest(key, fields().map(|field| field.name(format)))?, format));
-        let usable = fields().filter(|field| {
-            !matches!(field.kind, Kind::Unbuilt(_) | Kind::Replaced(_) | Kind::Obsolete | Kind::ServerSet)
-        });
+        let usable = fields().filter(|field| matches!(field.support, Support::Built));
         let help = match meant {
             Some(meant) => did_you_mean(meant.name(format), [meant.name(format)]),
             None => did_you_mean(key, usable.map(|field| field.name(format))),
@@ -153,19 +158,24 @@ impl Shaper<'_, '_> {
         let (node, title) = (&entry.node, field.title(self.format));
         let is_block = entry.labels.is_some();
         let labelled = entry.labels.as_ref().is_some_and(|labels| !labels.is_empty());
-        Some(match (field.kind, &node.value) {
-            (Kind::ServerSet, _) | (_, Value::Null) => return None,
+        let is_unread = match field.support {
+            Support::ServerSet => return None,
+            Support::Built => false,
+            // JSON is in the API's form already.
+            Support::Lacking(..) | Support::Inert(_) => self.format == Format::Json,
+        };
+        Some(match (if is_unread { Kind::Opaque } else { field.kind }, &node.value) {
+            (_, Value::Null) => return None,
             (_, Value::Invalid) => Value::Invalid,
-            (Kind::Unbuilt(idle), value) if !is_block && idle.covers(&node.to_json()) => value.clone(),
-            (Kind::Unbuilt(_), value) => {
-                let setting = value.to_text().map(|_| format!(" = {}", value.describe())).unwrap_or_default();
-                self.fail(entry.key.place, format!("{title}{setting} is not supported in this version"))
+            (Kind::Opaque, value) => value.clone(),
+            (Kind::BlockMap(table), _) if self.format == Format::Hcl => {
+                let value = self.nested(entry, node, table, &title);
+                let Some([label]) = entry.labels.as_deref() else { return Some(Value::Invalid) };
+                Value::Object(vec![Entry { key: label.clone(), labels: None, node: Node { place: node.place, value } }])
             }
-            (Kind::Replaced(_), value) if !is_block && Idle::Unset.covers(&node.to_json()) => value.clone(),
-            (Kind::Replaced(successor), _) => {
-                self.fail(entry.key.place, format!("{title} is obsolete and is not supported; write `{successor}`"))
+            (Kind::BlockMap(table), Value::Object(members)) => {
+                Value::Object(members.iter().map(|member| self.member(member, table, &title)).collect())
             }
-            (Kind::Obsolete, value) => value.clone(),
             (Kind::Block(table), _) => self.nested(entry, node, table, &title),
             (Kind::Blocks(table), _) if self.format == Format::Hcl => {
                 Value::List(vec![Node { place: node.place, value: self.nested(entry, node, table, &title) }])
@@ -173,30 +183,33 @@ impl Shaper<'_, '_> {
             (Kind::Blocks(table), Value::List(_)) => {
                 self.each(node, |this, item| this.nested(entry, item, table, &title))
             }
-            (Kind::TextMap | Kind::DriverOptions | Kind::OptionMap | Kind::OptionBlocks(_), _) if labelled => {
+            (Kind::TextMap | Kind::TextListMap | Kind::Options | Kind::OptionMap | Kind::OptionBlocks(_), _)
+                if labelled =>
+            {
                 self.fail(node.place, format!("{title} takes no label"))
             }
-            (Kind::OptionMap, _) => self.objects(node, &title, |this, map| this.text_map(map.entries(), &title)),
+            (Kind::OptionMap, _) => self.objects(node, &title, |this, map| this.map(map.entries(), &title, Self::text)),
             (Kind::OptionBlocks(table), _) => self.objects(node, &title, |this, body| {
                 block(body, table, None, &table.context(this.context, None), this.format, this.report).value
             }),
-            (Kind::DriverOptions, Value::Object(options)) if self.format == Format::Hcl => {
+            (Kind::Options, Value::Object(options)) if self.format == Format::Hcl => {
                 Value::Object(options.iter().cloned().map(object_as_block).collect())
             }
-            (Kind::DriverOptions, Value::Object(_)) => node.value.clone(),
-            (Kind::TextMap, Value::Object(entries)) => self.text_map(entries, &title),
-            (Kind::TextMap | Kind::DriverOptions, _) => self.mismatch(node, &title, "a set of keys and values"),
-            _ if is_block => self.fail(node.place, format!("{title} is not a block; set it with `=`")),
-            (Kind::TextList, Value::List(_)) => {
-                self.each(node, |this, item| this.text(item, &format!("each of {title}")))
+            (Kind::Options, Value::Object(_)) => node.value.clone(),
+            (Kind::TextMap, Value::Object(entries)) => self.map(entries, &title, Self::text),
+            (Kind::TextListMap, Value::Object(entries)) => self.map(entries, &title, Self::texts),
+            (Kind::TextMap | Kind::TextListMap | Kind::Options | Kind::BlockMap(_), _) => {
+                self.mismatch(node, &title, "a set of keys and values")
             }
-            (Kind::TextList | Kind::Blocks(_), _) => self.mismatch(node, &title, "a list"),
+            _ if is_block => self.fail(node.place, format!("{title} is not a block; set it with `=`")),
+            (Kind::TextList, _) => self.texts(node, &title),
+            (Kind::IntegerList, Value::List(_)) => {
+                self.each(node, |this, item| this.integer(item, &format!("each of {title}")))
+            }
+            (Kind::IntegerList | Kind::Blocks(_), _) => self.mismatch(node, &title, "a list"),
             (Kind::Text, _) => self.text(node, &title),
             (_, Value::String(text)) if text.is_empty() && self.format == Format::Json => return None,
-            (Kind::Integer, value) => match value.to_integer() {
-                Some(number) => Value::Number(number.into()),
-                None => self.mismatch(node, &title, "a whole number"),
-            },
+            (Kind::Integer, _) => self.integer(node, &title),
             (Kind::Flag, value) => {
                 value.to_bool().map_or_else(|| self.mismatch(node, &title, "true or false"), Value::Bool)
             }
@@ -247,13 +260,25 @@ impl Shaper<'_, '_> {
         }
     }
 
-    fn text_map(&mut self, entries: &[Entry], title: &str) -> Value {
+    fn texts(&mut self, node: &Node, title: &str) -> Value {
+        match node.value {
+            Value::List(_) => self.each(node, |this, item| this.text(item, &format!("each of {title}"))),
+            _ => self.mismatch(node, title, "a list"),
+        }
+    }
+
+    fn integer(&mut self, node: &Node, title: &str) -> Value {
+        let number = node.value.to_integer();
+        number.map_or_else(|| self.mismatch(node, title, "a whole number"), |number| Value::Number(number.into()))
+    }
+
+    fn map(&mut self, entries: &[Entry], title: &str, shape: fn(&mut Self, &Node, &str) -> Value) -> Value {
         let mut seen = BTreeSet::new();
         let mut shaped = Vec::new();
         for Entry { key, node, .. } in entries {
             let title = format!("{} in {title}", quote(&key.text));
             let value = if seen.insert(&key.text) {
-                self.text(node, &title)
+                shape(self, node, &title)
             } else {
                 self.fail(key.place, format!("{title} is given twice"))
             };
@@ -269,6 +294,21 @@ impl Shaper<'_, '_> {
         };
         let wanted = "a duration such as \"30s\" or \"1h30m\" (the units are ms, s, m and h)";
         nanos.map_or_else(|| self.mismatch(node, title, wanted), |nanos: i64| Value::Number(nanos.into()))
+    }
+
+    /// One block of a [`Kind::BlockMap`] in JSON. Its key names it, whatever it says of itself.
+    fn member(&mut self, Entry { key, node, .. }: &Entry, table: &Table, title: &str) -> Entry {
+        let value = match &node.value {
+            Value::Object(entries) => {
+                let names = |entry: &Entry| table.label.is_some_and(|name| entry.key.text.eq_ignore_ascii_case(name));
+                let body = Value::Object(entries.iter().filter(|entry| !names(entry)).cloned().collect());
+                let (body, context) =
+                    (Node { place: node.place, value: body }, table.context(self.context, Some(&key.text)));
+                block(&body, table, Some(key), &context, self.format, self.report).value
+            }
+            _ => self.mismatch(node, &format!("{} in {title}", quote(&key.text)), "an object"),
+        };
+        Entry { key: key.clone(), labels: None, node: Node { place: node.place, value } }
     }
 
     fn nested(&mut self, entry: &Entry, node: &Node, table: &Table, title: &str) -> Value {

@@ -26,6 +26,9 @@ pub struct Alloc {
     pub ports: Vec<AssignedPort>,
     pub replaces: Option<AllocId>,
     pub replaced_by: Option<AllocId>,
+    /// It tries out a new version beside the old one, and has not been promoted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_canary: bool,
     /// When each failed forerunner under this job version was replaced, oldest first.
     pub reschedules: Vec<Timestamp>,
     pub stop: Option<Stop>,
@@ -121,6 +124,7 @@ impl Alloc {
             ports: event.ports.clone(),
             replaces: event.replaces,
             replaced_by: None,
+            is_canary: false,
             reschedules,
             stop: None,
             eviction: None,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drayman_events::{
     Actor, AllocId, DrainPurpose, DrainSpec, NodeId, Span, Timestamp,
     event::NodeDrainStarted,
-    job::{Group, JobKind},
+    job::{Group, HealthCheck, JobKind},
 };
 use serde::{Deserialize, Serialize};
 
@@ -86,10 +86,9 @@ impl Drain {
 impl Alloc {
     /// When it is or will be healthy, if all its tasks run. Only a replacement has to prove itself for a time.
     pub fn healthy_at(&self, group: &Group) -> Option<Timestamp> {
-        let starts = group.tasks.iter().map(|task| self.tasks.get(&task.name)?.running_since);
-        let running_since = starts.collect::<Option<Vec<_>>>()?.into_iter().max()?;
         let policy = group.migrate.filter(|_| self.replaces.is_some());
-        Some(policy.map_or(Timestamp::default(), |policy| running_since + policy.min_healthy_time))
+        let since = self.sound_since(group, policy.map_or(HealthCheck::TaskStates, |policy| policy.health_check))?;
+        Some(policy.map_or(Timestamp::default(), |policy| since + policy.min_healthy_time))
     }
 
     pub fn health(&self, group: &Group, now: Timestamp) -> Health {

@@ -21,6 +21,7 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> Job {
         interval: Span::from_secs(60),
         delay: Span::from_secs(1),
         mode: RestartMode::Fail,
+        render_templates: false,
     };
     let task = Task {
         name: "main".into(),
@@ -36,6 +37,16 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> Job {
         kill_timeout: Span::from_secs(5),
         shutdown_delay: Span::ZERO,
         logs: LogPolicy { max_files: 10, max_file_mb: 10, disabled: false },
+        user: None,
+        leader: false,
+        lifecycle: None,
+        affinities: Vec::new(),
+        services: Vec::new(),
+        artifacts: Vec::new(),
+        templates: Vec::new(),
+        volume_mounts: Vec::new(),
+        payload_file: None,
+        actions: BTreeMap::new(),
     };
     let reschedule = ReschedulePolicy {
         unlimited: true,
@@ -58,6 +69,13 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> Job {
         shutdown_delay: Span::ZERO,
         meta: BTreeMap::new(),
         tasks: vec![task],
+        affinities: Vec::new(),
+        spreads: Vec::new(),
+        update: None,
+        scaling: None,
+        services: Vec::new(),
+        volumes: BTreeMap::new(),
+        disk_handover: Default::default(),
     };
     Job {
         namespace: Default::default(),
@@ -71,6 +89,11 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> Job {
         constraints: Vec::new(),
         meta: BTreeMap::new(),
         groups: vec![group],
+        affinities: Vec::new(),
+        spreads: Vec::new(),
+        periodic: None,
+        parameterized: None,
+        notes: None,
     }
 }
 

@@ -25,6 +25,7 @@ mod receipt;
 mod registers;
 mod roster;
 pub mod slice;
+mod soundness;
 mod state;
 pub mod suitability;
 mod table;

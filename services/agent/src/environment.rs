@@ -4,7 +4,7 @@ use std::{borrow::Cow, cell::Cell, collections::BTreeMap, net::SocketAddr};
 
 use drayman_events::{
     AllocId,
-    job::{MemoryMax, Task},
+    job::{MemoryMax, Port, Task},
 };
 use drayman_state::Node;
 
@@ -79,7 +79,7 @@ impl<'a> Environment<'a> {
         let variables =
             facts.into_iter().chain(memory_max).map(|(name, value)| (format!("NOMAD_{name}"), value)).collect();
         let mut environment = Self { node, inherited, variables, filled_bytes: Cell::new(0) };
-        environment.add_ports(assignment);
+        environment.add_ports(assignment, task);
 
         let mut meta = Variables::new();
         for (key, value) in assignment.job_meta.iter().chain(&assignment.group.meta).chain(&task.meta) {
@@ -99,7 +99,7 @@ impl<'a> Environment<'a> {
         Ok(environment)
     }
 
-    fn add_ports(&mut self, assignment: &Assignment) {
+    fn add_ports(&mut self, assignment: &Assignment, task: &Task) {
         let ip = self.node.profile.address;
         for assigned in &assignment.ports {
             let asked = assignment.group.ports.iter().find(|port| port.label == assigned.label);
@@ -114,11 +114,14 @@ impl<'a> Environment<'a> {
                 ("ADDR", address.clone()),
                 ("HOST_ADDR", address),
             ];
-            for (kind, value) in facts {
-                // Nomad spells some of these one way and some the other.
-                let name = format!("NOMAD_{kind}_{}", assigned.label);
-                self.variables.entry(plain(&name)).or_insert_with(|| value.clone());
-                self.variables.insert(name, value);
+            let own = asked.filter(|port| port.owner.as_ref() == Some(&task.name)).map(Port::written_label);
+            for label in [assigned.label.as_str()].into_iter().chain(own) {
+                for (kind, value) in &facts {
+                    // Nomad spells some of these one way and some the other.
+                    let name = format!("NOMAD_{kind}_{label}");
+                    self.variables.entry(plain(&name)).or_insert_with(|| value.clone());
+                    self.variables.insert(name, value.clone());
+                }
             }
         }
     }
@@ -211,7 +214,7 @@ mod tests {
     fn check(test: impl FnOnce(&Environment<'_>)) {
         let job = fixtures::job("web", JobKind::Service, 1);
         let mut group = job.groups[0].clone();
-        group.ports = vec![Port { label: "my-http".to_owned(), fixed: None, to: Some(80) }];
+        group.ports = vec![Port { label: "my-http".to_owned(), fixed: None, to: Some(80), owner: None }];
         group.meta = pairs(&[("a-b", "${node.datacenter}"), ("who", "group")]);
         group.tasks[0].meta = pairs(&[("who", "task")]);
         group.tasks[0].env = pairs(&[("A", "${HOME} ${B} ${meta.no} ${NOMAD_META_a-b}"), ("B", "${"), ("C", "${A}")]);

@@ -40,7 +40,7 @@ fn job(kind: JobKind, mode: RestartMode, delay_function: DelayFunction) -> Job {
         value: "1".to_owned(),
     };
     let (interval, delay) = (Span::from_secs(1800), Span::from_millis(1500));
-    let restart = RestartPolicy { attempts: 2, interval, delay, mode };
+    let restart = RestartPolicy { attempts: 2, interval, delay, mode, render_templates: false };
     let (health_check, reconcile) = match kind {
         JobKind::Service => (HealthCheck::Checks, Reconcile::BestScore),
         JobKind::Batch => (HealthCheck::TaskStates, Reconcile::KeepOriginal),
@@ -68,6 +68,16 @@ fn job(kind: JobKind, mode: RestartMode, delay_function: DelayFunction) -> Job {
         kill_timeout: Span::from_secs(5),
         shutdown_delay: Span::from_secs(1),
         logs: LogPolicy { max_files: 10, max_file_mb: 10, disabled: false },
+        user: None,
+        leader: false,
+        lifecycle: None,
+        affinities: Vec::new(),
+        services: Vec::new(),
+        artifacts: Vec::new(),
+        templates: Vec::new(),
+        volume_mounts: Vec::new(),
+        payload_file: None,
+        actions: BTreeMap::new(),
     };
     let group = Group {
         name: "api".into(),
@@ -90,10 +100,17 @@ fn job(kind: JobKind, mode: RestartMode, delay_function: DelayFunction) -> Job {
             reconcile,
         }),
         disk_mb: 300,
-        ports: vec![Port { label: "http".to_owned(), fixed: Some(8080), to: Some(80) }],
+        ports: vec![Port { label: "http".to_owned(), fixed: Some(8080), to: Some(80), owner: None }],
         shutdown_delay: Span::ZERO,
         meta: texts("level", "group"),
         tasks: vec![task],
+        affinities: Vec::new(),
+        spreads: Vec::new(),
+        update: None,
+        scaling: None,
+        services: Vec::new(),
+        volumes: BTreeMap::new(),
+        disk_handover: Default::default(),
     };
     Job {
         namespace: Namespace::default(),
@@ -107,6 +124,11 @@ fn job(kind: JobKind, mode: RestartMode, delay_function: DelayFunction) -> Job {
         constraints: Operator::ALL.iter().filter(|_| kind == JobKind::Service).map(constraint).collect(),
         meta: texts("level", "job"),
         groups: vec![group],
+        affinities: Vec::new(),
+        spreads: Vec::new(),
+        periodic: None,
+        parameterized: None,
+        notes: None,
     }
 }
 

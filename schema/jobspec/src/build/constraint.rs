@@ -27,7 +27,7 @@ pub(super) fn all(owner: &View<'_, '_>) -> Vec<Constraint> {
 }
 
 /// `None` also for one that is switched off.
-fn constraint(block: &View<'_, '_>, in_task: bool) -> Option<Constraint> {
+pub(super) fn constraint(block: &View<'_, '_>, in_task: bool) -> Option<Constraint> {
     use Operator::*;
     let operators: Vec<_> = Operator::ALL.iter().map(|operator| (operator.name(), *operator)).chain(ALIASES).collect();
     let [attribute, value] = ["LTarget", "RTarget"].map(|key| side(block, key));
@@ -81,7 +81,7 @@ fn constraint(block: &View<'_, '_>, in_task: bool) -> Option<Constraint> {
 }
 
 /// Plain text, or one whole `${...}` that names a property of a node.
-fn side<'a>(block: &View<'a, '_>, key: &str) -> &'a str {
+pub(super) fn side<'a>(block: &View<'a, '_>, key: &str) -> &'a str {
     let text = block.text(key).unwrap_or_default();
     let Some(rest) = text.strip_prefix("${") else {
         if text.contains("${") {

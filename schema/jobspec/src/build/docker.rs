@@ -1,6 +1,9 @@
 //! The options of a `docker` task. Text with a `${...}` in it is judged by the node, once that is filled in.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use drayman_events::{
     Span, capability,
@@ -8,15 +11,15 @@ use drayman_events::{
 };
 use drayman_hcl::did_you_mean;
 
-use super::{View, mounts};
+use super::{View, mounts, network};
 
 const ULIMITS: &str = "core cpu data fsize locks memlock msgqueue nice nofile nproc rss rtprio rttime sigpending stack";
 
 type Checked = Result<(), String>;
 
-pub(super) fn options(config: &View<'_, '_>, ports: &[Port]) -> Docker {
-    let flag = |key| config.flag(key).unwrap_or(false);
-    let text = |key| config.text(key).map(str::to_owned);
+/// `port_map` sets the `to` of some of the `ports`.
+pub(super) fn options(config: &View<'_, '_>, task: &str, ports: &mut [Port]) -> Docker {
+    let (flag, text) = (|key| config.is_on(key), |key| config.owned_text(key));
     let texts = |key, check: fn(&str) -> Checked| config.checked_texts(key, |text| unless_filled_in(text, check));
     let limit = |key, most: u64| config.number(key, 0..=most).filter(|limit| *limit > 0);
     Docker {
@@ -31,7 +34,7 @@ pub(super) fn options(config: &View<'_, '_>, ports: &[Port]) -> Docker {
         work_dir: config.absolute_path("work_dir"),
         init: flag("init"),
         labels: config.option_map("labels", |_, _| Ok(())),
-        ports: published(config, ports),
+        ports: published(config, task, ports),
         network_mode: text("network_mode"),
         hostname: text("hostname"),
         extra_hosts: texts("extra_hosts", extra_host),
@@ -67,7 +70,7 @@ fn image(config: &View<'_, '_>) -> String {
 
 /// An empty block asks for nothing.
 fn auth(block: &View<'_, '_>) -> Option<RegistryAuth> {
-    let text = |key| block.text(key).map(str::to_owned);
+    let text = |key| block.owned_text(key);
     let auth = RegistryAuth {
         username: text("username").unwrap_or_default(),
         password: text("password").unwrap_or_default(),
@@ -76,23 +79,27 @@ fn auth(block: &View<'_, '_>) -> Option<RegistryAuth> {
     (auth != RegistryAuth::default()).then_some(auth)
 }
 
-fn published(config: &View<'_, '_>, ports: &[Port]) -> Vec<String> {
-    let labels = config.checked_texts("ports", |label| port(label, ports));
-    if labels.iter().collect::<BTreeSet<_>>().len() < labels.len() {
+/// Those that `ports` or `port_map` name, and those that the task's own `resources` ask for.
+fn published(config: &View<'_, '_>, task: &str, ports: &mut [Port]) -> Vec<String> {
+    let find = |label: &str| network::find(ports, label, Some(task)).map(|port| port.label.clone());
+    let named = config.checked_texts("ports", |label| find(label).map(drop));
+    let mut labels: Vec<_> = named.iter().filter_map(|label| find(label).ok()).collect();
+    let mut seen: BTreeSet<_> = labels.iter().cloned().collect();
+    if seen.len() < labels.len() {
         config.error("ports", "names a port twice");
     }
-    labels
-}
-
-fn port(label: &str, ports: &[Port]) -> Checked {
-    match ports {
-        _ if ports.iter().any(|port| port.label == label) => Ok(()),
-        [] => Err("names no port: the group has no `port` in a `network` block".to_owned()),
-        _ => {
-            let labels = ports.iter().take(super::references::MOST_COMPARED).map(|port| port.label.as_str());
-            Err(format!("names no port of the group; {}", did_you_mean(label, labels)))
+    let inner = |to: &str| to.parse().ok().filter(|to| *to > 0).ok_or("must be a port's number".to_owned());
+    let mapped = config.option_map("port_map", |label, to| find(label).and(inner(to)).map(drop));
+    let mapped: BTreeMap<_, u16> =
+        mapped.iter().filter_map(|(label, to)| find(label).ok().zip(inner(to).ok())).collect();
+    for port in ports {
+        let to = mapped.get(&port.label).copied();
+        port.to = to.or(port.to);
+        if (to.is_some() || port.owner.as_deref() == Some(task)) && seen.insert(port.label.clone()) {
+            labels.push(port.label.clone());
         }
     }
+    labels
 }
 
 fn address(text: &str) -> Checked {

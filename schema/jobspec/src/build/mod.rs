@@ -4,22 +4,32 @@
 
 mod constraint;
 mod docker;
+mod files;
+mod lacks;
+mod launch;
 mod mounts;
 mod moving;
 mod network;
 mod policy;
+mod preference;
 mod references;
+mod service;
 mod task;
+mod update;
 mod view;
 
-use std::cell::RefCell;
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use drayman_events::{
     Job, Namespace,
-    job::{Group, JobKind, MAX_JOB_BYTES},
+    job::{Group, JobKind, MAX_JOB_BYTES, Notes, Port, RestartPolicy, Volume},
 };
 use drayman_hcl::{Node, Report, quote};
 
+pub(crate) use self::lacks::refuse_in_file;
 use self::{references::Scope, view::View};
 use crate::{Format, schema::tables::JOB};
 
@@ -28,10 +38,23 @@ const MAX_COUNT: u32 = 100_000;
 const MAX_AMOUNT: u64 = 1_000_000_000;
 const REGION: &str = "global";
 
+/// What a group's tasks and services are read against.
+struct Setting<'a> {
+    kind: JobKind,
+    job_name: &'a str,
+    group_name: &'a str,
+    task_names: BTreeSet<&'a str>,
+    restart: RestartPolicy,
+    disk_mb: u64,
+    ports: &'a [Port],
+    volumes: &'a BTreeMap<String, Volume>,
+}
+
 /// `source_bytes` is the size of the file that will be stored with the job.
 pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut Report<'_>) -> Job {
     let report = RefCell::new(report);
     let view = View { node, table: &JOB, context: String::new(), format, report: &report };
+    lacks::refuse_within(&view);
     let kinds: Vec<_> = JobKind::ALL.iter().map(|kind| (kind.name(), *kind)).collect();
     let kind = view.choice("Type", &kinds).unwrap_or(JobKind::Service);
     let id = view.name();
@@ -61,7 +84,12 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
         node_pool: node_pool(&view),
         constraints: constraint::all(&view),
         meta: view.map("Meta"),
-        groups: view.named_blocks("TaskGroups").iter().map(|block| group(&view, block, kind)).collect(),
+        groups: view.named_blocks("TaskGroups").iter().map(|block| group(&view, name, block, kind)).collect(),
+        affinities: preference::affinities(&view, kind),
+        spreads: preference::spreads(&view, kind),
+        periodic: launch::periodic(&view, kind),
+        parameterized: launch::parameterized(&view, kind),
+        notes: notes(&view),
     };
     let bytes = serde_json::to_vec(&job).map_or(0, |json| json.len()) + source_bytes;
     if bytes > MAX_JOB_BYTES {
@@ -96,18 +124,41 @@ fn node_pool(job: &View<'_, '_>) -> String {
     pool.to_owned()
 }
 
-fn group<'a, 's>(job: &View<'a, 's>, view: &View<'a, 's>, kind: JobKind) -> Group {
-    let count = view.number("Count", 0..=MAX_COUNT).unwrap_or(1);
+fn notes(job: &View<'_, '_>) -> Option<Notes> {
+    let block = job.block("UI")?;
+    let link = |link: &View<'_, '_>| {
+        Some((link.owned_text("Label").unwrap_or_default(), link.required_text("URL")?.to_owned()))
+    };
+    let links: Vec<_> = block.blocks("Links").iter().filter_map(link).collect();
+    let description = block.owned_text("Description").unwrap_or_default();
+    (!description.is_empty() || !links.is_empty()).then_some(Notes { description, links })
+}
+
+fn group<'a, 's>(job: &View<'a, 's>, job_name: &str, view: &View<'a, 's>, kind: JobKind) -> Group {
+    let (count, scaling) = update::count(view);
     if kind.runs_on_every_node() && count > 1 {
         view.error("Count", format_args!("must be 0 or 1: a {} job runs once on every node", kind.name()));
     }
     let restart = policy::restart(view, policy::default_restart(kind));
     let disk_mb = view.block("EphemeralDisk").and_then(|disk| disk.number("SizeMB", 10..=MAX_AMOUNT)).unwrap_or(300);
-    let (ports, tasks) = (network::ports(view), view.named_blocks("Tasks"));
-    Scope::new(Some(&ports)).check_map(view, "Meta");
-    tasks.iter().for_each(|task| Scope::new(Some(&ports)).check_task(task));
+    let blocks = view.named_blocks("Tasks");
+    let (asked, volumes) = (network::ports(view, &blocks), files::volumes(view));
+    Scope::new(Some(&asked)).check_map(view, "Meta");
+    blocks.iter().for_each(|task| Scope::new(Some(&asked)).check_task(task));
+    if let Some(second) = blocks.iter().filter(|task| task.is_on("Leader")).nth(1) {
+        second.error("Leader", "is set in another task of the group already");
+    }
+    let (group_name, task_names) = (view.name(), blocks.iter().filter_map(|task| task.text("Name")).collect());
+    let setting =
+        Setting { kind, job_name, group_name, task_names, restart, disk_mb, ports: &asked, volumes: &volumes };
+    let mut ports = asked.clone();
+    let mut tasks: Vec<_> = blocks.iter().filter_map(|view| task::task(view, &setting, &mut ports)).collect();
+    if tasks.len() == blocks.len() && !tasks.is_empty() && tasks.iter().all(|task| task.lifecycle.is_some()) {
+        view.error("Tasks", "needs a main task, which is one without `lifecycle`");
+    }
+    network::apply_dns(view, &mut tasks);
     Group {
-        name: view.name().into(),
+        name: group_name.into(),
         count,
         constraints: constraint::all(view),
         restart,
@@ -115,9 +166,16 @@ fn group<'a, 's>(job: &View<'a, 's>, view: &View<'a, 's>, kind: JobKind) -> Grou
         migrate: moving::migrate(job, view, kind),
         disconnect: moving::disconnect(view, kind),
         disk_mb,
+        ports,
         shutdown_delay: view.span("ShutdownDelay").unwrap_or_default(),
         meta: view.map("Meta"),
-        tasks: tasks.iter().filter_map(|view| task::task(view, restart, disk_mb, &ports)).collect(),
-        ports,
+        tasks,
+        affinities: preference::affinities(view, kind),
+        spreads: preference::spreads(view, kind),
+        update: update::update(job, view, kind),
+        scaling,
+        services: service::all(view, &setting, None),
+        disk_handover: files::handover(view),
+        volumes,
     }
 }

@@ -1,9 +1,6 @@
 //! `migrate` and `disconnect`: how a group's allocations leave a node that is drained, or falls silent.
 
-use drayman_events::{
-    Span,
-    job::{DisconnectPolicy, HealthCheck, JobKind, MigratePolicy, Reconcile},
-};
+use drayman_events::job::{DisconnectPolicy, HealthCheck, JobKind, MigratePolicy, Reconcile};
 
 use super::View;
 use crate::{Format, schema::Idle};
@@ -16,6 +13,9 @@ const RECONCILES: &[(&str, Reconcile)] = &[
     ("keep_replacement", Reconcile::KeepReplacement),
     ("longest_running", Reconcile::LongestRunning),
 ];
+
+const DISCONNECT: DisconnectPolicy =
+    DisconnectPolicy { lost_after: None, replace: true, stop_on_client_after: None, reconcile: Reconcile::BestScore };
 
 /// What API clients send with a job of any type.
 const IDLE_MIGRATE: Idle = Idle::Or(&[
@@ -51,20 +51,43 @@ pub(super) fn migrate<'a, 's>(job: &View<'a, 's>, group: &View<'a, 's>, kind: Jo
 }
 
 pub(super) fn disconnect(group: &View<'_, '_>, kind: JobKind) -> Option<DisconnectPolicy> {
-    let block = group.block("Disconnect")?;
-    let duration = |key| block.span(key).filter(|span| *span > Span::ZERO);
-    let policy = DisconnectPolicy {
-        lost_after: duration("LostAfter"),
-        replace: block.flag("Replace").unwrap_or(true),
-        stop_on_client_after: duration("StopOnClientAfter"),
-        reconcile: block.choice("Reconcile", RECONCILES).unwrap_or(Reconcile::BestScore),
+    let older = older_disconnect(group);
+    let Some(block) = group.block("Disconnect") else {
+        check_disconnect(group, "StopAfterClientDisconnect", older, kind);
+        return (older != DISCONNECT).then_some(older);
     };
+    let policy = DisconnectPolicy {
+        lost_after: block.positive_span("LostAfter").or(older.lost_after),
+        replace: block.flag("Replace").unwrap_or(older.replace),
+        stop_on_client_after: block.positive_span("StopOnClientAfter").or(older.stop_on_client_after),
+        reconcile: block.choice("Reconcile", RECONCILES).unwrap_or(older.reconcile),
+    };
+    check_disconnect(&block, "StopOnClientAfter", policy, kind);
+    Some(policy)
+}
+
+fn check_disconnect(block: &View<'_, '_>, key: &str, policy: DisconnectPolicy, kind: JobKind) {
     if policy.stop_on_client_after.is_some() {
         if kind.runs_on_every_node() {
-            block.error("StopOnClientAfter", format_args!("is for service and batch jobs, not a {} job", kind.name()));
+            block.error(key, format_args!("is for service and batch jobs, not a {} job", kind.name()));
         } else if policy.lost_after.is_some() {
-            block.error("StopOnClientAfter", "cannot be combined with `lost_after`, which keeps the tasks running");
+            block.error(key, "cannot be combined with `lost_after`, which keeps the tasks running");
         }
     }
-    Some(policy)
+}
+
+/// What the group's keys from before `disconnect` ask for.
+fn older_disconnect(group: &View<'_, '_>) -> DisconnectPolicy {
+    let warn = |key, successor| group.warn(key, format_args!("is obsolete; write `disconnect {{ {successor} }}`"));
+    let span = |key, successor| group.positive_span(key).inspect(|_| warn(key, successor));
+    let replace = !group.is_on("PreventRescheduleOnLost");
+    if !replace {
+        warn("PreventRescheduleOnLost", "replace = false");
+    }
+    DisconnectPolicy {
+        lost_after: span("MaxClientDisconnect", "lost_after = ..."),
+        stop_on_client_after: span("StopAfterClientDisconnect", "stop_on_client_after = ..."),
+        replace,
+        ..DISCONNECT
+    }
 }

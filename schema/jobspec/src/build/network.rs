@@ -1,23 +1,27 @@
 use std::collections::BTreeMap;
 
-use drayman_events::job::Port;
-use drayman_hcl::quote;
+use drayman_events::job::{Driver, Port, Task};
+use drayman_hcl::{did_you_mean, quote};
 
-use super::View;
+use super::{View, references::MOST_COMPARED};
 
-/// Static ports come first, as in the API.
-pub(super) fn ports(group: &View<'_, '_>) -> Vec<Port> {
-    let networks = group.blocks("Networks");
+/// The group's own, and then each task's. Within each, static ports come first, as in the API.
+pub(super) fn ports<'a, 's>(group: &View<'a, 's>, tasks: &[View<'a, 's>]) -> Vec<Port> {
+    let of_task = |task: &View<'a, 's>| Some((task.text("Name"), task.block("Resources")?.blocks("Networks")));
+    let owners: Vec<_> =
+        [(None, group.blocks("Networks"))].into_iter().chain(tasks.iter().filter_map(of_task)).collect();
     let (mut labels, mut numbers) = (BTreeMap::new(), BTreeMap::new());
     let mut ports = Vec::new();
-    for (list, is_static) in [("ReservedPorts", true), ("DynamicPorts", false)] {
+    let lists = [("ReservedPorts", true), ("DynamicPorts", false)];
+    for ((owner, networks), (list, is_static)) in owners.iter().flat_map(|owner| lists.map(|list| (owner, list))) {
         for view in networks.iter().flat_map(|network| network.blocks(list)) {
             let label = view.name();
+            let whole_label = owner.map_or_else(|| label.to_owned(), |task| format!("{task}_{label}"));
             if !label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte)) {
                 view.error("Label", "may hold only letters, digits, `_`, `-` and `.`");
             }
             // Labels that differ only so would give the same NOMAD_PORT_ variable, or be mistaken for each other.
-            if let Some(other) = labels.insert(label.to_lowercase().replace(['-', '.'], "_"), label) {
+            if let Some(other) = labels.insert(whole_label.to_lowercase().replace(['-', '.'], "_"), label) {
                 view.error("Label", format_args!("is already used by the port {}", quote(other)));
             }
             let fixed = if is_static { view.number("Value", 1..=u16::MAX) } else { None };
@@ -32,8 +36,39 @@ pub(super) fn ports(group: &View<'_, '_>) -> Vec<Port> {
             // Both 0 and -1 mean the host's port.
             let to =
                 view.integer("To").filter(|to| !matches!(to, -1 | 0)).and_then(|_| view.number("To", 1..=u16::MAX));
-            ports.push(Port { label: label.to_owned(), fixed, to });
+            ports.push(Port { label: whole_label, fixed, to, owner: owner.map(Into::into) });
         }
     }
     ports
+}
+
+/// The port that a label means to a task, or to its group. The error follows the label in a message.
+pub(super) fn find<'p>(ports: &'p [Port], label: &str, task: Option<&str>) -> Result<&'p Port, String> {
+    let own = ports.iter().find(|port| port.owner.as_deref() == task && port.written_label() == label);
+    own.or_else(|| ports.iter().find(|port| port.label == label)).ok_or_else(|| match ports {
+        [] => "names no port: the group has no `port` in a `network` block".to_owned(),
+        _ => {
+            let labels = ports.iter().take(MOST_COMPARED).map(Port::written_label);
+            format!("names no port of the group; {}", did_you_mean(label, labels))
+        }
+    })
+}
+
+/// Only a container has a resolver of its own, so `dns` becomes the default of its options.
+pub(super) fn apply_dns(owner: &View<'_, '_>, tasks: &mut [Task]) {
+    for dns in owner.blocks("Networks").iter().filter_map(|network| network.block("DNS")) {
+        let lists = ["Servers", "Searches", "Options"].map(|key| dns.texts(key));
+        for task in tasks.iter_mut().filter(|_| lists.iter().any(|list| !list.is_empty())) {
+            let Driver::Docker(docker) = &mut task.driver else {
+                let problem =
+                    format_args!("the task {} is no container, and uses its node's resolver", quote(&task.name));
+                dns.warn_at(dns.node.place, problem, None);
+                continue;
+            };
+            let options = [&mut docker.dns_servers, &mut docker.dns_search_domains, &mut docker.dns_options];
+            for (option, list) in options.into_iter().zip(&lists).filter(|(option, _)| option.is_empty()) {
+                option.clone_from(list);
+            }
+        }
+    }
 }

@@ -19,7 +19,7 @@ const DAY: Span = Span::from_secs(24 * 3600);
 
 pub(super) fn default_restart(kind: JobKind) -> RestartPolicy {
     let (attempts, interval) = if kind.runs_to_completion() { (3, DAY) } else { (2, Span::from_secs(1800)) };
-    RestartPolicy { attempts, interval, delay: Span::from_secs(15), mode: RestartMode::Fail }
+    RestartPolicy { attempts, interval, delay: Span::from_secs(15), mode: RestartMode::Fail, render_templates: false }
 }
 
 /// `owner` is a group or a task.
@@ -30,6 +30,7 @@ pub(super) fn restart(owner: &View<'_, '_>, inherited: RestartPolicy) -> Restart
         interval: block.span("Interval").unwrap_or(inherited.interval),
         delay: block.span("Delay").unwrap_or(inherited.delay),
         mode: block.choice("Mode", RESTART_MODES).unwrap_or(inherited.mode),
+        render_templates: block.flag("RenderTemplates").unwrap_or(inherited.render_templates),
     };
     if policy == inherited {
         return policy;

@@ -77,7 +77,8 @@ impl<'a> Scope<'a> {
         let (ports, label) = (self.ports?, PORT_VARIABLES.iter().find_map(|prefix| name.strip_prefix(prefix))?);
         // Such as `${NOMAD_PORT_http:-80}`, which is for a shell.
         let is_label = label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-        if !is_label || ports.iter().any(|port| port.label == label || port.label.replace('-', "_") == label) {
+        let mut known = ports.iter().flat_map(|port| [&port.label, port.written_label()]);
+        if !is_label || known.any(|known| known == label || known.replace('-', "_") == label) {
             return None;
         }
         Some(match ports {

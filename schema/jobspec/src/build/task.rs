@@ -1,12 +1,12 @@
 use std::cell::RefCell;
 
 use drayman_events::{
-    Signal, Span,
-    job::{Driver, Exec, LogPolicy, MemoryMax, Port, RawExec, RestartPolicy, Task},
+    Span,
+    job::{Driver, Exec, Hook, Lifecycle, LogPolicy, MemoryMax, Port, RawExec, Task},
 };
 use drayman_hcl::{Node, Value, did_you_mean, quote};
 
-use super::{MAX_AMOUNT, View, constraint, docker, policy};
+use super::{MAX_AMOUNT, Setting, View, constraint, docker, files, lacks, network, policy, preference, service};
 use crate::{
     schema::{
         Table,
@@ -15,31 +15,75 @@ use crate::{
     shape,
 };
 
-/// `None` if it has no usable driver.
-pub(super) fn task(view: &View<'_, '_>, restart: RestartPolicy, disk_mb: u64, ports: &[Port]) -> Option<Task> {
+const HOOKS: &[(&str, Hook)] =
+    &[("prestart", Hook::Prestart), ("poststart", Hook::Poststart), ("poststop", Hook::Poststop)];
+
+/// What each of a task's `cores` reserves. The speed of a node's own is not known when the job is read.
+const MHZ_PER_CORE: u64 = 1000;
+
+/// `None` if it has no usable driver. Its `port_map` may change `ports`.
+pub(super) fn task(view: &View<'_, '_>, setting: &Setting<'_>, ports: &mut [Port]) -> Option<Task> {
     let name = view.name();
     if name == "alloc" {
         view.error("Name", "must not be \"alloc\", which is the directory that a group's tasks share");
     }
     let resources = view.block("Resources");
-    let amount = |key, least| resources.as_ref()?.number(key, least..=MAX_AMOUNT);
-    let memory_mb = amount("MemoryMB", 10).unwrap_or(300);
-    Some(Task {
+    let memory_mb = resources.as_ref().and_then(|block| block.number("MemoryMB", 10..=MAX_AMOUNT)).unwrap_or(300);
+    let mut task = Task {
         name: name.into(),
         env: view.map("Env"),
         meta: view.map("Meta"),
         constraints: constraint::all(view),
-        cpu_mhz: amount("CPU", 1).unwrap_or(100),
+        cpu_mhz: resources.as_ref().and_then(cpu_mhz).unwrap_or(100),
         memory_mb,
         memory_max: resources.as_ref().and_then(|resources| memory_max(resources, memory_mb)).unwrap_or_default(),
-        restart: policy::restart(view, restart),
-        kill_signal: kill_signal(view),
-        kill_timeout: view.span("KillTimeout").filter(|span| *span > Span::ZERO).unwrap_or(Span::from_secs(5)),
+        restart: policy::restart(view, setting.restart),
+        kill_signal: view.signal("KillSignal"),
+        kill_timeout: view.positive_span("KillTimeout").unwrap_or(Span::from_secs(5)),
         shutdown_delay: view.span("ShutdownDelay").unwrap_or_default(),
-        logs: logs(view, disk_mb),
+        logs: logs(view, setting.disk_mb),
+        user: view.owned_text("User"),
+        leader: view.is_on("Leader"),
+        lifecycle: lifecycle(view),
+        affinities: preference::affinities(view, setting.kind),
+        services: service::all(view, setting, Some(name)),
+        artifacts: files::artifacts(view),
+        templates: files::templates(view),
+        volume_mounts: files::volume_mounts(view, setting.volumes),
+        payload_file: files::payload_file(view),
+        actions: view
+            .distinct_blocks("Actions")
+            .iter()
+            .map(|action| (action.name().to_owned(), action.program()))
+            .collect(),
         // Last, so that the rest is checked whatever the driver.
-        driver: driver(view, ports)?,
-    })
+        driver: driver(view, name, ports)?,
+    };
+    if matches!(task.driver, Driver::RawExec(_)) && !task.volume_mounts.is_empty() {
+        view.error(
+            "VolumeMounts",
+            "needs the driver \"exec\" or \"docker\": a raw_exec task sees its node's own files",
+        );
+    }
+    resources.iter().for_each(|resources| network::apply_dns(resources, std::slice::from_mut(&mut task)));
+    Some(task)
+}
+
+fn cpu_mhz(resources: &View<'_, '_>) -> Option<u64> {
+    let Some(cores) = resources.number("Cores", 0..=MAX_AMOUNT / MHZ_PER_CORE).filter(|cores| *cores > 0) else {
+        return resources.number("CPU", 1..=MAX_AMOUNT);
+    };
+    if resources.integer("CPU").is_some_and(|mhz| mhz != 0) {
+        resources.error("Cores", "cannot be combined with `cpu`");
+    }
+    resources.warn("Cores", format_args!("pins no core to the task, and means `cpu = {}`", cores * MHZ_PER_CORE));
+    Some(cores * MHZ_PER_CORE)
+}
+
+fn lifecycle(task: &View<'_, '_>) -> Option<Lifecycle> {
+    let block = task.block("Lifecycle")?;
+    block.required_text("Hook")?;
+    Some(Lifecycle { hook: block.choice("Hook", HOOKS)?, sidecar: block.is_on("Sidecar") })
 }
 
 fn memory_max(resources: &View<'_, '_>, memory_mb: u64) -> Option<MemoryMax> {
@@ -57,11 +101,6 @@ fn memory_max(resources: &View<'_, '_>, memory_mb: u64) -> Option<MemoryMax> {
     }
 }
 
-fn kill_signal(task: &View<'_, '_>) -> Option<Signal> {
-    let name = task.text("KillSignal")?;
-    name.parse().map_err(|_| task.reject("KillSignal", name, Signal::ALL.iter().map(|signal| signal.name()))).ok()
-}
-
 fn logs(task: &View<'_, '_>, disk_mb: u64) -> LogPolicy {
     let block = task.block("LogConfig");
     let number = |key| block.as_ref().and_then(|block| block.number(key, 1..=1_000_000)).unwrap_or(10);
@@ -77,15 +116,21 @@ fn logs(task: &View<'_, '_>, disk_mb: u64) -> LogPolicy {
     logs
 }
 
-fn driver(task: &View<'_, '_>, ports: &[Port]) -> Option<Driver> {
+fn driver(task: &View<'_, '_>, name: &str, ports: &mut [Port]) -> Option<Driver> {
     match task.required_text("Driver")? {
         "raw_exec" => options(task, &RAW_EXEC, program)
             .map(|Exec { command, args, work_dir }| Driver::RawExec(RawExec { command, args, work_dir })),
         "exec" => options(task, &EXEC, program).map(Driver::Exec),
-        "docker" => options(task, &DOCKER, |config| Driver::Docker(Box::new(docker::options(config, ports)))),
+        "docker" => options(task, &DOCKER, |config| Driver::Docker(Box::new(docker::options(config, name, ports)))),
         other => {
             let problem = format_args!("the driver {} is not supported in this version", quote(other));
-            task.error_at(task.place("Driver"), problem, Some(did_you_mean(other, ["docker", "exec", "raw_exec"])));
+            let help = match other {
+                "java" => "use the driver \"exec\" with `command = \"java\"`".to_owned(),
+                "qemu" | "virt" => "use the driver \"raw_exec\" with `command = \"qemu-system-x86_64\"`".to_owned(),
+                "podman" | "containerd-driver" | "lxc" | "rkt" => "use the driver \"docker\"".to_owned(),
+                _ => did_you_mean(other, ["docker", "exec", "raw_exec"]),
+            };
+            task.error_at(task.place("Driver"), problem, Some(help));
             None
         }
     }
@@ -100,7 +145,9 @@ fn options<T>(task: &View<'_, '_>, table: &'static Table, read: impl FnOnce(&Vie
     let empty = Node { place: task.node.place, value: Value::Object(Vec::new()) };
     let mut report = task.report.borrow_mut();
     let node = shape::block(task.get("Config").unwrap_or(&empty), table, None, &context, format, &mut report);
-    Some(read(&View { node: &node, table, context, format, report: &RefCell::new(&mut **report) }))
+    let config = View { node: &node, table, context, format, report: &RefCell::new(&mut **report) };
+    lacks::refuse_within(&config);
+    Some(read(&config))
 }
 
 fn program(config: &View<'_, '_>) -> Exec {

@@ -7,7 +7,7 @@ use std::{
     ops::RangeInclusive,
 };
 
-use drayman_events::Span;
+use drayman_events::{Signal, Span, job::Program};
 use drayman_hcl::{Node, Place, Report, Value, did_you_mean, quote};
 
 use crate::{
@@ -72,6 +72,24 @@ impl<'a> View<'a, '_> {
     /// Empty text is unset.
     pub fn text(&self, key: &str) -> Option<&'a str> {
         self.get(key).and_then(text).filter(|text| !text.is_empty())
+    }
+
+    pub fn owned_text(&self, key: &str) -> Option<String> {
+        self.text(key).map(str::to_owned)
+    }
+
+    /// A path that must stay within the task's directory. The node checks it again, once its references are filled in.
+    pub fn inner_path(&self, key: &str) -> Option<String> {
+        let path = self.text(key)?;
+        // `../alloc` is the group's shared directory, so one step up is still inside.
+        let mut depths = path.split('/').scan(0, |depth, part| {
+            *depth += if part == ".." { -1 } else { i32::from(!matches!(part, "" | ".")) };
+            Some(*depth)
+        });
+        if !path.contains("${") && depths.any(|depth| depth < -1) {
+            self.error(key, format_args!("{} leads out of the allocation's directory", quote(path)));
+        }
+        Some(path.to_owned())
     }
 
     /// It may also begin with a reference, which only the node can judge.
@@ -145,6 +163,10 @@ impl<'a> View<'a, '_> {
         self.get(key)?.value.to_bool()
     }
 
+    pub fn is_on(&self, key: &str) -> bool {
+        self.flag(key).unwrap_or(false)
+    }
+
     pub fn integer(&self, key: &str) -> Option<i64> {
         self.get(key)?.value.to_integer()
     }
@@ -166,6 +188,33 @@ impl<'a> View<'a, '_> {
         Some(span)
     }
 
+    /// Zero is unset.
+    pub fn positive_span(&self, key: &str) -> Option<Span> {
+        self.span(key).filter(|span| *span > Span::ZERO)
+    }
+
+    pub fn signal(&self, key: &str) -> Option<Signal> {
+        let name = self.text(key)?;
+        name.parse().map_err(|_| self.reject(key, name, Signal::ALL.iter().map(|signal| signal.name()))).ok()
+    }
+
+    /// Its `Command` and `Args`.
+    pub fn program(&self) -> Program {
+        Program { command: self.required_text("Command").unwrap_or_default().to_owned(), args: self.texts("Args") }
+    }
+
+    /// Refuses a field, or the value that it has.
+    pub fn refuse(&self, key: &str, advice: &str) {
+        let value = self.get(key).map(|node| &node.value).filter(|value| value.to_text().is_some());
+        let setting = value.map(|value| format!(" = {}", value.describe())).unwrap_or_default();
+        let problem = format_args!("{}{setting} is not supported in this version", self.title(key));
+        self.error_at(self.key_place(key), problem, Some(advice.to_owned()));
+    }
+
+    fn key_place(&self, key: &str) -> Place {
+        self.node.entries().iter().find(|entry| entry.key.text == key).map_or(self.node.place, |entry| entry.key.place)
+    }
+
     pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Option<T> {
         let given = self.text(key)?;
         let choice = choices.iter().find(|(name, _)| *name == given).map(|(_, choice)| *choice);
@@ -181,23 +230,21 @@ impl<'a> View<'a, '_> {
     }
 
     pub fn blocks(&self, key: &str) -> Vec<Self> {
-        let (table, nodes) = match (self.field(key).map(|field| field.kind), self.get(key)) {
-            (Some(Kind::Block(table)), Some(node)) => (table, std::slice::from_ref(node)),
-            (Some(Kind::Blocks(table) | Kind::OptionBlocks(table)), Some(node)) => (table, node.items()),
+        let (table, nodes): (_, Vec<_>) = match (self.field(key).map(|field| field.kind), self.get(key)) {
+            (Some(Kind::Block(table)), Some(node)) => (table, vec![node]),
+            (Some(Kind::Blocks(table) | Kind::OptionBlocks(table)), Some(node)) => {
+                (table, node.items().iter().collect())
+            }
+            (Some(Kind::BlockMap(table)), Some(node)) => {
+                (table, node.entries().iter().map(|entry| &entry.node).collect())
+            }
             _ => return Vec::new(),
         };
         let open = |node| {
             let view = Self { node, table, context: String::new(), ..*self };
-            let view =
-                Self { context: table.context(&self.context, table.label.and_then(|key| view.text(key))), ..view };
-            for field in table.fields.iter().filter(|field| matches!(field.kind, Kind::Obsolete)) {
-                if view.get(field.api).is_some() && view.integer(field.api) != Some(0) {
-                    view.warn(field.api, "is obsolete and has no effect");
-                }
-            }
-            view
+            Self { context: table.context(&self.context, table.label.and_then(|key| view.text(key))), ..view }
         };
-        nodes.iter().filter(|node| node.value != Value::Invalid).map(open).collect()
+        nodes.into_iter().filter(|node| node.value != Value::Invalid).map(open).collect()
     }
 
     pub fn block(&self, key: &str) -> Option<Self> {
@@ -214,6 +261,11 @@ impl<'a> View<'a, '_> {
         if self.get(key).is_none_or(|node| node.items().is_empty()) {
             self.error(key, format_args!("is missing: a {} needs at least one", self.table.noun));
         }
+        self.distinct_blocks(key)
+    }
+
+    /// Like [`Self::blocks`], for those that each have a name of their own.
+    pub fn distinct_blocks(&self, key: &str) -> Vec<Self> {
         let blocks = self.blocks(key);
         let mut seen = BTreeSet::new();
         for block in blocks.iter().filter(|block| block.text("Name").is_some_and(|name| !seen.insert(name))) {

@@ -1,21 +1,16 @@
 //! Every option of Nomad's drivers, which has one name in both formats.
 
-use super::{
-    Field, Idle, Kind,
-    Kind::*,
-    Table,
-    tables::{UNBUILT, UNBUILT_MAP, field, table},
-};
+use super::{Field, Idle, Kind, Kind::*, Table, field, interpolated as options};
 
 const fn option(name: &'static str, kind: Kind) -> Field {
     field(name, name, kind)
 }
 
-const fn options(noun: &'static str, fields: &'static [Field]) -> Table {
-    Table { interpolated: true, ..table(noun, fields) }
+const fn lacking(name: &'static str, idle: Idle) -> Field {
+    option(name, Opaque).lacking_unless(idle, "leave it out")
 }
 
-const PRIVATE: Kind = Unbuilt(Idle::Or(&[r#""private""#]));
+const PRIVATE: Idle = Idle::Or(&[r#""private""#]);
 
 pub static RAW_EXEC: Table = options(
     "raw_exec config",
@@ -23,10 +18,10 @@ pub static RAW_EXEC: Table = options(
         option("command", Text),
         option("args", TextList),
         option("work_dir", Text),
-        option("cgroup_v1_override", UNBUILT_MAP),
-        option("cgroup_v2_override", UNBUILT),
-        option("oom_score_adj", UNBUILT),
-        option("denied_envvars", UNBUILT),
+        lacking("cgroup_v1_override", Idle::EMPTY),
+        lacking("cgroup_v2_override", Idle::Unset),
+        lacking("oom_score_adj", Idle::Unset),
+        lacking("denied_envvars", Idle::Unset),
     ],
 );
 
@@ -36,10 +31,10 @@ pub static EXEC: Table = options(
         option("command", Text),
         option("args", TextList),
         option("work_dir", Text),
-        option("pid_mode", PRIVATE),
-        option("ipc_mode", PRIVATE),
-        option("cap_add", UNBUILT),
-        option("cap_drop", UNBUILT),
+        lacking("pid_mode", PRIVATE),
+        lacking("ipc_mode", PRIVATE),
+        lacking("cap_add", Idle::Unset),
+        lacking("cap_drop", Idle::Unset),
     ],
 );
 
@@ -76,40 +71,45 @@ pub static DOCKER: Table = options(
         option("shm_size", Integer),
         option("ulimit", OptionMap),
         option("sysctl", OptionMap),
-        option("port_map", Replaced("ports = [...]")),
-        option("healthchecks", UNBUILT_MAP),
-        option("logging", UNBUILT_MAP),
-        option("storage_opt", UNBUILT_MAP),
-        option("advertise_ipv6_address", UNBUILT),
-        option("cgroupns", UNBUILT),
-        option("container_exists_attempts", UNBUILT),
-        option("cpu_cfs_period", UNBUILT),
-        option("cpuset_cpus", UNBUILT),
-        option("devices", UNBUILT),
-        option("group_add", UNBUILT),
-        option("interactive", UNBUILT),
-        option("ipc_mode", UNBUILT),
-        option("ipv4_address", UNBUILT),
-        option("ipv6_address", UNBUILT),
-        option("isolation", UNBUILT),
-        option("load", UNBUILT),
-        option("mac_address", UNBUILT),
-        option("memory_hard_limit", UNBUILT),
-        option("network_aliases", UNBUILT),
-        option("oom_score_adj", UNBUILT),
-        option("pid_mode", UNBUILT),
-        option("runtime", UNBUILT),
-        option("security_opt", UNBUILT),
-        option("tty", UNBUILT),
-        option("userns_mode", UNBUILT),
-        option("uts_mode", UNBUILT),
-        option("volume_driver", UNBUILT),
+        option("port_map", OptionMap),
+        lacking("healthchecks", Idle::EMPTY),
+        lacking("logging", Idle::EMPTY),
+        lacking("storage_opt", Idle::EMPTY),
+        lacking("advertise_ipv6_address", Idle::Unset),
+        lacking("cgroupns", Idle::Unset),
+        lacking("container_exists_attempts", Idle::Unset),
+        lacking("cpu_cfs_period", Idle::Unset),
+        lacking("cpuset_cpus", Idle::Unset),
+        lacking("devices", Idle::Unset),
+        lacking("group_add", Idle::Unset),
+        lacking("interactive", Idle::Unset),
+        lacking("ipc_mode", Idle::Unset),
+        lacking("ipv4_address", Idle::Unset),
+        lacking("ipv6_address", Idle::Unset),
+        lacking("isolation", Idle::Unset),
+        lacking("load", Idle::Unset),
+        lacking("mac_address", Idle::Unset),
+        lacking("memory_hard_limit", Idle::Unset),
+        lacking("network_aliases", Idle::Unset),
+        lacking("oom_score_adj", Idle::Unset),
+        lacking("pid_mode", Idle::Unset),
+        lacking("runtime", Idle::Unset),
+        lacking("security_opt", Idle::Unset),
+        lacking("tty", Idle::Unset),
+        lacking("userns_mode", Idle::Unset),
+        lacking("uts_mode", Idle::Unset),
+        lacking("volume_driver", Idle::Unset),
     ],
 );
 
 static AUTH: Table = options(
     "auth",
-    &[option("username", Text), option("password", Text), option("server_address", Text), option("email", Obsolete)],
+    &[
+        option("username", Text),
+        option("password", Text),
+        option("server_address", Text),
+        option("email", Text).obsolete(),
+    ],
 );
 
 static MOUNT: Table = options(
@@ -129,7 +129,7 @@ static BIND: Table = options("bind_options", &[option("propagation", Text)]);
 
 static VOLUME: Table = options(
     "volume_options",
-    &[option("no_copy", Flag), option("labels", UNBUILT_MAP), option("driver_config", UNBUILT_MAP)],
+    &[option("no_copy", Flag), lacking("labels", Idle::EMPTY), lacking("driver_config", Idle::EMPTY)],
 );
 
 static TMPFS: Table = options("tmpfs_options", &[option("size", Integer), option("mode", Integer)]);

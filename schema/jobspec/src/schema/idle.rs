@@ -30,6 +30,9 @@ fn without_unset(value: &Value) -> Value {
 }
 
 impl Idle {
+    /// Also an object whose members are all unset.
+    pub const EMPTY: Self = Self::Or(&[]);
+
     pub fn covers(self, value: &Value) -> bool {
         let Self::Or(defaults) = self else { return is_unset(value) };
         let asked = without_unset(value);

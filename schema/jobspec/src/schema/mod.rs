@@ -1,13 +1,17 @@
-//! The terms in which `tables` describes a job.
+//! The terms in which the tables describe a job.
 
+mod connect;
 pub(crate) mod drivers;
+mod files;
+mod foreign;
 mod idle;
+mod services;
 mod shorthand;
 pub(crate) mod tables;
 
 use drayman_hcl::{Entry, Report};
 
-pub(crate) use idle::Idle;
+pub(crate) use self::{foreign::NO_CSI, idle::Idle};
 
 use crate::Format;
 
@@ -25,10 +29,12 @@ pub(crate) struct Table {
 }
 
 /// Either name is empty if that format lacks the field.
+#[derive(Clone, Copy)]
 pub(crate) struct Field {
     pub hcl: &'static str,
     pub api: &'static str,
     pub kind: Kind,
+    pub support: Support,
 }
 
 #[derive(Clone, Copy)]
@@ -39,26 +45,68 @@ pub(crate) enum Kind {
     /// Nanoseconds, or text such as `30s`.
     Duration,
     TextList,
+    IntegerList,
     TextMap,
-    /// An object that is checked later, against the table of the task's driver.
-    DriverOptions,
+    TextListMap,
+    /// An object with any content. A task's `config` is checked later, against the table of its driver.
+    Options,
+    /// Any value.
+    Opaque,
     /// A driver's map. It may be an object, blocks or a list of objects, and is shaped as a list of objects.
     OptionMap,
     /// A driver's blocks, which come in the same forms.
     OptionBlocks(&'static Table),
     Block(&'static Table),
     Blocks(&'static Table),
-    /// Not implemented: refused unless it asks for nothing.
-    Unbuilt(Idle),
-    /// An old key: refused unless it is unset, with what to write instead.
-    Replaced(&'static str),
-    /// Nomad accepts it and does nothing with it. So do we, with a warning.
-    Obsolete,
+    /// Labelled blocks, which the API has as an object with the labels as keys.
+    BlockMap(&'static Table),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Support {
+    Built,
+    /// Refused, with this advice, unless it asks for nothing.
+    Lacking(Idle, &'static str),
+    /// The job runs the same without it. It gets a warning that ends with this.
+    Inert(&'static str),
     /// A server's own note on a job, which clients send back with it.
     ServerSet,
 }
 
+const fn field(hcl: &'static str, api: &'static str, kind: Kind) -> Field {
+    Field { hcl, api, kind, support: Support::Built }
+}
+
+const fn server_set(api: &'static str) -> Field {
+    Field { support: Support::ServerSet, ..field("", api, Kind::Opaque) }
+}
+
+const fn table(noun: &'static str, fields: &'static [Field]) -> Table {
+    Table { noun, label: None, fields, interpolated: false, expand: None }
+}
+
+/// A table whose text may hold `${...}`.
+const fn interpolated(noun: &'static str, fields: &'static [Field]) -> Table {
+    Table { interpolated: true, ..table(noun, fields) }
+}
+
 impl Field {
+    const fn lacking(self, advice: &'static str) -> Self {
+        self.lacking_unless(Idle::Unset, advice)
+    }
+
+    const fn lacking_unless(self, idle: Idle, advice: &'static str) -> Self {
+        Self { support: Support::Lacking(idle, advice), ..self }
+    }
+
+    const fn inert(self, why: &'static str) -> Self {
+        Self { support: Support::Inert(why), ..self }
+    }
+
+    const fn obsolete(self) -> Self {
+        self.inert("it is obsolete")
+    }
+
     /// Its key in the shaped tree.
     pub fn key(&self) -> &'static str {
         if self.api.is_empty() { self.hcl } else { self.api }
@@ -84,6 +132,14 @@ impl Field {
 }
 
 impl Table {
+    const fn labelled(self, key: &'static str) -> Self {
+        Self { label: Some(key), ..self }
+    }
+
+    const fn expanded(self, expand: fn(&mut Vec<Entry>, &mut Report<'_>)) -> Self {
+        Self { expand: Some(expand), ..self }
+    }
+
     pub fn find(&self, name: &str, format: Format) -> Option<&'static Field> {
         let named = |field: &&Field| match format {
             Format::Hcl => field.hcl == name,

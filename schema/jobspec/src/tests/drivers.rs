@@ -93,8 +93,8 @@ fn each_mistake_in_an_option_gives_one_error_that_names_it() {
         (with_config("exec", ""), "`command` is missing"),
         (with_config("exec", "command = \"x\"; pid_mode = \"host\""), "`pid_mode` = \"host\" is not supported"),
         (container("security_opt = [\"no-new-privileges\"]"), "`security_opt` is not supported"),
-        (container("logging {}"), "`logging` is not supported"),
-        (container("port_map { http = 80 }"), "write `ports = [...]`"),
+        (container("logging { type = \"syslog\" }"), "`logging` is not supported"),
+        (container("port_map { http = 0 }"), "must be a port's number"),
         (container("ports = [\"htp\"]"), "did you mean \"http\""),
         (container("ports = [\"http\", \"http\"]"), "`ports` names a port twice"),
         (container("volumes = [\"/data\"]"), "must be SOURCE:TARGET"),
@@ -115,7 +115,7 @@ fn each_mistake_in_an_option_gives_one_error_that_names_it() {
         (container("mount {; type = \"bind\"; target = \"/a\"; }"), "`source` is missing"),
         (container("mount {; type = \"tmpsf\"; target = \"/a\"; }"), "did you mean \"tmpfs\""),
         (container("mount {; target = \"/a\"; tmpfs_options { size = 1 }; }"), "does not belong"),
-        (container("mount {; target = \"/a\"; volume_options {; driver_config {}; }; }"), "is not supported"),
+        (container("mount {; target = \"/a\"; volume_options {; driver_config { name = 1 }; }; }"), "is not supported"),
         (file("", "", "resources { memory_max = -2 }"), "-1 sets no limit"),
     ];
     assert_one_error_each(&cases);

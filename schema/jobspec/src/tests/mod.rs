@@ -1,4 +1,5 @@
 mod drivers;
+mod features;
 
 use drayman_events::{Span, job::*};
 use serde_json::{Value, json};
@@ -151,12 +152,12 @@ fn json_keys_may_be_in_any_case() {
 
 #[test]
 fn all_kinds_of_error_come_at_once_without_echoes() {
-    let text = file("priorty = 1", "count = -1; update {}", "kill_timeout = \"5\"; env { A = var.a }")
+    let text = file("priorty = 1", "count = -1; consul { cluster = \"a\" }", "kill_timeout = \"5\"; env { A = var.a }")
         .replace("command", "comand");
     let expected = [
         "f:2:1: unknown key \"priorty\"; did you mean \"priority\"?",
         "f:4:9: group \"g\": `count` must be from 0 to 100000, not -1",
-        "f:5:1: group \"g\": `update` is not supported in this version",
+        "f:5:1: group \"g\": `consul` is not supported in this version",
         "f:8:10: group \"g\", task \"t\", raw_exec config: unknown key \"comand\"; did you mean \"command\"?",
         "f:9:16: group \"g\", task \"t\": `kill_timeout` must be a duration",
         "f:10:11: the variable reference \"var.a\" is not supported",
@@ -226,9 +227,7 @@ fn each_broken_rule_gives_one_error_that_names_it() {
         (file("type = \"system\"", "disconnect { stop_on_client_after = \"1h\" }", ""), "not a system job"),
         (group("disconnect { lost_after = \"-1h\" }"), "must be a duration"),
         (group("disconnect { reconcile = \"keep_orignal\" }"), "did you mean \"keep_original\""),
-        (group("max_client_disconnect = \"1h\""), "write `disconnect { lost_after"),
-        (group("stop_after_client_disconnect = \"1h\""), "write `disconnect { stop_on_client_after"),
-        (group("prevent_reschedule_on_lost = true"), "write `disconnect { replace = false }`"),
+        (group("max_client_disconnect = \"1h\"; stop_after_client_disconnect = \"1h\""), "cannot be combined"),
         (group("ephemeral_disk { size = 50 }"), "logs may take 100 MB"),
         (group("network { mode = \"bridge\" }"), "`mode` = \"bridge\" is not supported"),
         (
@@ -277,7 +276,7 @@ fn what_is_accepted_but_doubtful_gets_a_warning() {
     let text =
         file("constraint {; attribute = \"attr.a\"; value = 1; }", "network { mbits = 10 }", "kill_timeout = 30");
     let warnings = valid(text).warnings;
-    let causes = ["plain text", "`mbits` is obsolete", "counts nanoseconds"];
+    let causes = ["plain text", "`mbits` has no effect: it is obsolete", "counts nanoseconds"];
     assert!(
         warnings.len() == 3 && warnings.iter().zip(causes).all(|(found, cause)| found.contains(cause)),
         "{warnings:#?}"
@@ -287,19 +286,9 @@ fn what_is_accepted_but_doubtful_gets_a_warning() {
 #[test]
 fn the_api_refuses_by_name_whatever_asks_for_a_missing_feature() {
     let cases = [
-        (
-            "/Update",
-            json!({"MaxParallel": 1, "Stagger": 30_000_000_000u64, "Canary": null}),
-            "`update` (Update) is not",
-        ),
-        ("/TaskGroups/0/Update/Canary", json!(1), "group \"g\": `update` (Update) is not"),
-        ("/TaskGroups/0/MaxClientDisconnect", json!(1), "group \"g\": `max_client_disconnect`"),
-        ("/ParameterizedJob", json!({"Payload": "", "MetaRequired": null}), "`parameterized`"),
         ("/Stop", json!(true), "`Stop` = true"),
-        ("/TaskGroups/0/Volumes", json!({"v": {}}), "group \"g\": `volume`"),
+        ("/TaskGroups/0/Volumes", json!({"v": {"Type": "csi", "Source": "s"}}), "group \"g\", volume \"v\": `type`"),
         ("/TaskGroups/0/Tasks/0/Identity/Env", json!(true), "group \"g\", task \"t\": `identity`"),
-        ("/TaskGroups/0/Tasks/0/User", json!("root"), "group \"g\", task \"t\": `user`"),
-        ("/TaskGroups/0/Tasks/0/Resources/Cores", json!(1), "group \"g\", task \"t\", resources: `cores`"),
         ("/TaskGroups/0/Cuont", json!(1), "group \"g\": unknown key \"Cuont\"; did you mean \"Count\"?"),
     ];
     for (pointer, value, start) in cases {
@@ -344,6 +333,10 @@ fn public_job_files_load_or_are_refused_by_name() {
         let found = errors(&std::fs::read_to_string(&path).unwrap());
         let refuses =
             |message: &String| message.contains("is not supported") || message.contains("this version has only");
+        // Fragments, and counts beyond their bounds, which Nomad refuses too.
+        let refuses = |message: &String| {
+            refuses(message) || message.contains("`driver` is missing") || message.contains("within its `scaling`")
+        };
         if found.iter().any(|message| message.contains("unknown")) || !(found.is_empty() || found.iter().any(refuses)) {
             wrong.push((path, found));
         }

@@ -88,6 +88,11 @@ impl AllocRecord {
             constraints: Vec::new(),
             meta: job_meta,
             groups: vec![group],
+            affinities: Vec::new(),
+            spreads: Vec::new(),
+            periodic: None,
+            parameterized: None,
+            notes: None,
         };
         let (is_stopping, ending) = (self.is_stopping(), self.ending());
         AllocAccount { alloc, job, slot, ports, tasks: tasks.collect(), is_stopping, ending }

@@ -1,0 +1,130 @@
+use super::*;
+
+macro_rules! fixture {
+    ($name:literal) => {
+        (
+            include_bytes!(concat!("../../fixtures/", $name, ".nomad.hcl")),
+            include_bytes!(concat!("../../fixtures/", $name, ".json")),
+        )
+    };
+}
+
+const RUNS: (&[u8], &[u8]) = fixture!("runs");
+const LAUNCHED: (&[u8], &[u8]) = fixture!("launched");
+const OLD: (&[u8], &[u8]) = fixture!("old");
+const LACKING: (&[u8], &[u8]) = fixture!("lacking");
+
+#[test]
+fn every_block_converts_as_the_stock_cli_converts_it_and_survives_the_round_trip() {
+    for (hcl, json) in [RUNS, LAUNCHED, OLD, LACKING] {
+        let stock: Value = serde_json::from_slice(json).unwrap();
+        assert_eq!(without_empty(&parse("f", hcl).unwrap().api), without_empty(&stock["Job"]));
+    }
+    for (hcl, json) in [RUNS, LAUNCHED, OLD] {
+        let job = valid(hcl).job;
+        assert_eq!(valid(json).job, job);
+        assert_eq!(from_api(&to_api(&job)).unwrap().job, job);
+    }
+}
+
+#[test]
+fn their_defaults_are_those_of_a_nomad_server() {
+    let mut stored: Value = serde_json::from_str(include_str!("../../fixtures/runs.stored.json")).unwrap();
+    // That server adds constraints on its own clients' attributes.
+    stored["TaskGroups"][0]["Constraints"] = Value::Null;
+    // And it writes every number in a policy as a fraction.
+    stored["TaskGroups"][0]["Scaling"]["Policy"]["check"][0]["load"][0]["strategy"][0]["target-value"][0]["target"] =
+        json!(70);
+    assert_eq!(from_api(&stored).unwrap().job, valid(RUNS.0).job);
+}
+
+#[test]
+fn what_drayman_lacks_is_refused_by_name_with_an_alternative() {
+    let expected = [
+        ("`multiregion`", "each cluster"),
+        ("`vault`", "nomadVar"),
+        ("`secret`", "nomadVar"),
+        ("`consul`", "built-in catalogue"),
+        ("`connect`", "nomadService"),
+        ("\"bridge\"", "publish a container's ports"),
+        ("`cni`", "share their node's network"),
+        ("\"csi\"", "of the type \"host\""),
+        ("`csi_plugin`", "of the type \"host\""),
+        ("\"java\"", "the driver \"exec\""),
+        ("`identity`", "ACL token"),
+        ("`device`", "`constraint`"),
+        ("\"grpc\"", "grpc_health_probe"),
+    ];
+    for file in [LACKING.0, LACKING.1] {
+        let found = errors(str::from_utf8(file).unwrap());
+        for (name, advice) in expected {
+            let tells = |message: &String| [name, "is not supported", advice].iter().all(|part| message.contains(part));
+            assert!(found.iter().any(tells), "{name}: {found:#?}");
+        }
+    }
+}
+
+#[test]
+fn older_forms_mean_what_they_meant_and_say_what_to_write() {
+    let Validated { job, warnings } = valid(OLD.0);
+    let group = &job.groups[0];
+    assert_eq!(group.ports, [Port { label: "t_db".into(), fixed: None, to: Some(6379), owner: Some("t".into()) }]);
+    assert!(matches!(&group.tasks[0].driver, Driver::Docker(options) if options.ports == ["t_db"]));
+    assert_eq!(group.tasks[0].services[0].port, Some(PortChoice::Label("t_db".into())));
+    assert_eq!(group.disconnect.unwrap().lost_after, Some(Span::from_secs(3600)));
+    let causes = ["write `disconnect { lost_after", "built-in catalogue"];
+    assert!(warnings.len() == 2 && warnings.iter().zip(causes).all(|(it, cause)| it.contains(cause)), "{warnings:#?}");
+}
+
+#[test]
+fn a_max_parallel_of_zero_turns_deployments_off() {
+    assert_eq!(valid(file("", "", "")).job.groups[0].update, Some(UpdatePolicy::default()));
+    let job = valid(file("update { max_parallel = 0 }", "", "")).job;
+    assert_eq!((job.groups[0].update, from_api(&to_api(&job)).unwrap().job), (None, job));
+}
+
+#[test]
+fn each_mistake_gives_one_error_that_names_it() {
+    let job = |line: &str| file(line, "", "");
+    let batch = |line: &str| job(&format!("type = \"batch\"; {line}"));
+    let group = |line: &str| file("", &format!("network {{; port \"http\" {{}}; }}; {line}"), "");
+    let task = |line: &str| file("", "", line);
+    let check = |lines: &str| group(&format!("service {{; provider = \"nomad\"; check {{; {lines}; }}; }}"));
+    let timed = |lines: &str| check(&format!("interval = \"1s\"; timeout = \"1s\"; {lines}"));
+    let template = |lines: &str| task(&format!("template {{; destination = \"local/a\"; {lines}; }}"));
+    let cases = [
+        (batch("update {}"), "a batch job has no rolling updates"),
+        (job("update { auto_promote = true }"), "needs a `canary`"),
+        (job("update { healthy_deadline = \"10s\" }"), "longer than the `min_healthy_time`"),
+        (job("update { progress_deadline = \"1m\" }"), "longer than the `healthy_deadline`"),
+        (group("count = 4; scaling {; min = 1; max = 3; }"), "within its `scaling`, from 1 to 3"),
+        (group("scaling {}"), "`max` is missing"),
+        (job("periodic { cron = \"@daily\" }"), "needs a job of the type \"batch\""),
+        (batch("periodic {}"), "`crons` is missing"),
+        (batch("parameterized {; meta_required = [\"a\"]; meta_optional = [\"a\"]; }"), "also required"),
+        (job("affinity {; attribute = \"${meta.a}\"; value = 1; weight = 0; }"), "must not be 0"),
+        (job("type = \"system\"; spread { attribute = \"${meta.a}\" }"), "no meaning in a system job"),
+        (
+            job("spread {; attribute = \"${meta.a}\"; target \"a\" { percent = 60 }; target \"b\" { percent = 50 }; }"),
+            "110",
+        ),
+        (group("service {; provider = \"nomad\"; port = \"htp\"; }"), "did you mean \"http\""),
+        (group("service {; provider = \"nomad\"; name = \"a b\"; }"), "no space"),
+        (check("type = \"tcp\"; port = \"http\"; timeout = \"1s\""), "`interval` is missing"),
+        (timed("type = \"tcp\""), "`port` is missing"),
+        (timed("type = \"http\"; port = \"http\""), "`path` is missing"),
+        (timed("type = \"script\"; command = \"x\""), "needs a task to run in"),
+        (timed("type = \"script\"; command = \"x\"; task = \"tt\""), "not a valid `task`"),
+        (template(""), "or `source` is missing"),
+        (template("data = \"a\"; perms = \"rw\""), "octal"),
+        (template("data = \"a\"; change_mode = \"signal\""), "`change_signal` is missing"),
+        (template("source = \"../../../etc/passwd\""), "leads out of"),
+        (task("artifact {; source = \"https://a.example/b\"; destination = \"local/../../..\"; }"), "leads out of"),
+        (task("volume_mount {; volume = \"v\"; destination = \"/v\"; }").replace("raw_", ""), "not a valid `volume`"),
+        (group("volume \"v\" { source = \"a\" }; volume \"v\" { source = \"b\" }"), "another volume has this name"),
+        (task("lifecycle { hook = \"prestart\" }"), "needs a main task"),
+        (task("lifecycle { hook = \"prestrat\" }"), "did you mean \"prestart\""),
+        (task("resources {; cores = 1; cpu = 1; }"), "cannot be combined"),
+    ];
+    assert_one_error_each(&cases);
+}
