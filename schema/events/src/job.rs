@@ -52,6 +52,11 @@ pub struct Job {
     pub periodic: Option<Periodic>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub parameterized: Option<Parameterized>,
+    /// The periodic or parameterized job, in the same namespace, that this one is a copy of.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parent: Option<JobId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dispatch: Option<Dispatch>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub notes: Option<Notes>,
 }

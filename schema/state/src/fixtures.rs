@@ -93,6 +93,8 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> Job {
         spreads: Vec::new(),
         periodic: None,
         parameterized: None,
+        parent: None,
+        dispatch: None,
         notes: None,
     }
 }

@@ -223,6 +223,8 @@ mod tests {
             job: job.key(),
             job_index: Default::default(),
             job_name: job.name,
+            parent: None,
+            dispatch: None,
             job_meta: pairs(&[("who", "job")]),
             region: job.region,
             kind: job.kind,

@@ -30,3 +30,11 @@ pub enum PayloadRule {
     Required,
     Forbidden,
 }
+
+/// What a dispatch gave a job, besides its metadata.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Dispatch {
+    pub payload: Vec<u8>,
+}

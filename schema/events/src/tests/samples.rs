@@ -128,6 +128,8 @@ fn job(kind: JobKind, mode: RestartMode, delay_function: DelayFunction) -> Job {
         spreads: Vec::new(),
         periodic: None,
         parameterized: None,
+        parent: None,
+        dispatch: None,
         notes: None,
     }
 }

@@ -89,6 +89,8 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
         spreads: preference::spreads(&view, kind),
         periodic: launch::periodic(&view, kind),
         parameterized: launch::parameterized(&view, kind),
+        parent: None,
+        dispatch: None,
         notes: notes(&view),
     };
     let bytes = serde_json::to_vec(&job).map_or(0, |json| json.len()) + source_bytes;

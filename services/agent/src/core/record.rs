@@ -71,6 +71,10 @@ pub struct Assignment {
     pub job: JobKey,
     pub job_index: Index,
     pub job_name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<drayman_events::JobId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dispatch: Option<drayman_events::job::Dispatch>,
     pub job_meta: BTreeMap<String, String>,
     pub region: String,
     pub kind: JobKind,
@@ -93,6 +97,8 @@ impl Assignment {
             job: job.key(),
             job_index: version.job_index,
             job_name: job.name.clone(),
+            parent: job.parent.clone(),
+            dispatch: job.dispatch.clone(),
             job_meta: job.meta.clone(),
             region: job.region.clone(),
             kind: job.kind,

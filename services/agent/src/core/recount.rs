@@ -92,6 +92,8 @@ impl AllocRecord {
             spreads: Vec::new(),
             periodic: None,
             parameterized: None,
+            parent: self.assignment.parent.clone(),
+            dispatch: self.assignment.dispatch.clone(),
             notes: None,
         };
         let (is_stopping, ending) = (self.is_stopping(), self.ending());
