@@ -139,7 +139,7 @@ fn a_mistake_is_named_and_changes_nothing() {
     let (plain, nobody) = (with("Region", json!("")), "00000000-0000-0000-0000-000000000000");
     let enforced = json!({"Job": web, "EnforceIndex": true, "JobModifyIndex": 7}).to_string();
     let cases = [
-        ("GET /v1/jobs?filter=x", "", 400, "\"filter\" is not supported"),
+        ("GET /v1/jobs?filter=x", "", 400, "\"filter\" is invalid: expected `==`"),
         ("GET /v1/jobs?prefx=x", "", 400, "did you mean \"prefix\""),
         ("GET /v1/jobs?region=mars", "", 400, "\"mars\" does not exist"),
         ("GET /v1/jobs?index=x", "", 400, "\"index\" is invalid"),

@@ -28,6 +28,7 @@ mod housekeeping;
 mod inject;
 mod install;
 mod limits;
+mod lists;
 mod liveness;
 mod log;
 mod metadata;

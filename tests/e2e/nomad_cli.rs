@@ -7,7 +7,7 @@ use crate::{api::pick, cluster};
 
 /// The output of a command that must succeed without complaint, with each run of blanks as one.
 #[track_caller]
-fn nomad(cluster: &Cluster, args: &[&str]) -> String {
+pub fn nomad(cluster: &Cluster, args: &[&str]) -> String {
     let output = cluster.nomad(args);
     assert_eq!(output.stderr, "", "{args:?}: {}", output.stdout);
     let text = squeeze(&output.ok());
@@ -22,7 +22,7 @@ fn squeeze(text: &str) -> String {
 }
 
 #[track_caller]
-fn assert_says(text: &str, phrases: &[&str]) {
+pub fn assert_says(text: &str, phrases: &[&str]) {
     for phrase in phrases {
         assert!(text.contains(phrase), "{phrase:?} is missing from:\n{text}");
     }

@@ -32,6 +32,12 @@ pub enum Command {
         purge: bool,
         skip_shutdown_delay: bool,
     },
+    EvaluateJob {
+        job: JobKey,
+        eval: EvalId,
+        /// Failed allocations are replaced now, whatever their job's policy says.
+        retry_now: bool,
+    },
     Plan(Plan),
     RegisterNode {
         profile: Document<NodeProfile>,

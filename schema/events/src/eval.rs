@@ -16,6 +16,8 @@ pub enum Trigger {
     AllocChanged,
     /// Work that did not fit is waiting for room.
     Waiting,
+    /// Somebody asked for an evaluation.
+    Asked,
     /// A scheduler took over and checked every job.
     Takeover,
 }

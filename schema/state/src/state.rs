@@ -173,7 +173,7 @@ impl State {
     /// Whether it is a submission of its job that is still to be looked at, or whose work still waits for room.
     pub fn is_unmet_request(&self, eval: &Eval) -> bool {
         let waits = eval.blocked_eval.and_then(|id| self.evals.get(id)).is_some_and(|blocked| blocked.status.is_open());
-        eval.trigger == Trigger::JobRegistered && (eval.status == EvalStatus::Pending || waits)
+        matches!(eval.trigger, Trigger::JobRegistered | Trigger::Asked) && (eval.status == EvalStatus::Pending || waits)
     }
 
     pub fn allocs_of<'a>(&'a self, key: &JobKey) -> impl Iterator<Item = &'a Arc<Alloc>> + use<'a> {

@@ -22,7 +22,7 @@ use axum::{
 };
 use drayman_events::Index;
 use metrics::{counter, gauge};
-use metrics_exporter_prometheus::{Matcher, PrometheusBuilder};
+use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
 use serde::{Deserialize, Serialize};
 use tokio::{net::TcpListener, sync::watch};
 use tracing::{Level, level_filters::LevelFilter};
@@ -101,6 +101,7 @@ pub struct Health {
     /// The last message that was counted as skipped. A new attempt, or a new reader, meets some again.
     skipped: Arc<AtomicU64>,
     address: Option<SocketAddr>,
+    metrics: Option<PrometheusHandle>,
 }
 
 impl Health {
@@ -147,10 +148,12 @@ impl Health {
         self.stuck.load(Ordering::Relaxed)
     }
 
-    /// For the gauges that nothing else keeps current.
-    fn measure(&self) {
+    /// In Prometheus's text format.
+    pub fn metrics(&self) -> String {
+        // Nothing else keeps these current.
         gauge!("drayman_bus_connected").set(f64::from(self.bus.get().is_some_and(Bus::is_connected)));
         gauge!("drayman_log_unreadable").set(f64::from(self.is_stuck()));
+        self.metrics.as_ref().map(PrometheusHandle::render).unwrap_or_default()
     }
 
     pub(crate) fn set_stuck(&self, stuck: bool) {
@@ -180,14 +183,11 @@ pub async fn serve(service: &str, address: SocketAddr) -> anyhow::Result<(Health
         .install_recorder()?;
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot serve metrics on {address}"))?;
     let address = listener.local_addr()?;
-    let health = Health { address: Some(address), ..Health::default() };
+    let health = Health { address: Some(address), metrics: Some(metrics.clone()), ..Health::default() };
     begin(service, &health);
 
-    let (shown, measured, asked) = (metrics.clone(), health.clone(), health.clone());
-    let render = async move || {
-        measured.measure();
-        ([(CONTENT_TYPE, "text/plain; version=0.0.4")], shown.render())
-    };
+    let (measured, asked) = (health.clone(), health.clone());
+    let render = async move || ([(CONTENT_TYPE, "text/plain; version=0.0.4")], measured.metrics());
     let routes = Router::new().route("/metrics", get(render)).route("/health", get(async move || asked.answer()));
     tokio::spawn(listener::serve(listener, routes, listener::LIMITS));
     // Samples pile up until they are folded into buckets, and nobody may be scraping.

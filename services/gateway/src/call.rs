@@ -21,6 +21,7 @@ use crate::{
     access::Caller,
     http::{Failure, Outcome, Query, reply},
     page::Seen,
+    sieve::Sieve,
     topics::Topic,
 };
 
@@ -137,6 +138,29 @@ impl Call {
     }
 
     pub async fn list<T: Send + 'static>(
+        &self,
+        seen: Seen<Vec<T>>,
+        shape: impl Fn(&T) -> Value + Send + 'static,
+    ) -> Outcome {
+        let Some(sieve) = Sieve::of(&self.query)? else { return self.page(seen, shape).await };
+        let (page, shape) = reply::aside(move || (sieve.apply(seen, &shape), shape)).await?;
+        self.page(page?, shape).await
+    }
+
+    /// For a list whose filter sees more of a row than the answer shows.
+    pub async fn list_filtered_by<T: Send + 'static>(
+        &self,
+        mut seen: Seen<Vec<T>>,
+        shape: impl Fn(&T) -> Value + Send + 'static,
+        subject: impl Fn(&T) -> Value + Send + 'static,
+    ) -> Outcome {
+        if let Some(sieve) = Sieve::of(&self.query)? {
+            seen = reply::aside(move || sieve.apply(seen, subject)).await??;
+        }
+        self.page(seen, shape).await
+    }
+
+    async fn page<T: Send + 'static>(
         &self,
         seen: Seen<Vec<T>>,
         shape: impl Fn(&T) -> Value + Send + 'static,

@@ -5,6 +5,7 @@
 
 mod access;
 mod call;
+mod filter;
 mod handlers;
 mod http;
 pub mod offline;
@@ -14,6 +15,7 @@ mod projection;
 mod routes;
 mod server;
 mod shapes;
+mod sieve;
 mod topics;
 mod views;
 mod web;
@@ -55,6 +57,7 @@ struct Gateway {
     hosts: Hosts,
     access: access::Access,
     bus: Bus,
+    health: drayman_bus::Health,
     commands: CommandClient,
     roll: drayman_bus::roll_call::Roll,
     projection: Projection,
@@ -98,6 +101,7 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
         hosts: if options.acl.enabled && options.hosts.is_empty() { Hosts::Any } else { Hosts::Only(options.hosts) },
         access: access::Access::new(options.acl, &context),
         bus: context.bus.clone(),
+        health: context.health.clone(),
         commands: CommandClient::start(&context.bus, None),
         roll: Default::default(),
         projection: Projection::new(state),

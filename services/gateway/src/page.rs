@@ -4,7 +4,10 @@ use std::{fmt::Display, ops::RangeInclusive, str::FromStr};
 
 use drayman_events::Index;
 
-use crate::http::{Failure, Query};
+use crate::{
+    http::{Failure, Query},
+    sieve::Sieve,
+};
 
 /// A result, and the last event that may have changed it.
 #[derive(Debug)]
@@ -13,12 +16,14 @@ pub struct Seen<T> {
     pub index: Index,
     /// Where the next page starts, if there is one.
     pub next_token: Option<String>,
+    /// For a [`Sieve`], the token of a page that starts at each row.
+    pub tokens: Vec<String>,
 }
 
 impl<T> Seen<T> {
     /// The index is never zero, which to a client means "do not block".
     pub fn new(value: T, changes: impl IntoIterator<Item = Index>) -> Self {
-        Self { value, index: changes.into_iter().fold(Index(1), Index::max), next_token: None }
+        Self { value, index: changes.into_iter().fold(Index(1), Index::max), next_token: None, tokens: Vec::new() }
     }
 
     /// Counts further changes, such as that of a table whose rows can be deleted.
@@ -42,12 +47,17 @@ impl<T> Seen<Option<T>> {
     }
 }
 
+/// `None` leaves the cut to a [`Sieve`].
 #[derive(Debug, Clone, Copy)]
-pub struct PageSize(usize);
+pub struct PageSize(Option<usize>);
 
 impl PageSize {
     pub fn of(query: &Query) -> Result<Self, Failure> {
-        Ok(Self(query.parsed("per_page")?.filter(|size| *size > 0).unwrap_or(usize::MAX)))
+        Ok(Self(Sieve::of(query)?.is_none().then_some(Self::asked(query)?)))
+    }
+
+    pub fn asked(query: &Query) -> Result<usize, Failure> {
+        Ok(query.parsed("per_page")?.filter(|size| *size > 0).unwrap_or(usize::MAX))
     }
 
     /// Takes the first page of the rows that `show` keeps. Each comes with its last change, which counts even if the
@@ -62,10 +72,11 @@ impl PageSize {
         for row in rows {
             let (modified, shown) = show(&row);
             page.index = page.index.max(modified);
-            if shown.is_some() && page.value.len() == self.0 {
+            if shown.is_some() && Some(page.value.len()) == self.0 {
                 page.next_token = Some(token(&row));
                 break;
             }
+            page.tokens.extend((shown.is_some() && self.0.is_none()).then(|| token(&row)));
             page.value.extend(shown);
         }
         page

@@ -69,7 +69,7 @@ macro_rules! routes {
 pub(crate) use routes;
 
 pub const BLOCKING: &str = "index wait";
-pub const LIST: &str = "index wait prefix per_page next_token filter= reverse=false";
+pub const LIST: &str = "index wait prefix per_page next_token filter reverse";
 
 /// The first pattern that fits is the one, so longer ones go first: a job's ID may hold `/`.
 const CLUSTER: &[Route] = routes! {
@@ -92,6 +92,7 @@ const CLUSTER: &[Route] = routes! {
     Get    "/v1/allocations"                  [LIST, "resources task_states"] allocs::list => Namespace(ReadJob);
     Get    "/v1/allocation/:id"               [BLOCKING]               allocs::one              => Alloc(ReadJob);
     Get    "/v1/evaluations"                  [LIST, "job status"]     evals::list              => Namespace(ReadJob);
+    Get    "/v1/evaluations/count"            ["index wait prefix filter job status"] evals::count            => Namespace(ReadJob);
     Get    "/v1/evaluation/:id/allocations"   [BLOCKING]               allocs::of_eval          => Eval(ReadJob);
     Get    "/v1/evaluation/:id"               [BLOCKING, "related"]    evals::one               => Eval(ReadJob);
     Get    "/v1/deployments"                  [LIST]                   cluster::deployments     => Namespace(ReadJob);
@@ -130,7 +131,10 @@ const CLUSTER: &[Route] = routes! {
 
 fn all() -> impl Iterator<Item = &'static Route> {
     let tables = [
+        crate::handlers::evaluate::ROUTES,
         CLUSTER,
+        crate::handlers::search::ROUTES,
+        crate::handlers::servers::ROUTES,
         acl::ROUTES,
         namespaces::ROUTES,
         crate::handlers::files::ROUTES,

@@ -30,10 +30,21 @@ const FILTERED: &[&str] = &[
     "/v1/drayman/diff",
     "/v1/drayman/steps",
     "/v1/drayman/find",
+    "/v1/volumes",
+    "/v1/plugins",
 ];
 
-const CAPABILITIES: &[&str] =
-    &["list-jobs", "read-job", "parse-job", "register-job", "deregister-job", "read-logs", "read-fs", "gc-allocation"];
+const CAPABILITIES: &[&str] = &[
+    "list-jobs",
+    "read-job",
+    "parse-job",
+    "register-job",
+    "deregister-job",
+    "read-logs",
+    "read-fs",
+    "gc-allocation",
+    "evaluate-job",
+];
 const OTHER_RIGHTS: &[&str] = &["node-read", "node-write", "agent-read", "token", "something", "management"];
 
 /// A route that is not named here must need management.
@@ -46,6 +57,9 @@ fn right_for(method: &str, pattern: &str) -> &'static str {
         (_, true) if FILTERED.contains(&pattern) || pattern == "/" || under(&["/ui"]) => "something",
         ("/v1/acl/policies" | "/v1/acl/policy/self" | "/v1/acl/token/self", true) => "token",
         ("/v1/jobs", true) => "list-jobs",
+        ("/v1/search" | "/v1/search/fuzzy", _) => "something",
+        ("/v1/metrics", _) => "agent-read",
+        ("/v1/job/:id/evaluate", _) => "evaluate-job",
         ("/v1/jobs/parse", _) => "parse-job",
         ("/v1/validate/job", _) => "read-job",
         ("/v1/job/:id", _) if method == "DELETE" => "deregister-job",

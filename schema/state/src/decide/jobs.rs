@@ -1,11 +1,13 @@
+use std::sync::Arc;
+
 use drayman_events::{
-    Document, EvalId, Index, Job, JobKey, Trigger,
+    Document, Ending, EvalId, Index, Job, JobKey, Trigger,
     event::{EvalRequested, JobRegistered, JobStopped},
     job::{MAX_JOB_BYTES, Submission},
 };
 
 use super::{Decision, Refusal, refusal::check_size};
-use crate::State;
+use crate::{Alloc, State};
 
 pub(super) fn register(
     state: &State,
@@ -50,6 +52,21 @@ pub(super) fn stop(
         out.record(JobStopped { namespace, job, version, purge, skip_shutdown_delay })
     });
     request_eval(state, key, eval, Trigger::JobStopped, cause, out)
+}
+
+pub(super) fn evaluate(
+    state: &State,
+    key: JobKey,
+    eval: EvalId,
+    retry_now: bool,
+    out: &mut Decision,
+) -> Result<(), Refusal> {
+    state.job(&key).filter(|job| !job.is_purged()).ok_or_else(|| Refusal::NoSuchJob(key.id.clone()))?;
+    let has_failed = |alloc: &&Arc<Alloc>| alloc.ending() == Some(Ending::Failed) && alloc.replaced_by.is_none();
+    for alloc in state.present_allocs_of(&key).filter(has_failed).filter(|_| retry_now) {
+        out.record(of_alloc!(alloc, AllocRescheduleDelayed { until: out.now }));
+    }
+    request_eval(state, key, eval, Trigger::Asked, None, out)
 }
 
 pub(super) fn request_eval(

@@ -128,6 +128,7 @@ impl State {
             StopJob { job, eval, purge, skip_shutdown_delay } => {
                 jobs::stop(self, job, eval, purge, skip_shutdown_delay, out)
             }
+            EvaluateJob { job, eval, retry_now } => jobs::evaluate(self, job, eval, retry_now, out),
             ApplyMeta { node, changes } => meta::apply(self.node(node)?, changes, out),
             SetEligibility { node, eligible } => drains::set_eligibility(self.node(node)?, eligible, out),
             StartDrain { node, spec } => drains::start_for_operator(self, self.node(node)?, spec, out),

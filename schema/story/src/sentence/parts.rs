@@ -61,6 +61,7 @@ pub fn cleaned(cleaned: &Cleaned) -> String {
 pub fn trigger(trigger: Trigger) -> &'static str {
     match trigger {
         Trigger::JobRegistered => "it was submitted",
+        Trigger::Asked => "somebody asked",
         Trigger::JobStopped => "it was stopped",
         Trigger::NodeChanged => "a node changed",
         Trigger::AllocChanged => "an allocation changed",

@@ -31,7 +31,7 @@ const BLOCKING_WAIT: &str = "30s";
 pub const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
     /// The gateway [default: $DRAYMAN_ADDR, $NOMAD_ADDR or http://127.0.0.1:4646]
@@ -133,6 +133,10 @@ impl Route {
         Self(segments.iter().fold("/v1".into(), |path, next| format!("{path}/{}", utf8_percent_encode(next, RESERVED))))
     }
 
+    pub fn as_typed(path: String) -> Self {
+        Self(path)
+    }
+
     pub fn with(self, name: &str, value: impl Display) -> Self {
         let separator = if self.0.contains('?') { '&' } else { '?' };
         Self(format!("{}{separator}{name}={}", self.0, utf8_percent_encode(&value.to_string(), RESERVED)))
@@ -218,7 +222,7 @@ impl Api {
         self.token.iter().fold(request, |request, token| request.header("X-Nomad-Token", token))
     }
 
-    fn request(&self, method: Method, route: Route, body: Option<&Value>) -> Result<Answer> {
+    pub fn request(&self, method: Method, route: Route, body: Option<&Value>) -> Result<Answer> {
         let request = self.head(method, route);
         self.answer(match body {
             Some(body) => self.agent.run(request.header("Content-Type", "application/json").body(body.to_string())?),

@@ -5,6 +5,7 @@ mod alloc;
 mod api;
 mod changes;
 mod credentials;
+mod eval;
 mod history;
 mod job;
 mod model;
@@ -12,6 +13,7 @@ mod namespace;
 mod node;
 mod output;
 mod resolve;
+mod search;
 mod status;
 mod system;
 mod tables;
@@ -57,6 +59,13 @@ pub enum Command {
     Why(history::Why),
     /// List who joined, drained, removed, evicted or lost what, and why
     Audit(history::Audit),
+    /// Inspect the scheduler's evaluations
+    #[command(subcommand)]
+    Eval(eval::Command),
+    /// List whatever has an ID that starts so
+    Search(search::Search),
+    /// Send any request to the API, with this command's address, token and certificates
+    Api(search::Request),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -78,6 +87,9 @@ impl Command {
             Self::Replay(command) => command.run().map(succeeded),
             Self::Why(command) => command.run().map(succeeded),
             Self::Audit(command) => command.run().map(succeeded),
+            Self::Eval(command) => command.run().map(succeeded),
+            Self::Search(command) => command.run().map(succeeded),
+            Self::Api(command) => command.run().map(succeeded),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut root(), "drayman", &mut script);

@@ -92,7 +92,7 @@ pub fn waiting(evals: &[Eval]) -> String {
     groups.collect::<Vec<_>>().join("\n")
 }
 
-fn unplaced(group: &str, shortfall: &Shortfall) -> String {
+pub fn unplaced(group: &str, shortfall: &Shortfall) -> String {
     let filtered = shortfall.constraint_filtered.iter().map(|(filter, nodes)| (*nodes, escaped(filter)));
     let full = shortfall.dimension_exhausted.iter().map(|(what, nodes)| (*nodes, escaped(what) + " exhausted"));
     let line = |(nodes, why)| format!("\n  {} excluded: {why}", counted(nodes, "node"));

@@ -7,9 +7,10 @@ use serde_json::json;
 
 use crate::{
     call::Call,
-    http::{Failure, Outcome},
+    http::{Failure, Outcome, reply},
     page::{PageSize, Seen, id_range},
     shapes::{eval, merged},
+    sieve::Sieve,
     topics::Topic,
     views::{EvalView, job_start},
 };
@@ -29,6 +30,18 @@ fn status_named(name: &str) -> Result<EvalStatus, Failure> {
 }
 
 pub async fn list(call: Call) -> Outcome {
+    call.list(listed(&call).await?, eval::whole).await
+}
+
+pub async fn count(call: Call) -> Outcome {
+    let mut seen = listed(&call).await?;
+    if let Some(sieve) = Sieve::of(&call.query)? {
+        seen = reply::aside(move || sieve.apply(seen, eval::whole)).await??;
+    }
+    call.indexed(seen.index, call.json(&json!({"Count": seen.value.len()})))
+}
+
+async fn listed(call: &Call) -> Result<Seen<Vec<EvalView>>, Failure> {
     let (ids, size) = (id_range(&call.query, EvalId::starting_with)?, PageSize::of(&call.query)?);
     let (namespace, job) = (call.query.namespace(), call.query.text("job"));
     let status = call.query.text("status").map(status_named).transpose()?;
@@ -44,7 +57,7 @@ pub async fn list(call: Call) -> Outcome {
         };
         size.take(evals, show, |eval| eval.id.to_string())
     };
-    call.list(call.watch(Topic::Evals, look).await?, eval::whole).await
+    call.watch(Topic::Evals, look).await
 }
 
 pub async fn one(call: Call) -> Outcome {

@@ -25,7 +25,7 @@ fn page_token(key: &JobKey) -> String {
 fn resumed_key(token: &str) -> Result<JobKey, Failure> {
     let text = BASE64_URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     let key = text.and_then(|text| text.split_once('.').map(|(space, id)| JobKey::new(&space.into(), &id.into())));
-    key.ok_or_else(|| Failure::invalid("the query parameter \"next_token\" is not one that this list gave"))
+    key.ok_or_else(Failure::foreign_token)
 }
 
 pub async fn list(call: Call) -> Outcome {
@@ -43,7 +43,8 @@ pub async fn list(call: Call) -> Outcome {
     let shape = move |view: &JobView| {
         if with_meta { merged(job::stub(view), json!({"Meta": view.version.spec.meta})) } else { job::stub(view) }
     };
-    call.list(call.watch(Topic::Jobs, look).await?, shape).await
+    let subject = |view: &JobView| merged(job::stub(view), job::whole(&view.version, view.status, view.modified));
+    call.list_filtered_by(call.watch(Topic::Jobs, look).await?, shape, subject).await
 }
 
 async fn watch_view(call: &Call) -> Result<Seen<Option<JobView>>, Failure> {

@@ -27,7 +27,11 @@ pub async fn list(call: Call) -> Outcome {
         let os = with_os.then(|| json!({"Attributes": {"os.name": node.profile.attributes.get("os.name")}}));
         [with_resources.then(|| node::resources(node)), os].into_iter().flatten().fold(node::stub(node), merged)
     };
-    call.list(call.watch(Topic::Nodes, look).await?, shape).await
+    let subject = |node: &Arc<Node>| {
+        let labels = json!({"Attributes": node.profile.attributes, "Meta": node.meta()});
+        merged(merged(node::stub(node), node::resources(node)), labels)
+    };
+    call.list_filtered_by(call.watch(Topic::Nodes, look).await?, shape, subject).await
 }
 
 pub async fn one(call: Call) -> Outcome {

@@ -23,6 +23,10 @@ impl Failure {
     }
 
     /// Clients match the whole text, such as `job not found`.
+    pub fn foreign_token() -> Self {
+        Self::invalid("the query parameter \"next_token\" is not one that this list gave")
+    }
+
     pub fn missing(kind: &str) -> Self {
         Self::new(StatusCode::NOT_FOUND, format!("{kind} not found"))
     }

@@ -14,6 +14,8 @@ pub const REGION: &str = "global";
 /// Clients add these to every request.
 const EVERYWHERE: &str = "region namespace stale pretty";
 
+const REVERSE_TOKEN: &str = "next_token in reverse";
+
 #[derive(Debug, Clone)]
 pub struct Query(BTreeMap<String, String>, Vec<(String, String)>);
 
@@ -60,8 +62,14 @@ impl Query {
             };
             return Err(Failure::invalid(format!("the query parameter {} {problem}", quote(&name))));
         }
-        let query = Self(values, repeated);
+        let mut query = Self(values, repeated);
         check_region(query.text("region"))?;
+        // It names a place in another order than that of the handlers, which must not see it.
+        if query.flag("reverse")?
+            && let Some(token) = query.0.remove("next_token")
+        {
+            query.0.insert(REVERSE_TOKEN.to_owned(), token);
+        }
         Ok(query)
     }
 
@@ -95,6 +103,10 @@ impl Query {
             Some("false" | "f" | "0") => Ok(false),
             Some(_) => Err(Failure::invalid(format!("the query parameter {name:?} must be true or false"))),
         }
+    }
+
+    pub fn reverse_token(&self) -> Option<&str> {
+        self.text(REVERSE_TOKEN)
     }
 
     pub fn pretty(&self) -> bool {

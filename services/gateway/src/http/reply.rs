@@ -5,7 +5,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::{Outcome, Query};
+use super::{Failure, Outcome, Query};
 
 /// A longer list is rendered on a thread of its own, so that it holds up no other request.
 const SHORT_LIST: usize = 32;
@@ -31,9 +31,15 @@ pub fn json(query: &Query, value: &impl Serialize) -> Outcome {
     render(value, query.pretty())
 }
 
+/// Runs work on a long list where it holds up no other request.
+pub async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
+    let turn = RENDERERS.acquire().await;
+    Ok(tokio::task::spawn_blocking(move || (work(), turn)).await?.0)
+}
+
 pub async fn large(query: &Query, value: impl Serialize + Send + 'static) -> Outcome {
-    let (pretty, turn) = (query.pretty(), RENDERERS.acquire().await);
-    tokio::task::spawn_blocking(move || (render(&value, pretty), turn)).await?.0
+    let pretty = query.pretty();
+    aside(move || render(&value, pretty)).await?
 }
 
 pub async fn list<T: Send + 'static>(

@@ -19,7 +19,7 @@ pub const fn status(status: EvalStatus) -> &'static str {
 
 pub fn whole(EvalView { eval, version }: &EvalView) -> Value {
     let trigger = match eval.trigger {
-        Trigger::JobRegistered => "job-register",
+        Trigger::JobRegistered | Trigger::Asked => "job-register",
         Trigger::JobStopped => "job-deregister",
         Trigger::NodeChanged => "node-update",
         Trigger::AllocChanged => "alloc-failure",

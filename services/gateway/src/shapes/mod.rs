@@ -6,6 +6,7 @@ pub mod drain;
 pub mod eval;
 pub mod file;
 pub mod job;
+pub mod metrics;
 pub mod node;
 mod pressure;
 pub mod stats;

@@ -13,7 +13,7 @@ use rustls::{
 
 use super::{setting, transport::Encrypt};
 
-#[derive(Debug, Default, PartialEq, Eq, clap::Args)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct TlsFlags {
     /// Trust these authorities instead of the system's [default: $DRAYMAN_CACERT or $NOMAD_CACERT]

@@ -1,6 +1,7 @@
 //! `drayman job`.
 
 mod file;
+mod inspect;
 mod progress;
 mod run;
 mod status;
@@ -19,6 +20,8 @@ pub enum Command {
     /// Exits 0 once every allocation has run for a second or has succeeded, 2 if some work cannot be placed (it stays
     /// queued), and 1 if a task fails or anything else goes wrong.
     Run(run::Run),
+    #[command(flatten)]
+    Inspect(inspect::Command),
     /// Check job files, without a cluster
     Validate(file::Validate),
     /// List jobs, or describe one
@@ -31,6 +34,7 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Self::Run(command) => command.run(),
+            Self::Inspect(command) => command.run().map(|()| ExitCode::SUCCESS),
             Self::Validate(command) => command.run(),
             Self::Status(command) => command.run().map(|()| ExitCode::SUCCESS),
             Self::Stop(command) => command.run(),
