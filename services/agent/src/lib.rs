@@ -1,6 +1,7 @@
 //! Runs a node's allocations and reports what happened.
 //!
 //! - [`core`] decides. `runner` feeds it, commits its effects to the `store`, and hands its actions to a `driver`.
+//! - `prepare` puts a task's files in place before its driver starts it.
 //! - `supervisor` is the separate process that holds one task, so that tasks outlive the agent.
 //! - `uplink` sends heartbeats, requests and reports, once `twin` has found no other agent with this identity.
 //! - `signals`, `health_check` and `driver_watch` are further inputs. `answers` serves logs and usage.
@@ -21,6 +22,7 @@ mod health_check;
 mod housekeeping;
 mod layout;
 mod narration;
+mod prepare;
 mod procfs;
 mod runner;
 mod signals;
@@ -51,6 +53,7 @@ use self::{
     fingerprint::Hardware,
     housekeeping::Housekeeper,
     layout::DataDir,
+    prepare::Preparer,
     runner::{Inputs, Runner, SharedCore},
     store::{Contents, Machine, Store},
     twin::Lookout,
@@ -178,6 +181,7 @@ impl Agent {
         let Options { config, reload, signals, health, .. } = options;
         let shared = SharedCore { core: core.clone(), clock: machine.clock.clone(), inbox: inbox.clone() };
         let housekeeper = Arc::new(Housekeeper::new(&config, shared.clone(), data.clone(), drivers.engine(), strays));
+        let preparer = Arc::new(Preparer {});
         let evictor = evictor::Link {
             policy: config.client.eviction.clone(),
             core: shared.clone(),
@@ -202,7 +206,8 @@ impl Agent {
         let looks = driver_watch::keep_looking(drivers.clone(), shared);
         let checks = health_check::keep_checking(config.client.health_check.clone(), inbox.clone());
         signals.pass_on(config, reload, inbox);
-        let runner = Runner { core, clock: machine.clock, data, drivers, health, outbox, requests, heartbeat_now };
+        let runner =
+            Runner { core, clock: machine.clock, data, drivers, preparer, health, outbox, requests, heartbeat_now };
         tokio::select! {
             parting = runner.run(store, inputs) => Ok(parting),
             never = checks => match never {},

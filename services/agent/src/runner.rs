@@ -15,10 +15,11 @@ use tracing::{error, info, warn};
 
 use crate::{
     clock::Clock,
-    core::{Action, Core, Effects, ExitSignal, Halt, Now, Observation, Parting, RunId, StartError, Steady},
+    core::{Action, Core, Effects, ExitSignal, Halt, Now, Observation, Parting, RunId, Steady},
     driver::{Driver, Drivers, Launch, Link},
-    layout::{self, DataDir, TaskDirs},
+    layout::{DataDir, TaskDirs},
     narration::narrate,
+    prepare::Preparer,
     store::Store,
 };
 
@@ -74,6 +75,7 @@ pub struct Runner {
     pub clock: Clock,
     pub data: DataDir,
     pub drivers: Drivers,
+    pub preparer: Arc<Preparer>,
     pub health: Health,
     pub outbox: mpsc::UnboundedSender<(u64, Command)>,
     pub requests: mpsc::UnboundedSender<Command>,
@@ -193,15 +195,11 @@ impl Runner {
         match action {
             Action::Start(run, assignment) => {
                 let Some(task) = assignment.group.task(&run.task).cloned() else { return };
-                let (driver, first) = (self.drivers.of(&task), run.number == 1);
-                let dirs = TaskDirs::new(self.data.alloc(run.alloc), &task.name);
-                let launch = Launch { dirs, assignment, task, node: self.core.borrow().node().clone() };
-                runs.attend(run, driver, async move |driver, link| {
-                    match crate::blocking(move || prepare(&launch, first).map(|()| launch)).await {
-                        Ok(launch) => driver.start(launch, link).await,
-                        Err(error) => Observation::StartFailed(error),
-                    }
-                });
+                let (driver, preparer) = (self.drivers.of(&task), self.preparer.clone());
+                let (dirs, node) =
+                    (TaskDirs::new(self.data.alloc(run.alloc), &task.name), self.core.borrow().node().clone());
+                let launch = Launch { dirs, assignment, task, node, variables: BTreeMap::new() };
+                runs.attend(run, driver, move |driver, link| preparer.start(driver, launch, link));
             }
             Action::Adopt(run, assignment, asked) => {
                 let Some(task) = assignment.group.task(&run.task) else { return };
@@ -256,15 +254,4 @@ impl Runs {
         self.attended.insert(run.clone(), Attended { driver, order });
         tokio::spawn(async move { _ = observations.send((run, work.await)) });
     }
-}
-
-fn prepare(Launch { task, dirs, .. }: &Launch, first_run: bool) -> Result<(), StartError> {
-    if !layout::is_file_name(&task.name) || *task.name == *"alloc" {
-        return Err(StartError::lasting("its name cannot be that of a directory"));
-    }
-    // The store has lost all memory of it, and a slice from a log that went backwards lists it again.
-    if first_run && dirs.task.exists() {
-        return Err(StartError::lasting("it has already run on this node"));
-    }
-    dirs.create().map_err(|error| StartError::from_io("cannot make its directories", &error))
 }

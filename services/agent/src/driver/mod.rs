@@ -12,7 +12,10 @@ use std::{
 };
 
 use drayman_config::Config;
-use drayman_events::{AllocId, Cleaned, DriverHealth, NodeId, Timestamp, job::Task};
+use drayman_events::{
+    AllocId, Cleaned, DriverHealth, NodeId, Timestamp,
+    job::{self, Task},
+};
 use drayman_state::Node;
 use futures_util::future::BoxFuture;
 use rustix::io::Errno;
@@ -20,6 +23,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::{
     core::{Assignment, Halt, Observation, RunId, StartError},
+    environment::{Environment, Variables},
     layout::{DataDir, TaskDirs},
 };
 
@@ -83,12 +87,31 @@ pub struct UnusedImage {
 }
 
 /// What a run is started from. Its directories exist.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Launch {
     pub assignment: Arc<Assignment>,
     pub task: Task,
     pub node: Arc<Node>,
     pub dirs: TaskDirs,
+    /// What its preparation has added. They take precedence over `env`, and options may refer to them.
+    pub variables: Variables,
+}
+
+impl Launch {
+    /// Its directories are named as the task sees them.
+    pub fn environment<'a>(&'a self, alloc: AllocId, inherited: &'a Variables) -> Result<Environment<'a>, String> {
+        let mut environment =
+            Environment::new(&self.node, inherited, (alloc, &self.assignment, &self.task), &self.seen_dirs())?;
+        environment.variables.extend(self.variables.clone());
+        Ok(environment)
+    }
+
+    pub fn seen_dirs(&self) -> TaskDirs {
+        match self.task.driver {
+            job::Driver::RawExec(_) => self.dirs.clone(),
+            job::Driver::Exec(_) | job::Driver::Docker(_) => TaskDirs::from_inside(),
+        }
+    }
 }
 
 /// A run's connection to the core.

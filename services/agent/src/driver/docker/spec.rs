@@ -17,17 +17,15 @@ use crate::{
     core::RunId,
     driver::Launch,
     environment::{Environment, Variables},
-    layout::TaskDirs,
 };
 
 const CPU_PERIOD_MICROS: u64 = 100_000;
 
 /// It looks at the disk, so call it where blocking is allowed.
 pub fn of(plugin: &DockerPlugin, run: &RunId, launch: &Launch) -> Result<(Wanted, ContainerCreateBody), String> {
-    let Launch { assignment, task, node, .. } = launch;
-    let Driver::Docker(options) = &task.driver else { return Err("it is not a docker task".to_owned()) };
+    let Driver::Docker(options) = &launch.task.driver else { return Err("it is not a docker task".to_owned()) };
     let nothing = Variables::new();
-    let environment = Environment::new(node, &nothing, (run.alloc, assignment, task), &TaskDirs::from_inside())?;
+    let environment = launch.environment(run.alloc, &nothing)?;
     let spec = Spec { plugin, run, launch, options, environment };
     Ok((spec.image()?, spec.container()?))
 }

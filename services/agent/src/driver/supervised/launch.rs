@@ -21,7 +21,7 @@ use crate::{
     SUPERVISOR_COMMAND,
     core::{RunId, StartError},
     driver::Launch,
-    environment::{Environment, Variables},
+    environment::Variables,
     layout::TaskDirs,
     supervisor::{
         contract::{LogSpec, Spec},
@@ -53,18 +53,17 @@ impl Supervisors {
         Ok((supervisor, complaint))
     }
 
-    fn spec(&self, run: &RunId, Launch { assignment, task, node, dirs }: &Launch) -> Result<Spec, String> {
+    fn spec(&self, run: &RunId, launch: &Launch) -> Result<Spec, String> {
+        let Launch { task, dirs, .. } = launch;
         let (command, args, work_dir, isolation) = match &task.driver {
             Driver::RawExec(RawExec { command, args, work_dir }) => (command, args, work_dir, None),
             Driver::Exec(Exec { command, args, work_dir }) => (command, args, work_dir, Some(self.isolation(dirs))),
             Driver::Docker(_) => return Err("a container has no supervisor".to_owned()),
         };
-        let (seen, defaults) = match isolation {
-            Some(_) => (TaskDirs::from_inside(), isolated_variables()),
-            None => (dirs.clone(), Variables::new()),
-        };
+        let (seen, defaults) =
+            (launch.seen_dirs(), isolation.as_ref().map(|_| isolated_variables()).unwrap_or_default());
         let inherited = self.inherited.clone().into_iter().chain(defaults.clone()).collect();
-        let environment = Environment::new(node, &inherited, (run.alloc, assignment, task), &seen)?;
+        let environment = launch.environment(run.alloc, &inherited)?;
         let work_dir = match work_dir {
             Some(path) => PathBuf::from(environment.fill_option(path)?),
             None => seen.task.clone(),

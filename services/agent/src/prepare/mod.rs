@@ -1,0 +1,61 @@
+//! What is put in place for a run before its driver is asked to start it.
+
+#[allow(dead_code)]
+pub mod site;
+
+use std::sync::Arc;
+
+use crate::{
+    core::{Observation, RunId, StartError},
+    driver::{Driver, Launch, Link},
+    layout,
+};
+
+/// Holds what the steps need of the agent.
+pub struct Preparer {}
+
+/// Records a task event, so call it seldom.
+pub type Tell<'a> = &'a (dyn Fn(String) + Sync);
+
+impl Preparer {
+    /// Gives the run's last observation, as [`Driver::start`] does.
+    pub async fn start(self: Arc<Self>, driver: Arc<dyn Driver>, mut launch: Launch, mut link: Link) -> Observation {
+        let Link { run, observations, halt, .. } = &mut link;
+        let tell = |message| _ = observations.send((run.clone(), Observation::Preparing(message)));
+        let prepared = match make_folders(run, &launch).await {
+            Ok(()) => tokio::select! {
+                biased;
+                prepared = self.steps(run, &mut launch, &tell) => prepared,
+                Ok(()) = async { halt.wait_for(Option::is_some).await.map(drop) } => return Observation::NeverStarted,
+            },
+            failed => failed,
+        };
+        match prepared {
+            Ok(()) => driver.start(launch, link).await,
+            Err(error) => Observation::StartFailed(error),
+        }
+    }
+
+    /// Before every run, in this order: the forerunner's disk, the payload, artifacts, templates.
+    ///
+    /// A step may wait for as long as it likes, since a stop drops it. It may add to `launch.variables`. Its error is
+    /// a task event, and if it is transient the task's `restart` block decides what follows.
+    async fn steps(&self, _run: &RunId, _launch: &mut Launch, _tell: Tell<'_>) -> Result<(), StartError> {
+        Ok(())
+    }
+}
+
+async fn make_folders(run: &RunId, Launch { task, dirs, .. }: &Launch) -> Result<(), StartError> {
+    if !layout::is_file_name(&task.name) || *task.name == *"alloc" {
+        return Err(StartError::lasting("its name cannot be that of a directory"));
+    }
+    let (dirs, is_first_run) = (dirs.clone(), run.number == 1);
+    crate::blocking(move || {
+        // The store has lost all memory of it, and a slice from a log that went backwards lists it again.
+        if is_first_run && dirs.task.exists() {
+            return Err(StartError::lasting("it has already run on this node"));
+        }
+        dirs.create().map_err(|error| StartError::from_io("cannot make its directories", &error))
+    })
+    .await
+}
