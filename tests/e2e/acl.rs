@@ -3,6 +3,7 @@
 mod commands;
 mod lapses;
 mod namespaces;
+mod volumes;
 mod walk;
 
 use std::time::Duration;

@@ -4,6 +4,7 @@ mod cleanup;
 mod consent;
 mod containers;
 mod limits;
+mod options;
 mod pulls;
 mod recovery;
 mod relay;

@@ -35,7 +35,7 @@ impl Task {
     }
 
     #[track_caller]
-    fn of(cluster: &Cluster, job: &str) -> Self {
+    pub fn of(cluster: &Cluster, job: &str) -> Self {
         let placed = || cluster.api().list(&format!("/v1/job/{job}/allocations")).pop();
         let alloc = wait_for("an allocation", placed)["ID"].as_str().unwrap().to_owned();
         Self { job: job.to_owned(), alloc_dir: cluster.path(AGENT).join("alloc").join(&alloc), alloc }

@@ -7,6 +7,7 @@ mod nomad_cli;
 
 mod acl;
 mod annals;
+mod artifacts;
 mod audit;
 mod backup;
 mod compaction;
@@ -44,6 +45,7 @@ mod shortage;
 mod status;
 mod tls;
 mod visibility;
+mod volumes;
 mod web;
 mod why;
 mod workload;

@@ -101,6 +101,12 @@ impl Grants {
         self.management || self.volumes.get(name).has(capability)
     }
 
+    /// A replica's own volume, such as `data[2]`, is judged as `data`, however the job spells it.
+    pub fn may_mount(&self, source: &str, read_only: bool) -> bool {
+        let capability = if read_only { VolumeCapability::MountReadOnly } else { VolumeCapability::MountReadWrite };
+        self.host_volume(source.split('[').next().unwrap_or(source), capability)
+    }
+
     pub fn node(&self, level: Level) -> bool {
         self.management || self.node.allows(level)
     }

@@ -7,7 +7,7 @@ use drayman_hcl::{Entry, Name, Node, Place, Report, Value, did_you_mean, nearest
 
 use crate::{
     draft::{Draft, Origin},
-    keys::{Key, Section, SetSignal, TOP},
+    keys::{HOST_VOLUME, Key, Section, SetSignal, TOP},
     values,
 };
 
@@ -72,6 +72,7 @@ impl Walk<'_, '_> {
         let outcome = match key {
             Key::Section(section) => return self.section(section, path, node),
             Key::Meta => return self.meta(path, node),
+            Key::HostVolumes => return self.host_volumes(path, node),
             Key::Signals(set) => return self.signals(set, path, node),
             Key::Set(set) => set(self.draft, &node.value),
             Key::Drivers(list) => values::comma_list(&node.value).map(|names| *list(self.draft) = names),
@@ -129,6 +130,20 @@ impl Walk<'_, '_> {
                 Some(text) => drop(self.draft.config.client.meta.insert(key.text.clone(), text)),
                 None => self.mismatch(&format!("{path}.{}", key.text), node, "text"),
             }
+        }
+    }
+
+    fn host_volumes(&mut self, outer: &str, node: &Node) {
+        for entry in self.members(outer, node) {
+            let (name, path) = (&entry.key.text, format!("{outer}.{}", entry.key.text));
+            if name.is_empty() || name.contains(char::is_control) {
+                self.report.error(entry.key.place, format!("{} is not a valid name in `{outer}`", quote(name)));
+                continue;
+            }
+            self.draft.given.insert(path.to_lowercase(), Origin { file: self.file, place: entry.key.place });
+            self.draft.volume = self.draft.config.client.host_volumes.remove(name).unwrap_or_default();
+            self.section(&HOST_VOLUME, &path, &unlabelled(entry));
+            self.draft.config.client.host_volumes.insert(name.clone(), self.draft.volume.clone());
         }
     }
 

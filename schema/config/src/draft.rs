@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use drayman_events::Span;
+use drayman_events::{HostVolume, Span};
 use drayman_hcl::Place;
 
 use crate::{Backup, Config, Discovery, DiscoverySource, DrainOnShutdown, HealthCheck, Tls, eviction};
@@ -27,6 +27,8 @@ pub(crate) struct Draft {
     pub backup: Backup,
     pub discovery: DiscoveryKeys,
     pub tls: TlsKeys,
+    /// The one that is being read.
+    pub volume: HostVolume,
     pub soft: eviction::SoftKeys,
     /// If it is empty, all are allowed.
     pub allowed_drivers: Vec<String>,
@@ -77,6 +79,7 @@ impl Default for Draft {
             backup: Backup { directory: PathBuf::new(), interval: HOUR.times(24), keep: 7 },
             discovery: DiscoveryKeys::default(),
             tls: TlsKeys::default(),
+            volume: HostVolume::default(),
             soft: eviction::SoftKeys::default(),
             allowed_drivers: Vec::new(),
             denied_drivers: Vec::new(),
@@ -94,6 +97,9 @@ impl Draft {
         self.turn_off_unlisted_drivers();
         eviction::pair_soft_keys(&mut self, &mut problems);
         self.require("client.health_check", "command", &mut problems);
+        for name in self.config.client.host_volumes.keys() {
+            self.require(&format!("client.host_volume.{}", name.to_lowercase()), "path", &mut problems);
+        }
         self.require("server.history.backup", "directory", &mut problems);
         self.config.server.discovery = self.discovery(&mut problems);
         self.config.tls = self.tls(&mut problems);

@@ -20,6 +20,8 @@ pub(crate) enum Key {
     Set(fn(&mut Draft, &Value) -> Read<()>),
     Section(&'static Section),
     Meta,
+    /// Blocks of [`HOST_VOLUME`], by name.
+    HostVolumes,
     /// A map from the names of signals.
     Signals(SetSignal),
     /// A list of the drivers that are allowed, or of those that are not.
@@ -91,20 +93,41 @@ static CLIENT: Section = Section {
         ("options", Key::Section(&OPTIONS)),
         ("pids_limit", set!(config.client.pids_limit = pids_limit)),
         ("eviction", Key::Section(&EVICTION)),
+        ("host_volume", Key::HostVolumes),
+        ("artifact", Key::Section(&ARTIFACT)),
         ("gc_interval", set!(config.client.gc.interval = positive_span)),
         ("gc_disk_usage_threshold", set!(config.client.gc.disk_usage_percent = percent)),
         ("gc_inode_usage_threshold", set!(config.client.gc.inode_usage_percent = percent)),
         ("gc_max_allocs", set!(config.client.gc.max_allocs = count)),
         ("gc_parallel_destroys", set!(config.client.gc.parallel_destroys = count)),
     ],
-    planned: "gc_volumes_on_node_gc host_volume",
-    foreign: "alloc_dir alloc_mounts_dir artifact bind_wildcard_default_host_network bridge_network_hairpin_mode \
+    planned: "gc_volumes_on_node_gc",
+    foreign: "alloc_dir alloc_mounts_dir bind_wildcard_default_host_network bridge_network_hairpin_mode \
         bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6 cgroup_parent chroot_env client_max_port \
         client_min_port cni_config_dir cni_path common_plugin_dir cpu_disable_dmidecode default_ineligible \
         disable_remote_exec disk_free_mb fingerprint host_network host_volume_plugin_dir host_volumes_dir log_file \
         network_speed no_host_uuid node_max_allocs nomad_service_discovery preferred_address_family \
         reservable_cores server_join servers state_dir template users",
     open: false,
+};
+
+pub(crate) static HOST_VOLUME: Section = Section {
+    keys: &[("path", set!(volume.path = absolute_path)), ("read_only", set!(volume.read_only = flag))],
+    ..EMPTY
+};
+
+static ARTIFACT: Section = Section {
+    keys: &[
+        ("http_read_timeout", set!(config.client.artifacts.http_read_timeout = span)),
+        ("http_max_size", set!(config.client.artifacts.http_max_bytes = bytes)),
+        ("git_timeout", set!(config.client.artifacts.git_timeout = span)),
+        ("decompression_file_count_limit", set!(config.client.artifacts.max_unpacked_files = amount)),
+        ("decompression_size_limit", set!(config.client.artifacts.max_unpacked_bytes = bytes)),
+        ("set_environment_variables", set!(config.client.artifacts.git_variables = comma_list)),
+    ],
+    foreign: "disable_artifact_inspection disable_filesystem_isolation filesystem_isolation_extra_paths gcs_timeout \
+        hg_timeout s3_timeout",
+    ..EMPTY
 };
 
 static EVICTION: Section = Section {
@@ -163,6 +186,9 @@ static OPTIONS: Section = Section {
         ("driver.blacklist", Key::Drivers(|draft| &mut draft.denied_drivers)),
         ("env.denylist", set!(config.client.env_denylist = comma_list)),
         ("env.blacklist", set!(config.client.env_denylist = comma_list)),
+        ("user.denylist", set!(config.client.users.denied = comma_list)),
+        ("user.blacklist", set!(config.client.users.denied = comma_list)),
+        ("user.checked_drivers", set!(config.client.users.checked_drivers = comma_list)),
         ("docker.caps.allowlist", CAPS_LIST),
         ("docker.caps.whitelist", CAPS_LIST),
     ],
@@ -171,10 +197,23 @@ static OPTIONS: Section = Section {
 };
 
 static PLUGINS: Section = Section {
-    keys: &[("raw_exec", Key::Section(&RAW_EXEC)), ("docker", Key::Section(&DOCKER))],
+    keys: &[("exec", Key::Section(&EXEC)), ("raw_exec", Key::Section(&RAW_EXEC)), ("docker", Key::Section(&DOCKER))],
     planned: "",
-    foreign: "exec java qemu",
+    foreign: "java qemu",
     open: true,
+};
+
+static EXEC: Section = Section { keys: &[("config", Key::Section(&EXEC_CONFIG))], foreign: "args", ..EMPTY };
+
+static EXEC_CONFIG: Section = Section {
+    keys: &[
+        ("allow_caps", set!(config.exec_allow_caps = capabilities)),
+        ("denied_host_uids", set!(config.client.users.denied_to_exec.uids = id_ranges)),
+        ("denied_host_gids", set!(config.client.users.denied_to_exec.gids = id_ranges)),
+    ],
+    foreign: "default_ipc_mode default_pid_mode no_pivot_root",
+    open: true,
+    ..EMPTY
 };
 
 static RAW_EXEC: Section = Section { keys: &[("config", Key::Section(&RAW_EXEC_CONFIG))], foreign: "args", ..EMPTY };
@@ -182,9 +221,11 @@ static RAW_EXEC: Section = Section { keys: &[("config", Key::Section(&RAW_EXEC_C
 static RAW_EXEC_CONFIG: Section = Section {
     keys: &[
         ("enabled", set!(config.raw_exec.enabled = flag)),
+        ("denied_host_uids", set!(config.client.users.denied_to_raw_exec.uids = id_ranges)),
+        ("denied_host_gids", set!(config.client.users.denied_to_raw_exec.gids = id_ranges)),
         ("denied_envvars", Key::Restriction("name each variable in `env.denylist`, in the `options` of `client`")),
     ],
-    foreign: "denied_host_gids denied_host_uids no_cgroups",
+    foreign: "no_cgroups",
     ..EMPTY
 };
 
@@ -196,6 +237,7 @@ static DOCKER_CONFIG: Section = Section {
         ("endpoint", set!(config.docker.endpoint = if unix_socket)),
         ("allow_privileged", set!(config.docker.allow_privileged = flag)),
         ("allow_caps", set!(config.docker.allow_caps = capabilities)),
+        ("allow_runtimes", set!(config.docker.allow_runtimes = arguments)),
         ("pids_limit", set!(config.docker.pids_limit = pids_limit)),
         ("image_pull_timeout", set!(config.docker.image_pull_timeout = positive_span)),
         ("pull_activity_timeout", set!(config.docker.pull_activity_timeout = positive_span)),
@@ -205,8 +247,8 @@ static DOCKER_CONFIG: Section = Section {
         ("tls", Key::Section(&DOCKER_TLS)),
         ("disable_log_collection", Key::Restriction("a task keeps no output with `logs { disabled = true }`")),
     ],
-    // A job cannot choose a runtime or a namespace's mode here, so the lists that allow some have nothing to forbid.
-    foreign: "allow_runtimes allowed_modes container_exists_attempts extra_labels infra_image \
+    // Only `allow_privileged` lets a job share a namespace here, so ignoring `allowed_modes` allows nothing more.
+    foreign: "allowed_modes container_exists_attempts extra_labels infra_image \
         infra_image_pull_timeout logging nvidia_runtime oom_score_adj windows_allow_insecure_container_admin",
     ..EMPTY
 };

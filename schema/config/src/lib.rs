@@ -6,6 +6,7 @@ mod eviction;
 mod keys;
 mod quantity;
 mod settings;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -16,6 +17,7 @@ pub use settings::{
     Acl, Backup, Client, ClientGc, Config, Discovery, DiscoverySource, DockerPlugin, DrainOnShutdown, Gc, HealthCheck,
     HeartbeatBrake, History, RawExecPlugin, Server, Tls,
 };
+pub use tasks::{Artifacts, HostIds, Users};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Loaded {

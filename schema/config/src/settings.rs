@@ -1,6 +1,8 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
-use drayman_events::{PortRange, Resources, Span, evictor};
+use drayman_events::{HostVolume, PortRange, Resources, Span, evictor};
+
+use crate::{Artifacts, Users};
 
 /// Every configuration file merged, with defaults filled in.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -15,6 +17,8 @@ pub struct Config {
     pub client: Client,
     /// Only a list of drivers turns it off.
     pub exec_enabled: bool,
+    /// The capabilities that an `exec` task may have, spelt like Docker's `allow_caps`.
+    pub exec_allow_caps: Vec<String>,
     pub raw_exec: RawExecPlugin,
     pub docker: DockerPlugin,
     pub server: Server,
@@ -65,6 +69,9 @@ pub struct Client {
     pub env_denylist: Vec<String>,
     pub eviction: evictor::Policy,
     pub gc: ClientGc,
+    pub host_volumes: BTreeMap<String, HostVolume>,
+    pub artifacts: Artifacts,
+    pub users: Users,
 }
 
 /// Nomad's `gc_*`: when finished allocations' directories and unused images go, ahead of any pressure.
@@ -109,6 +116,7 @@ pub struct DockerPlugin {
     pub allow_privileged: bool,
     /// In lower case without `cap_`, or `all`.
     pub allow_caps: Vec<String>,
+    pub allow_runtimes: Vec<String>,
     /// `volumes { enabled }`: whether tasks may mount named volumes, and paths outside their allocation.
     pub allow_volumes: bool,
     /// `auth { config }`: a file in the form of Docker's `config.json`.
@@ -133,6 +141,7 @@ impl Default for DockerPlugin {
             endpoint: None,
             allow_privileged: false,
             allow_caps: caps.split(' ').map(str::to_owned).collect(),
+            allow_runtimes: vec!["runc".to_owned(), "nvidia".to_owned()],
             allow_volumes: false,
             auth_config: None,
             pids_limit: None,
@@ -237,6 +246,9 @@ impl Default for Config {
                 health_check: None,
                 pids_limit: None,
                 env_denylist: Vec::new(),
+                host_volumes: BTreeMap::new(),
+                artifacts: Artifacts::default(),
+                users: Users::default(),
                 eviction: evictor::Policy::default(),
                 gc: ClientGc {
                     interval: Span::from_secs(60),
@@ -247,6 +259,7 @@ impl Default for Config {
                 },
             },
             exec_enabled: true,
+            exec_allow_caps: vec!["net_bind_service".to_owned()],
             raw_exec: RawExecPlugin::default(),
             docker: DockerPlugin::default(),
             acl: Acl { enabled: false, min_lifetime: Span::from_secs(60), max_lifetime: Span::from_secs(24 * 3600) },

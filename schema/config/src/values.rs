@@ -149,3 +149,30 @@ pub(crate) fn port_ranges(value: &Value) -> Read<Vec<PortRange>> {
         value.to_text().and_then(|text| text.split(',').filter(|part| !part.trim().is_empty()).map(range).collect());
     ranges.ok_or_else(|| "ports and ranges from 1 to 65535, such as \"22,8000-8100\"".to_owned())
 }
+
+pub(crate) fn id_ranges(value: &Value) -> Read<Vec<RangeInclusive<u32>>> {
+    let range = |text: &String| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|ids: &RangeInclusive<u32>| !ids.is_empty())
+    };
+    let ranges: Option<_> = comma_list(value)?.iter().map(range).collect();
+    ranges.ok_or_else(|| "numbers and ranges, such as \"0,10-15\"".to_owned())
+}
+
+/// As in Nomad, `MB` is decimal and `MiB` binary.
+pub(crate) fn bytes(value: &Value) -> Read<u64> {
+    let read = |text: String| {
+        let digits = text.find(char::is_alphabetic).unwrap_or(text.len());
+        let unit = text[digits..].to_lowercase();
+        let unit = unit.strip_suffix('b').unwrap_or(&unit);
+        let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000.0), |prefix| (prefix, 1024_f64));
+        let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix)?;
+        let number = text[..digits].trim().parse::<f64>().ok().filter(|number| *number >= 0.0)?;
+        Some((number * base.powi(power as i32)).ceil() as u64)
+    };
+    value.to_text().and_then(read).ok_or_else(|| "a size such as \"100GB\" or \"512MiB\"".to_owned())
+}
+
+pub(crate) fn absolute_path(value: &Value) -> Read<String> {
+    text(value)?.filter(|path| path.starts_with('/')).ok_or_else(|| "an absolute path".to_owned())
+}

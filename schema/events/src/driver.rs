@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Span;
+use crate::{Span, job::is_default};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -43,6 +43,10 @@ pub struct Exec {
     pub args: Vec<String>,
     /// As the task sees it. `None` is its root.
     pub work_dir: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cap_add: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cap_drop: Vec<String>,
 }
 
 /// The options have Nomad's names.
@@ -88,6 +92,80 @@ pub struct Docker {
     /// Each is `SOFT[:HARD]`.
     pub ulimit: BTreeMap<String, String>,
     pub sysctl: BTreeMap<String, String>,
+
+    /// An archive in the task's `local` that holds the image.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub load: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub runtime: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tty: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interactive: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group_add: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub logging: Option<Plugin>,
+    /// `healthchecks { disable }`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub no_healthchecks: bool,
+
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub network_aliases: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ipv4_address: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ipv6_address: Option<String>,
+
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub security_opt: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub devices: Vec<Device>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ipc_mode: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pid_mode: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uts_mode: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub userns_mode: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cgroupns: Option<String>,
+    /// With it, a relative source in `volumes` is the name of a volume.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub volume_driver: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub storage_opt: BTreeMap<String, String>,
+
+    /// In MB.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub memory_hard_limit: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cpuset_cpus: Option<String>,
+    /// In microseconds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cpu_cfs_period: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub oom_score_adj: Option<u64>,
+}
+
+/// One of the engine's log or volume drivers.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Plugin {
+    pub name: String,
+    pub options: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Device {
+    pub host_path: String,
+    pub container_path: String,
+    /// Some of `r`, `w` and `m`.
+    pub cgroup_permissions: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,6 +199,10 @@ pub enum MountSource {
     Volume {
         name: Option<String>,
         no_copy: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        labels: BTreeMap<String, String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        driver: Option<Plugin>,
     },
     Tmpfs {
         size: Option<u64>,

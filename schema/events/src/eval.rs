@@ -51,6 +51,9 @@ pub enum Filter {
     Ineligible,
     Unhealthy,
     Pressure(PressureSignal),
+    Volume(String),
+    /// The job would write to it.
+    ReadOnlyVolume(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -77,6 +80,8 @@ impl fmt::Display for Filter {
             Self::Datacenter => out.write_str("not in the job's datacenters"),
             Self::NodePool => out.write_str("not in the job's node pool"),
             Self::Driver(name) => write!(out, "missing driver {name}"),
+            Self::Volume(name) => write!(out, "missing host volume {name}"),
+            Self::ReadOnlyVolume(name) => write!(out, "host volume {name} is read-only"),
             Self::Constraint(text) => out.write_str(text),
             Self::Exhausted(dimension) => write!(out, "{dimension} exhausted"),
         }

@@ -15,7 +15,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 pub use self::{files::*, launch::*, lifecycle::*, preference::*, service::*, update::*};
-pub use crate::driver::{Docker, Driver, Exec, Mount, MountSource, RawExec, RegistryAuth};
+pub use crate::driver::{Device, Docker, Driver, Exec, Mount, MountSource, Plugin, RawExec, RegistryAuth};
 use crate::{GroupName, JobId, JobKey, Namespace, Resources, Signal, Span, TaskName};
 
 /// The most that a job and its source text may weigh together, so that they fit one record.
@@ -24,7 +24,7 @@ pub const MAX_JOB_BYTES: usize = 768 * 1024;
 /// The node pool that stands for every pool.
 pub const ALL_POOLS: &str = "all";
 
-/// Stands in events for a registry password.
+/// Stands in events for a registry password or an artifact's credentials.
 pub const REDACTED: &str = "<redacted>";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -162,7 +162,7 @@ pub struct Task {
     pub actions: BTreeMap<String, Program>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -380,6 +380,7 @@ impl Job {
             {
                 (auth.password, found) = (REDACTED.to_owned(), true);
             }
+            task.artifacts.iter_mut().for_each(|artifact| found |= artifact.redact());
         }
         found.then_some(job)
     }

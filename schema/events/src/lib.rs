@@ -7,7 +7,9 @@ mod alloc;
 pub mod capability;
 pub mod codec;
 mod command;
+pub mod disk;
 mod document;
+pub mod download;
 mod driver;
 mod eval;
 pub mod event;
@@ -43,7 +45,7 @@ pub use ids::{
 pub use job::Job;
 pub use lifecycle::{Brake, Departure, DrainPurpose, DrainSpec, MetaChange};
 pub use logged::{Actor, Cause, Logged, Origin, Role, Sender};
-pub use node::{DriverHealth, NodeProfile, PortRange};
+pub use node::{DriverHealth, HostVolume, NodeProfile, PortRange};
 pub use pressure::{Breach, Choice, Cleaned, Cleanup, Eviction, Grounds, PressureSignal, Relief, Retention, Severity};
 pub use signal::{Signal, UnknownSignal};
 pub use time::{InvalidSpan, InvalidTimestamp, Span, Timestamp};

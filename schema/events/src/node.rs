@@ -25,6 +25,17 @@ pub struct NodeProfile {
     /// Where tasks' ports are reached.
     pub address: IpAddr,
     pub network_interface: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub host_volumes: BTreeMap<String, HostVolume>,
+}
+
+/// A directory or file of the node's that jobs may mount.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct HostVolume {
+    pub path: String,
+    pub read_only: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -27,18 +27,21 @@ pub enum FromNode {
     Heartbeat,
     /// Asks for the node's whole slice.
     Sync,
+    /// Asks a gateway for a migrating disk.
+    Disk,
     /// Asks whether another agent has the node's identity. Only those agents listen.
     Twin,
 }
 
 impl FromNode {
-    pub const ALL: [Self; 4] = [Self::Commands, Self::Heartbeat, Self::Sync, Self::Twin];
+    pub const ALL: [Self; 5] = [Self::Commands, Self::Heartbeat, Self::Sync, Self::Disk, Self::Twin];
 
     const fn token(self) -> &'static str {
         match self {
             Self::Commands => "commands",
             Self::Heartbeat => "heartbeat",
             Self::Sync => "sync",
+            Self::Disk => "disk",
             Self::Twin => "twin",
         }
     }

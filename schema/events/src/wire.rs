@@ -187,6 +187,8 @@ pub enum NodeRequest {
     ListFiles { alloc: AllocId, path: String, after: Vec<u8> },
     /// Gives a [`FileChunk`] of up to `most` bytes. At the file's very end, the agent waits up to `wait` for more.
     ReadFile { alloc: AllocId, path: String, from: FileCursor, most: u64, wait: Span },
+    /// Gives a [`crate::disk::DiskReply`] with the shared data of an allocation that has ended, and these tasks' `local`.
+    ReadDisk { alloc: AllocId, tasks: Vec<TaskName>, offset: u64 },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]

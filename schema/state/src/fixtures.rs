@@ -116,6 +116,7 @@ pub fn profile(name: &str) -> NodeProfile {
         dynamic_ports: PortRange { first: 20_000, last: 32_000 },
         address: Ipv4Addr::LOCALHOST.into(),
         network_interface: "lo".to_owned(),
+        host_volumes: BTreeMap::new(),
     }
 }
 

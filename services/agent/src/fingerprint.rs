@@ -126,7 +126,13 @@ pub fn profile(
         dynamic_ports: client.dynamic_ports,
         address,
         network_interface,
+        host_volumes: client.host_volumes.clone(),
     };
+    // Refusing to start would leave the tasks that need none of it without an agent.
+    profile.host_volumes.retain(|name, volume| {
+        let found = fs::metadata(&volume.path);
+        found.inspect_err(|error| warn!(name, path = volume.path, %error, "a host volume is not offered")).is_ok()
+    });
     drivers.iter().for_each(|(name, state)| state.enter(name, &mut profile));
     Ok(profile)
 }

@@ -1,5 +1,7 @@
 //! Where things are in the data directory.
 
+mod gate;
+
 use std::{
     fs::{self, DirBuilder, File},
     io,
@@ -153,8 +155,19 @@ impl TaskDirs {
         Ok(())
     }
 
+    /// For a task that is that user on the host itself, and so has to pass through the allocation's directory.
+    pub fn admit(&self, user: User) -> io::Result<()> {
+        self.hand_to(user)?;
+        let own = |directory| {
+            fchmod(&directory, Mode::from_raw_mode(PRIVATE))?;
+            fchown(&directory, Some(Uid::from_raw(user.uid)), Some(Gid::from_raw(user.gid)))
+        };
+        unless_replaced(change_own(&self.secrets(), own))?;
+        gate::admit(&self.alloc, user.uid)
+    }
+
     fn open_all_but_local(&self) -> io::Result<()> {
-        set_mode(&self.alloc, PRIVATE)?;
+        gate::close(&self.alloc)?;
         for (path, mode) in [(self.task.clone(), STICKY), (self.shared(), WRITABLE), (self.secrets(), WRITABLE)] {
             set_mode(&path, mode).map_err(about(&path))?;
         }

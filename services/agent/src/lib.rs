@@ -9,6 +9,7 @@
 //!
 //! Disk and process work happens on other threads, so that it never holds up a heartbeat.
 
+mod account;
 mod answers;
 mod clock;
 mod confined;
@@ -181,7 +182,7 @@ impl Agent {
         let Options { config, reload, signals, health, .. } = options;
         let shared = SharedCore { core: core.clone(), clock: machine.clock.clone(), inbox: inbox.clone() };
         let housekeeper = Arc::new(Housekeeper::new(&config, shared.clone(), data.clone(), drivers.engine(), strays));
-        let preparer = Arc::new(Preparer {});
+        let preparer = Arc::new(Preparer::new(&config, shared.clone(), &data, bus.clone()));
         let evictor = evictor::Link {
             policy: config.client.eviction.clone(),
             core: shared.clone(),

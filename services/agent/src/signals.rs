@@ -71,6 +71,7 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         leave_on_terminate,
         client,
         exec_enabled,
+        exec_allow_caps,
         raw_exec,
         docker,
         server: _,
@@ -95,6 +96,9 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         env_denylist,
         eviction,
         gc,
+        host_volumes,
+        artifacts,
+        users,
     } = client;
     let was = &old.client;
     let keys = [
@@ -121,6 +125,10 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         ("client.options.driver.*", *exec_enabled != old.exec_enabled),
         ("client.options.env.denylist", *env_denylist != was.env_denylist),
         ("client.eviction", *eviction != was.eviction),
+        ("client.host_volume", *host_volumes != was.host_volumes),
+        ("client.artifact", *artifacts != was.artifacts),
+        ("plugin.exec", *exec_allow_caps != old.exec_allow_caps),
+        ("client.options.user.* or denied_host_*", *users != was.users),
         ("client.gc_*", *gc != was.gc),
     ];
     keys.into_iter().filter_map(|(key, differs)| differs.then_some(key))

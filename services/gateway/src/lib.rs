@@ -5,6 +5,7 @@
 
 mod access;
 mod call;
+mod disks;
 mod filter;
 mod handlers;
 mod http;
@@ -123,6 +124,7 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
         never = gateway.past.keep(&context.bus, index) => Ok(never),
         never = gateway.access.keep(&context, &gateway.projection) => Ok(never),
         broken = gateway.projection.follow(follower, &context) => Ok(broken?),
+        failed = disks::relay(&gateway) => failed,
         never = server.run(listener) => Ok(never),
     }
 }

@@ -8,7 +8,7 @@ use drayman_events::{
 };
 use drayman_state::{
     Alloc, JobVersion, Node, State,
-    suitability::{Crowding, Rules},
+    suitability::{Crowding, Rules, lacking_volume},
 };
 use fastrand::Rng;
 
@@ -22,6 +22,8 @@ pub(crate) struct Draft<'a> {
     pub board: &'a mut Board,
     pub crowding: Crowding<'a>,
     pub rng: &'a mut Rng,
+    /// The replica that room is being sought for, or else the first that found none. It may need a volume of its own.
+    pub sought: BTreeMap<GroupName, u32>,
     pub steps: Vec<Step>,
     /// When to look again, and because of which event.
     pub alarm: Option<(Timestamp, Index)>,
@@ -71,6 +73,7 @@ impl<'a> Draft<'a> {
             board,
             crowding: Crowding::new(rules),
             rng,
+            sought: BTreeMap::new(),
             steps,
             alarm,
             awaits_start,
@@ -112,7 +115,8 @@ impl<'a> Draft<'a> {
 
     /// Why the job's own rules keep one more of the group off the node.
     pub fn objection(&self, group: &Group, node: &Node) -> Option<Filter> {
-        self.rules.objection(group, node).or_else(|| self.crowding.objection(&group.name, node))
+        let objection = self.rules.objection(group, node).or_else(|| self.crowding.objection(&group.name, node));
+        objection.or_else(|| lacking_volume(group, Some(*self.sought.get(&group.name)?), node))
     }
 
     pub fn room_of(&self, alloc: &Alloc) -> Option<Room<'a>> {

@@ -2,7 +2,7 @@
 
 use drayman_events::{
     Command, DrainPurpose, NodeId, StopReason,
-    job::{Group, JobKind},
+    job::{DiskHandover, Group, JobKind},
 };
 use drayman_state::{Alloc, Drain, Health, State};
 
@@ -64,7 +64,8 @@ pub(crate) fn migrate<'a>(
             continue;
         }
         unhealthy = afterwards;
-        if !drain.spec.start_first {
+        // The successor of a migrating disk cannot start before its forerunner has ended.
+        if !drain.spec.start_first || group.disk_handover == DiskHandover::Migrate {
             draft.stop(alloc, StopReason::Drain);
             outcome.making_way = true;
         } else if !start_replacement(draft, alloc, placer) {
@@ -76,7 +77,7 @@ pub(crate) fn migrate<'a>(
 fn start_replacement(draft: &mut Draft, alloc: &Alloc, placer: &mut Placer) -> bool {
     let Some(node) = draft.node(alloc.node) else { return false };
     draft.crowding.count(&alloc.group, node, -1);
-    let Some(room) = placer.take_room(draft, None) else {
+    let Some(room) = placer.take_room_for(draft, (alloc.slot, None), None) else {
         draft.crowding.count(&alloc.group, node, 1);
         return false;
     };

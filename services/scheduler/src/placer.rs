@@ -5,7 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drayman_events::{NodeId, job::Group};
+use drayman_events::{
+    AllocId, NodeId,
+    job::{DiskHandover, Group},
+};
 
 use crate::{
     board::Rank,
@@ -45,6 +48,32 @@ impl<'g> Placer<'g> {
         *replicas += 1;
         self.candidates.insert((*replicas, draft.board.rank(draft.state, room.node)));
         Some(room)
+    }
+
+    /// The same for a replica that has data: a volume of its own, or a sticky disk where its forerunner ran.
+    pub fn take_room_for<'a>(
+        &mut self,
+        draft: &mut Draft<'a>,
+        (slot, replaces): (u32, Option<AllocId>),
+        avoid: Option<NodeId>,
+    ) -> Option<Room<'a>> {
+        let group = self.group;
+        let is_sticky = group.disk_handover != DiskHandover::Nothing;
+        if !is_sticky && !group.volumes.values().any(|volume| volume.per_alloc) {
+            return self.take_room(draft, avoid);
+        }
+        let forerunner = replaces.filter(|_| is_sticky).and_then(|id| draft.state.allocs().get(id));
+        let home = forerunner.and_then(|alloc| draft.node(alloc.node));
+        let unplaced = draft.sought.insert(group.name.clone(), slot);
+        let at_home = home.and_then(|node| draft.fit(group, node).ok()).inspect(|room| draft.take(room));
+        // Afresh, since a node that does not suit this replica may suit the next.
+        let room = at_home.or_else(|| Self::new(group, self.replicas.clone()).take_room(draft, avoid));
+        match unplaced {
+            Some(earlier) => _ = draft.sought.insert(group.name.clone(), earlier),
+            None if room.is_some() => _ = draft.sought.remove(&group.name),
+            None => {}
+        }
+        room.inspect(|room| *self.replicas.entry(room.node.id).or_default() += 1)
     }
 
     fn best(&mut self, draft: &Draft) -> Option<(u32, Rank)> {

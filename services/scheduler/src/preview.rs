@@ -52,7 +52,7 @@ fn fate(draft: &mut Draft, alloc: &Alloc, placer: Option<&mut Placer>, ignore_sy
         JobKind::System if ignore_system => Fate::Stays,
         JobKind::System | JobKind::Sysbatch => Fate::Stops,
         JobKind::Batch if draft.may_run_only_once(group, alloc) => Fate::Stops,
-        JobKind::Service | JobKind::Batch => match placer.take_room(draft, None) {
+        JobKind::Service | JobKind::Batch => match placer.take_room_for(draft, (alloc.slot, None), None) {
             Some(room) => Fate::MovesTo(room.node.id),
             None => Fate::FitsNowhere(draft.explain(&group.name, 1).excluded),
         },

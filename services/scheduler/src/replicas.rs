@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drayman_events::{AllocId, NodeId, StopReason, job::Group};
-use drayman_state::Alloc;
+use drayman_state::{Alloc, suitability::lacking_volume};
 
 use crate::{
     draft::{Draft, Outcome},
@@ -30,7 +30,7 @@ pub(crate) fn plan(draft: &mut Draft) -> Outcome {
         outdated.iter().for_each(|alloc| *replicas.entry(alloc.node).or_default() -= 1);
         let mut placer = Placer::new(group, replicas);
         for (slot, replaces, avoid) in empty {
-            match placer.take_room(draft, avoid) {
+            match placer.take_room_for(draft, (slot, replaces), avoid) {
                 Some(room) => draft.place(room, slot, replaces),
                 None => *outcome.missing.entry(group.name.clone()).or_default() += 1,
             }
@@ -111,8 +111,9 @@ fn try_successors(draft: &mut Draft, groups: &[Outdated], trial: Trial) -> BTree
             if trial == Trial::OneByOne {
                 draft.give_back(&old);
             }
-            let in_place = draft.fit(group, old.node).ok().inspect(|room| draft.take(room));
-            let new = in_place.or_else(|| placer.take_room(draft, None));
+            let has_volumes = lacking_volume(group, Some(alloc.slot), old.node).is_none();
+            let in_place = draft.fit(group, old.node).ok().filter(|_| has_volumes).inspect(|room| draft.take(room));
+            let new = in_place.or_else(|| placer.take_room_for(draft, (alloc.slot, None), None));
             match (trial, &new) {
                 (Trial::OneByOne, Some(_)) => freed.push(old),
                 (Trial::OneByOne, None) => draft.take(&old),

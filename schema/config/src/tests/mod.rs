@@ -58,6 +58,9 @@ plugin "raw_exec" { config { enabled = true } }
 fn every_setting_is_read() {
     let seconds = Span::from_secs;
     let client = Client {
+        host_volumes: Default::default(),
+        artifacts: Default::default(),
+        users: Default::default(),
         pids_limit: None,
         env_denylist: Vec::new(),
         eviction: Default::default(),
@@ -107,6 +110,7 @@ fn every_setting_is_read() {
         },
     };
     let config = Config {
+        exec_allow_caps: Config::default().exec_allow_caps,
         docker: Default::default(),
         tls: None,
         name: Some("web-1".into()),
@@ -212,12 +216,31 @@ fn the_old_option_enables_raw_exec() {
 }
 
 #[test]
+fn host_volumes_download_limits_and_denied_users_are_read() {
+    let first = r#"client {
+        host_volume "a[0]" { path = "/a" }
+        host_volume "b" { path = "/b" }
+        artifact { http_max_size = "1.5 MiB", decompression_size_limit = "2GB", git_timeout = "0" }
+    }
+    plugin "exec" { config { denied_host_uids = "0, 10-15" } }"#;
+    let client = read(&[first, r#"client { host_volume "b" { read_only = true } }"#]).unwrap().config.client;
+    let volumes: Vec<_> = client.host_volumes.iter().map(|(name, it)| (&**name, &*it.path, it.read_only)).collect();
+    assert_eq!(volumes, [("a[0]", "/a", false), ("b", "/b", true)]);
+    assert_eq!((client.artifacts.http_max_bytes, client.artifacts.max_unpacked_bytes), (3 << 19, 2_000_000_000));
+    assert_eq!(client.users.denied_to_exec.uids, [0..=0, 10..=15]);
+    for (body, words) in [("", "needs `path`"), ("path = \"a\"", "an absolute path")] {
+        let found = read(&[&format!("client {{ host_volume \"A\" {{ {body} }} }}")]).unwrap_err().messages();
+        assert!(found.len() == 1 && found[0].contains(words), "{found:?}");
+    }
+}
+
+#[test]
 fn a_key_without_effect_gets_one_warning() {
     let file = "consul { address = \"x\", ssl = true }\nconsul {}\nacl { enabled = false }\n\
-        client { host_volume \"a\" {} }\nplugin \"docker\" { config { logging {}, logging {} } }\nplugin \"rawexec\" {}";
+        client { gc_volumes_on_node_gc = true }\nplugin \"docker\" { config { logging {}, logging {} } }\nplugin \"rawexec\" {}";
     let expected = [
         "a:1:1: `consul` has no meaning here and is ignored",
-        "a:4:10: `client.host_volume` has no effect in this version",
+        "a:4:10: `client.gc_volumes_on_node_gc` has no effect in this version",
         "a:5:28: `plugin.docker.config.logging` has no meaning here and is ignored",
         "a:6:8: `plugin.rawexec` has no meaning here and is ignored; did you mean \"raw_exec\"?",
     ];

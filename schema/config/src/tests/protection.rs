@@ -98,6 +98,7 @@ fn clean_up_and_docker_settings_are_read() {
         parallel_destroys: 5,
     };
     let docker = DockerPlugin {
+        allow_runtimes: DockerPlugin::default().allow_runtimes,
         enabled: false,
         endpoint: Some("/run/d.sock".into()),
         allow_privileged: true,

@@ -93,6 +93,13 @@ pub struct Volume {
     pub per_alloc: bool,
 }
 
+impl Volume {
+    /// The host volume that this replica gets.
+    pub fn source_for(&self, slot: u32) -> String {
+        if self.per_alloc { format!("{}[{slot}]", self.source) } else { self.source.clone() }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]

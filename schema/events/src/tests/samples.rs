@@ -21,7 +21,7 @@ fn texts(key: &str, value: &str) -> BTreeMap<String, String> {
 fn container() -> Docker {
     let sources = [
         MountSource::Bind { path: "local/conf".to_owned(), propagation: Some("rprivate".to_owned()) },
-        MountSource::Volume { name: Some("data".to_owned()), no_copy: true },
+        MountSource::Volume { name: Some("data".to_owned()), no_copy: true, labels: Default::default(), driver: None },
         MountSource::Tmpfs { size: Some(4096), mode: Some(0o700) },
     ];
     Docker {
@@ -51,7 +51,7 @@ fn job(kind: JobKind, mode: RestartMode, delay_function: DelayFunction) -> Job {
     let work_dir = Some("/srv".to_owned());
     let (driver, memory_max) = match kind {
         JobKind::Service => (Driver::Docker(container().into()), MemoryMax::Mb(600)),
-        JobKind::Batch => (Driver::Exec(Exec { command, args, work_dir }), MemoryMax::Request),
+        JobKind::Batch => (Driver::Exec(Exec { command, args, work_dir, ..Exec::default() }), MemoryMax::Request),
         _ => (Driver::RawExec(RawExec { command, args, work_dir }), MemoryMax::Unlimited),
     };
     let task = Task {
@@ -153,6 +153,7 @@ fn profile() -> NodeProfile {
         dynamic_ports: PortRange { first: 20_000, last: 32_000 },
         address: [192, 0, 2, 1].into(),
         network_interface: "eth0".to_owned(),
+        host_volumes: [("data".to_owned(), crate::HostVolume { path: "/srv".to_owned(), read_only: true })].into(),
     }
 }
 
@@ -325,6 +326,7 @@ fn job_events() -> Vec<Event> {
     filters.extend([Cpu, Memory, Disk, Dimension::Port(8080), DynamicPorts].map(Filter::Exhausted));
     filters.extend([Filter::NodeLeft, Filter::NodeRemoved, Filter::Draining, Filter::Ineligible, Filter::Unhealthy]);
     filters.push(Filter::Pressure(PressureSignal::Memory));
+    filters.extend([Filter::Volume("data[0]".to_owned()), Filter::ReadOnlyVolume("data".to_owned())]);
     let shortfall =
         Shortfall { group: "api".into(), missing: 2, nodes: 120, excluded: filters.into_iter().zip(1..).collect() };
     events.push(of_job!(EvalBlocked { eval, shortfalls: vec![shortfall] }));

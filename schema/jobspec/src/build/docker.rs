@@ -7,11 +7,11 @@ use std::{
 
 use drayman_events::{
     Span, capability,
-    job::{Docker, Port, RegistryAuth},
+    job::{Device, Docker, Plugin, Port, RegistryAuth},
 };
 use drayman_hcl::did_you_mean;
 
-use super::{View, mounts, network};
+use super::{MAX_AMOUNT, View, mounts, network};
 
 const ULIMITS: &str = "core cpu data fsize locks memlock msgqueue nice nofile nproc rss rtprio rttime sigpending stack";
 
@@ -22,6 +22,7 @@ pub(super) fn options(config: &View<'_, '_>, task: &str, ports: &mut [Port]) -> 
     let (flag, text) = (|key| config.is_on(key), |key| config.owned_text(key));
     let texts = |key, check: fn(&str) -> Checked| config.checked_texts(key, |text| unless_filled_in(text, check));
     let limit = |key, most: u64| config.number(key, 0..=most).filter(|limit| *limit > 0);
+    check_addresses(config);
     Docker {
         image: image(config),
         force_pull: flag("force_pull"),
@@ -45,13 +46,70 @@ pub(super) fn options(config: &View<'_, '_>, task: &str, ports: &mut [Port]) -> 
         mounts: ["mounts", "mount"].iter().flat_map(|key| config.blocks(key)).filter_map(mounts::mount).collect(),
         readonly_rootfs: flag("readonly_rootfs"),
         privileged: flag("privileged"),
-        cap_add: texts("cap_add", known_capability),
-        cap_drop: texts("cap_drop", known_capability),
+        cap_add: capabilities(config, "cap_add"),
+        cap_drop: capabilities(config, "cap_drop"),
         cpu_hard_limit: flag("cpu_hard_limit"),
         pids_limit: limit("pids_limit", 1 << 22),
         shm_size: limit("shm_size", mounts::MAX_BYTES),
         ulimit: config.option_map("ulimit", ulimit),
         sysctl: config.option_map("sysctl", |_, _| Ok(())),
+        load: config.inner_path("load"),
+        runtime: text("runtime"),
+        tty: flag("tty"),
+        interactive: flag("interactive"),
+        group_add: config.texts("group_add"),
+        logging: config.block("logging").and_then(|block| logging(&block)),
+        no_healthchecks: config.block("healthchecks").is_some_and(|block| block.is_on("disable")),
+        network_aliases: config.texts("network_aliases"),
+        ipv4_address: text("ipv4_address"),
+        ipv6_address: text("ipv6_address"),
+        security_opt: config.texts("security_opt"),
+        devices: config.blocks("devices").iter().filter_map(device).collect(),
+        ipc_mode: text("ipc_mode"),
+        pid_mode: text("pid_mode"),
+        uts_mode: text("uts_mode"),
+        userns_mode: text("userns_mode"),
+        cgroupns: config.choice("cgroupns", &[("host", "host"), ("private", "private")]).map(str::to_owned),
+        volume_driver: text("volume_driver"),
+        storage_opt: config.option_map("storage_opt", |_, _| Ok(())),
+        memory_hard_limit: limit("memory_hard_limit", MAX_AMOUNT),
+        cpuset_cpus: text("cpuset_cpus"),
+        cpu_cfs_period: limit("cpu_cfs_period", 1_000_000),
+        oom_score_adj: limit("oom_score_adj", 1000),
+    }
+}
+
+pub(super) fn capabilities(config: &View<'_, '_>, key: &str) -> Vec<String> {
+    config.checked_texts(key, |name| unless_filled_in(name, known_capability))
+}
+
+/// An empty block asks for nothing.
+fn logging(block: &View<'_, '_>) -> Option<Plugin> {
+    let (name, options) = (block.text("type").or(block.text("driver")), block.option_map("config", |_, _| Ok(())));
+    (name.is_some() || !options.is_empty()).then(|| Plugin { name: name.unwrap_or("json-file").to_owned(), options })
+}
+
+fn device(block: &View<'_, '_>) -> Option<Device> {
+    let host_path = block.required_text("host_path").and_then(|_| block.absolute_path("host_path"))?;
+    let permissions = block.text("cgroup_permissions").unwrap_or("rwm");
+    if !permissions.chars().all(|letter| "rwm".contains(letter)) {
+        block.error("cgroup_permissions", "must be made of `r`, `w` and `m`");
+    }
+    let container_path = block.absolute_path("container_path").unwrap_or_else(|| host_path.clone());
+    Some(Device { host_path, container_path, cgroup_permissions: permissions.to_owned() })
+}
+
+/// An engine gives chosen names and addresses only on a network that somebody has made.
+fn check_addresses(config: &View<'_, '_>) {
+    let is_built_in = config
+        .text("network_mode")
+        .is_none_or(|mode| ["bridge", "default", "host", "none"].contains(&mode) || mode.starts_with("container:"));
+    for key in ["network_aliases", "ipv4_address", "ipv6_address"] {
+        if let Some(Err(problem)) = config.text(key).map(|text| unless_filled_in(text, address)) {
+            config.error(key, problem);
+        } else if is_built_in && (config.text(key).is_some() || !config.texts(key).is_empty()) {
+            config.error(key, "needs a `network_mode` that names a network made with `docker network create`");
+        }
     }
 }
 

@@ -4,7 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drayman_events::{
     Span,
-    job::{Artifact, ArtifactMode, DiskHandover, OnChange, Propagation, Template, TemplateSource, Volume, VolumeMount},
+    download::Download,
+    job::{
+        Artifact, ArtifactMode, DiskHandover, Group, JobKind, OnChange, Propagation, Template, TemplateSource, Volume,
+        VolumeMount,
+    },
 };
 use drayman_hcl::quote;
 
@@ -44,6 +48,27 @@ pub(super) fn volumes(group: &View<'_, '_>) -> BTreeMap<String, Volume> {
     group.distinct_blocks("Volumes").iter().map(volume).collect()
 }
 
+/// A volume for each replica needs replicas with numbers, and one of each number at a time.
+pub(super) fn check_per_alloc(view: &View<'_, '_>, group: &Group, kind: JobKind) {
+    for block in view.blocks("Volumes").iter().filter(|block| block.is_on("PerAlloc")) {
+        if kind.runs_on_every_node() {
+            block.error("PerAlloc", format_args!("has no meaning in a {} job", kind.name()));
+        } else if group.update.is_some_and(|update| update.canary > 0) {
+            block.error("PerAlloc", "cannot be combined with `canary`: a canary would share its replica's volume");
+        }
+    }
+}
+
+/// What only a container's mount can have.
+pub(super) fn refuse_container_options(mount: &View<'_, '_>) {
+    if matches!(mount.text("PropagationMode"), Some("host-to-task" | "bidirectional")) {
+        mount.refuse("PropagationMode", "the mounts of an exec task are private; use the driver \"docker\"");
+    }
+    if matches!(mount.text("SELinuxLabel"), Some("z" | "Z")) {
+        mount.refuse("SELinuxLabel", "label the volume on its node with `chcon`, or use the driver \"docker\"");
+    }
+}
+
 pub(super) fn volume_mounts(task: &View<'_, '_>, volumes: &BTreeMap<String, Volume>) -> Vec<VolumeMount> {
     let mount = |block: &View<'_, '_>| {
         let volume = block.required_text("Volume")?;
@@ -77,7 +102,7 @@ fn artifact(block: &View<'_, '_>) -> Option<Artifact> {
         let file = path.rsplit('/').next().filter(|_| mode == ArtifactMode::File);
         format!("local/{}", file.unwrap_or_default())
     };
-    Some(Artifact {
+    let artifact = Artifact {
         source: source.to_owned(),
         destination: block.inner_path("RelativeDest").unwrap_or_else(default_destination),
         mode,
@@ -85,7 +110,15 @@ fn artifact(block: &View<'_, '_>) -> Option<Artifact> {
         headers: block.map("GetterHeaders"),
         insecure: block.is_on("GetterInsecure"),
         chown: block.is_on("Chown"),
-    })
+    };
+    if let Err(problem) = Download::check(&artifact) {
+        // At the block, since a diagnostic quotes its line, and the source's may hold credentials.
+        block.error_at(block.node.place, problem, None);
+    }
+    if mode == ArtifactMode::File && artifact.destination.ends_with('/') {
+        block.error("RelativeDest", "must name a file, since the `mode` is \"file\"");
+    }
+    Some(artifact)
 }
 
 pub(super) fn templates(task: &View<'_, '_>) -> Vec<Template> {

@@ -159,7 +159,7 @@ fn group<'a, 's>(job: &View<'a, 's>, job_name: &str, view: &View<'a, 's>, kind: 
         view.error("Tasks", "needs a main task, which is one without `lifecycle`");
     }
     network::apply_dns(view, &mut tasks);
-    Group {
+    let group = Group {
         name: group_name.into(),
         count,
         constraints: constraint::all(view),
@@ -179,5 +179,7 @@ fn group<'a, 's>(job: &View<'a, 's>, job_name: &str, view: &View<'a, 's>, kind: 
         services: service::all(view, &setting, None),
         disk_handover: files::handover(view),
         volumes,
-    }
+    };
+    files::check_per_alloc(view, &group, kind);
+    group
 }

@@ -1,6 +1,6 @@
 //! A container's `volumes` and `mount` blocks. Whether the node allows them is for the node to say.
 
-use drayman_events::job::{Mount, MountSource};
+use drayman_events::job::{Mount, MountSource, Plugin};
 use drayman_hcl::{did_you_mean, quote};
 
 use super::{View, view::is_absolute};
@@ -65,7 +65,15 @@ pub(super) fn mount(view: View<'_, '_>) -> Option<Mount> {
         _ => MountSource::Volume {
             name: view.text("source").map(str::to_owned),
             no_copy: options.and_then(|options| options.flag("no_copy")).unwrap_or(false),
+            labels: options.map(|options| options.option_map("labels", |_, _| Ok(()))).unwrap_or_default(),
+            driver: options.and_then(|options| volume_driver(&options.block("driver_config")?)),
         },
     };
     Some(Mount { source, target, readonly: view.flag("readonly").unwrap_or(false) })
+}
+
+/// An empty block asks for nothing.
+fn volume_driver(block: &View<'_, '_>) -> Option<Plugin> {
+    let (name, options) = (block.text("name"), block.option_map("options", |_, _| Ok(())));
+    (name.is_some() || !options.is_empty()).then(|| Plugin { name: name.unwrap_or("local").to_owned(), options })
 }

@@ -59,14 +59,29 @@ pub(super) fn task(view: &View<'_, '_>, setting: &Setting<'_>, ports: &mut [Port
         // Last, so that the rest is checked whatever the driver.
         driver: driver(view, name, ports)?,
     };
-    if matches!(task.driver, Driver::RawExec(_)) && !task.volume_mounts.is_empty() {
-        view.error(
-            "VolumeMounts",
-            "needs the driver \"exec\" or \"docker\": a raw_exec task sees its node's own files",
-        );
-    }
+    check_against_driver(view, &task);
     resources.iter().for_each(|resources| network::apply_dns(resources, std::slice::from_mut(&mut task)));
     Some(task)
+}
+
+fn check_against_driver(view: &View<'_, '_>, task: &Task) {
+    match &task.driver {
+        Driver::Docker(options) => {
+            if let Some(limit) = options.memory_hard_limit.filter(|limit| *limit < task.memory_mb) {
+                view.error("Config", format_args!("has a `memory_hard_limit` of {limit}, below the task's `memory`"));
+            }
+            return;
+        }
+        Driver::RawExec(_) if !task.volume_mounts.is_empty() => view.error(
+            "VolumeMounts",
+            "needs the driver \"exec\" or \"docker\": a raw_exec task sees its node's own files",
+        ),
+        Driver::Exec(_) => view.blocks("VolumeMounts").iter().for_each(files::refuse_container_options),
+        Driver::RawExec(_) => {}
+    }
+    if task.user.as_ref().is_some_and(|user| user.contains(':')) {
+        view.error("User", "can name a group only for the driver \"docker\"; the task gets the user's own groups");
+    }
 }
 
 fn cpu_mhz(resources: &View<'_, '_>) -> Option<u64> {
@@ -118,9 +133,8 @@ fn logs(task: &View<'_, '_>, disk_mb: u64) -> LogPolicy {
 
 fn driver(task: &View<'_, '_>, name: &str, ports: &mut [Port]) -> Option<Driver> {
     match task.required_text("Driver")? {
-        "raw_exec" => options(task, &RAW_EXEC, program)
-            .map(|Exec { command, args, work_dir }| Driver::RawExec(RawExec { command, args, work_dir })),
-        "exec" => options(task, &EXEC, program).map(Driver::Exec),
+        "raw_exec" => options(task, &RAW_EXEC, program).map(Driver::RawExec),
+        "exec" => options(task, &EXEC, isolated_program).map(Driver::Exec),
         "docker" => options(task, &DOCKER, |config| Driver::Docker(Box::new(docker::options(config, name, ports)))),
         other => {
             let problem = format_args!("the driver {} is not supported in this version", quote(other));
@@ -150,8 +164,14 @@ fn options<T>(task: &View<'_, '_>, table: &'static Table, read: impl FnOnce(&Vie
     Some(read(&config))
 }
 
-fn program(config: &View<'_, '_>) -> Exec {
-    Exec {
+fn isolated_program(config: &View<'_, '_>) -> Exec {
+    let RawExec { command, args, work_dir } = program(config);
+    let [cap_add, cap_drop] = ["cap_add", "cap_drop"].map(|key| docker::capabilities(config, key));
+    Exec { command, args, work_dir, cap_add, cap_drop }
+}
+
+fn program(config: &View<'_, '_>) -> RawExec {
+    RawExec {
         command: config.required_text("command").unwrap_or_default().to_owned(),
         args: config.texts("args"),
         work_dir: config.absolute_path("work_dir"),

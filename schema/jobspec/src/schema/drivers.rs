@@ -6,11 +6,13 @@ const fn option(name: &'static str, kind: Kind) -> Field {
     field(name, name, kind)
 }
 
-const fn lacking(name: &'static str, idle: Idle) -> Field {
-    option(name, Opaque).lacking_unless(idle, "leave it out")
+const fn lacking(name: &'static str, idle: Idle, advice: &'static str) -> Field {
+    option(name, Opaque).lacking_unless(idle, advice)
 }
 
 const PRIVATE: Idle = Idle::Or(&[r#""private""#]);
+const OWN_CGROUP: &str = "each task has a cgroup beneath the agent's; set its limits in `resources`";
+const OWN_NAMESPACES: &str = "use the driver \"raw_exec\", or \"docker\" on a node with `allow_privileged`";
 
 pub static RAW_EXEC: Table = options(
     "raw_exec config",
@@ -18,10 +20,10 @@ pub static RAW_EXEC: Table = options(
         option("command", Text),
         option("args", TextList),
         option("work_dir", Text),
-        lacking("cgroup_v1_override", Idle::EMPTY),
-        lacking("cgroup_v2_override", Idle::Unset),
-        lacking("oom_score_adj", Idle::Unset),
-        lacking("denied_envvars", Idle::Unset),
+        lacking("cgroup_v1_override", Idle::EMPTY, OWN_CGROUP),
+        lacking("cgroup_v2_override", Idle::Unset, OWN_CGROUP),
+        lacking("oom_score_adj", Idle::Unset, "run the command through `choom -n SCORE --`"),
+        lacking("denied_envvars", Idle::Unset, "name them in the node's `env.denylist`, or run `env -u NAME`"),
     ],
 );
 
@@ -31,10 +33,10 @@ pub static EXEC: Table = options(
         option("command", Text),
         option("args", TextList),
         option("work_dir", Text),
-        lacking("pid_mode", PRIVATE),
-        lacking("ipc_mode", PRIVATE),
-        lacking("cap_add", Idle::Unset),
-        lacking("cap_drop", Idle::Unset),
+        lacking("pid_mode", PRIVATE, OWN_NAMESPACES),
+        lacking("ipc_mode", PRIVATE, OWN_NAMESPACES),
+        option("cap_add", TextList),
+        option("cap_drop", TextList),
     ],
 );
 
@@ -72,33 +74,33 @@ pub static DOCKER: Table = options(
         option("ulimit", OptionMap),
         option("sysctl", OptionMap),
         option("port_map", OptionMap),
-        lacking("healthchecks", Idle::EMPTY),
-        lacking("logging", Idle::EMPTY),
-        lacking("storage_opt", Idle::EMPTY),
-        lacking("advertise_ipv6_address", Idle::Unset),
-        lacking("cgroupns", Idle::Unset),
-        lacking("container_exists_attempts", Idle::Unset),
-        lacking("cpu_cfs_period", Idle::Unset),
-        lacking("cpuset_cpus", Idle::Unset),
-        lacking("devices", Idle::Unset),
-        lacking("group_add", Idle::Unset),
-        lacking("interactive", Idle::Unset),
-        lacking("ipc_mode", Idle::Unset),
-        lacking("ipv4_address", Idle::Unset),
-        lacking("ipv6_address", Idle::Unset),
-        lacking("isolation", Idle::Unset),
-        lacking("load", Idle::Unset),
-        lacking("mac_address", Idle::Unset),
-        lacking("memory_hard_limit", Idle::Unset),
-        lacking("network_aliases", Idle::Unset),
-        lacking("oom_score_adj", Idle::Unset),
-        lacking("pid_mode", Idle::Unset),
-        lacking("runtime", Idle::Unset),
-        lacking("security_opt", Idle::Unset),
-        lacking("tty", Idle::Unset),
-        lacking("userns_mode", Idle::Unset),
-        lacking("uts_mode", Idle::Unset),
-        lacking("volume_driver", Idle::Unset),
+        option("load", Text),
+        option("runtime", Text),
+        option("tty", Flag),
+        option("interactive", Flag),
+        option("group_add", TextList),
+        option("logging", OptionBlocks(&LOGGING)),
+        option("healthchecks", OptionBlocks(&HEALTHCHECKS)),
+        option("network_aliases", TextList),
+        option("ipv4_address", Text),
+        option("ipv6_address", Text),
+        option("security_opt", TextList),
+        option("devices", OptionBlocks(&DEVICE)),
+        option("ipc_mode", Text),
+        option("pid_mode", Text),
+        option("uts_mode", Text),
+        option("userns_mode", Text),
+        option("cgroupns", Text),
+        option("volume_driver", Text),
+        option("storage_opt", OptionMap),
+        option("memory_hard_limit", Integer),
+        option("cpuset_cpus", Text),
+        option("cpu_cfs_period", Integer),
+        option("oom_score_adj", Integer),
+        option("container_exists_attempts", Integer).inert("each run's container has a name of its own"),
+        lacking("advertise_ipv6_address", Idle::Unset, "publish the port, and set `address` in the service"),
+        lacking("mac_address", Idle::Unset, "a fixed `ipv4_address` on a network of your own identifies it too"),
+        lacking("isolation", Idle::Unset, "it is for Windows; on Linux, `runtime` chooses a sandbox"),
     ],
 );
 
@@ -110,6 +112,16 @@ static AUTH: Table = options(
         option("server_address", Text),
         option("email", Text).obsolete(),
     ],
+);
+
+static LOGGING: Table =
+    options("logging", &[option("type", Text), option("driver", Text), option("config", OptionMap)]);
+
+static HEALTHCHECKS: Table = options("healthchecks", &[option("disable", Flag)]);
+
+static DEVICE: Table = options(
+    "devices",
+    &[option("host_path", Text), option("container_path", Text), option("cgroup_permissions", Text)],
 );
 
 static MOUNT: Table = options(
@@ -129,7 +141,9 @@ static BIND: Table = options("bind_options", &[option("propagation", Text)]);
 
 static VOLUME: Table = options(
     "volume_options",
-    &[option("no_copy", Flag), lacking("labels", Idle::EMPTY), lacking("driver_config", Idle::EMPTY)],
+    &[option("no_copy", Flag), option("labels", OptionMap), option("driver_config", OptionBlocks(&VOLUME_DRIVER))],
 );
+
+static VOLUME_DRIVER: Table = options("driver_config", &[option("name", Text), option("options", OptionMap)]);
 
 static TMPFS: Table = options("tmpfs_options", &[option("size", Integer), option("mode", Integer)]);

@@ -57,7 +57,11 @@ fn every_option_is_read_as_the_stock_cli_sends_it_and_survives_the_round_trip() 
         mounts: vec![
             mount(MountSource::Tmpfs { size: Some(4096), mode: Some(0o700) }, "/tmp", false),
             mount(MountSource::Bind { path: "local/conf".into(), propagation: text("rprivate") }, "/conf", true),
-            mount(MountSource::Volume { name: text("data"), no_copy: true }, "/data", false),
+            mount(
+                MountSource::Volume { name: text("data"), no_copy: true, labels: map([]), driver: None },
+                "/data",
+                false,
+            ),
         ],
         readonly_rootfs: true,
         privileged: true,
@@ -68,11 +72,29 @@ fn every_option_is_read_as_the_stock_cli_sends_it_and_survives_the_round_trip() 
         shm_size: Some(1 << 20),
         ulimit: map([("nofile", "1024:4096")]),
         sysctl: map([("net.core.somaxconn", "1024")]),
+        ..Docker::default()
     };
-    let exec = Exec { command: "/bin/sleep".into(), args: texts(["60"]), work_dir: text("/local") };
+    let exec = Exec { command: "/bin/sleep".into(), args: texts(["60"]), work_dir: text("/local"), ..Exec::default() };
     let tasks = validated.job.groups[0].tasks.iter().map(|task| (task.driver.clone(), task.memory_max));
     let expected = [(Driver::Docker(docker.into()), MemoryMax::Mb(128)), (Driver::Exec(exec), MemoryMax::Unlimited)];
     assert_eq!(tasks.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn the_rarer_options_survive_the_round_trip() {
+    let lines = r#"load = "a.tar"; runtime = "runc"; tty = true; interactive = true; group_add = ["audio"]
+        logging {; driver = "syslog"; config { tag = "t" }; }; healthchecks { disable = true }
+        network_mode = "n"; network_aliases = ["db"]; ipv4_address = "10.0.0.2"; ipv6_address = "fd00::2"
+        security_opt = ["no-new-privileges"]; devices = [{ host_path = "/dev/fuse" }]
+        ipc_mode = "host"; pid_mode = "host"; uts_mode = "host"; userns_mode = "host"; cgroupns = "host"
+        volume_driver = "local"; storage_opt { size = "1G" }; memory_hard_limit = 400; cpuset_cpus = "0-1"
+        cpu_cfs_period = 50000; oom_score_adj = 5
+        mount {; target = "/a"; volume_options {; labels { a = 1 }; driver_config {; options { o = 1 }; }; }; }"#;
+    for (file, options) in [(container(lines), 26), (with_config("exec", "command = \"x\"; cap_add = [\"kill\"]"), 2)] {
+        let job = valid(file).job;
+        assert_eq!(to_api(&job)["TaskGroups"][0]["Tasks"][0]["Config"].as_object().unwrap().len(), options);
+        assert_eq!(from_api(&to_api(&job)).unwrap().job, job);
+    }
 }
 
 #[test]
@@ -92,8 +114,17 @@ fn each_mistake_in_an_option_gives_one_error_that_names_it() {
         (with_config("dokcer", ""), "did you mean \"docker\""),
         (with_config("exec", ""), "`command` is missing"),
         (with_config("exec", "command = \"x\"; pid_mode = \"host\""), "`pid_mode` = \"host\" is not supported"),
-        (container("security_opt = [\"no-new-privileges\"]"), "`security_opt` is not supported"),
-        (container("logging { type = \"syslog\" }"), "`logging` is not supported"),
+        (container("isolation = \"hyperv\""), "it is for Windows"),
+        (container("network_aliases = [\"db\"]"), "needs a `network_mode`"),
+        (container("network_mode = \"n\"; ipv4_address = \"10.0\""), "not an IP address"),
+        (container("memory_hard_limit = 20"), "below the task's `memory`"),
+        (container("devices { container_path = \"/dev/a\" }"), "`host_path` is missing"),
+        (file("", "", "user = \"a:b\""), "only for the driver \"docker\""),
+        (file("", "", "artifact { source = \"s3::https://h/b\" }"), "\"s3\" is not supported"),
+        (
+            file("type = \"system\"", "volume \"v\" {; source = \"a\"; per_alloc = true; }", ""),
+            "no meaning in a system",
+        ),
         (container("port_map { http = 0 }"), "must be a port's number"),
         (container("ports = [\"htp\"]"), "did you mean \"http\""),
         (container("ports = [\"http\", \"http\"]"), "`ports` names a port twice"),
@@ -115,7 +146,6 @@ fn each_mistake_in_an_option_gives_one_error_that_names_it() {
         (container("mount {; type = \"bind\"; target = \"/a\"; }"), "`source` is missing"),
         (container("mount {; type = \"tmpsf\"; target = \"/a\"; }"), "did you mean \"tmpfs\""),
         (container("mount {; target = \"/a\"; tmpfs_options { size = 1 }; }"), "does not belong"),
-        (container("mount {; target = \"/a\"; volume_options {; driver_config { name = 1 }; }; }"), "is not supported"),
         (file("", "", "resources { memory_max = -2 }"), "-1 sets no limit"),
     ];
     assert_one_error_each(&cases);

@@ -10,7 +10,10 @@ use drayman_events::{
 };
 
 use super::{Decision, Refusal, jobs::request_eval};
-use crate::{Alloc, JobVersion, Membership, State, Usage, Verdict, suitability::Rules};
+use crate::{
+    Alloc, JobVersion, Membership, State, Usage, Verdict,
+    suitability::{Rules, lacking_volume},
+};
 
 pub(super) fn decide(state: &State, plan: Plan, out: &mut Decision) -> Result<(), Refusal> {
     let job = state.job(&plan.job).ok_or_else(|| Refusal::NoSuchJob(plan.job.id.clone()))?;
@@ -209,7 +212,7 @@ impl<'a> Check<'a> {
     fn take_room(&mut self, placement: &Placement, group: &Group) -> Result<(), Refusal> {
         let node = self.state.node(placement.node)?;
         let unfit = |filter| Refusal::NodeUnfit(node.id, filter);
-        if let Some(filter) = node.closed_to_work() {
+        if let Some(filter) = node.closed_to_work().or_else(|| lacking_volume(group, Some(placement.slot), node)) {
             return Err(unfit(filter));
         }
         if node.modified.index > self.seen

@@ -1,6 +1,7 @@
 //! What a job asks of a node, apart from room.
 
 mod constraint;
+mod volumes;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -11,6 +12,7 @@ use drayman_events::{
 };
 
 use self::constraint::{Operand, Test, shown};
+pub use self::volumes::lacking_volume;
 
 #[derive(Debug)]
 pub struct Rules {
@@ -67,6 +69,9 @@ impl Rules {
         let mut tests = self.tests.iter().filter(|(scope, _)| applies(scope.as_ref(), &group.name));
         if let Some((_, failed)) = tests.find(|(_, test)| !test.passes(node)) {
             return Some(Filter::Constraint(failed.text.clone()));
+        }
+        if let Some(filter) = lacking_volume(group, None, node) {
+            return Some(filter);
         }
         let missing = group.tasks.iter().map(|task| task.driver.name()).find(|driver| !profile.has_driver(driver));
         missing.map(|driver| Filter::Driver(driver.to_owned()))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drayman_events::{Dimension, Filter, NodeId, job::Group};
 use drayman_state::{
     Alloc, JobVersion, Node, State, Usage,
-    suitability::{Crowding, Rules},
+    suitability::{Crowding, Rules, lacking_volume},
 };
 
 /// The nodes by the first test that each fails, in the scheduler's order, with what is taken on them.
@@ -24,6 +24,8 @@ pub(super) fn verdicts<'s>(
         }
         own.entry(alloc.node).or_default().extend((alloc.group == group.name).then_some(&**alloc));
     }
+    let key = job.spec.key();
+    let vacant = (0..group.count).find(|slot| state.filling(&key, &group.name, *slot, None).next().is_none());
     let mut verdicts = BTreeMap::<_, Vec<_>>::new();
     for node in state.nodes().values() {
         let own = own.get(&node.id).map_or(&[][..], Vec::as_slice);
@@ -37,6 +39,7 @@ pub(super) fn verdicts<'s>(
             alloc.ports.iter().for_each(|assigned| _ = usage.ports.remove(&assigned.port));
         }
         let objection = node.closed_to_work().or_else(|| rules.objection(group, node));
+        let objection = objection.or_else(|| lacking_volume(group, vacant, node));
         let objection = objection.or_else(|| crowding.objection(&group.name, node));
         let filter = objection.or_else(|| lack(group, node, &usage).map(Filter::Exhausted));
         verdicts.entry(filter).or_default().push((&**node, usage));

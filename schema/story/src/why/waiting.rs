@@ -108,6 +108,8 @@ impl Inquiry<'_> {
             Filter::Datacenter
             | Filter::NodePool
             | Filter::Driver(_)
+            | Filter::Volume(_)
+            | Filter::ReadOnlyVolume(_)
             | Filter::Constraint(_)
             | Filter::Exhausted(_) => None,
         };
@@ -133,6 +135,8 @@ fn objection(filter: &Filter, job: &JobVersion, group: &Group) -> (String, Strin
         }
         Filter::NodePool => ("the job's node pool".to_owned(), format!(" ({})", job.spec.node_pool)),
         Filter::Driver(name) => plain(&format!("lack of the driver {name}")),
+        Filter::Volume(name) => plain(&format!("lack of the host volume {name}")),
+        Filter::ReadOnlyVolume(name) => plain(&format!("the need to write to the host volume {name}")),
         Filter::Constraint(text) => plain(&format!("the constraint {text}")),
         Filter::Exhausted(Dimension::Cpu) => lack("CPU", needs.cpu_mhz, "MHz"),
         Filter::Exhausted(Dimension::Memory) => lack("memory", needs.memory_mb, "MB"),

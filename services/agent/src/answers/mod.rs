@@ -27,6 +27,7 @@ use crate::{
     evictor::{self, LatestReadings},
     housekeeping::Housekeeper,
     layout::{self, DataDir, LogFiles},
+    prepare::Departures,
 };
 
 const MAX_OPEN_QUESTIONS: usize = 1024;
@@ -46,6 +47,7 @@ pub struct Answerer {
     housekeeper: Arc<Housekeeper>,
     readings: watch::Receiver<LatestReadings>,
     wakeups: Wakeups,
+    departures: Arc<Departures>,
     /// Questions must leave threads for the store and for starting tasks.
     threads: Semaphore,
 }
@@ -61,6 +63,7 @@ impl Answerer {
             housekeeper: evictor.housekeeper.clone(),
             readings: evictor.readings.subscribe(),
             wakeups: Wakeups::default(),
+            departures: Departures::new(evictor.core.clone(), evictor.data.clone()).into(),
             threads: Semaphore::new(4),
         }
     }
@@ -87,6 +90,9 @@ impl Answerer {
         match request {
             NodeRequest::ReadLog { alloc, task, stream, from, wait } => {
                 wire::encode(&self.read_log(alloc, task, stream, from, MAX_WAIT.min(wait.into())).await)
+            }
+            NodeRequest::ReadDisk { alloc, tasks, offset } => {
+                wire::encode(&Ok::<_, NodeError>(self.departures.read(alloc, tasks, offset).await))
             }
             NodeRequest::HostStats => wire::encode(&self.host_stats().await),
             NodeRequest::AllocStats { alloc } => wire::encode(&self.alloc_stats(alloc).await),

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use drayman_events::{AllocId, Ending, Incarnation, recount::BatchSlot};
+use drayman_events::{AllocId, Ending, Incarnation, Span, job::DiskHandover, recount::BatchSlot};
 use serde::{Deserialize, Serialize};
 
 use super::{AllocRecord, Core, Steady};
 
 /// How many are remembered once their directories are gone, in case a restored log lists them again.
 const REMEMBERED: usize = 4096;
+/// How long routine clean-up leaves a sticky disk for a successor to take. No `reschedule` waits longer by default.
+const DISK_RESERVATION: Span = Span::from_secs(2 * 3600);
 
 /// It is stored as JSON, so a field added later needs a default.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +22,9 @@ pub struct Finished {
     /// again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work: Option<(Incarnation, BatchSlot)>,
+    /// Its disk is sticky, and no successor has taken it yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_heir: bool,
 }
 
 impl Finished {
@@ -32,7 +37,8 @@ impl Finished {
             slot: done.slot,
         };
         let placed = record.placed.filter(|_| done.kind.runs_to_completion() && ending != Ending::Stopped);
-        Self { at, ending, files: Files::Kept, work: placed.map(|placed| (placed.incarnation, slot)) }
+        let awaits_heir = done.group.disk_handover != DiskHandover::Nothing;
+        Self { at, ending, files: Files::Kept, awaits_heir, work: placed.map(|placed| (placed.incarnation, slot)) }
     }
 }
 
@@ -102,6 +108,17 @@ impl Core {
     /// `None` unless the allocation has run here and ended.
     pub fn files(&self, alloc: AllocId) -> Option<Files> {
         self.context.finished.get(alloc).map(|finished| finished.files)
+    }
+
+    /// Whether only a shortage or an operator may have its directory removed.
+    pub fn is_disk_reserved(&self, alloc: AllocId, now: Steady) -> bool {
+        self.context.finished.get(alloc).is_some_and(|it| it.awaits_heir && now < it.at + DISK_RESERVATION)
+    }
+
+    pub fn handed_over(&mut self, alloc: AllocId) {
+        if let Some(finished) = self.context.finished.get(alloc) {
+            self.context.finished.set(alloc, Finished { awaits_heir: false, ..finished });
+        }
     }
 
     /// A clean-up has been at the allocation's directory, and has left it so.

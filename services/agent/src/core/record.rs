@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use drayman_events::{
     AllocId, AssignedPort, Ending, Index, JobKey, Span, TaskName, Timestamp,
-    job::{Group, JobKind, Task},
+    job::{DiskHandover, Group, JobKind, Task},
     wire::SliceHead,
 };
 use drayman_state::{Alloc, JobVersion};
@@ -84,6 +84,9 @@ pub struct Assignment {
     pub name: String,
     pub slot: u32,
     pub ports: Vec<AssignedPort>,
+    /// The allocation whose disk it is to get.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forerunner: Option<AllocId>,
 }
 
 fn default_priority() -> u8 {
@@ -93,6 +96,7 @@ fn default_priority() -> u8 {
 impl Assignment {
     pub(super) fn new(alloc: &Alloc, version: &JobVersion) -> Option<Self> {
         let job = &version.spec;
+        let group = job.group(&alloc.group)?;
         Some(Self {
             job: job.key(),
             job_index: version.job_index,
@@ -103,7 +107,8 @@ impl Assignment {
             region: job.region.clone(),
             kind: job.kind,
             priority: job.priority,
-            group: job.group(&alloc.group)?.clone(),
+            forerunner: alloc.replaces.filter(|_| group.disk_handover != DiskHandover::Nothing && !alloc.is_canary),
+            group: group.clone(),
             name: alloc.name(),
             slot: alloc.slot,
             ports: alloc.ports.clone(),

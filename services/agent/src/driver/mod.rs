@@ -3,6 +3,7 @@
 mod absent;
 mod docker;
 mod supervised;
+mod volumes;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

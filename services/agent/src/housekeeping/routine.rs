@@ -59,6 +59,7 @@ impl Housekeeper {
     async fn thin_directories(&self, round: &mut Round) {
         // What ends meanwhile waits for the next round, so that this one ends and is recorded.
         let mut untried = BTreeSet::from_iter(self.finished());
+        untried.retain(|alloc| !self.core.read().is_disk_reserved(*alloc, self.core.clock.now().steady));
         while !untried.is_empty() {
             let _turn = self.directory_turn.lock().await;
             let nodefs = measure(Some(self.data.allocs())).await;

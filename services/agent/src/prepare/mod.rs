@@ -1,23 +1,45 @@
 //! What is put in place for a run before its driver is asked to start it.
 
-#[allow(dead_code)]
+mod artifact;
+mod disk;
 pub mod site;
+mod tree;
+mod user;
 
 use std::sync::Arc;
 
+use drayman_bus::Bus;
+use drayman_config::{Config, Users};
+
+pub use self::disk::Departures;
+use self::{artifact::Downloader, disk::Arrivals};
 use crate::{
     core::{Observation, RunId, StartError},
     driver::{Driver, Launch, Link},
-    layout,
+    layout::{self, DataDir},
+    runner::SharedCore,
 };
 
 /// Holds what the steps need of the agent.
-pub struct Preparer {}
+pub struct Preparer {
+    users: Users,
+    arrivals: Arrivals,
+    downloader: Arc<Downloader>,
+}
 
 /// Records a task event, so call it seldom.
 pub type Tell<'a> = &'a (dyn Fn(String) + Sync);
 
 impl Preparer {
+    pub fn new(config: &Config, core: SharedCore, data: &DataDir, bus: Bus) -> Self {
+        let client = &config.client;
+        Self {
+            users: client.users.clone(),
+            arrivals: Arrivals::new(core, data.clone(), bus),
+            downloader: Downloader::new(client.artifacts.clone(), data).into(),
+        }
+    }
+
     /// Gives the run's last observation, as [`Driver::start`] does.
     pub async fn start(self: Arc<Self>, driver: Arc<dyn Driver>, mut launch: Launch, mut link: Link) -> Observation {
         let Link { run, observations, halt, .. } = &mut link;
@@ -40,7 +62,10 @@ impl Preparer {
     ///
     /// A step may wait for as long as it likes, since a stop drops it. It may add to `launch.variables`. Its error is
     /// a task event, and if it is transient the task's `restart` block decides what follows.
-    async fn steps(&self, _run: &RunId, _launch: &mut Launch, _tell: Tell<'_>) -> Result<(), StartError> {
+    async fn steps(&self, run: &RunId, launch: &mut Launch, tell: Tell<'_>) -> Result<(), StartError> {
+        self.arrivals.inherit(run.alloc, launch, tell).await?;
+        user::check(&self.users, &launch.task).await?;
+        self.downloader.download_all(run.alloc, launch, tell).await?;
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     cgroup::{Cgroup, Limits},
-    isolation::Isolation,
+    isolation::{Isolation, User},
 };
 use crate::{core::StartError, procfs::Identity};
 
@@ -46,6 +46,9 @@ pub struct Spec {
     pub logs: Option<LogSpec>,
     pub cgroup: Option<(Cgroup, Limits)>,
     pub isolation: Option<Isolation>,
+    /// With its groups. For a task that is not isolated, and is not to run as the agent does.
+    #[serde(default)]
+    pub user: Option<(User, Vec<u32>)>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -57,6 +57,12 @@ fn become_task(
             .and_then(|()| isolation.enter())
             .map_err(|error| StartError::passing("cannot isolate it", &error))?;
     } else {
+        if let Some((user, groups)) = &spec.user {
+            (outputs.iter().flatten().try_for_each(|pipe| fchown(pipe, Some(user.uid), Some(user.gid))))
+                .and_then(|()| user.switch_to(groups))
+                .map_err(|error| StartError::from_io("cannot become its user", &error))?;
+        }
+        // After that, which would undo it.
         _ = process::set_parent_process_death_signal(Some(Signal::KILL));
         if process::getppid() != Some(supervisor) {
             return Err(StartError::lasting("its supervisor was killed"));

@@ -2,7 +2,6 @@
 
 mod outage;
 mod tls;
-mod transport;
 
 use std::{
     env,

@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::http::StatusCode;
 use drayman_acl::Grants;
-use drayman_events::Actor;
+use drayman_events::{Actor, Job};
 use drayman_state::Token;
 
 use super::{Secret, denied};
@@ -44,6 +44,11 @@ impl Caller {
     pub(super) fn unidentified(gateway: &Gateway) -> Self {
         let grants = if gateway.access.settings.enabled { Grants::default() } else { Grants::everything() };
         Self { grants: Arc::new(grants), token: None, secret: None }
+    }
+
+    pub fn may_mount_volumes_of(&self, job: &Job) -> bool {
+        let mut volumes = job.groups.iter().flat_map(|group| group.volumes.values());
+        volumes.all(|volume| self.grants.may_mount(&volume.source, volume.read_only))
     }
 
     /// A token is named by its ID if its own name would say nothing, or would pass for no token at all.

@@ -56,6 +56,7 @@ pub async fn register(call: Call, body: Body) -> Outcome {
     };
     let Validated { job, warnings } = checked_job(&call, fields).await??;
     require(call.caller.grants.namespace(&job.namespace, Capability::RegisterJob))?;
+    require(call.caller.may_mount_volumes_of(&job))?;
     if !call.id.is_empty() && *call.id != *job.id {
         return Err(Failure::invalid(format!("the job's ID is {:?}, but the path names {}", job.id, quote(&call.id))));
     }

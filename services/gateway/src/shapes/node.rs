@@ -1,4 +1,4 @@
-use drayman_events::{DriverHealth, PortRange, Resources};
+use drayman_events::{DriverHealth, HostVolume, PortRange, Resources};
 use drayman_state::{Liveness, Membership, Node, Removal, Stamp};
 use serde_json::{Value, json};
 
@@ -53,6 +53,7 @@ pub fn stub(node: &Node) -> Value {
         let DriverHealth { detected, healthy, description } = driver;
         json!({"Detected": detected, "Healthy": healthy, "HealthDescription": description})
     };
+    let volume = |name: &str, HostVolume { path, read_only }: &HostVolume| json!({"Name": name, "Path": path, "ReadOnly": read_only, "ID": ""});
     let version = ["drayman.version", "nomad.version"].into_iter().find_map(|name| profile.attributes.get(name));
     let stub = json!({
         "ID": node.id,
@@ -63,6 +64,7 @@ pub fn stub(node: &Node) -> Value {
         "NodePool": profile.pool,
         "Version": version.map_or("", String::as_str),
         "Drivers": map_or_null(profile.drivers.iter().map(|(name, health)| (name, driver(health)))),
+        "HostVolumes": map_or_null(profile.host_volumes.iter().map(|(name, it)| (name, volume(name, it)))),
         "CreateIndex": node.created.index,
         "ModifyIndex": node.modified.index,
     });

@@ -74,7 +74,7 @@ impl Docker {
             last
         };
         let label = config.labels.unwrap_or_default().remove(LOGS_LABEL).unwrap_or_default();
-        let copier = Copier::new(&self.client, &id, self.notes_on(&run).join("logs"));
+        let copier = Copier::new(&self.client, &id, self.notes_on(&run).join("logs"), config.tty == Some(true));
         let (last, ()) = tokio::join!(follow, copier.copy(label, ended));
 
         self.images.note_use(&container.image.unwrap_or_default(), run.alloc).await;

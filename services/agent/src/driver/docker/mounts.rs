@@ -1,11 +1,14 @@
 //! What a container sees of the host's files.
 
 use std::{
+    collections::{BTreeMap, HashMap},
     io,
     path::{Component, Path, PathBuf},
 };
 
-use bollard::models::{self, MountBindOptions, MountTmpfsOptions, MountType, MountVolumeOptions};
+use bollard::models::{
+    self, MountBindOptions, MountTmpfsOptions, MountType, MountVolumeOptions, MountVolumeOptionsDriverConfig,
+};
 use drayman_events::job::{Mount, MountSource};
 use rustix::{
     fs::{CWD, Mode, OFlags, fchmod, mkdirat, openat},
@@ -38,10 +41,14 @@ impl Mounts<'_> {
     }
 
     /// An entry of `volumes`, as the engine takes it.
-    pub fn volume(&self, entry: &str) -> Result<String, String> {
+    pub fn volume(&self, entry: &str, has_driver: bool) -> Result<String, String> {
         let entry = self.environment.fill_option(entry)?;
         let parts = entry.split_once(':').filter(|(source, rest)| !source.is_empty() && rest.starts_with('/'));
         let (source, rest) = parts.ok_or_else(|| format!("the volume {entry:?} is not SOURCE:/TARGET[:OPTIONS]"))?;
+        if has_driver && !source.starts_with('/') {
+            let refusal = || format!("it mounts the named volume {source:?}, and {CONSENT}");
+            return self.allow_volumes.then(|| entry.clone()).ok_or_else(refusal);
+        }
         match self.host_path(source.as_ref())? {
             path if path.contains(':') => Err(format!("the volume {entry:?} is at {path:?}; a colon needs `mount`")),
             path => {
@@ -85,10 +92,25 @@ impl Mounts<'_> {
                 made.source = Some(self.host_path(fill(path)?.as_ref())?);
                 made.bind_options = Some(MountBindOptions { propagation, ..Default::default() });
             }
-            MountSource::Volume { name, no_copy } => {
+            MountSource::Volume { name, no_copy, labels, driver } => {
+                let fill_all = |map: &BTreeMap<String, String>| -> Result<HashMap<_, _>, String> {
+                    map.iter().map(|(name, value)| Ok((name.clone(), fill(value)?))).collect()
+                };
+                let driver_config = match driver {
+                    // The options of the engine's own driver can name any path of the host.
+                    Some(_) if !self.allow_volumes => {
+                        return Err(format!("a volume has a `driver_config`, and {CONSENT}"));
+                    }
+                    Some(driver) => Some(MountVolumeOptionsDriverConfig {
+                        name: Some(fill(&driver.name)?),
+                        options: Some(fill_all(&driver.options)?),
+                    }),
+                    None => None,
+                };
+                let (no_copy, labels) = (Some(*no_copy), Some(fill_all(labels)?));
                 made.typ = Some(MountType::VOLUME);
                 made.source = name.as_ref().map(fill).transpose()?;
-                made.volume_options = Some(MountVolumeOptions { no_copy: Some(*no_copy), ..Default::default() });
+                made.volume_options = Some(MountVolumeOptions { no_copy, labels, driver_config, ..Default::default() });
                 if let Some(name) = made.source.as_ref().filter(|_| !self.allow_volumes) {
                     return Err(format!("it mounts the named volume {name:?}, and {CONSENT}"));
                 }

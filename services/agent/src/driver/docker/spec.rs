@@ -1,8 +1,13 @@
 //! Turns a task into the container that the engine is asked for, or says why this node will not run it.
 
+mod host;
+
 use std::collections::{BTreeMap, HashMap};
 
-use bollard::models::{ContainerCreateBody, HostConfig, PortBinding, PortMap, ResourcesUlimits};
+use bollard::models::{
+    ContainerCreateBody, EndpointIpamConfig, EndpointSettings, HealthConfig, HostConfig, HostConfigLogConfig,
+    NetworkingConfig, PortBinding, PortMap, ResourcesUlimits,
+};
 use drayman_config::DockerPlugin;
 use drayman_events::job::{Docker as Options, Driver, RegistryAuth};
 
@@ -17,6 +22,7 @@ use crate::{
     core::RunId,
     driver::Launch,
     environment::{Environment, Variables},
+    prepare::site::Site,
 };
 
 const CPU_PERIOD_MICROS: u64 = 100_000;
@@ -46,6 +52,10 @@ impl Spec<'_> {
         };
         Ok(Wanted {
             reference: Reference::parse(&self.fill(&self.options.image)?)?,
+            archive: self
+                .fill_some(&self.options.load)?
+                .map(|name| Site::of(self.launch, &format!("local/{name}")))
+                .transpose()?,
             force_pull: self.options.force_pull,
             timeout: self.options.image_pull_timeout.unwrap_or(self.plugin.image_pull_timeout),
             auth: self.options.auth.as_ref().map(auth).transpose()?,
@@ -67,9 +77,35 @@ impl Spec<'_> {
             labels: Some(self.labels()?),
             stop_signal: self.launch.task.kill_signal.map(|signal| signal.number().to_string()),
             exposed_ports: host.port_bindings.as_ref().map(|ports| ports.keys().cloned().collect()),
+            user: self.fill_some(&self.launch.task.user)?,
+            tty: Some(options.tty),
+            open_stdin: Some(options.interactive),
+            healthcheck: options
+                .no_healthchecks
+                .then(|| HealthConfig { test: Some(vec!["NONE".to_owned()]), ..Default::default() }),
+            networking_config: self.endpoint(host.network_mode.as_ref())?,
             host_config: Some(host),
             ..Default::default()
         })
+    }
+
+    fn endpoint(&self, network: Option<&String>) -> Result<Option<NetworkingConfig>, String> {
+        let (ipv4_address, ipv6_address) =
+            (self.fill_some(&self.options.ipv4_address)?, self.fill_some(&self.options.ipv6_address)?);
+        let addresses = EndpointIpamConfig { ipv4_address, ipv6_address, ..Default::default() };
+        let settings = EndpointSettings {
+            aliases: self.fill_all(&self.options.network_aliases)?,
+            ipam_config: Some(addresses).filter(|addresses| *addresses != EndpointIpamConfig::default()),
+            ..Default::default()
+        };
+        let network = network.filter(|_| settings != EndpointSettings::default());
+        Ok(network.map(|name| NetworkingConfig { endpoints_config: Some([(name.clone(), settings)].into()) }))
+    }
+
+    /// Whichever driver it is, an engine keeps a copy that the task's log files are fed from.
+    fn log_config(&self) -> Result<HostConfigLogConfig, String> {
+        let Some(logging) = &self.options.logging else { return Ok(logs::engine_config(self.launch.task.logs)) };
+        Ok(HostConfigLogConfig { typ: Some(self.fill(&logging.name)?), config: Some(self.fill_map(&logging.options)?) })
     }
 
     fn labels(&self) -> Result<HashMap<String, String>, String> {
@@ -99,12 +135,14 @@ impl Spec<'_> {
         let granted = capabilities::grant(&plugin.allow_caps, &add.unwrap_or_default(), &drop.unwrap_or_default())?;
         let files = Mounts { dirs: &launch.dirs, environment, allow_volumes: plugin.allow_volumes };
         let mounts = files.standard()?.into_iter().map(Ok).chain(options.mounts.iter().map(|one| files.mount(one)));
+        let volumes = options.volumes.iter().map(|entry| files.volume(entry, options.volume_driver.is_some()));
         Ok(HostConfig {
             init: options.init.then_some(true),
             privileged: Some(options.privileged),
             cap_add: Some(granted.add),
             cap_drop: Some(granted.drop),
-            binds: Some(options.volumes.iter().map(|entry| files.volume(entry)).collect::<Result<_, _>>()?),
+            binds: Some(volumes.chain(self.host_volumes()?.into_iter().map(Ok)).collect::<Result<_, _>>()?),
+            volume_driver: self.fill_some(&options.volume_driver)?,
             mounts: Some(mounts.collect::<Result<_, _>>()?),
             readonly_rootfs: Some(options.readonly_rootfs),
             network_mode: self.fill_some(&options.network_mode)?,
@@ -114,8 +152,8 @@ impl Spec<'_> {
             dns_search: self.fill_all(&options.dns_search_domains)?,
             dns_options: self.fill_all(&options.dns_options)?,
             sysctls: Some(self.fill_map(&options.sysctl)?),
-            log_config: Some(logs::engine_config(launch.task.logs)),
-            ..self.limits()?
+            log_config: Some(self.log_config()?),
+            ..self.reach(self.limits()?)?
         })
     }
 
@@ -140,7 +178,7 @@ impl Spec<'_> {
     fn limits(&self) -> Result<HostConfig, String> {
         let (task, options) = (&self.launch.task, self.options);
         let bytes = |mebibytes: u64| signed(mebibytes.saturating_mul(1 << 20));
-        let limit = task.memory_limit_mb();
+        let limit = task.memory_limit_mb().map(|limit| limit.max(options.memory_hard_limit.unwrap_or(0)));
         if let Some((asked, most)) = options.pids_limit.zip(self.plugin.pids_limit).filter(|(asked, most)| asked > most)
         {
             return Err(format!("`pids_limit` is {asked}, but that of this node's docker plugin is {most}"));
@@ -154,7 +192,9 @@ impl Spec<'_> {
             memory_swap: limit.map(bytes),
             // The kernel's range.
             cpu_shares: Some(signed(task.cpu_mhz.clamp(2, 262_144))),
-            cpu_period: options.cpu_hard_limit.then_some(signed(CPU_PERIOD_MICROS)),
+            cpu_period: options.cpu_hard_limit.then_some(signed(self.cpu_period())),
+            cpuset_cpus: self.fill_some(&options.cpuset_cpus)?,
+            oom_score_adj: options.oom_score_adj.map(signed),
             cpu_quota: options.cpu_hard_limit.then(|| self.cpu_quota()).transpose()?,
             pids_limit: pids_limit.map(signed),
             shm_size: options.shm_size.map(signed),
@@ -163,11 +203,15 @@ impl Spec<'_> {
         })
     }
 
+    fn cpu_period(&self) -> u64 {
+        self.options.cpu_cfs_period.map_or(CPU_PERIOD_MICROS, |period| period.max(1000))
+    }
+
     /// The task's share of the node's compute, as time on all of its cores.
     fn cpu_quota(&self) -> Result<i64, String> {
         let Launch { task, node, .. } = self.launch;
         let cores = node.property("attr.cpu.numcores").and_then(|cores| cores.parse::<u64>().ok());
-        let all = cores.map(|cores| task.cpu_mhz.saturating_mul(cores).saturating_mul(CPU_PERIOD_MICROS));
+        let all = cores.map(|cores| task.cpu_mhz.saturating_mul(cores).saturating_mul(self.cpu_period()));
         let quota = all.and_then(|all| all.checked_div(node.profile.capacity.cpu_mhz));
         // The kernel takes no less than a millisecond.
         Ok(signed(quota.ok_or("`cpu_hard_limit` needs the node's processors, which are unknown")?.max(1000)))

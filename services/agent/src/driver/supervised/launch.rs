@@ -1,10 +1,13 @@
 //! Starts a run's supervisor.
 
 use std::{
-    fs::File,
+    fs::{File, Permissions},
     io::{self, Seek, Write},
-    os::unix::{fs::OpenOptionsExt, process::CommandExt},
-    path::PathBuf,
+    os::unix::{
+        fs::{OpenOptionsExt, PermissionsExt},
+        process::CommandExt,
+    },
+    path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::Arc,
 };
@@ -13,16 +16,20 @@ use drayman_events::{
     Signal,
     job::{Driver, Exec, RawExec},
 };
-use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::{
+    fs::{MemfdFlags, memfd_create},
+    process::geteuid,
+};
 use tokio::{io::AsyncReadExt, process::ChildStderr};
 
-use super::{MARKER, Supervisors};
+use super::{MARKER, Supervisors, capabilities};
 use crate::{
     SUPERVISOR_COMMAND,
+    account::Account,
     core::{RunId, StartError},
-    driver::Launch,
-    environment::Variables,
-    layout::TaskDirs,
+    driver::{Launch, volumes},
+    environment::{Environment, Variables},
+    prepare::site::Site,
     supervisor::{
         contract::{LogSpec, Spec},
         isolation::{Isolation, User},
@@ -39,10 +46,13 @@ impl Supervisors {
         let (driver, run) = (self.clone(), run.clone());
         let mut supervisor = crate::blocking(move || {
             let spec = driver.spec(&run, &launch).map_err(StartError::lasting)?;
-            if let Some(Isolation { user, .. }) = spec.isolation {
-                let opened = launch.dirs.hand_to(user);
-                opened.map_err(|error| StartError::from_io("cannot open its directories", &error))?;
-            }
+            let opened = match (&spec.isolation, &spec.user) {
+                (Some(isolation), _) => launch.dirs.hand_to(isolation.user),
+                (None, Some((user, _))) => launch.dirs.admit(*user),
+                (None, None) => Ok(()),
+            };
+            opened.map_err(|error| StartError::from_io("cannot open its directories", &error))?;
+            make_executable(&launch, &spec.command);
             driver.spawn(&run, &spec).map_err(|error| StartError::from_io("cannot start its supervisor", &error))
         })
         .await?;
@@ -55,13 +65,13 @@ impl Supervisors {
 
     fn spec(&self, run: &RunId, launch: &Launch) -> Result<Spec, String> {
         let Launch { task, dirs, .. } = launch;
-        let (command, args, work_dir, isolation) = match &task.driver {
+        let (command, args, work_dir, isolated) = match &task.driver {
             Driver::RawExec(RawExec { command, args, work_dir }) => (command, args, work_dir, None),
-            Driver::Exec(Exec { command, args, work_dir }) => (command, args, work_dir, Some(self.isolation(dirs))),
+            Driver::Exec(options) => (&options.command, &options.args, &options.work_dir, Some(options)),
             Driver::Docker(_) => return Err("a container has no supervisor".to_owned()),
         };
-        let (seen, defaults) =
-            (launch.seen_dirs(), isolation.as_ref().map(|_| isolated_variables()).unwrap_or_default());
+        let (seen, account) = (launch.seen_dirs(), Account::of(task)?);
+        let defaults = own_variables(account.as_ref(), isolated.is_some());
         let inherited = self.inherited.clone().into_iter().chain(defaults.clone()).collect();
         let environment = launch.environment(run.alloc, &inherited)?;
         let work_dir = match work_dir {
@@ -80,7 +90,11 @@ impl Supervisors {
             max_files: task.logs.max_files.max(1).into(),
             max_file_bytes: u64::from(task.logs.max_file_mb.max(1)) << 20,
         };
+        let isolation =
+            isolated.map(|options| self.isolation(launch, options, account.as_ref(), &environment)).transpose()?;
+        let other = account.filter(|account| isolated.is_none() && account.user.uid != geteuid().as_raw());
         Ok(Spec {
+            user: other.map(|account| (account.user, account.groups)),
             command: environment.fill_option(command)?.into(),
             command_dirs: [seen.local(), seen.task],
             args: args.iter().map(|arg| environment.fill_option(arg)).collect::<Result<_, _>>()?,
@@ -98,10 +112,27 @@ impl Supervisors {
         })
     }
 
-    fn isolation(&self, dirs: &TaskDirs) -> Isolation {
+    fn isolation(
+        &self,
+        launch: &Launch,
+        options: &Exec,
+        account: Option<&Account>,
+        environment: &Environment<'_>,
+    ) -> Result<Isolation, String> {
         // An operator may have linked `alloc` to another disk.
         let hidden = [self.data.root().to_owned()].into_iter().chain(self.data.allocs().canonicalize()).collect();
-        Isolation { task_dir: dirs.task.clone(), shared_dir: dirs.shared(), hidden, user: self.nobody }
+        let fill =
+            |names: &[String]| names.iter().map(|name| environment.fill_option(name)).collect::<Result<Vec<_>, _>>();
+        Ok(Isolation {
+            task_dir: launch.dirs.task.clone(),
+            shared_dir: launch.dirs.shared(),
+            hidden,
+            user: account.map_or(self.nobody, |account| account.user),
+            groups: account.map(|account| account.groups.clone()).unwrap_or_default(),
+            capabilities: capabilities::grant(&self.allow_caps, &fill(&options.cap_add)?, &fill(&options.cap_drop)?)?
+                .bits(),
+            volumes: volumes::binds(launch, environment)?.into_iter().map(|(bind, _)| bind).collect(),
+        })
     }
 
     fn spawn(&self, run: &RunId, spec: &Spec) -> io::Result<Child> {
@@ -121,9 +152,25 @@ impl Supervisors {
 }
 
 /// In place of the agent's, which would be untrue.
-fn isolated_variables() -> Variables {
-    let variables = [("HOME", "/"), ("TMPDIR", "/tmp"), ("USER", User::NAME), ("LOGNAME", User::NAME)];
+fn own_variables(account: Option<&Account>, is_isolated: bool) -> Variables {
+    let name = account.map_or(User::NAME, |account| &account.name);
+    let variables = match account {
+        _ if is_isolated => vec![("HOME", "/"), ("TMPDIR", "/tmp"), ("USER", name), ("LOGNAME", name)],
+        Some(account) => vec![("HOME", account.home.as_str()), ("USER", name), ("LOGNAME", name)],
+        None => Vec::new(),
+    };
     variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
+
+/// A command that was downloaded or rendered lacks the permission. Only the task's own files are touched.
+fn make_executable(launch: &Launch, command: &Path) {
+    let open = |path: &Path| Site::of(launch, path.to_str()?).ok()?.read().ok();
+    if let Some(file) = open(&Path::new("local").join(command)).or_else(|| open(command))
+        && let Ok(mode) = file.metadata().map(|facts| facts.permissions().mode() & 0o777)
+        && mode & 0o111 == 0
+    {
+        _ = file.set_permissions(Permissions::from_mode(mode | (mode & 0o444) >> 2));
+    }
 }
 
 /// Why a supervisor ended before it had written anything.

@@ -1,6 +1,7 @@
 //! `raw_exec` and `exec`: a command under a supervisor, in a cgroup, and for `exec` isolated from the host.
 
 mod attend;
+mod capabilities;
 mod launch;
 mod limits;
 mod supervisors;

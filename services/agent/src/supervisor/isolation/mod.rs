@@ -3,6 +3,7 @@
 mod init;
 mod root;
 mod user;
+mod volumes;
 
 use std::{io, path::PathBuf};
 
@@ -12,7 +13,7 @@ use rustix::{
 };
 use serde::{Deserialize, Serialize};
 
-pub use self::{init::Init, user::User};
+pub use self::{init::Init, user::User, volumes::Bind};
 use super::os;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,14 +25,28 @@ pub struct Isolation {
     /// Kept out of sight even if they lie in a system directory.
     pub hidden: Vec<PathBuf>,
     pub user: User,
+    #[serde(default)]
+    pub groups: Vec<u32>,
+    /// The bits of those that it keeps.
+    #[serde(default)]
+    pub capabilities: u64,
+    #[serde(default)]
+    pub volumes: Vec<Bind>,
 }
 
 impl Isolation {
     /// For a process with one thread, in the namespace of an [`Init`].
     pub fn enter(&self) -> io::Result<()> {
         leave_host()?;
+        let trees: Vec<_> = self.volumes.iter().map(Bind::detach).collect::<io::Result<_>>()?;
         root::enter(self)?;
-        self.user.assume().map_err(failed("become its user"))
+        self.volumes.iter().zip(&trees).try_for_each(|(volume, tree)| volume.attach(tree))?;
+        self.drop_privileges()
+    }
+
+    pub(super) fn drop_privileges(&self) -> io::Result<()> {
+        let kept = CapabilitySet::from_bits_retain(self.capabilities);
+        self.user.assume(&self.groups, kept).map_err(failed("become its user"))
     }
 }
 

@@ -32,11 +32,19 @@ impl User {
         listed.unwrap_or(Self { uid: 65_534, gid: 65_534 })
     }
 
-    /// For good. It keeps only the right to bind ports below 1024. The caller must have only one thread.
-    pub(super) fn assume(self) -> io::Result<()> {
-        let kept = thread::capabilities(None)?.permitted & CapabilitySet::NET_BIND_SERVICE;
+    /// For good. The caller must have only one thread.
+    pub(in crate::supervisor) fn switch_to(self, groups: &[u32]) -> io::Result<()> {
+        let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
+        thread::set_thread_groups(&groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())?;
+        thread::set_thread_res_gid(gid, gid, gid)?;
+        Ok(thread::set_thread_res_uid(uid, uid, uid)?)
+    }
+
+    /// The same, with no way to gain any capability but those `kept`.
+    pub(super) fn assume(self, groups: &[u32], kept: CapabilitySet) -> io::Result<()> {
+        let kept = thread::capabilities(None)?.permitted & kept;
         for capability in (0..u64::BITS).map(|number| CapabilitySet::from_bits_retain(1 << number)) {
-            if capability != kept {
+            if !kept.contains(capability) {
                 match thread::remove_capability_from_bounding_set(capability) {
                     // This kernel has no more.
                     Err(Errno::INVAL) => break,
@@ -46,14 +54,9 @@ impl User {
         }
         os::leave_session_keyring();
         thread::set_keep_capabilities(true)?;
-        let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
-        thread::set_thread_groups(&[])?;
-        thread::set_thread_res_gid(gid, gid, gid)?;
-        thread::set_thread_res_uid(uid, uid, uid)?;
+        self.switch_to(groups)?;
         thread::set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable: kept })?;
-        if !kept.is_empty() {
-            thread::configure_capability_in_ambient_set(kept, true)?;
-        }
+        kept.iter().try_for_each(|capability| thread::configure_capability_in_ambient_set(capability, true))?;
         Ok(thread::set_no_new_privs(true)?)
     }
 }

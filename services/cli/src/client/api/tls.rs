@@ -3,15 +3,13 @@
 use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use drayman_https::Encrypt;
 use rustls::{
-    AlertDescription as Alert, CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore,
-    SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::{self, WebPkiSupportedAlgorithms},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    AlertDescription as Alert, CertificateError, Error,
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
 };
 
-use super::{setting, transport::Encrypt};
+use super::setting;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -43,15 +41,9 @@ impl TlsFlags {
             ensure!(self == Self::default(), "the TLS flags need an address that starts with https://, not {address}");
             return Ok(Encrypt::default());
         }
-        #[expect(deprecated, reason = "ring lacks post-quantum keys, but the alternative is a large C build")]
-        let provider = Arc::new(crypto::ring::default_provider());
-        let algorithms = provider.signature_verification_algorithms;
-        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-        let builder = if self.tls_skip_verify || skips_by_variable()? {
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
-        } else {
-            builder.with_root_certificates(roots(setting(self.ca_cert, "CACERT"), setting(self.ca_path, "CAPATH"))?)
-        };
+        let checks = !self.tls_skip_verify && !skips_by_variable()?;
+        let roots = checks.then(|| roots(setting(self.ca_cert, "CACERT"), setting(self.ca_path, "CAPATH")));
+        let builder = drayman_https::trusting(roots.transpose()?)?;
         let config = match (setting(self.client_cert, "CLIENT_CERT"), setting(self.client_key, "CLIENT_KEY")) {
             (None, None) => builder.with_no_client_auth(),
             (Some(chain), Some(key)) => builder
@@ -74,19 +66,16 @@ fn skips_by_variable() -> Result<bool> {
 }
 
 /// As in Nomad, a file goes before a folder.
-fn roots(file: Option<String>, folder: Option<String>) -> Result<RootCertStore> {
-    let authorities = match (file, folder) {
+fn roots(file: Option<String>, folder: Option<String>) -> Result<Vec<CertificateDer<'static>>> {
+    Ok(match (file, folder) {
         (Some(file), _) => certificates(&file)?,
         (None, Some(folder)) => {
             let found = rustls_native_certs::load_certs_from_paths(None, Some(Path::new(&folder))).certs;
             ensure!(!found.is_empty(), "{folder} is not a folder with certificates in PEM");
             found
         }
-        (None, None) => rustls_native_certs::load_native_certs().certs,
-    };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(authorities);
-    Ok(roots)
+        (None, None) => drayman_https::system_authorities(),
+    })
 }
 
 fn read(path: &str) -> Result<Vec<u8>> {
@@ -119,43 +108,5 @@ pub fn hint(error: &Error) -> &'static str {
             Alert::CertificateRequired | Alert::UnknownCA | Alert::BadCertificate | Alert::DecryptError,
         ) => "it wants a certificate that its own authority signed, in --client-cert and --client-key",
         _ => "check the certificates and the clocks at both ends",
-    }
-}
-
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
     }
 }

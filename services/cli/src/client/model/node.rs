@@ -29,6 +29,7 @@ objects! {
         drain_strategy: Option<DrainStrategy>,
         last_drain: Option<LastDrain>,
         drivers: BTreeMap<String, Driver>,
+        host_volumes: BTreeMap<String, HostVolume>,
         attributes: BTreeMap<String, String>,
         meta: BTreeMap<String, String>,
         node_resources: Resources,
@@ -38,6 +39,10 @@ objects! {
         detected: bool,
         healthy: bool,
         health_description: String,
+    }
+    HostVolume {
+        path: String,
+        read_only: bool,
     }
     Pressure {
         signal: String,

@@ -95,6 +95,9 @@ fn describe(node: &Node, allocs: &[Alloc], stats: Option<Result<HostStats>>, sty
         ("Drivers", if drivers.is_empty() { "none".to_owned() } else { drivers.join(", ") }),
     ]);
     let pairs = |map: &BTreeMap<String, String>| fields(map.iter().map(|(key, value)| (key.as_str(), value.clone())));
+    let volumes = node.host_volumes.iter().map(|(name, volume)| {
+        [name.clone(), volume.path.clone(), if volume.read_only { "read-only" } else { "writable" }.to_owned()]
+    });
     sections([
         ("", head),
         ("Drain", node.drain_strategy.as_ref().map(|it| drain(node, it, style, now)).unwrap_or_default()),
@@ -102,6 +105,7 @@ fn describe(node: &Node, allocs: &[Alloc], stats: Option<Result<HostStats>>, sty
         ("Resources", resources(node, allocs)),
         ("Signals", stats.map(|stats| stats.map_or_else(text::not_measured, |it| signals(&it))).unwrap_or_default()),
         ("Drivers", table(["Driver", "Health", "Description"], node.drivers.iter().map(driver), "")),
+        ("Host volumes", table(["Volume", "Path", "Access"], volumes, "")),
         ("Meta", pairs(&node.meta)),
         ("Attributes", if style.verbose { pairs(&node.attributes) } else { String::new() }),
         ("Violations", tables::violations(allocs, style)),

@@ -2,6 +2,7 @@
 
 mod auth;
 mod ledger;
+mod load;
 mod pull;
 mod reference;
 mod removal;
@@ -21,10 +22,12 @@ use super::{
     client::{Client, Failure, Refusal, found},
     lock,
 };
-use crate::core::StartError;
+use crate::{core::StartError, prepare::site::Site};
 
 pub struct Wanted {
     pub reference: Reference,
+    /// It is loaded from there, and never pulled.
+    pub archive: Option<Site>,
     pub force_pull: bool,
     pub timeout: Span,
     pub auth: Option<RegistryAuth>,
@@ -69,9 +72,15 @@ impl Images {
             true => None,
             false => self.inspect(&name).await.map_err(|why| why.stops_start(&format!("cannot look for {name}")))?,
         };
-        let image = match local {
-            Some(image) => image,
-            None => match self.fetch(wanted, tell).await {
+        let image = match (local, &wanted.archive) {
+            (Some(image), _) => image,
+            (None, Some(archive)) => {
+                tell(format!("Loading image {name}"));
+                self.load(archive.clone(), &name)
+                    .await
+                    .map_err(|why| why.stops_start(&format!("cannot load {name}")))?
+            }
+            (None, None) => match self.fetch(wanted, tell).await {
                 Ok(image) => image,
                 Err(error) => {
                     let Some(image) = self.made_here(wanted).await else { return Err(error) };

@@ -13,7 +13,10 @@ use std::{
 };
 
 use bollard::{container::LogOutput, models::HostConfigLogConfig, query_parameters::LogsOptions};
-use drayman_events::{job::LogPolicy, wire::LogStream};
+use drayman_events::{
+    job::{Driver, LogPolicy},
+    wire::LogStream,
+};
 use futures_util::{Stream, StreamExt};
 use tokio::{sync::oneshot, time::sleep};
 use tracing::warn;
@@ -46,7 +49,8 @@ pub fn engine_config(policy: LogPolicy) -> HostConfigLogConfig {
 
 /// What [`Copier::copy`] needs, for the container to carry. Empty if its output is not kept.
 pub fn label(Launch { task, dirs, .. }: &Launch) -> Result<String, String> {
-    if task.logs.disabled {
+    let chosen = if let Driver::Docker(options) = &task.driver { options.logging.as_ref() } else { None };
+    if task.logs.disabled || chosen.is_some_and(|logging| logging.name == "none") {
         return Ok(String::new());
     }
     let destination = Destination::new(LogSpec {
@@ -62,13 +66,14 @@ pub struct Copier<'a> {
     client: &'a Client,
     container: &'a str,
     bookmark: PathBuf,
+    has_terminal: bool,
 }
 
 type Ended = oneshot::Receiver<Infallible>;
 
 impl<'a> Copier<'a> {
-    pub fn new(client: &'a Client, container: &'a str, bookmark: PathBuf) -> Self {
-        Self { client, container, bookmark }
+    pub fn new(client: &'a Client, container: &'a str, bookmark: PathBuf, has_terminal: bool) -> Self {
+        Self { client, container, bookmark, has_terminal }
     }
 
     /// Returns once the container has `ended`, and all of its output is copied.
@@ -115,10 +120,10 @@ impl<'a> Copier<'a> {
                 None => within(PATIENCE, async { Ok(entries.next().await) }).await?,
             };
             let (Some(first), sink) = (first, sink.clone()) else { return Ok(Stop::Closed) };
-            let batch = gather(first, &mut entries, sleep(LINGER)).await;
+            let (batch, has_terminal) = (gather(first, &mut entries, sleep(LINGER)).await, self.has_terminal);
             crate::blocking(move || {
                 let mut sink = lock(&sink);
-                let taken = batch.into_iter().try_for_each(|entry| take(&mut sink, entry?));
+                let taken = batch.into_iter().try_for_each(|entry| take(&mut sink, entry?, has_terminal));
                 sink.flush();
                 taken
             })
@@ -139,10 +144,11 @@ enum Stop {
     Closed,
 }
 
-fn take(sink: &mut Sink, entry: LogOutput) -> Result<(), Failure> {
+fn take(sink: &mut Sink, entry: LogOutput, has_terminal: bool) -> Result<(), Failure> {
     let taken = match &entry {
         LogOutput::StdOut { message } => sink.take(LogStream::Stdout, message),
         LogOutput::StdErr { message } => sink.take(LogStream::Stderr, message),
+        LogOutput::Console { message } if has_terminal => sink.take(LogStream::Stdout, message),
         // The engine's own complaint, or an entry that was cut short.
         LogOutput::Console { .. } | LogOutput::StdIn { .. } => None,
     };

@@ -21,7 +21,7 @@ use ureq::{
 
 #[derive(Debug, Default)]
 pub struct Encrypt {
-    /// `None` for a gateway without TLS.
+    /// `None` for a server without TLS.
     pub config: Option<Arc<ClientConfig>>,
     pub name: Option<ServerName<'static>>,
 }

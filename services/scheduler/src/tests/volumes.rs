@@ -1,0 +1,33 @@
+use drayman_events::{
+    HostVolume,
+    job::{DiskHandover, Volume},
+};
+
+use super::*;
+
+#[test]
+fn each_replica_goes_to_its_own_volume_and_one_without_waits() {
+    let mut story = Story::with_nodes(&["bare"]);
+    for (name, volumes) in [("a", &["db[1]", "db[3]"][..]), ("b", &["db[0]"])] {
+        let host_volumes = volumes.iter().map(|name| ((*name).to_owned(), HostVolume::default())).collect();
+        story.log.add_node(NodeProfile { host_volumes, ..profile(name) });
+    }
+    let mut job = service("db", 4);
+    job.groups[0]
+        .volumes
+        .insert("data".to_owned(), Volume { source: "db".to_owned(), read_only: false, per_alloc: true });
+    story.run(&job);
+    let placed: Vec<_> = story.allocs(&job).iter().map(|alloc| (alloc.slot, alloc.node)).collect();
+    assert_eq!(placed, [(0, story.node("b")), (1, story.node("a")), (3, story.node("a"))]);
+    assert_eq!(story.waiting(&job), Some((1, vec![(Filter::Volume("db[2]".to_owned()), 3)])));
+}
+
+#[test]
+fn a_sticky_replica_stays_on_its_node_although_another_would_be_chosen() {
+    let (mut story, mut job) = (Story::with_nodes(&["a"]), service("db", 2));
+    job.groups[0].disk_handover = DiskHandover::Sticky;
+    story.run(&job);
+    story.log.add_node(profile("b"));
+    story.run(&changed(&job));
+    assert_eq!((story.count("AllocPlaced"), story.spread(&job)), (4, vec![("a", 2)]));
+}

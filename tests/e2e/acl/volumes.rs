@@ -1,0 +1,21 @@
+use drayman_harness::shell_job;
+
+use super::Guarded;
+use crate::volumes::volume;
+
+#[test]
+fn a_job_may_mount_only_the_host_volumes_that_its_token_may() {
+    let guarded = Guarded::start();
+    let rules = r#"namespace "default" { policy = "write" }
+        host_volume "*" { policy = "read" }
+        host_volume "data" { policy = "write" }
+        host_volume "keys" { policy = "deny" }"#;
+    let token = guarded.token("deployer", rules);
+    let cases = [("data", false, true), ("certs", true, true), ("certs", false, false), ("keys[0]", true, false)];
+    for (name, read_only, is_allowed) in cases {
+        let group = volume(name, &format!("read_only = {read_only}"));
+        guarded.cluster.write("job.hcl", shell_job("web", "batch", "true", &group, ""));
+        let output = guarded.nomad(&token.secret, &["job", "run", "-detach", "job.hcl"]);
+        assert_eq!((output.code == Some(0), output.stderr.contains("403")), (is_allowed, !is_allowed), "{output:?}");
+    }
+}
