@@ -111,6 +111,7 @@ kinds! {
     }
     includes {
         SubmitJob: [ParseJob, RegisterJob, DeregisterJob, PurgeJob, GcAllocation],
+        SubmitJob: [RevertJob, StableJob, FailDeployment, PauseDeployment, PromoteDeployment, SetAllocHealthDeployment],
         PurgeJob: [DeregisterJob],
         ReadFs: [ReadLogs],
     }

@@ -285,12 +285,13 @@ static SERVER: Section = Section {
         ("job_gc_interval", set!(config.server.gc.interval = positive_span)),
         ("job_gc_threshold", set!(config.server.gc.job_threshold = span)),
         ("eval_gc_threshold", set!(config.server.gc.eval_threshold = span)),
+        ("deployment_gc_threshold", set!(config.server.gc.deployment_threshold = span)),
         ("batch_eval_gc_threshold", set!(config.server.gc.batch_eval_threshold = span)),
         ("node_gc_threshold", set!(config.server.gc.node_threshold = span)),
         ("acl_token_gc_threshold", set!(config.server.gc.token_threshold = span)),
     ],
     planned: "csi_plugin_gc_threshold csi_volume_claim_gc_interval \
-        csi_volume_claim_gc_threshold deployment_gc_threshold root_key_gc_interval root_key_gc_threshold",
+        csi_volume_claim_gc_threshold root_key_gc_interval root_key_gc_threshold",
     foreign: "authoritative_region bootstrap_expect client_introduction data_dir default_scheduler_config \
         deploy_query_rate_limit enable_event_broker enabled_schedulers encrypt event_buffer_size \
         failover_heartbeat_ttl job_default_priority job_max_count job_max_priority job_max_source_size \

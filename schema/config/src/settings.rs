@@ -200,6 +200,7 @@ pub struct Gc {
     pub job_threshold: Span,
     pub eval_threshold: Span,
     pub batch_eval_threshold: Span,
+    pub deployment_threshold: Span,
     pub node_threshold: Span,
     /// Counts from a token's expiry.
     pub token_threshold: Span,
@@ -279,6 +280,7 @@ impl Default for Config {
                     job_threshold: Span::from_secs(4 * 3600),
                     eval_threshold: Span::from_secs(3600),
                     batch_eval_threshold: Span::from_secs(24 * 3600),
+                    deployment_threshold: Span::from_secs(3600),
                     node_threshold: Span::from_secs(24 * 3600),
                     token_threshold: Span::from_secs(3600),
                 },

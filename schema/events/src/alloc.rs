@@ -77,6 +77,8 @@ pub enum StopReason {
     Drain,
     /// Its node decided that, and the scheduler did not.
     Evicted,
+    /// It is a canary that its deployment has no more use for.
+    CanaryDropped,
 }
 
 impl StopReason {
@@ -91,6 +93,7 @@ impl fmt::Display for StopReason {
         out.write_str(match self {
             Self::JobStopped => "its job was stopped",
             Self::JobChanged => "its job was changed",
+            Self::CanaryDropped => "it is a canary that was not promoted",
             Self::NotNeeded => "its job no longer needs it",
             Self::NodeUnsuitable => "its node no longer suits its job",
             Self::Replaced => "another copy took its place after a node was silent",

@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, AssignedPort, Brake, Breach, Cleaned, CredentialKey, Document, DrainSpec, Ending, EvalId, Eviction,
-    GroupName, Index, Job, JobKey, MetaChange, Namespace, NewToken, NodeId, NodeProfile, PolicyName, Retention, Rights,
-    Shortfall, Span, StopReason, TaskChange, TaskName, Timestamp, TokenId, Trigger,
+    AllocId, Amendment, AssignedPort, Brake, Breach, Cleaned, CredentialKey, DeploymentId, Document, DrainSpec, Ending,
+    EvalId, Eviction, GroupName, Index, Job, JobKey, MetaChange, Namespace, NewToken, NodeId, NodeProfile, PolicyName,
+    Retention, Rights, RolloutTerms, Shortfall, Span, Steer, StopReason, TaskChange, TaskName, Timestamp, TokenId,
+    Trigger,
     evictor::Report,
     job::Submission,
     recount::{AllocAccount, PastWork},
@@ -155,6 +156,25 @@ pub enum Command {
         meta: BTreeMap<String, String>,
     },
     DeleteNamespace(Namespace),
+
+    /// `eval` is used if the job is due a look afterwards.
+    AmendJob {
+        amendment: Amendment,
+        eval: EvalId,
+    },
+    /// An operator's word.
+    SteerDeployment {
+        deployment: DeploymentId,
+        act: Steer,
+        eval: EvalId,
+    },
+    /// The scheduler's, as of the event `seen`. `eval` is used if the job is reverted.
+    TendDeployment {
+        deployment: DeploymentId,
+        act: Steer,
+        eval: EvalId,
+        seen: Index,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -195,6 +215,7 @@ pub enum AccessChange {
 pub enum Garbage {
     Alloc(AllocId, Index),
     Eval(EvalId),
+    Deployment(DeploymentId),
     JobVersion(Index),
     Job(JobKey, Index),
     Node(NodeId, Index),
@@ -230,6 +251,21 @@ pub enum Step {
     DelayReschedule(AllocId, Timestamp),
     DenyReschedule(AllocId),
     MarkUnknown(AllocId, Option<Timestamp>),
+    /// Starts the deployment of the job's version. What later steps place or update takes part in it.
+    Deploy(DeploymentId, Vec<RolloutTerms>),
+    PlaceCanary(Placement),
+    /// Places that earlier version of the job, in a slot that a rollout may not yet touch.
+    PlaceEarlier(Placement, Index),
+}
+
+impl Step {
+    /// What it places, of whatever kind.
+    pub fn placement(&self) -> Option<&Placement> {
+        match self {
+            Self::Place(placement) | Self::PlaceCanary(placement) | Self::PlaceEarlier(placement, _) => Some(placement),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

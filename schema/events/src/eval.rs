@@ -20,6 +20,8 @@ pub enum Trigger {
     Asked,
     /// A scheduler took over and checked every job.
     Takeover,
+    /// Its deployment moved on, or an operator steered it.
+    Deployment,
 }
 
 /// Replicas of one group that fit nowhere. Each node is counted once, under the first test that it failed.

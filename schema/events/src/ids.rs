@@ -103,6 +103,8 @@ macro_rules! uuids {
 
 uuids! {
     AllocId;
+    DeploymentId;
+    ScalingPolicyId;
     EvalId;
     NodeId;
     /// Tells this cluster's records from any other's.

@@ -21,6 +21,9 @@ use crate::{GroupName, JobId, JobKey, Namespace, Resources, Signal, Span, TaskNa
 /// The most that a job and its source text may weigh together, so that they fit one record.
 pub const MAX_JOB_BYTES: usize = 768 * 1024;
 
+/// The highest count of a group.
+pub const MAX_COUNT: u32 = 100_000;
+
 /// The node pool that stands for every pool.
 pub const ALL_POOLS: &str = "all";
 
@@ -413,14 +416,28 @@ impl Job {
             shutdown_delay: _,
         } = ours;
         let same_task = |(ours, theirs): (&Task, &Task)| {
-            let Task { constraints, affinities, services, actions, .. } = ours.clone();
-            *ours == Task { constraints, affinities, services, actions, ..theirs.clone() }
+            // The agent reads these when it needs them. The others are given to the task as it starts.
+            let Task { constraints, affinities, services, actions, kill_timeout, shutdown_delay, leader, .. } =
+                ours.clone();
+            let restart = RestartPolicy { render_templates: theirs.restart.render_templates, ..ours.restart };
+            *ours
+                == Task {
+                    constraints,
+                    affinities,
+                    services,
+                    actions,
+                    kill_timeout,
+                    shutdown_delay,
+                    leader,
+                    restart,
+                    ..theirs.clone()
+                }
         };
         (&self.name, &self.region, self.kind, &self.meta) == (&other.name, &other.region, other.kind, &other.meta)
             && (disk_mb, ports, meta) == (&theirs.disk_mb, &theirs.ports, &theirs.meta)
             && (volumes, disk_handover) == (&theirs.volumes, &theirs.disk_handover)
             && tasks.len() == theirs.tasks.len()
-            && tasks.iter().zip(&theirs.tasks).all(same_task)
+            && tasks.iter().all(|task| theirs.task(&task.name).is_some_and(|other| same_task((task, other))))
     }
 }
 

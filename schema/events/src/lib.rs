@@ -7,6 +7,7 @@ mod alloc;
 pub mod capability;
 pub mod codec;
 mod command;
+mod deployment;
 pub mod disk;
 mod document;
 pub mod download;
@@ -35,12 +36,13 @@ pub mod wire;
 pub use access::{NewToken, Rights, SecretHash};
 pub use alloc::{AssignedPort, Ending, Exit, Resources, StopReason, TaskChange, TaskStopCause};
 pub use command::{AccessChange, Command, Conclusion, Garbage, Placement, Plan, RefusalKind, Refused, Step};
+pub use deployment::{Ailment, Amendment, RolloutTerms, ScalingRemark, Setback, Steer};
 pub use document::Document;
 pub use eval::{Dimension, Filter, Shortfall, Trigger};
 pub use event::Event;
 pub use ids::{
-    AllocId, ClusterId, CredentialKey, Epoch, EvalId, GroupName, Incarnation, Index, InvalidId, JobId, JobKey,
-    Namespace, NodeId, PolicyName, SessionId, TaskName, TokenId,
+    AllocId, ClusterId, CredentialKey, DeploymentId, Epoch, EvalId, GroupName, Incarnation, Index, InvalidId, JobId,
+    JobKey, Namespace, NodeId, PolicyName, ScalingPolicyId, SessionId, TaskName, TokenId,
 };
 pub use job::Job;
 pub use lifecycle::{Brake, Departure, DrainPurpose, DrainSpec, MetaChange};

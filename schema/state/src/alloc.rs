@@ -4,7 +4,7 @@ use drayman_events::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Stamp, Tasks};
+use crate::{Probation, Stamp, Tasks};
 
 /// The log has all of a task's changes; a projection keeps the last few.
 const KEPT_TASK_CHANGES: usize = 16;
@@ -27,8 +27,10 @@ pub struct Alloc {
     pub replaces: Option<AllocId>,
     pub replaced_by: Option<AllocId>,
     /// It tries out a new version beside the old one, and has not been promoted.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub is_canary: bool,
+    #[serde(default)]
+    pub probation: Option<Probation>,
     /// When each failed forerunner under this job version was replaced, oldest first.
     pub reschedules: Vec<Timestamp>,
     pub stop: Option<Stop>,
@@ -124,7 +126,8 @@ impl Alloc {
             ports: event.ports.clone(),
             replaces: event.replaces,
             replaced_by: None,
-            is_canary: false,
+            is_canary: event.is_canary,
+            probation: Probation::begin(event.deployment, at),
             reschedules,
             stop: None,
             eviction: None,
@@ -144,7 +147,15 @@ impl Alloc {
         let at = Stamp::from(logged);
         self.modified = at;
         match &logged.event {
-            Event::AllocUpdated(event) => self.job_index = event.job_index,
+            Event::AllocUpdated(event) => {
+                (self.job_index, self.is_canary) = (event.job_index, false);
+                self.probation = Probation::begin(event.deployment, at);
+            }
+            Event::AllocHealthy(_) => self.probation.iter_mut().for_each(|it| it.judged = Some((None, at))),
+            Event::AllocUnhealthy(event) => {
+                self.probation.iter_mut().for_each(|it| it.judged = Some((Some(event.ailment), at)))
+            }
+            Event::AllocPromoted(_) => self.is_canary = false,
             Event::AllocStopRequested(event) => {
                 self.stop = Some(Stop {
                     reason: event.reason,
@@ -209,7 +220,7 @@ impl Alloc {
         self.ending().is_some()
     }
 
-    /// Whether it counts as its slot's replica.
+    /// Whether it counts as its slot's replica. A slot of a service may have a canary as well.
     pub fn fills_slot(&self) -> bool {
         !self.has_ended() && self.stop.is_none() && self.verdict.is_none() && self.replaced_by.is_none()
     }

@@ -5,7 +5,10 @@ use std::{hash::Hash, sync::Arc};
 use drayman_events::{Index, codec};
 use serde::{Deserialize, Serialize};
 
-use crate::{Alloc, Cluster, Eval, JobVersion, Node, Registered, Roster, Scope, State, Table, receipt::Receipt};
+use crate::{
+    Alloc, Cluster, Deployment, Eval, JobVersion, Ledger, Node, Registered, Roster, Scope, State, Table,
+    receipt::Receipt,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -14,6 +17,8 @@ pub enum Entity {
     Node(Arc<Node>),
     JobVersion(Arc<JobVersion>),
     Eval(Arc<Eval>),
+    Deployment(Arc<Deployment>),
+    Ledger(Arc<Ledger>),
     Alloc(Arc<Alloc>),
     Roster(Arc<Roster>),
     Receipt(Arc<Receipt>),
@@ -26,6 +31,8 @@ impl Entity {
         match &mut self {
             _ if scope == Scope::Everything => {}
             Self::JobVersion(_) | Self::Eval(_) | Self::Alloc(_) if scope < Scope::Work => return None,
+            Self::Deployment(_) | Self::Ledger(_) if scope < Scope::Work => return None,
+            Self::Deployment(_) | Self::Ledger(_) => {}
             Self::Receipt(_) if scope < Scope::Decisions => return None,
             Self::Cluster(cluster) if scope < Scope::Work => cluster.collected = Index::ZERO,
             Self::JobVersion(version) => Arc::make_mut(version).submission = None,
@@ -67,6 +74,8 @@ impl State {
             .chain(self.nodes.values().cloned().map(Entity::Node))
             .chain(self.versions.values().cloned().map(Entity::JobVersion))
             .chain(self.evals.values().cloned().map(Entity::Eval))
+            .chain(self.deployments.values().cloned().map(Entity::Deployment))
+            .chain(self.ledgers.values().cloned().map(Entity::Ledger))
             .chain(self.allocs.values().cloned().map(Entity::Alloc))
             .chain(self.roster.values().cloned().map(Entity::Roster))
             .chain(self.receipts.values().cloned().map(Entity::Receipt))
@@ -79,6 +88,8 @@ impl State {
             .chain(changes_in('n', &mut self.nodes, Entity::Node))
             .chain(changes_in('j', &mut self.versions, Entity::JobVersion))
             .chain(changes_in('e', &mut self.evals, Entity::Eval))
+            .chain(changes_in('D', &mut self.deployments, Entity::Deployment))
+            .chain(changes_in('L', &mut self.ledgers, Entity::Ledger))
             .chain(changes_in('a', &mut self.allocs, Entity::Alloc))
             .chain(changes_in('d', &mut self.roster, Entity::Roster))
             .chain(changes_in('r', &mut self.receipts, Entity::Receipt))
@@ -91,6 +102,8 @@ impl State {
         self.nodes.mark_all_changed();
         self.versions.mark_all_changed();
         self.evals.mark_all_changed();
+        self.deployments.mark_all_changed();
+        self.ledgers.mark_all_changed();
         self.allocs.mark_all_changed();
         self.roster.mark_all_changed();
         self.receipts.mark_all_changed();
@@ -108,6 +121,8 @@ impl State {
                     state.indexes.add_version(&version);
                     state.versions.insert(version.job_index, version, Index::ZERO);
                 }
+                Entity::Deployment(deployment) => state.add_deployment(deployment, Index::ZERO),
+                Entity::Ledger(ledger) => state.ledgers.insert(ledger.create_index, ledger, Index::ZERO),
                 Entity::Eval(eval) => {
                     state.indexes.refresh_eval(&eval);
                     state.evals.insert(eval.id, eval, Index::ZERO);
@@ -125,6 +140,8 @@ impl State {
         state.nodes.settle(index);
         state.versions.settle(index);
         state.evals.settle(index);
+        state.deployments.settle(index);
+        state.ledgers.settle(index);
         state.allocs.settle(index);
         state.roster.settle(index);
         state.receipts.settle(index);

@@ -3,15 +3,21 @@
 use std::sync::Arc;
 
 use drayman_events::{
-    AllocId, Brake, EvalId, Event, Index, JobKey, Logged, Trigger,
+    AllocId, Brake, EvalId, Event, Index, Job, JobKey, Logged, Trigger,
     event::{AllocPlaced, JobRegistered, JobStopped},
+    job::Submission,
     record::{Entry, Record},
 };
 
-use crate::{Alloc, Eval, EvalStatus, JobVersion, Node, Scope, Stamp, State, Stopped, index::Listing};
+use crate::{
+    Alloc, Eval, EvalStatus, JobVersion, Node, Scope, Stamp, State, Stopped,
+    deployment::{Counted, tally},
+    index::Listing,
+};
 
 /// Their rows must stay in the processor's cache until they are used.
 const ENTRIES_FETCHED_AHEAD: usize = 64;
+const SOURCES_TRIED: usize = 16;
 
 impl State {
     /// Applies every entry of a record.
@@ -116,6 +122,17 @@ impl State {
             Event::EvalCollected(event) => self.forget_eval(event.eval, at),
             Event::AllocCollected(event) => self.forget_alloc(event.alloc, at),
 
+            Event::DeploymentStarted(_)
+            | Event::DeploymentPaused(_)
+            | Event::DeploymentResumed(_)
+            | Event::DeploymentPromoted(_)
+            | Event::DeploymentSucceeded(_)
+            | Event::DeploymentFailed(_)
+            | Event::DeploymentCancelled(_)
+            | Event::DeploymentCollected(_) => self.evolve_deployment(logged, at),
+            Event::JobStabilitySet(_) | Event::JobScaled(_) => self.evolve_ledger(logged, at),
+            Event::JobReverted(_) => {}
+
             Event::EvalRequested(event) => {
                 self.open_eval(event.eval, JobKey::new(&event.namespace, &event.job), event.trigger, at);
             }
@@ -137,6 +154,9 @@ impl State {
 
             Event::AllocPlaced(event) => self.alloc_placed(event, at),
             Event::AllocUpdated(_)
+            | Event::AllocHealthy(_)
+            | Event::AllocUnhealthy(_)
+            | Event::AllocPromoted(_)
             | Event::AllocStopRequested(_)
             | Event::AllocEnded(_)
             | Event::AllocEvicted(_)
@@ -177,8 +197,15 @@ impl State {
             submitted_at: at.time,
             stopped: None,
             spec: Arc::clone(&event.spec.0),
-            submission: submission.map(|submission| Arc::clone(&submission.0)),
+            submission: submission.map(|it| Arc::clone(&it.0)).or_else(|| self.known_source(&event.spec, earlier?)),
         });
+    }
+
+    /// A job that is reverted, scaled or started again comes without its text, which an earlier version has.
+    fn known_source(&self, spec: &Job, last: &JobVersion) -> Option<Arc<Submission>> {
+        let versions = self.versions_of(&spec.key()).rev().take(SOURCES_TRIED);
+        let mut known = versions.filter(|it| it.create_index == last.create_index && it.submission.is_some());
+        known.find(|it| it.spec.with_counts_of(spec) == *spec)?.submission.clone()
     }
 
     fn job_stopped(&mut self, event: &JobStopped, at: Stamp) {
@@ -190,10 +217,15 @@ impl State {
             stopped: Some(Stopped { purged: event.purge, skip_shutdown_delay: event.skip_shutdown_delay }),
             ..JobVersion::clone(earlier)
         });
+        if event.purge {
+            self.close_ledger(&JobKey::new(&event.namespace, &event.job), at);
+        }
     }
 
     fn forget_job(&mut self, key: &JobKey, at: Stamp) {
         let Some(job) = self.indexes.jobs.get(key).cloned() else { return };
+        self.close_ledger(key, at);
+        job.deployments.into_iter().for_each(|(_, id)| self.forget_deployment(id, at));
         job.allocs.into_iter().for_each(|id| self.forget_alloc(id, at));
         job.evals.into_iter().for_each(|id| self.forget_eval(id, at));
         job.versions.into_iter().for_each(|job_index| self.forget_version(job_index, at));
@@ -201,6 +233,7 @@ impl State {
     }
 
     fn forget_version(&mut self, job_index: Index, at: Stamp) {
+        self.strike_from_ledger(job_index, at);
         self.versions.remove(job_index, at.index).inspect(|version| self.indexes.remove_version(version));
         self.cluster.collected = at.index;
     }
@@ -249,6 +282,7 @@ impl State {
         let forerunner = event.replaces.and_then(|id| self.allocs.get(id));
         let alloc = Alloc::placed(event, at, forerunner.map(Arc::as_ref));
         self.indexes.add_alloc(&alloc);
+        tally(&mut self.deployments, &alloc, None, at);
         self.allocs.insert(alloc.id, alloc, at.index);
         if let Some(forerunner) = event.replaces {
             self.edit_alloc(forerunner, at, |forerunner| {
@@ -260,9 +294,10 @@ impl State {
 
     fn edit_alloc(&mut self, id: AllocId, at: Stamp, change: impl FnOnce(&mut Alloc)) {
         let Some(alloc) = self.allocs.edit(id, at.index) else { return };
-        let before = Listing::of(alloc);
+        let (before, counted) = (Listing::of(alloc), Counted::of(alloc));
         change(alloc);
         alloc.modified = at;
         self.indexes.refresh_alloc(alloc, before);
+        tally(&mut self.deployments, alloc, counted, at);
     }
 }

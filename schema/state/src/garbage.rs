@@ -2,7 +2,7 @@
 
 use drayman_events::{Ending, job::JobKind};
 
-use crate::{Alloc, Eval, FollowUp, JobStatus, JobVersion, Liveness, Node, Stamp, State, Verdict};
+use crate::{Alloc, Deployment, Eval, FollowUp, JobStatus, JobVersion, Liveness, Node, Stamp, State, Verdict};
 
 impl State {
     /// Whether nothing more will be heard of it. A lost one may still be reported on while its node is a member.
@@ -36,7 +36,32 @@ impl State {
         let needed = (holds_slot || delays_successor) && alloc.replaced_by.is_none();
         // Even if it was replaced while its node was silent, it alone shows that the work is done.
         let is_proof = holds_slot && alloc.ending() == Some(Ending::Succeeded);
-        self.is_over(alloc) && !needed && !is_proof
+        self.is_over(alloc) && !needed && !is_proof && (slot_is_gone || !self.guides_rollout(alloc, job))
+    }
+
+    /// The last in an empty slot tells whether a rollout has reached it, and which version belongs there.
+    fn guides_rollout(&self, alloc: &Alloc, job: &JobVersion) -> bool {
+        let node = job.spec.kind.runs_on_every_node().then_some(alloc.node);
+        alloc.replaced_by.is_none()
+            && (!alloc.is_canary || node.is_some())
+            && self.unfinished_deployment(&alloc.job).is_some_and(|it| it.groups.contains_key(&alloc.group))
+            && job.spec.group(&alloc.group).is_some_and(|group| alloc.slot < group.count)
+            && self
+                .filling(&alloc.job, &alloc.group, alloc.slot, node)
+                .all(|id| node.is_none() && self.allocs.get(id).is_some_and(|other| other.is_canary))
+    }
+
+    /// That of the newest version stays, or the version would be rolled out again.
+    pub fn may_collect_deployment(&self, deployment: &Deployment) -> bool {
+        self.job(&deployment.job).is_none_or(|job| job.job_index != deployment.job_index)
+    }
+
+    /// Whether a rollout may yet go back to this version of the job.
+    pub fn is_fallback(&self, version: &JobVersion) -> bool {
+        let mut rollouts =
+            self.unfinished_deployment(&version.spec.key()).into_iter().flat_map(|it| it.groups.values());
+        self.last_stable(version).is_some_and(|stable| stable.job_index == version.job_index)
+            || rollouts.any(|rollout| rollout.terms.baseline == Some(version.job_index))
     }
 
     pub fn may_collect_eval(&self, eval: &Eval) -> bool {
@@ -47,6 +72,7 @@ impl State {
     pub fn may_collect_version(&self, version: &JobVersion) -> bool {
         let (key, job_index) = (version.spec.key(), version.job_index);
         self.job(&key).is_some_and(|newest| newest.job_index != job_index)
+            && !self.is_fallback(version)
             && self.allocs_of(&key).all(|alloc| alloc.job_index != job_index)
             && self.evals_of(&key).all(|eval| eval.job_index != job_index)
     }

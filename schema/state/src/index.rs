@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::OnceLock};
 
-use drayman_events::{AllocId, Ending, EvalId, GroupName, Index, JobKey, NodeId, Resources};
+use drayman_events::{AllocId, DeploymentId, Ending, EvalId, GroupName, Index, JobKey, NodeId, Resources};
 
 use crate::{Alloc, Eval, JobVersion, State, map::Map};
 
@@ -25,6 +25,8 @@ pub(crate) struct Indexes {
 pub(crate) struct OfJob {
     pub versions: BTreeSet<Index>,
     pub evals: BTreeSet<EvalId>,
+    /// By job version.
+    pub deployments: BTreeSet<(Index, DeploymentId)>,
     /// Oldest first.
     pub open_evals: BTreeSet<(Index, EvalId)>,
     pub allocs: BTreeSet<AllocId>,
@@ -104,6 +106,7 @@ impl State {
         self.nodes.put_in_order();
         self.versions.put_in_order();
         self.evals.put_in_order();
+        self.deployments.put_in_order();
         self.allocs.put_in_order();
     }
 

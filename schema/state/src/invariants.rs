@@ -78,8 +78,9 @@ impl State {
         for alloc in self.allocs.values() {
             let version = self.versions.get(alloc.job_index).ok_or(Violation::Dangling(alloc.id))?;
             let node = version.spec.kind.runs_on_every_node().then_some(alloc.node);
+            let is_beside = alloc.is_canary && node.is_none();
             if alloc.fills_slot()
-                && let Some(other) = filled.insert((&alloc.job, &alloc.group, alloc.slot, node), alloc.id)
+                && let Some(other) = filled.insert((&alloc.job, &alloc.group, alloc.slot, node, is_beside), alloc.id)
             {
                 return Err(Violation::SlotShared(other, alloc.id));
             }

@@ -8,6 +8,7 @@ mod access;
 mod ahead;
 mod alloc;
 mod decide;
+mod deployment;
 mod drain;
 mod entity;
 mod eval;
@@ -18,6 +19,7 @@ mod garbage;
 mod index;
 mod invariants;
 mod job;
+mod ledger;
 mod map;
 mod namespace;
 mod node;
@@ -33,13 +35,16 @@ mod tasks;
 
 pub use access::{Enrolment, Policy, Token};
 pub use alloc::{Alloc, AllocStatus, FollowUp, Phase, Stop, TaskState, Verdict};
+pub use decide::deployments::MAX_VERDICTS;
 pub use decide::meta::{MAX_DYNAMIC_BYTES, MAX_DYNAMIC_KEYS, MAX_KEY_BYTES, MAX_VALUE_BYTES};
+pub use deployment::{Deployment, DeploymentStatus, Probation, Rollout};
 pub use drain::{Drain, DrainEnding, DrainWait, Health, PastDrain};
 pub use entity::{Change, Entity};
 pub use eval::{Eval, EvalStatus};
 pub use index::Usage;
 pub use invariants::Violation;
 pub use job::{JobStatus, JobVersion, Stopped};
+pub use ledger::{Ledger, Scaled};
 pub use namespace::NamespaceEntry;
 pub use node::{Liveness, Membership, Node, Pressure, Removal};
 pub use registers::{Registered, Registers};
@@ -49,4 +54,4 @@ pub use table::{Stamp, Table};
 pub use tasks::Tasks;
 
 /// Raise this when the entities change in shape or meaning, so that older checkpoints are rebuilt.
-pub const LAYOUT: u32 = 4;
+pub const LAYOUT: u32 = 5;

@@ -7,14 +7,15 @@ use std::{
 };
 
 use drayman_events::{
-    AllocId, Brake, Ending, Epoch, EvalId, GroupName, Index, JobKey, NodeId, Role, Sender, Timestamp, Trigger,
+    AllocId, Brake, DeploymentId, Ending, Epoch, EvalId, GroupName, Index, JobKey, NodeId, Role, Sender, Timestamp,
+    Trigger,
     job::{Group, JobKind},
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Alloc, AllocStatus, Eval, EvalStatus, FollowUp, JobStatus, JobVersion, Node, Registers, Roster, Stamp, Table,
-    Usage,
+    Alloc, AllocStatus, Deployment, Eval, EvalStatus, FollowUp, JobStatus, JobVersion, Ledger, Node, Registers, Roster,
+    Stamp, Table, Usage,
     index::{Indexes, OfJob},
     receipt::Receipt,
 };
@@ -58,6 +59,8 @@ pub struct State {
     pub(crate) nodes: Table<NodeId, Node>,
     pub(crate) versions: Table<Index, JobVersion>,
     pub(crate) evals: Table<EvalId, Eval>,
+    pub(crate) deployments: Table<DeploymentId, Deployment>,
+    pub(crate) ledgers: Table<Index, Ledger>,
     pub(crate) allocs: Table<AllocId, Alloc>,
     /// One row, so that a checkpoint writes it only when it changes.
     pub(crate) roster: Table<(), Roster>,
@@ -74,6 +77,8 @@ impl State {
             nodes: Table::default(),
             versions: Table::default(),
             evals: Table::default(),
+            deployments: Table::default(),
+            ledgers: Table::default(),
             allocs: Table::default(),
             roster: Table::default(),
             receipts: Table::default(),
@@ -124,6 +129,10 @@ impl State {
 
     pub fn evals(&self) -> &Table<EvalId, Eval> {
         &self.evals
+    }
+
+    pub fn deployments(&self) -> &Table<DeploymentId, Deployment> {
+        &self.deployments
     }
 
     pub fn allocs(&self) -> &Table<AllocId, Alloc> {

@@ -82,8 +82,6 @@ const CLUSTER: &[Route] = routes! {
     Get    "/v1/job/:id/summary"              [BLOCKING]               jobs::summary            => Namespace(ReadJob);
     Get    "/v1/job/:id/versions"             [BLOCKING, "diffs=false"] jobs::versions           => Namespace(ReadJob);
     Get    "/v1/job/:id/submission"           [BLOCKING, "version"]    jobs::submission         => Namespace(ReadJob);
-    Get    "/v1/job/:id/deployment"           [BLOCKING]               cluster::deployment      => Namespace(ReadJob);
-    Get    "/v1/job/:id/deployments"          [BLOCKING, "all"]        cluster::deployments     => Namespace(ReadJob);
     Get    "/v1/job/:id"                      [BLOCKING]               jobs::one                => Namespace(ReadJob);
     Put    "/v1/job/:id"                      [] job_writes::register => Somewhere(RegisterJob);
     Delete "/v1/job/:id"                      ["purge no_shutdown_delay global eval_priority=0"]
@@ -95,7 +93,6 @@ const CLUSTER: &[Route] = routes! {
     Get    "/v1/evaluations/count"            ["index wait prefix filter job status"] evals::count            => Namespace(ReadJob);
     Get    "/v1/evaluation/:id/allocations"   [BLOCKING]               allocs::of_eval          => Eval(ReadJob);
     Get    "/v1/evaluation/:id"               [BLOCKING, "related"]    evals::one               => Eval(ReadJob);
-    Get    "/v1/deployments"                  [LIST]                   cluster::deployments     => Namespace(ReadJob);
 
     Get    "/v1/nodes"                        [LIST, "resources os removed"] nodes::list              => Node(Read);
     Delete "/v1/nodes/:id"                    ["deadline force reason"] membership::remove       => Node(Write);
@@ -132,6 +129,9 @@ const CLUSTER: &[Route] = routes! {
 fn all() -> impl Iterator<Item = &'static Route> {
     let tables = [
         crate::handlers::evaluate::ROUTES,
+        crate::handlers::deployments::ROUTES,
+        crate::handlers::job_versions::ROUTES,
+        crate::handlers::scaling::ROUTES,
         CLUSTER,
         crate::handlers::search::ROUTES,
         crate::handlers::servers::ROUTES,

@@ -86,6 +86,7 @@ fn kind(item: &Garbage) -> &'static str {
     match item {
         Garbage::Alloc(..) => "alloc",
         Garbage::Eval(_) => "eval",
+        Garbage::Deployment(_) => "deployment",
         Garbage::JobVersion(_) => "job_version",
         Garbage::Job(..) => "job",
         Garbage::Node(..) => "node",

@@ -27,6 +27,7 @@ pub fn all_garbage(state: &State, now: Timestamp) -> Vec<Garbage> {
         interval: zero,
         job_threshold: zero,
         eval_threshold: zero,
+        deployment_threshold: zero,
         batch_eval_threshold: zero,
         node_threshold: zero,
         token_threshold: zero,
@@ -87,7 +88,13 @@ impl Sweep<'_> {
                 named_versions.insert(eval.job_index);
             }
         }
-        let surplus = state.versions_of(&key).rev().skip(KEPT_VERSIONS).map(|version| version.job_index);
+        for deployment in state.deployments_of(&key).filter(|deployment| state.may_collect_deployment(deployment)) {
+            if self.is_old(deployment.modified, settings.deployment_threshold) {
+                self.found.push(Garbage::Deployment(deployment.id));
+            }
+        }
+        let surplus = state.versions_of(&key).rev().skip(KEPT_VERSIONS);
+        let surplus = surplus.filter(|version| !state.is_fallback(version)).map(|version| version.job_index);
         self.found.extend(surplus.filter(|job_index| !named_versions.contains(job_index)).map(Garbage::JobVersion));
     }
 

@@ -14,6 +14,7 @@ const SETTINGS: Gc = Gc {
     batch_eval_threshold: Span::from_secs(20),
     job_threshold: Span::from_secs(30),
     node_threshold: Span::from_secs(40),
+    deployment_threshold: Span::from_secs(50),
     token_threshold: Span::from_secs(50),
 };
 

@@ -39,7 +39,9 @@ impl Agenda {
             return;
         };
         // Mere room gives way to any other reason, because it alone lets a look be skipped.
-        if earlier.trigger == Trigger::Waiting && due.trigger != Trigger::Waiting {
+        // A deployment follows every event of its job, so it says less than the rest.
+        let weight = |trigger| [Trigger::Waiting, Trigger::Deployment].iter().take_while(|it| **it != trigger).count();
+        if weight(earlier.trigger) < weight(due.trigger) {
             (earlier.trigger, earlier.cause) = (due.trigger, due.cause);
         }
         match (&mut earlier.reach, due.reach) {

@@ -12,7 +12,10 @@ use drayman_state::{
 };
 use fastrand::Rng;
 
-use crate::board::Board;
+use crate::{
+    board::Board,
+    rollout::{Cast, Course},
+};
 
 pub(crate) struct Draft<'a> {
     pub state: &'a State,
@@ -33,6 +36,11 @@ pub(crate) struct Draft<'a> {
     pub clearing: bool,
     /// Taken to be draining, for a preview.
     pub closed: Option<NodeId>,
+    /// The groups whose deployment has not succeeded.
+    pub courses: BTreeMap<GroupName, Course<'a>>,
+    /// Of the versions that a deployment holds back.
+    pub earlier_rules: BTreeMap<Index, Rules>,
+    pub cast: Cast<'a>,
     /// Those that this plan stops or replaces.
     leaving: BTreeSet<AllocId>,
 }
@@ -44,6 +52,8 @@ pub(crate) struct Outcome {
     pub making_way: bool,
     /// How many replicas of each group fit nowhere.
     pub missing: BTreeMap<GroupName, u32>,
+    /// The groups that their deployment has more to do for.
+    pub unfinished: BTreeSet<GroupName>,
 }
 
 /// Room on a node that has been found but not yet given to an allocation.
@@ -80,6 +90,9 @@ impl<'a> Draft<'a> {
             clearing,
             closed,
             leaving,
+            courses: BTreeMap::new(),
+            earlier_rules: BTreeMap::new(),
+            cast: Cast::Current,
         }
     }
 
@@ -115,7 +128,11 @@ impl<'a> Draft<'a> {
 
     /// Why the job's own rules keep one more of the group off the node.
     pub fn objection(&self, group: &Group, node: &Node) -> Option<Filter> {
-        let objection = self.rules.objection(group, node).or_else(|| self.crowding.objection(&group.name, node));
+        let rules = match self.cast {
+            Cast::Earlier(version) => self.earlier_rules.get(&version.job_index).unwrap_or(self.rules),
+            Cast::Current | Cast::Canary => self.rules,
+        };
+        let objection = rules.objection(group, node).or_else(|| self.crowding.objection(&group.name, node));
         objection.or_else(|| lacking_volume(group, Some(*self.sought.get(&group.name)?), node))
     }
 
@@ -141,14 +158,12 @@ impl<'a> Draft<'a> {
     /// `room` has been taken.
     pub fn place(&mut self, Room { node, group, ports, .. }: Room, slot: u32, replaces: Option<AllocId>) {
         self.leaving.extend(replaces);
-        self.steps.push(Step::Place(Placement {
-            alloc: self.rng.u128(..).into(),
-            node: node.id,
-            group,
-            slot,
-            ports,
-            replaces,
-        }));
+        let placement = Placement { alloc: self.rng.u128(..).into(), node: node.id, group, slot, ports, replaces };
+        self.steps.push(match self.cast {
+            Cast::Current => Step::Place(placement),
+            Cast::Canary => Step::PlaceCanary(placement),
+            Cast::Earlier(version) => Step::PlaceEarlier(placement, version.job_index),
+        });
     }
 
     /// Counts every node against the first test that it fails. This is the one scan of the cluster, made only when

@@ -8,7 +8,7 @@ use drayman_state::{Alloc, Drain, Health, State};
 
 use crate::{
     draft::{Draft, Outcome},
-    placer::Placer,
+    recruiter::{Recruiter, Vacancy},
 };
 
 impl<'a> Draft<'a> {
@@ -37,7 +37,7 @@ pub(crate) fn migrate<'a>(
     draft: &mut Draft<'a>,
     group: &Group,
     replicas: &[&'a Alloc],
-    placer: &mut Placer,
+    recruiter: &mut Recruiter<'a>,
     outcome: &mut Outcome,
 ) {
     if replicas.iter().all(|alloc| draft.drain_of(alloc).is_none()) {
@@ -48,9 +48,12 @@ pub(crate) fn migrate<'a>(
     let Some(policy) = group.migrate else { return };
     draft.awaits_start = true;
 
+    // During a rollout, replicas differ in their tasks and checks.
+    let state = draft.state;
+    let own = |alloc: &Alloc| state.group_of(alloc).unwrap_or(group);
     let mut unhealthy = group.count;
     for alloc in &staying {
-        match alloc.health(group, draft.now) {
+        match alloc.health(own(alloc), draft.now) {
             Health::Settled => unhealthy -= 1,
             Health::Unsettled(until) => draft.wake_at(until, alloc.modified.index),
         }
@@ -58,9 +61,9 @@ pub(crate) fn migrate<'a>(
     // One that has only just been found waits for the next look, when the state shows it.
     for alloc in staying.into_iter().filter(|alloc| alloc.fills_slot()) {
         let Some(drain) = draft.drain_of(alloc) else { continue };
-        let afterwards = unhealthy + u32::from(alloc.health(group, draft.now) == Health::Settled);
+        let afterwards = unhealthy + u32::from(alloc.health(own(alloc), draft.now) == Health::Settled);
         // Moving one that does not run takes nothing away.
-        if afterwards > policy.max_parallel && alloc.healthy_at(group).is_some() {
+        if afterwards > policy.max_parallel && alloc.healthy_at(own(alloc)).is_some() {
             continue;
         }
         unhealthy = afterwards;
@@ -68,21 +71,21 @@ pub(crate) fn migrate<'a>(
         if !drain.spec.start_first || group.disk_handover == DiskHandover::Migrate {
             draft.stop(alloc, StopReason::Drain);
             outcome.making_way = true;
-        } else if !start_replacement(draft, alloc, placer) {
+        } else if !start_replacement(draft, group, alloc, recruiter) {
             *outcome.missing.entry(group.name.clone()).or_default() += 1;
         }
     }
 }
 
-fn start_replacement(draft: &mut Draft, alloc: &Alloc, placer: &mut Placer) -> bool {
+fn start_replacement<'a>(draft: &mut Draft<'a>, group: &Group, alloc: &Alloc, recruiter: &mut Recruiter<'a>) -> bool {
     let Some(node) = draft.node(alloc.node) else { return false };
     draft.crowding.count(&alloc.group, node, -1);
-    let Some(room) = placer.take_room_for(draft, (alloc.slot, None), None) else {
+    let cast = draft.cast_after(group, Some(alloc));
+    let is_placed = recruiter.fill(draft, Vacancy { slot: alloc.slot, cast, replaces: Some(alloc.id), avoid: None });
+    if !is_placed {
         draft.crowding.count(&alloc.group, node, 1);
-        return false;
-    };
-    draft.place(room, alloc.slot, Some(alloc.id));
-    true
+    }
+    is_placed
 }
 
 /// A shutdown's drain is completed by its agent's leaving.

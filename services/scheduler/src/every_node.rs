@@ -8,6 +8,7 @@ use drayman_state::{Alloc, JobStatus, Node};
 use crate::{
     agenda::Reach,
     draft::{Draft, Outcome},
+    rollout::{Cast, Pace, Stage},
     slot::Need,
 };
 
@@ -72,8 +73,9 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
     let groups: Vec<_> =
         job.spec.groups.iter().filter(|group| job.stopped.is_none() && !finished && group.count > 0).collect();
 
+    let is_rolling = draft.courses.values().any(|course| course.stage != Stage::Failed);
     let (mut nodes, allocs): (BTreeSet<NodeId>, Vec<_>) = match reach {
-        Reach::Nodes(nodes) if !draft.rules.has_limits() && !finished => (
+        Reach::Nodes(nodes) if !draft.rules.has_limits() && !finished && !is_rolling => (
             nodes.clone(),
             nodes.iter().flat_map(|node| state.allocs_on(*node)).filter(|alloc| alloc.job == key).collect(),
         ),
@@ -89,7 +91,7 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
         slots.entry((alloc.node, &alloc.group, alloc.slot)).or_default().push(alloc);
     }
 
-    let mut needs = Vec::new();
+    let (mut needs, mut paces) = (Vec::new(), BTreeMap::<_, Pace>::new());
     for (id, group) in nodes.iter().flat_map(|node| groups.iter().map(move |group| (*node, *group))) {
         let allocs = slots.remove(&(id, &group.name, 0)).unwrap_or_default();
         let Some(node) = draft.node(id) else {
@@ -104,20 +106,48 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
             coverage.set(id, &group.name, Some(Standing::Excluded(objection)));
             continue;
         }
+        let (pace, mut newest) =
+            (paces.entry(&group.name).or_default(), allocs.iter().copied().max_by_key(|it| it.created.index));
         match draft.tend_slot(group, 0, Some(id), &allocs) {
             Need::Filled(alloc) if draft.stop_if_due(alloc) => needs.push((node, group, Need::MakingWay)),
-            Need::Filled(alloc) if draft.keep(group, alloc) => coverage.set(id, &group.name, Some(Standing::Served)),
+            Need::Filled(alloc) if draft.keep(group, alloc) => {
+                coverage.set(id, &group.name, Some(Standing::Served));
+                newest = Some(alloc);
+            }
             need => needs.push((node, group, need)),
+        }
+        // A node that takes no work holds up no rollout.
+        let counts = |alloc: &&Alloc| node.closed_to_work().is_none() || (alloc.fills_slot() && node.is_ready());
+        if let Some(newest) = newest.filter(|alloc| is_rolling && draft.is_reached(alloc)).filter(counts) {
+            gauge(draft, pace, group, newest);
         }
     }
     slots.values().for_each(|allocs| draft.clear_slot(allocs, StopReason::NotNeeded));
     // Only now, when all that stays has been counted against the job's limits.
+    if is_rolling {
+        needs.sort_by_cached_key(|(.., need)| matches!(need, Need::Filled(alloc) if !draft.is_idle(alloc)));
+    }
     for (node, group, need) in needs {
-        let standing = meet(draft, node, group, need).unwrap_or_else(Standing::Excluded);
+        let pace = paces.entry(&group.name).or_default();
+        let outdated = if let Need::Filled(alloc) = need { Some(alloc) } else { None };
+        let allowance = draft.allowance(group, pace);
+        let waits = outdated.is_some_and(|it| allowance.turns == 0 && !(allowance.spares_idle && draft.is_idle(it)));
+        let standing =
+            if waits { Standing::Served } else { meet(draft, node, group, need).unwrap_or_else(Standing::Excluded) };
+        if outdated.is_some() && node.closed_to_work().is_none() {
+            outcome.unfinished.insert(group.name.clone());
+            let turn = u32::from(standing == Standing::MakingWay);
+            (pace.unsettled, pace.canaries) = (pace.unsettled + turn, pace.canaries + turn);
+        }
         coverage.set(node.id, &group.name, Some(standing));
     }
 
     for group in groups {
+        if paces.get(&group.name).is_some_and(|pace| pace.unsettled > 0)
+            || !coverage.has(&group.name, &Standing::Served)
+        {
+            outcome.unfinished.insert(group.name.clone());
+        }
         outcome.making_way |= coverage.has(&group.name, &Standing::MakingWay);
         outcome
             .missing
@@ -126,15 +156,36 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
     outcome
 }
 
+/// Counts in a node that the rollout has reached.
+fn gauge(draft: &mut Draft, pace: &mut Pace, group: &Group, newest: &Alloc) {
+    let Some(course) = draft.course(group) else { return };
+    let unsettled = pace.unsettled;
+    draft.gauge(pace, group, Some(newest));
+    pace.canaries += u32::from(matches!(draft.cast_after(group, Some(newest)), Cast::Canary));
+    let is_replacement = newest.replaces.is_some() && newest.created.index > draft.job.job_index;
+    let rested = newest.created.time + course.policy.stagger;
+    if is_replacement && pace.unsettled == unsettled && draft.now < rested {
+        pace.resting += 1;
+        draft.wake_at(Some(rested), newest.modified.index);
+    }
+}
+
 fn meet<'a>(draft: &mut Draft<'a>, node: &'a Node, group: &Group, need: Need<'a>) -> Result<Standing, Filter> {
     match need {
         Need::Nothing => Ok(Standing::Served),
         Need::MakingWay => Ok(Standing::MakingWay),
         Need::Placement { replaces, .. } => {
-            let room = draft.fit(group, node)?;
-            draft.take(&room);
-            draft.place(room, 0, replaces);
-            Ok(Standing::Served)
+            let cast = draft.cast_after(group, replaces.and_then(|id| draft.state.allocs().get(id)).map(AsRef::as_ref));
+            let group = match cast {
+                Cast::Earlier(version) => version.spec.group(&group.name).unwrap_or(group),
+                Cast::Current | Cast::Canary => group,
+            };
+            draft.casting(cast, |draft| {
+                let room = draft.fit(group, node)?;
+                draft.take(&room);
+                draft.place(room, 0, replaces);
+                Ok(Standing::Served)
+            })
         }
         // It is outdated, and stays unless its successor would fit.
         Need::Filled(alloc) => {

@@ -12,14 +12,17 @@ mod gauges;
 mod placer;
 mod plans;
 mod preview;
+mod recruiter;
 mod replicas;
 mod reschedule;
 mod restored;
+mod rollout;
 mod scheduler;
 mod silence;
 mod slot;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 use std::{
     collections::VecDeque,

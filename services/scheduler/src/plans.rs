@@ -29,7 +29,7 @@ pub(crate) fn write(draft: &mut Draft, due: &Due, outcome: &Outcome, coverage: O
     if steps.is_empty() && !concludes_anew {
         return Vec::new();
     }
-    let open = pending.or(blocked.filter(|_| steps.iter().all(|step| matches!(step, Step::Place(_)))));
+    let open = pending.or(blocked.filter(|_| steps.iter().all(|step| step.placement().is_some())));
     let eval = open.map_or_else(|| draft.rng.u128(..).into(), |eval| eval.id);
     let cause = pending.map_or(due.cause, |eval| eval.created.index);
     let (job_index, trigger, seen) = (draft.job.job_index, due.trigger, state.index());

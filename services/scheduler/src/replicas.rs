@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drayman_events::{AllocId, NodeId, StopReason, job::Group};
+use drayman_events::{AllocId, StopReason, job::Group};
 use drayman_state::{Alloc, suitability::lacking_volume};
 
 use crate::{
     draft::{Draft, Outcome},
     drain,
     placer::Placer,
+    recruiter::{Recruiter, Vacancy},
+    rollout::{Cast, Pace, Stage},
     slot::Need,
 };
 
@@ -16,79 +18,158 @@ use crate::{
 struct Work<'a> {
     group: &'a Group,
     filled: Vec<&'a Alloc>,
-    empty: Vec<(u32, Option<AllocId>, Option<NodeId>)>,
+    canaries: Vec<&'a Alloc>,
+    empty: Vec<Vacancy<'a>>,
     outdated: Vec<&'a Alloc>,
+    pace: Pace,
+}
+
+/// A group's allocations that are to be replaced, those that serve nobody first.
+struct Outdated<'a> {
+    group: &'a Group,
+    placer: Placer<'a>,
+    allocs: Vec<&'a Alloc>,
+    /// So many may go whatever the pace.
+    idle: usize,
+    turns: usize,
+}
+
+impl<'a> Outdated<'a> {
+    /// Those that go now, if their successors fit.
+    fn due(&self) -> &[&'a Alloc] {
+        &self.allocs[..self.idle.max(self.turns).min(self.allocs.len())]
+    }
 }
 
 pub(crate) fn plan(draft: &mut Draft) -> Outcome {
     let mut outcome = Outcome::default();
     let work = tend(draft, &mut outcome);
-    let mut placers = Vec::new();
-    for Work { group, filled, empty, mut outdated } in work {
+    let mut groups = Vec::new();
+    for Work { group, filled, canaries, empty, mut outdated, mut pace } in work {
         let mut replicas = BTreeMap::new();
-        filled.iter().for_each(|alloc| *replicas.entry(alloc.node).or_default() += 1);
-        outdated.iter().for_each(|alloc| *replicas.entry(alloc.node).or_default() -= 1);
-        let mut placer = Placer::new(group, replicas);
-        for (slot, replaces, avoid) in empty {
-            match placer.take_room_for(draft, (slot, replaces), avoid) {
-                Some(room) => draft.place(room, slot, replaces),
-                None => *outcome.missing.entry(group.name.clone()).or_default() += 1,
+        filled.iter().chain(&canaries).for_each(|alloc| *replicas.entry(alloc.node).or_default() += 1);
+        if draft.course(group).is_none() {
+            outdated.iter().for_each(|alloc| *replicas.entry(alloc.node).or_default() -= 1);
+        }
+        if pace.unsettled > 0 || !outdated.is_empty() {
+            outcome.unfinished.insert(group.name.clone());
+        }
+        let mut recruiter = Recruiter::new(draft, group, replicas);
+        for vacancy in empty {
+            let is_new = vacancy.replaces.is_none() && matches!(vacancy.cast, Cast::Current);
+            if !recruiter.fill(draft, vacancy) {
+                *outcome.missing.entry(group.name.clone()).or_default() += 1;
+                // A replica that there has never been room for does not hold up the others.
+                pace.unsettled = pace.unsettled.saturating_sub(is_new.into());
             }
         }
-        drain::migrate(draft, group, &filled, &mut placer, &mut outcome);
+        drain::migrate(draft, group, &filled, &mut recruiter, &mut outcome);
+        pace.unsettled += filled.iter().filter(|alloc| draft.is_stopping(alloc)).count() as u32;
         outdated.retain(|alloc| !draft.is_stopping(alloc));
-        placers.push((group, placer, outdated));
+        let allowance = draft.allowance(group, &pace);
+        let (mut allocs, serving): (Vec<_>, Vec<_>) = outdated.into_iter().partition(|alloc| draft.is_idle(alloc));
+        let idle = if allowance.spares_idle { allocs.len() } else { 0 };
+        allocs.extend(serving);
+        groups.push(Outdated { group, placer: recruiter.current, allocs, idle, turns: allowance.turns });
     }
     // What is already making way has not yet claimed its new room, so a trial now would count that room twice.
     if !outcome.making_way {
-        retire_outdated(draft, &placers, &mut outcome);
+        retire_outdated(draft, &groups, &mut outcome);
     }
     outcome
 }
 
 fn tend<'a>(draft: &mut Draft<'a>, outcome: &mut Outcome) -> Vec<Work<'a>> {
     let job = draft.job;
-    let mut slots = BTreeMap::<_, Vec<&Alloc>>::new();
+    let (mut slots, mut canaries) = (BTreeMap::<_, Vec<&Alloc>>::new(), BTreeMap::<_, Vec<&Alloc>>::new());
     for alloc in draft.state.present_allocs_of(&job.spec.key()) {
-        slots.entry((&alloc.group, alloc.slot)).or_default().push(alloc);
+        if alloc.is_canary {
+            canaries.entry((alloc.job_index, &alloc.group, alloc.slot)).or_default().push(alloc);
+        } else {
+            slots.entry((&alloc.group, alloc.slot)).or_default().push(alloc);
+        }
     }
     let mut all = Vec::new();
     for group in job.spec.groups.iter().filter(|_| job.stopped.is_none()) {
-        let mut work = Work { group, filled: Vec::new(), empty: Vec::new(), outdated: Vec::new() };
+        let (filled, trying, empty, outdated, pace) = Default::default();
+        let mut work = Work { group, filled, canaries: trying, empty, outdated, pace };
         for slot in 0..group.count {
-            match draft.tend_slot(group, slot, None, &slots.remove(&(&group.name, slot)).unwrap_or_default()) {
-                Need::Nothing => {}
-                Need::MakingWay => outcome.making_way = true,
-                Need::Placement { replaces, avoid } => work.empty.push((slot, replaces, avoid)),
-                Need::Filled(alloc) => {
-                    work.filled.push(alloc);
-                    work.outdated.extend((!draft.keep(group, alloc)).then_some(alloc));
-                }
-            }
+            tend_replica(draft, &mut work, slot, &slots.remove(&(&group.name, slot)).unwrap_or_default(), outcome);
+        }
+        for slot in 0..draft.course(group).map_or(0, |course| course.wanted_canaries()) {
+            let allocs = canaries.remove(&(job.job_index, &group.name, slot)).unwrap_or_default();
+            tend_canary(draft, &mut work, slot, &allocs, outcome);
         }
         all.push(work);
     }
     slots.values().for_each(|allocs| draft.clear_slot(allocs, StopReason::NotNeeded));
+    canaries.values().for_each(|allocs| draft.clear_slot(allocs, StopReason::CanaryDropped));
     all
+}
+
+fn tend_replica<'a>(
+    draft: &mut Draft<'a>,
+    work: &mut Work<'a>,
+    slot: u32,
+    allocs: &[&'a Alloc],
+    outcome: &mut Outcome,
+) {
+    let (group, mut newest) = (work.group, allocs.iter().copied().max_by_key(|alloc| alloc.created.index));
+    match draft.tend_slot(group, slot, None, allocs) {
+        Need::Nothing => {}
+        Need::MakingWay => outcome.making_way = true,
+        Need::Placement { replaces, avoid } => {
+            let last = allocs.iter().copied().find(|alloc| Some(alloc.id) == replaces);
+            let cast = draft.cast_after(group, last);
+            // A higher count is part of the change that is held back.
+            let is_added = last.is_none_or(|last| last.stop.is_some_and(|stop| stop.reason == StopReason::NotNeeded));
+            let may_go_on = draft.course(group).is_some_and(|course| course.stage != Stage::Failed);
+            if !(is_added && may_go_on && matches!(cast, Cast::Earlier(_))) {
+                work.empty.push(Vacancy { slot, cast, replaces, avoid });
+            }
+        }
+        Need::Filled(alloc) => {
+            work.filled.push(alloc);
+            if !draft.keep(group, alloc) {
+                return work.outdated.push(alloc);
+            }
+            newest = Some(alloc);
+        }
+    }
+    draft.gauge(&mut work.pace, group, newest);
+}
+
+/// A canary runs beside its slot's replica, so a drain takes it at once.
+fn tend_canary<'a>(draft: &mut Draft<'a>, work: &mut Work<'a>, slot: u32, allocs: &[&'a Alloc], outcome: &mut Outcome) {
+    match draft.tend_slot(work.group, slot, None, allocs) {
+        Need::Nothing => {}
+        Need::MakingWay => outcome.making_way = true,
+        Need::Placement { replaces, avoid } => work.empty.push(Vacancy { slot, cast: Cast::Canary, replaces, avoid }),
+        Need::Filled(alloc) if draft.drain_of(alloc).is_some() => {
+            draft.stop(alloc, StopReason::Drain);
+            outcome.making_way = true;
+        }
+        Need::Filled(alloc) => work.canaries.extend(draft.keep(work.group, alloc).then_some(alloc)),
+    }
 }
 
 /// Stops an outdated allocation only if its successor would fit, so that a change that fits nowhere takes nothing down.
 fn retire_outdated(draft: &mut Draft, groups: &[Outdated], outcome: &mut Outcome) {
     let mut fitting = try_successors(draft, groups, Trial::AllAtOnce);
-    if fitting.len() < groups.iter().map(|(.., allocs)| allocs.len()).sum() {
+    if fitting.len() < groups.iter().map(|it| it.due().len()).sum() {
         fitting = try_successors(draft, groups, Trial::OneByOne);
     }
-    for alloc in groups.iter().flat_map(|(.., allocs)| allocs) {
-        if fitting.contains(&alloc.id) {
+    for outdated in groups {
+        let mut missing = outdated.due().len() as u32;
+        for alloc in outdated.allocs.iter().filter(|alloc| fitting.contains(&alloc.id)) {
             draft.stop(alloc, StopReason::JobChanged);
-            outcome.making_way = true;
-        } else {
-            *outcome.missing.entry(alloc.group.clone()).or_default() += 1;
+            (outcome.making_way, missing) = (true, missing.saturating_sub(1));
+        }
+        if missing > 0 {
+            *outcome.missing.entry(outdated.group.name.clone()).or_default() += missing;
         }
     }
 }
-
-type Outdated<'a> = (&'a Group, Placer<'a>, Vec<&'a Alloc>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Trial {
@@ -101,12 +182,16 @@ enum Trial {
 fn try_successors(draft: &mut Draft, groups: &[Outdated], trial: Trial) -> BTreeSet<AllocId> {
     let (mut freed, mut taken, mut fitting) = (Vec::new(), Vec::new(), BTreeSet::new());
     if trial == Trial::AllAtOnce {
-        freed.extend(groups.iter().flat_map(|(.., allocs)| allocs).filter_map(|alloc| draft.room_of(alloc)));
+        freed.extend(groups.iter().flat_map(Outdated::due).filter_map(|alloc| draft.room_of(alloc)));
         freed.iter().for_each(|old| draft.give_back(old));
     }
-    for (group, placer, allocs) in groups {
-        let mut placer = placer.clone();
-        for alloc in allocs {
+    for outdated in groups {
+        let (group, mut placer, before) = (outdated.group, outdated.placer.clone(), fitting.len());
+        let allocs = if trial == Trial::AllAtOnce { outdated.due() } else { &outdated.allocs[..] };
+        for (place, alloc) in allocs.iter().enumerate() {
+            if place >= outdated.idle && fitting.len() - before >= outdated.turns {
+                break;
+            }
             let Some(old) = draft.room_of(alloc) else { continue };
             if trial == Trial::OneByOne {
                 draft.give_back(&old);

@@ -7,7 +7,7 @@ use std::{
 };
 
 use drayman_events::{
-    Actor, Command, Event, Index, JobKey, Logged, NodeId, Plan, Role, Span, Timestamp, Trigger, wire::Answer,
+    Actor, Command, Event, Index, JobKey, Logged, NodeId, Role, Span, Timestamp, Trigger, wire::Answer,
 };
 use drayman_state::{Alloc, JobVersion, State, suitability::Rules};
 use fastrand::Rng;
@@ -18,7 +18,7 @@ use crate::{
     draft::Draft,
     drain,
     every_node::{self, Coverage},
-    plans, replicas, restored,
+    plans, replicas, restored, watch,
 };
 
 /// A round takes no further job after this many, so that urgent work that has come meanwhile goes next.
@@ -41,8 +41,10 @@ pub struct Scheduler {
     /// How many rounds in a row each job's plans were refused in.
     refusals: BTreeMap<JobKey, u32>,
     last_round: BTreeMap<JobKey, (Due, u32)>,
-    /// The job of each of the last round's plans, in order.
+    /// The job of each of the last round's commands, in order.
     planned: Vec<JobKey>,
+    /// The time of its first round.
+    took_over: Option<Timestamp>,
 }
 
 impl Scheduler {
@@ -67,6 +69,10 @@ impl Scheduler {
         let (about, cause) = (logged.event.about(), logged.index);
         let job = || about.job.map(|(namespace, id)| JobKey::new(namespace, id));
         let due = |trigger| Due { trigger, cause, reach: about.node.map_or(Reach::Everywhere, Reach::node) };
+        let starts_deployment = matches!(logged.event, Event::DeploymentStarted(_));
+        if let Some(job) = job().filter(|job| starts_deployment || state.active_deployment(job).is_some()) {
+            self.agenda.add(&job, Due { trigger: Trigger::Deployment, cause, reach: Reach::Everywhere });
+        }
         match &logged.event {
             Event::EvalRequested(event) if !matches!(logged.actor, Actor::Service(Role::Scheduler, _)) => {
                 self.agenda.add(&JobKey::new(&event.namespace, &event.job), due(event.trigger));
@@ -146,6 +152,7 @@ impl Scheduler {
     /// If there are none, nothing is left to do until the next event or [`Scheduler::wake_at`].
     pub fn round(&mut self, state: &State, now: Timestamp) -> Vec<Command> {
         self.last_round.clear();
+        self.planned.clear();
         self.board.begin_round(state);
         let opened = std::mem::take(&mut self.opened);
         self.wake_waiting(state, &opened);
@@ -162,15 +169,16 @@ impl Scheduler {
                 self.agenda.add(&key, due);
             } else if self.is_worth_a_look(state, job, &key, &due) {
                 let planned = self.look_at(state, job, &key, &due, now);
-                steps += planned.iter().map(|plan| plan.steps.len() + 1).sum::<usize>();
+                let size = |command: &Command| if let Command::Plan(plan) = command { plan.steps.len() + 1 } else { 1 };
+                steps += planned.iter().map(size).sum::<usize>();
+                self.planned.extend(planned.iter().map(|_| key.clone()));
                 plans.extend(planned);
                 let refusals = self.refusals.remove(&key).unwrap_or(0);
                 self.last_round.insert(key, (due, refusals));
             }
         }
-        self.planned = plans.iter().map(|plan| plan.job.clone()).collect();
         let completions = opened.into_keys().filter_map(|node| drain::completion(state, node));
-        plans.into_iter().map(Command::Plan).chain(completions).collect()
+        plans.into_iter().chain(completions).collect()
     }
 
     fn wake_waiting(&mut self, state: &State, opened: &BTreeMap<NodeId, Index>) {
@@ -192,11 +200,14 @@ impl Scheduler {
         }
     }
 
-    fn look_at(&mut self, state: &State, job: &JobVersion, key: &JobKey, due: &Due, now: Timestamp) -> Vec<Plan> {
+    fn look_at(&mut self, state: &State, job: &JobVersion, key: &JobKey, due: &Due, now: Timestamp) -> Vec<Command> {
         let rules = Arc::new(Rules::new(&job.spec));
         let mut draft = Draft::new(state, job, &rules, now, &mut self.board, &mut self.rng);
         let mut coverage = self.everywhere.remove(key).unwrap_or_default();
         let everywhere = job.spec.kind.runs_on_every_node();
+        if !job.is_stand_in() {
+            draft.set_courses();
+        }
         let mut outcome = if job.is_stand_in() && job.stopped.is_none() {
             restored::plan_stand_in(&mut draft)
         } else if everywhere {
@@ -206,6 +217,7 @@ impl Scheduler {
         };
         outcome.making_way |= draft.clearing && !outcome.missing.is_empty();
         let plans = plans::write(&mut draft, due, &outcome, everywhere.then_some(&coverage));
+        let tending = watch::tend(&mut draft, &outcome, plans.is_empty(), *self.took_over.get_or_insert(now));
         let (alarm, awaits_start) = (draft.alarm, draft.awaits_start);
 
         self.forget(key);
@@ -225,7 +237,8 @@ impl Scheduler {
             let reach = Reach::Nodes(BTreeSet::new());
             self.agenda.add(key, Due { trigger: Trigger::AllocChanged, cause: due.cause, reach });
         }
-        plans
+        // Verdicts go first, since a plan may replace what they are about.
+        tending.into_iter().chain(plans.into_iter().map(Command::Plan)).collect()
     }
 
     fn forget(&mut self, key: &JobKey) {
@@ -242,7 +255,10 @@ fn may_take(state: &State, board: &Board, job: &JobVersion, rules: &Rules, node:
     let runs_older =
         || state.versions_of(&job.spec.key()).rev().skip(1).any(|old| state.runs_version_on(node.id, old.job_index));
     let mut suited = job.spec.groups.iter().filter(|group| rules.objection(group, node).is_none());
-    suited.any(|group| board.fit(state, node, group, 0).is_ok() || runs_older())
+    // What waits may be of the version that a deployment holds back.
+    let mut rollouts = state.unfinished_deployment(&job.spec.key()).into_iter().flat_map(|it| it.groups.values());
+    rollouts.any(|rollout| rollout.terms.baseline.is_some())
+        || suited.any(|group| board.fit(state, node, group, 0).is_ok() || runs_older())
 }
 
 /// What already runs on the node stays, except in a job that runs everywhere.

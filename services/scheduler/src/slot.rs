@@ -3,7 +3,7 @@
 use drayman_events::{AllocId, Departure, Ending, Index, NodeId, Step, StopReason, Timestamp, job::Group};
 use drayman_state::{Alloc, FollowUp, Membership, Node, Phase, Stamp};
 
-use crate::{draft::Draft, reschedule};
+use crate::{draft::Draft, reschedule, rollout::Cast};
 
 pub(crate) enum Need<'a> {
     /// Its work is done, or may not be tried again yet.
@@ -83,7 +83,9 @@ impl<'a> Draft<'a> {
         }
         let drain = self.drain_of(other);
         let is_handing_over = other.verdict.is_none() && other.replaced_by.is_some() && !is_held_down;
-        let still_serves = match keeper.map(|keeper| (keeper.phase, keeper.healthy_at(group))) {
+        let still_serves = match keeper
+            .map(|keeper| (keeper.phase, keeper.healthy_at(self.state.group_of(keeper).unwrap_or(group))))
+        {
             _ if done || drain.is_some_and(|drain| drain.is_overdue(self.now)) => false,
             None => true,
             Some((_, healthy_at)) if is_handing_over && healthy_at.is_none_or(|at| self.now < at) => {
@@ -102,7 +104,10 @@ impl<'a> Draft<'a> {
 
     fn succeed(&mut self, group: &Group, last: &Alloc) -> Need<'a> {
         let replace = Need::Placement { replaces: Some(last.id), avoid: None };
-        let is_current = last.job_index == self.job.job_index;
+        let is_current = match self.cast_after(group, Some(last)) {
+            Cast::Earlier(version) => last.job_index == version.job_index,
+            Cast::Current | Cast::Canary => last.job_index == self.job.job_index,
+        };
         match last.phase {
             Phase::Placed | Phase::Running if !self.may_give_up(last) => Need::Nothing,
             Phase::Ended { ending: Ending::Failed, recorded } if is_current && last.stop.is_none() => {

@@ -38,6 +38,7 @@ fn the_fixed_seeds_reach_every_event_and_the_hard_cases() {
         "AllocEvicted Hard inode",
         "AllocEvicted Hard memory",
         "AllocEvicted Soft memory",
+        "AllocStopRequested CanaryDropped",
         "AllocStopRequested Drain",
         "AllocStopRequested Replaced",
         "Briefed of pressure",

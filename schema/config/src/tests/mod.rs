@@ -106,6 +106,7 @@ fn every_setting_is_read() {
             eval_threshold: seconds(13),
             batch_eval_threshold: seconds(14),
             node_threshold: seconds(15),
+            deployment_threshold: seconds(3600),
             token_threshold: seconds(3600),
         },
     };

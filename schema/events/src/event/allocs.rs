@@ -1,7 +1,7 @@
 use super::Event;
 use crate::{
-    AllocId, AssignedPort, Ending, EvalId, Eviction, Exit, GroupName, Index, JobId, Namespace, NodeId, Resources, Span,
-    StopReason, TaskChange, TaskName, TaskStopCause, Timestamp,
+    AllocId, AssignedPort, DeploymentId, Ending, EvalId, Eviction, Exit, GroupName, Index, JobId, Namespace, NodeId,
+    Resources, Span, StopReason, TaskChange, TaskName, TaskStopCause, Timestamp,
 };
 
 // `at` is the time on the node's clock. A report may be recorded much later.
@@ -14,13 +14,16 @@ super::fields! {
         /// Which of the group's replicas this is.
         slot: u32,
         eval: EvalId,
+        /// The deployment that it has to prove itself to.
+        deployment: Option<DeploymentId>,
+        is_canary: bool,
         resources: Resources,
         ports: Vec<AssignedPort>,
         replaces: Option<AllocId>,
     }
 
     /// The allocation carries on under a newer version of its job, which would have started the same thing.
-    AllocUpdated { job_index: Index }
+    AllocUpdated { job_index: Index, deployment: Option<DeploymentId> }
 
     /// Intent. The allocation holds its resources until it has ended.
     AllocStopRequested { reason: StopReason, skip_shutdown_delay: bool }

@@ -7,12 +7,13 @@ mod access;
 mod allocs;
 mod audit;
 mod cluster;
+mod deployments;
 mod jobs;
 mod nodes;
 
 use serde::Serialize;
 
-pub use self::{access::*, allocs::*, cluster::*, jobs::*, nodes::*};
+pub use self::{access::*, allocs::*, cluster::*, deployments::*, jobs::*, nodes::*};
 use crate::{
     AllocId, JobId, Namespace, NodeId,
     codec::{self, DecodeError},
@@ -144,6 +145,21 @@ events! {
         302 EvalCompleted: job,
         303 EvalCanceled: job,
         304 EvalCollected: job,
+
+        700 DeploymentStarted: job,
+        701 DeploymentPaused: job,
+        702 DeploymentResumed: job,
+        703 DeploymentPromoted: job,
+        704 DeploymentSucceeded: job,
+        705 DeploymentFailed: job,
+        706 DeploymentCancelled: job,
+        707 DeploymentCollected: job,
+        710 AllocHealthy: alloc,
+        711 AllocUnhealthy: alloc,
+        712 AllocPromoted: alloc,
+        715 JobStabilitySet: job,
+        716 JobReverted: job,
+        717 JobScaled: job,
 
         400 AllocPlaced: alloc,
         401 AllocUpdated: alloc,

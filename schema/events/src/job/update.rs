@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::HealthCheck;
+use super::{HealthCheck, Job};
 use crate::Span;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +21,7 @@ pub struct UpdatePolicy {
     pub canary: u32,
     pub auto_promote: bool,
     pub auto_revert: bool,
+    /// The least time from one of a system job's replacements to the one that takes its turn next.
     pub stagger: Span,
 }
 
@@ -49,4 +50,17 @@ pub struct Scaling {
     /// This and `policy` are for an autoscaler to read.
     pub enabled: bool,
     pub policy: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Job {
+    /// Each group that `other` has too takes its count from there, as far as its own `scaling` allows.
+    #[must_use]
+    pub fn with_counts_of(&self, other: &Self) -> Self {
+        let mut job = self.clone();
+        for group in &mut job.groups {
+            let count = other.group(&group.name).map_or(group.count, |theirs| theirs.count);
+            group.count = group.scaling.as_ref().map_or(count, |scaling| count.max(scaling.min).min(scaling.max));
+        }
+        job
+    }
 }

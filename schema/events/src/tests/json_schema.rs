@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, js
 use serde_json::{Value, json};
 
 use crate::{
-    AllocId, Document, EvalId, Event, NodeId, Span, Timestamp, TokenId,
+    AllocId, DeploymentId, Document, EvalId, Event, NodeId, Span, Timestamp, TokenId,
     injection::{FORMS, IGNORED, Injection},
 };
 
@@ -29,6 +29,7 @@ macro_rules! texts {
 
 texts! {
     AllocId {"type": "string", "pattern": UUID}
+    DeploymentId {"type": "string", "pattern": UUID}
     EvalId {"type": "string", "pattern": UUID}
     NodeId {"type": "string", "pattern": UUID}
     TokenId {"type": "string", "pattern": UUID}

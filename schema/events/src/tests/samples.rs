@@ -8,6 +8,7 @@ const CLUSTER: u128 = 0xc1c1_c1c1_0000_4000_8000_0000_0000_0001;
 const NODE: u128 = 0x0d0e_0d0e_0000_4000_8000_0000_0000_0002;
 const ALLOC: u128 = 0xa110_ca11_0000_4000_8000_0000_0000_0003;
 const EVAL: u128 = 0xe7a1_e7a1_0000_4000_8000_0000_0000_0004;
+const DEPLOYMENT: u128 = 0xde91_0de9_0000_4000_8000_0000_0000_0005;
 const AT: Timestamp = Timestamp::from_unix_nanos(1_798_191_552_123_456_789);
 
 pub fn start() -> Position {
@@ -332,7 +333,36 @@ fn job_events() -> Vec<Event> {
     events.push(of_job!(EvalBlocked { eval, shortfalls: vec![shortfall] }));
     events.push(of_job!(EvalCompleted { eval, blocked_eval: Some((EVAL + 1).into()) }));
     events.extend([of_job!(EvalCanceled { eval }), of_job!(EvalCollected { eval })]);
+    events.extend(deployment_events());
     events.extend([of_job!(JobVersionCollected { job_index: Index(9) }), of_job!(JobCollected {})]);
+    events
+}
+
+fn deployment_events() -> Vec<Event> {
+    let (deployment, group) = (DEPLOYMENT.into(), || GroupName::from("api"));
+    let groups = vec![RolloutTerms { group: group(), total: 3, canaries: 1, baseline: Some(Index(9)) }];
+    let meta = [("load".to_owned(), 0.75.into())].into_iter().collect();
+    let remark = ScalingRemark { message: "busy".to_owned(), is_error: false, meta }.into();
+    let mut events = vec![
+        of_job!(DeploymentStarted { deployment, job_index: Index(10), version: 8, groups }),
+        of_job!(DeploymentPaused { deployment }),
+        of_job!(DeploymentResumed { deployment }),
+        of_job!(DeploymentPromoted { deployment, groups: vec![group()] }),
+        of_job!(DeploymentSucceeded { deployment }),
+        of_job!(DeploymentCancelled { deployment, job_stopped: true }),
+        of_job!(DeploymentCollected { deployment }),
+        of_alloc!(AllocHealthy { deployment }),
+        of_alloc!(AllocPromoted { deployment }),
+        of_alloc!(AllocStopRequested { reason: StopReason::CanaryDropped, skip_shutdown_delay: false }),
+        of_job!(EvalRequested { eval: EVAL.into(), trigger: Trigger::Deployment }),
+        of_job!(JobStabilitySet { job_index: Index(10), version: 8, stable: true }),
+        of_job!(JobReverted { to: 7 }),
+        of_job!(JobScaled { group: group(), count: Some(5), previous: 3, remark, eval: Some(EVAL.into()) }),
+    ];
+    let setbacks = [Setback::ProgressDeadline(group()), Setback::Unhealthy(group()), Setback::Marked];
+    events.extend(setbacks.map(|setback| of_job!(DeploymentFailed { deployment, setback, reverts_to: Some(7) })));
+    let ailments = [Ailment::Failed, Ailment::HealthyDeadline, Ailment::Marked];
+    events.extend(ailments.map(|ailment| of_alloc!(AllocUnhealthy { deployment, ailment })));
     events
 }
 
@@ -344,11 +374,13 @@ fn alloc_events() -> Vec<Event> {
             group: "api".into(),
             slot: 2,
             eval: EVAL.into(),
+            deployment: Some(DEPLOYMENT.into()),
+            is_canary: true,
             resources: Resources { cpu_mhz: 100, memory_mb: 300, disk_mb: 301 },
             ports: vec![AssignedPort { label: "http".to_owned(), port: 8080 }],
             replaces: Some((ALLOC + 1).into()),
         }),
-        of_alloc!(AllocUpdated { job_index: Index(10) }),
+        of_alloc!(AllocUpdated { job_index: Index(10), deployment: Some(DEPLOYMENT.into()) }),
         of_alloc!(AllocLost { name: "web-1".to_owned(), group: "api".into(), slot: 2 }),
         of_alloc!(AllocUnknown { until: Some(AT) }),
         of_alloc!(AllocFound {}),

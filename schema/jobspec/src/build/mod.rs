@@ -33,7 +33,7 @@ pub(crate) use self::lacks::refuse_in_file;
 use self::{references::Scope, view::View};
 use crate::{Format, schema::tables::JOB};
 
-const MAX_COUNT: u32 = 100_000;
+const MAX_COUNT: u32 = drayman_events::job::MAX_COUNT;
 /// For megabytes and megahertz: beyond any machine, and far from overflowing a sum.
 const MAX_AMOUNT: u64 = 1_000_000_000;
 const REGION: &str = "global";

@@ -28,19 +28,27 @@ pub(super) fn update<'a, 's>(job: &View<'a, 's>, group: &View<'a, 's>, kind: Job
         }
         return None;
     }
+    // A system job's is a percentage of its nodes.
+    let most_canaries = if kind.runs_on_every_node() { 100 } else { MAX_COUNT };
     let policy = blocks.iter().fold(UpdatePolicy::default(), |base, block| UpdatePolicy {
         max_parallel: block.number("MaxParallel", 0..=u32::MAX).unwrap_or(base.max_parallel),
         health_check: block.choice("HealthCheck", HEALTH_CHECKS).unwrap_or(base.health_check),
         min_healthy_time: block.span("MinHealthyTime").unwrap_or(base.min_healthy_time),
         healthy_deadline: block.positive_span("HealthyDeadline").unwrap_or(base.healthy_deadline),
         progress_deadline: block.span("ProgressDeadline").unwrap_or(base.progress_deadline),
-        canary: block.number("Canary", 0..=MAX_COUNT).unwrap_or(base.canary),
+        canary: block.number("Canary", 0..=most_canaries).unwrap_or(base.canary),
         auto_promote: block.flag("AutoPromote").unwrap_or(base.auto_promote),
         auto_revert: block.flag("AutoRevert").unwrap_or(base.auto_revert),
         stagger: block.positive_span("Stagger").unwrap_or(base.stagger),
     });
     if policy.max_parallel == 0 {
         return None;
+    }
+    if let Some(block) = blocks.iter().rfind(|block| block.get("Stagger").is_some())
+        && kind == JobKind::Service
+        && policy.stagger != UpdatePolicy::default().stagger
+    {
+        block.warn("Stagger", "has no effect: it paces only system jobs; set `min_healthy_time`");
     }
     let is_sound = !blocks.iter().any(|block| block.table.fields.iter().any(|field| block.is_invalid(field.api)));
     if let Some(block) = blocks.last().filter(|_| is_sound) {

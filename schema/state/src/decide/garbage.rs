@@ -5,7 +5,7 @@ use drayman_events::{
     event::{EvalCollected, JobCollected, JobVersionCollected},
 };
 
-use super::{Decision, Refusal, access, membership};
+use super::{Decision, Refusal, access, deployments, membership};
 use crate::State;
 
 pub(super) fn collect(state: &State, item: Garbage, out: &mut Decision) -> Result<(), Refusal> {
@@ -20,6 +20,7 @@ pub(super) fn collect(state: &State, item: Garbage, out: &mut Decision) -> Resul
             let eval = state.evals.get(id).filter(|eval| state.may_collect_eval(eval)).ok_or(Refusal::NotGarbage)?;
             out.record(EvalCollected { namespace: eval.job.namespace.clone(), job: eval.job.id.clone(), eval: id });
         }
+        Garbage::Deployment(id) => deployments::collect(state, id, out)?,
         Garbage::JobVersion(job_index) => {
             let version = state.versions.get(job_index).filter(|version| state.may_collect_version(version));
             let JobKey { namespace, id: job } = version.ok_or(Refusal::NotGarbage)?.spec.key();

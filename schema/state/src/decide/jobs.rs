@@ -6,7 +6,7 @@ use drayman_events::{
     job::{MAX_JOB_BYTES, Submission},
 };
 
-use super::{Decision, Refusal, refusal::check_size};
+use super::{Decision, Refusal, deployments, refusal::check_size};
 use crate::{Alloc, State};
 
 pub(super) fn register(
@@ -35,6 +35,7 @@ pub(super) fn register(
         let version = current.map_or(0, |job| job.version + 1);
         out.record(JobRegistered { namespace: key.namespace.clone(), job: key.id.clone(), version, spec, submission })
     });
+    cause.into_iter().for_each(|cause| deployments::cancel(state, &key, false, cause, out));
     request_eval(state, key, eval, Trigger::JobRegistered, cause, out)
 }
 
@@ -51,6 +52,7 @@ pub(super) fn stop(
         let (namespace, job, version) = (key.namespace.clone(), key.id.clone(), current.version + 1);
         out.record(JobStopped { namespace, job, version, purge, skip_shutdown_delay })
     });
+    cause.into_iter().for_each(|cause| deployments::cancel(state, &key, true, cause, out));
     request_eval(state, key, eval, Trigger::JobStopped, cause, out)
 }
 

@@ -21,6 +21,8 @@ macro_rules! of_alloc {
 }
 
 mod access;
+mod amendments;
+pub(crate) mod deployments;
 mod discovery;
 mod drains;
 mod enrolment;
@@ -42,7 +44,7 @@ use drayman_events::{
     record::Entry,
 };
 
-use self::refusal::Refusal;
+use self::{deployments::Asker, refusal::Refusal};
 use crate::State;
 
 /// The events of one command so far, each with the event that it answers.
@@ -97,6 +99,9 @@ impl State {
                 Err(Refusal::StaleEpoch(*role, self.epoch(*role)))
             }
             (Service(Role::Scheduler, _), Plan(plan)) => plan::decide(self, plan, out),
+            (Service(Role::Scheduler, _), TendDeployment { deployment, act, eval, seen }) => {
+                deployments::steer(self, deployment, act, eval, Asker::Scheduler(seen), out)
+            }
             (Service(Role::Scheduler, _), CompleteDrain { node, started }) => {
                 drains::complete(self, self.node(node)?, started, out)
             }
@@ -129,6 +134,10 @@ impl State {
                 jobs::stop(self, job, eval, purge, skip_shutdown_delay, out)
             }
             EvaluateJob { job, eval, retry_now } => jobs::evaluate(self, job, eval, retry_now, out),
+            AmendJob { amendment, eval } => amendments::amend(self, amendment, eval, out),
+            SteerDeployment { deployment, act, eval } => {
+                deployments::steer(self, deployment, act, eval, Asker::Operator, out)
+            }
             ApplyMeta { node, changes } => meta::apply(self.node(node)?, changes, out),
             SetEligibility { node, eligible } => drains::set_eligibility(self.node(node)?, eligible, out),
             StartDrain { node, spec } => drains::start_for_operator(self, self.node(node)?, spec, out),

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drayman_events::{
-    AllocId, Conclusion, Dimension, Ending, EvalId, Filter, GroupName, Index, JobKey, NodeId, Placement, Plan, Step,
-    StopReason,
-    event::{AllocPlaced, EvalBlocked, EvalCanceled, EvalCompleted},
+    AllocId, Conclusion, DeploymentId, Dimension, Ending, EvalId, Filter, GroupName, Index, JobKey, NodeId, Placement,
+    Plan, RolloutTerms, Step, StopReason,
+    event::{AllocPlaced, DeploymentStarted, EvalBlocked, EvalCanceled, EvalCompleted},
     job::Group,
 };
 
-use super::{Decision, Refusal, jobs::request_eval};
+use super::{Decision, Refusal, deployments, jobs::request_eval};
 use crate::{
     Alloc, JobVersion, Membership, State, Usage, Verdict,
     suitability::{Rules, lacking_volume},
@@ -20,6 +20,7 @@ pub(super) fn decide(state: &State, plan: Plan, out: &mut Decision) -> Result<()
     if job.job_index != plan.job_index {
         return Err(Refusal::StalePlan);
     }
+    deployments::check_course(state, job, plan.seen)?;
     let (cause, opened) = match state.evals.get(plan.eval) {
         Some(eval) if eval.job == plan.job && eval.status.is_open() => (plan.cause, None),
         _ => {
@@ -34,7 +35,7 @@ pub(super) fn decide(state: &State, plan: Plan, out: &mut Decision) -> Result<()
         eval: plan.eval,
         cause,
         seen: plan.seen,
-        rules: None,
+        rules: BTreeMap::new(),
         out,
         so_far: SoFar::default(),
     };
@@ -52,7 +53,7 @@ struct Check<'a> {
     cause: Index,
     seen: Index,
     /// Compiled only if a node has changed since the plan was made.
-    rules: Option<Rules>,
+    rules: BTreeMap<Index, Rules>,
     out: &'a mut Decision,
     so_far: SoFar,
 }
@@ -61,7 +62,9 @@ struct Check<'a> {
 #[derive(Default)]
 struct SoFar {
     taken: BTreeMap<NodeId, Usage>,
-    filled: BTreeSet<(GroupName, u32, Option<NodeId>)>,
+    /// The last is set for a canary that runs beside the slot's replica.
+    filled: BTreeSet<(GroupName, u32, Option<NodeId>, bool)>,
+    deployed: Option<DeploymentId>,
     /// Stopped or lost, with the event that says so.
     vacated: BTreeMap<AllocId, Index>,
     placed: BTreeSet<AllocId>,
@@ -95,7 +98,13 @@ impl<'a> Check<'a> {
 
     fn step(&mut self, step: Step) -> Result<(), Refusal> {
         match step {
-            Step::Place(placement) => self.place(placement)?,
+            Step::Deploy(id, groups) => self.deploy(id, groups)?,
+            Step::Place(placement) => self.place(placement, self.job, false)?,
+            Step::PlaceCanary(placement) => self.place(placement, self.job, true)?,
+            Step::PlaceEarlier(placement, job_index) => {
+                let version = self.state.versions.get(job_index).filter(|it| it.spec.key() == *self.key);
+                self.place(placement, version.ok_or(Refusal::StalePlan)?, false)?;
+            }
             Step::Update(id) => {
                 let alloc = self.alloc(id)?;
                 let running = self.state.versions.get(alloc.job_index);
@@ -105,7 +114,10 @@ impl<'a> Check<'a> {
                     alloc,
                     "must be replaced",
                 )?;
-                self.out.because(self.cause, of_alloc!(alloc, AllocUpdated { job_index: self.job.job_index }));
+                let is_beside = alloc.is_canary && !self.job.spec.kind.runs_on_every_node();
+                require(!is_beside, alloc, "is a canary")?;
+                let (job_index, deployment) = (self.job.job_index, self.deployment(&alloc.group));
+                self.out.because(self.cause, of_alloc!(alloc, AllocUpdated { job_index, deployment }));
             }
             Step::Stop(id, reason) => {
                 let alloc = self.alloc(id)?;
@@ -146,7 +158,7 @@ impl<'a> Check<'a> {
                 let node = self.state.node(alloc.node)?;
                 let wanted = !alloc.has_ended() && alloc.stop.is_none() && !self.so_far.vacated.contains_key(&id);
                 require(wanted && !alloc.fills_slot() && node.is_ready(), alloc, "has not come back")?;
-                self.fill(&alloc.group, alloc.slot, alloc.node)?;
+                self.fill(&alloc.group, alloc.slot, alloc.node, alloc.is_canary)?;
                 let cause = if alloc.verdict.is_some() { node.liveness_changed.index } else { self.cause };
                 self.out.because(cause, of_alloc!(alloc, AllocFound {}));
             }
@@ -162,11 +174,34 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    fn place(&mut self, placement: Placement) -> Result<(), Refusal> {
+    fn deploy(&mut self, deployment: DeploymentId, groups: Vec<RolloutTerms>) -> Result<(), Refusal> {
+        let JobVersion { job_index, version, .. } = *self.job;
+        let is_first = self.state.deployment_for(self.key, job_index).is_none() && self.so_far.deployed.is_none();
+        if !is_first || self.job.stopped.is_some() || self.state.deployments.get(deployment).is_some() {
+            return Err(Refusal::DeploymentState(deployment, "cannot start: its version has had one, or is stopped"));
+        }
+        self.so_far.deployed = Some(deployment);
+        let JobKey { namespace, id: job } = self.key.clone();
+        self.out.because(self.cause, DeploymentStarted { deployment, namespace, job, job_index, version, groups });
+        Ok(())
+    }
+
+    /// The one that the group's allocations of the present version take part in.
+    fn deployment(&self, group: &GroupName) -> Option<DeploymentId> {
+        self.job.spec.group(group)?.update?;
+        self.so_far.deployed.or_else(|| Some(self.state.active_deployment(self.key)?.id))
+    }
+
+    fn place(&mut self, placement: Placement, version: &'a JobVersion, is_canary: bool) -> Result<(), Refusal> {
         let no_slot = || Refusal::NoSuchSlot(placement.group.clone(), placement.slot);
         let group = self.job.spec.group(&placement.group);
         let group =
             group.filter(|group| self.job.stopped.is_none() && placement.slot < group.count).ok_or_else(no_slot)?;
+        let group = version.spec.group(&group.name).ok_or_else(no_slot)?;
+        let deployment = self.deployment(&group.name).filter(|_| version.job_index == self.job.job_index);
+        if is_canary && deployment.is_none() {
+            return Err(Refusal::AllocState(placement.alloc, "is a canary without a deployment"));
+        }
         if self.state.allocs.get(placement.alloc).is_some() || !self.so_far.placed.insert(placement.alloc) {
             return Err(Refusal::AllocState(placement.alloc, "already exists"));
         }
@@ -183,8 +218,8 @@ impl<'a> Check<'a> {
                 self.so_far.vacated.insert(id, drain.started.index);
             }
         }
-        self.fill(&placement.group, placement.slot, placement.node)?;
-        self.take_room(&placement, group)?;
+        self.fill(&placement.group, placement.slot, placement.node, is_canary)?;
+        self.take_room(&placement, version, group)?;
 
         let Placement { alloc, node, group: name, slot, ports, replaces } = placement;
         // Not the evaluation's cause, which is only one of all that made the job due.
@@ -192,31 +227,51 @@ impl<'a> Check<'a> {
             |id| self.so_far.vacated.get(&id).copied().or(self.state.allocs.get(id)?.vacated.map(|at| at.index));
         let cause = replaces.and_then(vacated).unwrap_or(self.cause);
         let JobKey { namespace, id: job } = self.key.clone();
-        let (job_index, eval, resources) = (self.job.job_index, self.eval, group.resources());
-        let placed =
-            AllocPlaced { alloc, node, namespace, job, job_index, group: name, slot, eval, resources, ports, replaces };
+        let (job_index, eval, resources) = (version.job_index, self.eval, group.resources());
+        let placed = AllocPlaced {
+            alloc,
+            node,
+            namespace,
+            job,
+            job_index,
+            group: name,
+            slot,
+            eval,
+            resources,
+            ports,
+            replaces,
+            deployment,
+            is_canary,
+        };
         self.out.because(cause, placed);
         Ok(())
     }
 
-    fn fill(&mut self, group: &GroupName, slot: u32, node: NodeId) -> Result<(), Refusal> {
+    fn fill(&mut self, group: &GroupName, slot: u32, node: NodeId, is_canary: bool) -> Result<(), Refusal> {
         let node = self.job.spec.kind.runs_on_every_node().then_some(node);
-        let free = self.state.filling(self.key, group, slot, node).all(|id| self.so_far.vacated.contains_key(&id));
-        if free && self.so_far.filled.insert((group.clone(), slot, node)) {
+        // A system job's canary takes its forerunner's place.
+        let is_rival = |id: &AllocId| node.is_some() || self.alloc(*id).is_ok_and(|it| it.is_canary == is_canary);
+        let free = self
+            .state
+            .filling(self.key, group, slot, node)
+            .filter(is_rival)
+            .all(|id| self.so_far.vacated.contains_key(&id));
+        if free && self.so_far.filled.insert((group.clone(), slot, node, is_canary && node.is_none())) {
             Ok(())
         } else {
             Err(Refusal::SlotFilled(group.clone(), slot))
         }
     }
 
-    fn take_room(&mut self, placement: &Placement, group: &Group) -> Result<(), Refusal> {
+    fn take_room(&mut self, placement: &Placement, version: &JobVersion, group: &Group) -> Result<(), Refusal> {
         let node = self.state.node(placement.node)?;
         let unfit = |filter| Refusal::NodeUnfit(node.id, filter);
         if let Some(filter) = node.closed_to_work().or_else(|| lacking_volume(group, Some(placement.slot), node)) {
             return Err(unfit(filter));
         }
         if node.modified.index > self.seen
-            && let Some(filter) = self.rules.get_or_insert_with(|| Rules::new(&self.job.spec)).objection(group, node)
+            && let Some(filter) =
+                self.rules.entry(version.job_index).or_insert_with(|| Rules::new(&version.spec)).objection(group, node)
         {
             return Err(unfit(filter));
         }

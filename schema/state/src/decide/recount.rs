@@ -134,6 +134,7 @@ fn version_for(state: &State, account: &AllocAccount, group: &Group, out: &mut D
 fn in_slot<'a>(state: &'a State, job: &Job, group: &GroupName, slot: u32, node: &Node) -> Vec<&'a Alloc> {
     let is_rival = |alloc: &&Alloc| {
         (&alloc.group, alloc.slot, alloc.replaced_by) == (group, slot, None)
+            && (!alloc.is_canary || job.kind.runs_on_every_node())
             && (alloc.node == node.id || !job.kind.runs_on_every_node())
     };
     state.present_allocs_of(&job.key()).map(AsRef::as_ref).filter(is_rival).collect()
@@ -152,8 +153,21 @@ fn list(
     request_eval(state, job.clone(), eval, Trigger::NodeChanged, Some(state.restored_at()), out)?;
     let (JobKey { namespace, id: job }, node, resources) = (job, node.id, group.resources());
     let replaces = forerunner.map(|forerunner| forerunner.id);
-    let placed =
-        AllocPlaced { alloc, node, namespace, job, job_index, group: name, slot, eval, resources, ports, replaces };
+    let placed = AllocPlaced {
+        alloc,
+        node,
+        namespace,
+        job,
+        job_index,
+        group: name,
+        slot,
+        eval,
+        resources,
+        ports,
+        replaces,
+        deployment: None,
+        is_canary: false,
+    };
     let at = Stamp { index: out.because(out.last, placed.clone()), time: out.now };
     Ok(Alloc::placed(&placed, at, None))
 }

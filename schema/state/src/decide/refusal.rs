@@ -1,6 +1,6 @@
 use drayman_events::{
-    Actor, AllocId, DrainPurpose, Epoch, EvalId, Filter, GroupName, Index, JobId, Namespace, NodeId, RefusalKind,
-    Refused, Role, TaskName, TokenId,
+    Actor, AllocId, DeploymentId, DrainPurpose, Epoch, EvalId, Filter, GroupName, Index, JobId, Namespace, NodeId,
+    RefusalKind, Refused, Role, TaskName, TokenId,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +25,32 @@ pub(super) enum Refusal {
     StalePlan,
     #[error("evaluation {0} cannot be used for this")]
     EvalUnusable(EvalId),
+
+    #[error("job {0:?} at version {1} not found")]
+    NoSuchVersion(JobId, u64),
+    #[error("Current job has version {actual}; enforcing version {expected}")]
+    VersionMismatch { expected: u64, actual: u64 },
+    #[error("cannot revert to version {0}: {1}")]
+    Unrevertable(u64, &'static str),
+    #[error("the {1} has no group {0:?}")]
+    NoSuchGroup(GroupName, &'static str),
+    #[error("a count of {count} is out of bounds: the group may be scaled from {min} to {max}")]
+    CountOutOfBounds { count: u32, min: u32, max: u32 },
+    #[error("the job cannot be scaled: {0}")]
+    Unscalable(&'static str),
+    // Nomad's autoscaler looks for these words.
+    #[error("job scaling blocked due to active deployment")]
+    ScalingBlocked,
+    #[error("deployment {0} not found")]
+    NoSuchDeployment(DeploymentId),
+    #[error("deployment {0} is over, with the status {1}")]
+    DeploymentOver(DeploymentId, &'static str),
+    #[error("deployment {0} {1}")]
+    DeploymentState(DeploymentId, &'static str),
+    #[error("group {0:?} has {1} of {2} healthy canaries, so it cannot be promoted yet")]
+    CanariesUnproven(GroupName, u32, u32),
+    #[error("that names {0} allocations, and the limit is {1}")]
+    TooManyVerdicts(usize, usize),
 
     #[error("node {0} not found")]
     NoSuchNode(NodeId),
@@ -112,6 +138,16 @@ impl From<Refusal> for Refused {
         let kind = match refusal {
             NotAllowed(_) | ForeignAlloc(_) | CredentialRevoked(_) => RefusalKind::Forbidden,
             StaleEpoch(..) => RefusalKind::Deposed,
+            NoSuchVersion(..) | NoSuchDeployment(_) => RefusalKind::NotFound,
+            Unrevertable(..)
+            | NoSuchGroup(..)
+            | CountOutOfBounds { .. }
+            | Unscalable(_)
+            | ScalingBlocked
+            | TooManyVerdicts(..) => RefusalKind::Invalid,
+            VersionMismatch { .. } | DeploymentOver(..) | DeploymentState(..) | CanariesUnproven(..) => {
+                RefusalKind::Conflict
+            }
             NoSuchJob(_) | NoSuchNode(_) | NoSuchAlloc(_) | NoSuchNamespace(_) | NoSuchToken(_) | NotEnrolled(_) => {
                 RefusalKind::NotFound
             }

@@ -28,6 +28,8 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
     let alloc = || format!("Allocation {id} of {job} on {node}");
     let replica = |group: &str, slot: u32| format!("Allocation {id} of {job} on {node}, {group}[{slot}],");
     let task = |name: &str| format!("Task {name} of {job} ({id} on {node})");
+    let deployment =
+        || format!("Deployment {} of job {job}", logged.event.deployment().map(|id| id.short()).unwrap_or_default());
     let by = || who(&logged.actor, node_name);
     // An agent records a job or a placement only to tell the log what it has lost.
     let is_recount = matches!(logged.actor, Actor::Node(_));
@@ -166,6 +168,55 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
         Event::JobVersionCollected(it) => format!("The version of job {job} from index {} was collected", it.job_index),
         Event::JobCollected(_) => format!("Job {job} was collected, with all its allocations"),
 
+        Event::JobStabilitySet(it) => {
+            format!(
+                "Version {} of job {job} was marked {} by {}",
+                it.version,
+                if it.stable { "stable" } else { "unstable" },
+                by()
+            )
+        }
+        Event::JobReverted(it) => format!("Job {job} was reverted to version {} by {}", it.to, by()),
+        Event::JobScaled(it) => {
+            let what = match it.count {
+                Some(count) => format!("was scaled from {} to {count}", it.previous),
+                None if it.remark.is_error => "could not be scaled".to_owned(),
+                None => "was left at its count".to_owned(),
+            };
+            format!("Group {} of job {job} {what} by {}{}", it.group, by(), quoted(&it.remark.message))
+        }
+
+        Event::DeploymentStarted(it) => {
+            let groups: Vec<_> = it.groups.iter().map(parts::terms).collect();
+            format!("{} began, for version {}: {}", deployment(), it.version, groups.join("; "))
+        }
+        Event::DeploymentPaused(_) => format!("{} was paused by {}", deployment(), by()),
+        Event::DeploymentResumed(_) => {
+            format!("{} was resumed by {}, and its deadlines start again", deployment(), by())
+        }
+        Event::DeploymentPromoted(it) => {
+            let groups: Vec<_> = it.groups.iter().map(ToString::to_string).collect();
+            format!("{} was promoted by {}, for {}", deployment(), by(), groups.join(", "))
+        }
+        Event::DeploymentSucceeded(_) => format!("{} succeeded", deployment()),
+        Event::DeploymentFailed(it) => {
+            let next = it.reverts_to.map(|version| format!("; the job goes back to version {version}"));
+            format!("{} failed, because {}{}", deployment(), it.setback, next.unwrap_or_default())
+        }
+        Event::DeploymentCancelled(it) => {
+            format!(
+                "{} was cancelled, because the job was {}",
+                deployment(),
+                if it.job_stopped { "stopped" } else { "changed" }
+            )
+        }
+        Event::DeploymentCollected(_) => format!("{} was collected", deployment()),
+        Event::AllocHealthy(it) => format!("{} is healthy, for deployment {}", alloc(), it.deployment.short()),
+        Event::AllocUnhealthy(it) => {
+            format!("{} is unhealthy, for deployment {}, because {}", alloc(), it.deployment.short(), it.ailment)
+        }
+        Event::AllocPromoted(_) => format!("{} was promoted from canary to replica", alloc()),
+
         Event::EvalRequested(it) => {
             format!("Job {job} is due evaluation {}, because {}", it.eval.short(), trigger(it.trigger))
         }
@@ -187,6 +238,7 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
             let replacing = it.replaces.map(|old| format!(", replacing {}", old.short())).unwrap_or_default();
             let (group, slot) = (&it.group, it.slot);
             let how = if is_recount { "was missing from the log, and was found" } else { "was placed" };
+            let how = if it.is_canary { "was placed as a canary" } else { how };
             format!(
                 "Allocation {id} of {job} {how} on {node}{replacing}: {group}[{slot}], {cpu_mhz} MHz, {memory_mb} MB{ports}"
             )

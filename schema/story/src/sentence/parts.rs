@@ -58,6 +58,15 @@ pub fn cleaned(cleaned: &Cleaned) -> String {
     format!("{} [{}]", cleaned.explain(), names.join(", "))
 }
 
+pub fn terms(terms: &drayman_events::RolloutTerms) -> String {
+    let first = match terms.canaries {
+        0 => String::new(),
+        1 => ", after 1 canary".to_owned(),
+        canaries => format!(", after {canaries} canaries"),
+    };
+    format!("{} of {}{first}", terms.total, terms.group)
+}
+
 pub fn trigger(trigger: Trigger) -> &'static str {
     match trigger {
         Trigger::JobRegistered => "it was submitted",
@@ -66,6 +75,7 @@ pub fn trigger(trigger: Trigger) -> &'static str {
         Trigger::NodeChanged => "a node changed",
         Trigger::AllocChanged => "an allocation changed",
         Trigger::Waiting => "there may be room for its waiting work",
+        Trigger::Deployment => "its deployment moved on",
         Trigger::Takeover => "a scheduler took over",
     }
 }

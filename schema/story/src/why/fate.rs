@@ -168,6 +168,7 @@ impl Inquiry<'_> {
             StopReason::NotNeeded => {
                 format!("{}, which no longer needs it", self.job_turn(alloc, "JobRegistered", stop)?)
             }
+            StopReason::CanaryDropped => self.dropped_canary(alloc)?,
             StopReason::NodeUnsuitable | StopReason::Replaced | StopReason::Evicted => {
                 if let Some(order) = self.event(stop.index)?
                     && let Some(cause) = self.cause(&order)?
@@ -188,6 +189,9 @@ impl Inquiry<'_> {
         self.ran_out |= logged.is_none();
         let Some(logged) = logged else { return Ok(format!("somebody {verb} its job")) };
         self.cite(&logged);
+        if let Some(how) = self.amendment(&logged)? {
+            return Ok(how);
+        }
         Ok(format!("{} {verb} its job", self.who(&logged.actor)))
     }
 

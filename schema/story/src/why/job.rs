@@ -79,6 +79,7 @@ impl Inquiry<'_> {
         let mut allocs = self.allocs_to_tell(&state, job)?;
         allocs.sort_by_key(|alloc| Reverse((concern(alloc), alloc.modified.index)));
         let mut headline = format!("Job {name} {}{}.", self.job_standing(&state, job)?, self.tally(&allocs));
+        headline.extend(self.explain_deployment(&state, job)?.map(|standing| format!(" {standing}")));
         let waiting = self.explain_waiting(key, None)?;
         headline.extend(waiting.iter().map(|waiting| format!(" {waiting}")));
 

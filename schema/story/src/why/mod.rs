@@ -5,6 +5,7 @@
 
 mod absence;
 mod alloc;
+mod deployment;
 mod explanation;
 mod fate;
 mod fit;

@@ -116,8 +116,8 @@ impl Assignment {
     }
 
     pub(super) fn starts_like(&self, other: &Self) -> bool {
-        let (ours, theirs) = (self.group.tasks.iter(), other.group.tasks.iter());
-        ours.map(|task| (&task.name, &task.driver)).eq(theirs.map(|task| (&task.name, &task.driver)))
+        let is_shared = |ours: &Task| other.group.task(&ours.name).is_some_and(|theirs| ours.driver == theirs.driver);
+        self.group.tasks.len() == other.group.tasks.len() && self.group.tasks.iter().all(is_shared)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use drayman_events::{AllocId, Document, EvalId, Index, JobKey, NodeId, codec};
+use drayman_events::{AllocId, DeploymentId, Document, EvalId, Index, JobKey, NodeId, codec};
 use drayman_state::{Entity, State};
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,8 @@ pub enum Identity {
     Node(NodeId),
     JobVersion(Index),
     Eval(EvalId),
+    Deployment(DeploymentId),
+    Ledger(Index),
     Alloc(AllocId),
     Roster,
     /// By a hash of its key.
@@ -41,6 +43,8 @@ impl Identity {
             Self::Node(id) => (1, id.as_u128()),
             Self::JobVersion(index) => (2, index.0.into()),
             Self::Eval(id) => (3, id.as_u128()),
+            Self::Deployment(id) => (20, id.as_u128()),
+            Self::Ledger(index) => (21, index.0.into()),
             Self::Alloc(id) => (4, id.as_u128()),
             Self::Roster => (5, 0),
             Self::Registered(hash) => (6, hash),
@@ -57,6 +61,8 @@ pub fn heading(entity: &Entity) -> Option<Heading> {
         Entity::Node(node) => (Identity::Node(node.id), Index::ZERO),
         Entity::JobVersion(version) => (Identity::JobVersion(version.job_index), Index::ZERO),
         Entity::Eval(eval) => (Identity::Eval(eval.id), eval.modified.index),
+        Entity::Deployment(deployment) => (Identity::Deployment(deployment.id), Index::ZERO),
+        Entity::Ledger(ledger) => (Identity::Ledger(ledger.create_index), Index::ZERO),
         Entity::Alloc(alloc) => (Identity::Alloc(alloc.id), alloc.modified.index),
         Entity::Roster(_) => (Identity::Roster, Index::ZERO),
         Entity::Registered(row) => (registered(&row.key()), Index::ZERO),
@@ -75,6 +81,8 @@ pub fn job_of(entity: &Entity) -> Option<JobKey> {
     match entity {
         Entity::JobVersion(version) => Some(version.spec.key()),
         Entity::Eval(eval) => Some(eval.job.clone()),
+        Entity::Deployment(deployment) => Some(deployment.job.clone()),
+        Entity::Ledger(ledger) => Some(ledger.job.clone()),
         Entity::Alloc(alloc) => Some(alloc.job.clone()),
         Entity::Cluster(_) | Entity::Node(_) | Entity::Roster(_) | Entity::Receipt(_) | Entity::Registered(_) => None,
     }
@@ -91,6 +99,8 @@ pub fn removal(whole: &[u8]) -> io::Result<Heading> {
         'n' => codec::decode(key).map(Identity::Node),
         'j' => codec::decode(key).map(Identity::JobVersion),
         'e' => codec::decode(key).map(Identity::Eval),
+        'D' => codec::decode(key).map(Identity::Deployment),
+        'L' => codec::decode(key).map(Identity::Ledger),
         'a' => codec::decode(key).map(Identity::Alloc),
         'g' => Ok(registered(whole)),
         _ => Err(codec::DecodeError::Malformed(format!("an entity of the unknown kind {kind:?} was removed"))),
@@ -119,6 +129,7 @@ pub fn decode(identity: Identity, modified: Index, body: &[u8], related: &State)
             let shared = related.evals().get(id).filter(|eval| eval.modified.index == modified);
             shared.cloned().map_or_else(|| codec::decode(body), Ok).map(Entity::Eval)
         }
+        Identity::Deployment(_) | Identity::Ledger(_) => json(),
         Identity::JobVersion(at) => related.versions().get(at).cloned().map(Entity::JobVersion).map_or_else(json, Ok),
         Identity::Cluster | Identity::Node(_) | Identity::Roster | Identity::Registered(_) => json(),
     };

@@ -5,6 +5,7 @@ mod alloc;
 mod api;
 mod changes;
 mod credentials;
+mod deployment;
 mod eval;
 mod history;
 mod job;
@@ -13,6 +14,7 @@ mod namespace;
 mod node;
 mod output;
 mod resolve;
+mod scaling;
 mod search;
 mod status;
 mod system;
@@ -34,6 +36,12 @@ pub enum Command {
     /// Inspect allocations and read their tasks' output
     #[command(subcommand)]
     Alloc(alloc::Command),
+    /// Follow, promote, pause and fail the rollouts of jobs
+    #[command(subcommand)]
+    Deployment(deployment::Command),
+    /// Inspect scaling policies
+    #[command(subcommand)]
+    Scaling(scaling::Command),
     /// Inspect, label, drain and remove nodes
     #[command(subcommand)]
     Node(node::Command),
@@ -77,6 +85,8 @@ impl Command {
         let outcome = match self {
             Self::Job(command) => command.run(),
             Self::Alloc(command) => command.run().map(succeeded),
+            Self::Deployment(command) => command.run(),
+            Self::Scaling(command) => command.run().map(succeeded),
             Self::Node(command) => command.run(),
             Self::Namespace(command) => command.run().map(succeeded),
             Self::Status(command) => command.run(),

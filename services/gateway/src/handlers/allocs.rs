@@ -1,5 +1,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
+use drayman_acl::Capability;
 use drayman_events::{AllocId, EvalId, Index, NodeId};
 use drayman_state::{Alloc, State};
 use serde_json::{Value, json};
@@ -68,6 +69,17 @@ pub async fn of_job(call: Call) -> Outcome {
         Seen::new(seen.value, [seen.index, start])
     };
     call.list(call.watch(Topic::Job(key.clone()), look).await?, usual_stub).await
+}
+
+pub async fn of_deployment(call: Call) -> Outcome {
+    let (id, topic) = super::deployments::named(&call, Capability::ReadJob).await?;
+    let look = |state: &State| {
+        let deployment = state.deployments().get(id).filter(|deployment| call.may_read(&deployment.job));
+        let of_job = || deployment.into_iter().flat_map(|deployment| state.allocs_of(&deployment.job));
+        // One that goes on to a later deployment leaves the list.
+        views(state, of_job().filter(|alloc| alloc.is_in(id))).changed_at(of_job().map(|alloc| alloc.modified.index))
+    };
+    call.list(call.watch(topic, look).await?, usual_stub).await
 }
 
 pub async fn of_eval(call: Call) -> Outcome {

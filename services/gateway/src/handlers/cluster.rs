@@ -5,30 +5,14 @@ use std::time::Duration;
 use axum::{body::Body, http::StatusCode, response::IntoResponse};
 use drayman_events::{subjects, wire::CollectNow};
 use drayman_state::State;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     call::Call,
     http::{Failure, Fields, Outcome, REGION},
-    page::Seen,
-    topics::Topic,
 };
 
 const COLLECTION_PATIENCE: Duration = Duration::from_secs(50);
-
-/// A changed job replaces its allocations without a deployment, so there are none.
-async fn without_deployments(call: &Call, none: Value) -> Outcome {
-    let seen = call.watch(Topic::Nothing, |_| Seen::new((), [])).await?;
-    call.indexed(seen.index, call.json(&none))
-}
-
-pub async fn deployment(call: Call) -> Outcome {
-    without_deployments(&call, Value::Null).await
-}
-
-pub async fn deployments(call: Call) -> Outcome {
-    without_deployments(&call, json!([])).await
-}
 
 pub async fn collect_garbage(call: Call, body: Body) -> Outcome {
     Fields::expect_none(body).await?;

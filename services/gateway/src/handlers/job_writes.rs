@@ -3,7 +3,7 @@
 use axum::body::Body;
 use drayman_acl::Capability;
 use drayman_events::{
-    Command, Document, EvalId, Index, RefusalKind, codec,
+    Amendment, Command, Document, EvalId, Index, RefusalKind, codec,
     job::{MAX_JOB_BYTES, Submission},
     wire::Answer,
 };
@@ -54,6 +54,7 @@ pub async fn register(call: Call, body: Body) -> Outcome {
         (false, Index::ZERO) => None,
         (false, _) => return Err(Failure::invalid("the field \"JobModifyIndex\" needs \"EnforceIndex\": true")),
     };
+    let keep_counts: bool = fields.take("PreserveCounts")?;
     let Validated { job, warnings } = checked_job(&call, fields).await??;
     require(call.caller.grants.namespace(&job.namespace, Capability::RegisterJob))?;
     require(call.caller.may_mount_volumes_of(&job))?;
@@ -69,7 +70,12 @@ pub async fn register(call: Call, body: Body) -> Outcome {
         )));
     }
     let eval = drayman_bus::random_id();
-    let answer = call.write(Command::RegisterJob { spec, submission, eval, expect }).await?;
+    let command = if keep_counts {
+        Command::AmendJob { amendment: Amendment::KeepCounts { spec, submission, expect }, eval }
+    } else {
+        Command::RegisterJob { spec, submission, eval, expect }
+    };
+    let answer = call.write(command).await?;
     written(&call, answer, eval, &warnings).await
 }
 
@@ -83,7 +89,7 @@ pub async fn stop(call: Call) -> Outcome {
     written(&call, answer, eval, &[]).await
 }
 
-async fn written(call: &Call, answer: Answer, eval: EvalId, warnings: &[String]) -> Outcome {
+pub async fn written(call: &Call, answer: Answer, eval: EvalId, warnings: &[String]) -> Outcome {
     if let Some(refused) = answer.refused {
         return Err(refused.into());
     }

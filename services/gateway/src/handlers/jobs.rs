@@ -43,7 +43,7 @@ pub async fn list(call: Call) -> Outcome {
     let shape = move |view: &JobView| {
         if with_meta { merged(job::stub(view), json!({"Meta": view.version.spec.meta})) } else { job::stub(view) }
     };
-    let subject = |view: &JobView| merged(job::stub(view), job::whole(&view.version, view.status, view.modified));
+    let subject = |view: &JobView| merged(job::stub(view), job::current(view));
     call.list_filtered_by(call.watch(Topic::Jobs, look).await?, shape, subject).await
 }
 
@@ -57,7 +57,7 @@ async fn watch_view(call: &Call) -> Result<Seen<Option<JobView>>, Failure> {
 }
 
 pub async fn one(call: Call) -> Outcome {
-    call.one(watch_view(&call).await?, "job", |view| job::whole(&view.version, view.status, view.modified))
+    call.one(watch_view(&call).await?, "job", job::current)
 }
 
 pub async fn summary(call: Call) -> Outcome {
@@ -73,11 +73,15 @@ pub async fn versions(call: Call) -> Outcome {
     let key = call.job_key()?;
     let look = |state: &State| {
         let versions: Vec<_> = listed_versions(state, &key).cloned().collect();
-        let found = listed_job(state, &key).map(|job| (versions, state.job_status(job)));
-        Seen::new(found, state.job(&key).map(|job| job.job_index))
+        let found = listed_job(state, &key).map(|job| (versions, state.job_status(job), state.ledger(job).cloned()));
+        Seen::new(found, state.job(&key).map(|job| state.last_amended(job)))
     };
-    call.one(call.watch(Topic::Job(key.clone()), look).await?, "job", |(versions, status)| {
-        let versions: Vec<_> = versions.iter().map(|version| job::whole(version, *status, version.job_index)).collect();
+    call.one(call.watch(Topic::Job(key.clone()), look).await?, "job", |(versions, status, ledger)| {
+        let shape = |version: &Arc<JobVersion>| {
+            let is_stable = ledger.as_ref().is_some_and(|ledger| ledger.stable.contains(&version.job_index));
+            job::with_stability(job::whole(version, *status, version.job_index), is_stable)
+        };
+        let versions: Vec<_> = versions.iter().map(shape).collect();
         json!({"Versions": versions, "Diffs": null})
     })
 }

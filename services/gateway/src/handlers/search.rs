@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use axum::body::Body;
 use drayman_acl::{Capability, Level};
 use drayman_events::{
-    AllocId, EvalId, Index, JobKey, NodeId,
+    AllocId, DeploymentId, EvalId, Index, JobKey, NodeId,
     job::{Driver, Exec, RawExec},
 };
 use drayman_hcl::{did_you_mean, quote};
@@ -101,6 +101,14 @@ impl<'a> Search<'a> {
             "evals" => {
                 let evals = EvalId::starting_with(prefix).into_iter().flat_map(|ids| state.evals().range(ids));
                 Box::new(evals.filter(|eval| self.shows(&eval.job)).map(|eval| eval.id.to_string()))
+            }
+            "deployment" => {
+                let all =
+                    DeploymentId::starting_with(prefix).into_iter().flat_map(|ids| state.deployments().range(ids));
+                Box::new(all.filter(|deployment| self.shows(&deployment.job)).map(|it| it.id.to_string()))
+            }
+            "scaling_policy" => {
+                Box::new(super::scaling::listed(self.call, state).value.into_iter().map(|it| it.id).filter(starts))
             }
             "nodes" if self.call.caller.grants.node(Level::Read) => {
                 let nodes = NodeId::starting_with(prefix).into_iter().flat_map(|ids| state.nodes().range(ids));

@@ -63,7 +63,7 @@ pub fn stub(view: &AllocView, parts: Parts) -> Value {
         "Violation": view.violation().map(|filter| filter.to_string()),
         "TaskStates": parts.task_states.then(|| by_task(view, |it| task::state(alloc, &it.name))),
         "AllocatedResources": parts.resources.then(|| allocated(view)),
-        "DeploymentStatus": null,
+        "DeploymentStatus": super::deployment::standing(alloc),
         "FollowupEvalID": "",
         "PreviousAllocation": id_or_empty(alloc.replaces),
         "NextAllocation": id_or_empty(alloc.replaced_by),
@@ -88,7 +88,7 @@ pub fn without_job(view: &AllocView) -> Value {
         "TaskResources": by_task(view, |task| merged(json!({"CPU": task.cpu_mhz, "DiskMB": 0}), memory(task))),
         // The log names only the node that was chosen. With a count of zero, Nomad's CLI says that none was eligible.
         "Metrics": {"NodesEvaluated": 1},
-        "DeploymentID": "",
+        "DeploymentID": id_or_empty(view.alloc.probation.map(|probation| probation.deployment)),
         "AllocModifyIndex": view.alloc.modified.index,
     });
     merged(stub(view, Parts { task_states: true, resources: true }), more)

@@ -17,13 +17,14 @@ pub const fn status(status: EvalStatus) -> &'static str {
     }
 }
 
-pub fn whole(EvalView { eval, version }: &EvalView) -> Value {
+pub fn whole(EvalView { eval, version, deployment }: &EvalView) -> Value {
     let trigger = match eval.trigger {
         Trigger::JobRegistered | Trigger::Asked => "job-register",
         Trigger::JobStopped => "job-deregister",
         Trigger::NodeChanged => "node-update",
         Trigger::AllocChanged => "alloc-failure",
         Trigger::Waiting => "queued-allocs",
+        Trigger::Deployment => "deployment-watcher",
         Trigger::Takeover => "scheduler-takeover",
     };
     let description = match eval.status {
@@ -44,7 +45,8 @@ pub fn whole(EvalView { eval, version }: &EvalView) -> Value {
         "TriggeredBy": trigger,
         "Status": status(eval.status),
         "StatusDescription": description,
-        "NodeID": "", "DeploymentID": "", "NextEval": "", "PreviousEval": "",
+        "DeploymentID": id_or_empty(*deployment),
+        "NodeID": "", "NextEval": "", "PreviousEval": "",
         "BlockedEval": id_or_empty(eval.blocked_eval),
         "FailedTGAllocs": map_or_null(eval.shortfalls.iter().map(|short| (&short.group, metrics(short)))),
         "QueuedAllocations": map_or_null(queued),

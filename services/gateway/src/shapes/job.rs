@@ -25,6 +25,15 @@ pub fn whole(version: &JobVersion, status: JobStatus, modified: Index) -> Value 
     merged(job, json!({"Version": version.version, "Stable": false}))
 }
 
+/// For the outcome of [`whole`]. Unlike all else about a version, this can change.
+pub fn with_stability(job: Value, is_stable: bool) -> Value {
+    merged(job, json!({"Stable": is_stable}))
+}
+
+pub fn current(view: &JobView) -> Value {
+    with_stability(whole(&view.version, view.status, view.modified), view.is_stable)
+}
+
 pub fn stub(view: &JobView) -> Value {
     let spec = &view.version.spec;
     let stub = json!({

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod alloc;
+pub mod deployment;
 pub mod drain;
 pub mod eval;
 pub mod file;

@@ -5,7 +5,7 @@ mod node;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use drayman_events::{Ending, GroupName, Index, JobKey};
+use drayman_events::{DeploymentId, Ending, GroupName, Index, JobKey, Trigger};
 use drayman_state::{Alloc, AllocStatus, Eval, JobStatus, JobVersion, State};
 
 pub use self::{
@@ -53,6 +53,7 @@ pub struct Tally {
 pub struct JobView {
     pub version: Arc<JobVersion>,
     pub status: JobStatus,
+    pub is_stable: bool,
     pub groups: BTreeMap<GroupName, Tally>,
     /// The status and the tallies follow from evaluations and allocations, so their changes and their collection count.
     pub modified: Index,
@@ -69,7 +70,7 @@ impl JobView {
         let key = version.spec.key();
         let mut groups: BTreeMap<_, _> =
             version.spec.groups.iter().map(|group| (group.name.clone(), Tally::default())).collect();
-        let floor = version.job_index.max(state.cluster().collected);
+        let floor = state.last_amended(version).max(state.cluster().collected);
         let mut modified = state.evals_of(&key).map(|eval| eval.modified.index).fold(floor, Index::max);
         for alloc in state.allocs_of(&key) {
             modified = modified.max(alloc.modified.index);
@@ -89,7 +90,13 @@ impl JobView {
         for shortfall in state.blocked_eval(&key).into_iter().flat_map(|eval| &eval.shortfalls) {
             groups.entry(shortfall.group.clone()).or_default().queued = shortfall.missing;
         }
-        Self { version: Arc::clone(version), status: state.job_status(version), groups, modified }
+        Self {
+            version: Arc::clone(version),
+            status: state.job_status(version),
+            is_stable: state.is_stable(version),
+            groups,
+            modified,
+        }
     }
 }
 
@@ -97,11 +104,18 @@ impl JobView {
 pub struct EvalView {
     pub eval: Arc<Eval>,
     pub version: Arc<JobVersion>,
+    /// The one that it started or was part of. Nomad's CLI goes on to follow that.
+    pub deployment: Option<DeploymentId>,
 }
 
 impl EvalView {
     pub fn new(state: &State, eval: &Arc<Eval>) -> Option<Self> {
-        Some(Self { eval: Arc::clone(eval), version: Arc::clone(state.versions().get(eval.job_index)?) })
+        let deployment = state.deployment_for(&eval.job, eval.job_index).filter(|it| {
+            let was_open = it.is_active() || it.modified.index > eval.created.index;
+            it.created.index < eval.modified.index && (was_open || eval.trigger == Trigger::Deployment)
+        });
+        let version = Arc::clone(state.versions().get(eval.job_index)?);
+        Some(Self { eval: Arc::clone(eval), version, deployment: deployment.map(|it| it.id) })
     }
 
     pub fn modified(&self) -> Index {

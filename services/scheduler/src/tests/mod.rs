@@ -9,6 +9,7 @@ mod evictions;
 mod failures;
 mod placement;
 mod restores;
+mod rollouts;
 mod volumes;
 
 use std::{collections::BTreeMap, sync::Arc};

@@ -116,10 +116,12 @@ fn check_drain(node: &Node, scene: &Scene) -> Result<()> {
         let Some((group, policy)) = job.spec.group(&alloc.group).and_then(|group| Some((group, group.migrate?))) else {
             return false;
         };
-        let serving =
-            state.allocs_of(&alloc.job).filter(|other| other.group == group.name && other.fills_slot()).count();
+        let serving = state
+            .allocs_of(&alloc.job)
+            .filter(|other| other.group == group.name && other.fills_slot() && !other.is_canary)
+            .count();
         let is_short = group.count - serving as u32 >= policy.max_parallel;
-        is_short || (drain.spec.start_first && wanted::node_for(job, group, scene).is_none())
+        is_short || (drain.spec.start_first && wanted::lacks_room(job, group, scene))
     });
     ensure!(drain.deadline_at.is_none() && has_reason, "the drain of node {} is open without a reason", node.id);
     Ok(())

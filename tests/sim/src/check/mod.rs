@@ -13,6 +13,7 @@ mod placement;
 mod pressure;
 mod projections;
 mod removal;
+mod rollouts;
 mod stops;
 mod story;
 mod wanted;
@@ -119,6 +120,7 @@ impl Checker {
             ("the log tells the story of pressure", Box::<pressure::Pressure>::default()),
             ("promise 8, a removed node stays out", Box::<removal::Removal>::default()),
             ("drains keep the migrate pace", Box::<pace::Pace>::default()),
+            ("a rollout keeps its pace, and comes to an end", Box::<rollouts::Rollouts>::default()),
             ("finished batch work never runs again", Box::<batch::Batch>::default()),
         ];
         let (last_append, reached, ledger) = Default::default();
@@ -176,6 +178,8 @@ struct Slot {
     group: GroupName,
     number: u32,
     node: Option<NodeId>,
+    /// A service's canary runs beside the replica.
+    is_beside: bool,
 }
 
 impl<'a> Scene<'a> {
@@ -193,7 +197,13 @@ impl<'a> Scene<'a> {
 
     fn slot(&self, alloc: &Alloc) -> Slot {
         let node = self.state.kind_of(alloc).is_some_and(|kind| kind.runs_on_every_node()).then_some(alloc.node);
-        Slot { job: alloc.job.clone(), group: alloc.group.clone(), number: alloc.slot, node }
+        Slot {
+            job: alloc.job.clone(),
+            group: alloc.group.clone(),
+            number: alloc.slot,
+            node,
+            is_beside: alloc.is_canary && node.is_none(),
+        }
     }
 
     /// The allocation's processes on the node's machine.

@@ -39,13 +39,14 @@ impl Check for Pace {
             drain.started.index <= plan.seen && drain.deadline_at.is_none_or(|at| logged.time < at)
         });
 
+        let group = scene.state.group_of(alloc).unwrap_or(group);
         let was_serving =
             alloc.fills_slot() && alloc.modified.index <= plan.seen && running_since(alloc, group).is_some();
         // An original that has come back takes the slot over at once, so nothing is taken away.
         let is_surplus = plan.steps.iter().any(
             |step| matches!(step, Step::MarkFound(id) if scene.alloc(*id).is_ok_and(|found| scene.slot(found) == slot)),
         );
-        if is_paced && was_serving && !is_surplus {
+        if is_paced && was_serving && !is_surplus && !slot.is_beside {
             self.0.insert(slot.clone(), Move { began: logged.index, job_index: plan.job_index });
             let moving = self.0.keys().filter(|other| (&other.job, &other.group) == (&slot.job, &slot.group)).count();
             ensure!(
@@ -65,6 +66,8 @@ impl Move {
             if alloc.created.index < self.began {
                 return alloc.fills_slot();
             }
+            let group = scene.state.group_of(alloc).unwrap_or(group);
+            let policy = group.migrate.unwrap_or(policy);
             let is_proven = |since| alloc.replaces.is_none() || since + policy.min_healthy_time <= now;
             let has_failed = alloc.tasks.values().any(|task| task.started_at.is_some() && !task.running);
             running_since(alloc, group).is_some_and(is_proven)
@@ -80,7 +83,7 @@ fn group_of<'a>(slot: &Slot, scene: &Scene<'a>) -> Option<(&'a Group, MigratePol
     Some((group, group.migrate?))
 }
 
-fn running_since(alloc: &Alloc, group: &Group) -> Option<Timestamp> {
+pub fn running_since(alloc: &Alloc, group: &Group) -> Option<Timestamp> {
     let mut starts = group.tasks.iter().map(|task| alloc.tasks.get(&task.name)?.running_since);
     starts.try_fold(Timestamp::default(), |latest, start| Some(latest.max(start?)))
 }

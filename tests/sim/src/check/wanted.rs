@@ -1,11 +1,11 @@
 //! In a settled cluster, every replica that a job wants runs, has finished, or waits for a true reason.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use drayman_events::{
-    Ending, NodeId,
+    Ending,
     job::{Constraint, Group, JobKind, Operator},
 };
-use drayman_state::{Alloc, FollowUp, JobVersion, Node};
+use drayman_state::{Alloc, DeploymentStatus, FollowUp, JobVersion, Node};
 
 use super::{
     Scene,
@@ -19,24 +19,39 @@ pub fn check(job: &JobVersion, scene: &Scene) -> Result<()> {
         let has_slot = job.spec.group(&alloc.group).is_some_and(|group| alloc.slot < group.count);
         ensure!(has_slot && job.stopped.is_none(), "{} is not wanted, and was not told to stop", alloc.id);
         let is_outdated = alloc.fills_slot() && alloc.job_index != job.job_index;
-        ensure!(!is_outdated || is_blocked || kind.runs_on_every_node(), "{} runs an old version", alloc.id);
+        let is_rolling = state.unfinished_deployment(&key).is_some_and(|it| it.groups.contains_key(&alloc.group));
+        ensure!(
+            !is_outdated || is_blocked || is_rolling || kind.runs_on_every_node(),
+            "{} runs an old version",
+            alloc.id
+        );
     }
     for group in job.spec.groups.iter().filter(|_| job.stopped.is_none()) {
+        let earlier = held_back(job, group, scene);
         let is_vacant = |is_in_slot: &dyn Fn(&Alloc) -> bool| {
             let mut allocs = state.allocs_of(&key).filter(|alloc| alloc.group == group.name && is_in_slot(alloc));
-            !allocs.any(|alloc| settles_slot(alloc, job, scene))
+            !allocs.any(|alloc| [job].into_iter().chain(earlier).any(|version| settles_slot(alloc, version, scene)))
         };
         match kind {
             JobKind::Service | JobKind::Batch => {
-                for slot in (0..group.count).filter(|slot| is_vacant(&|alloc| alloc.slot == *slot)) {
-                    if let Some(node) = node_for(job, group, scene) {
-                        bail!("{}[{slot}] does not run, although it fits on {node}", group.name);
+                for slot in (0..group.count).filter(|slot| is_vacant(&|alloc| alloc.slot == *slot && !alloc.is_canary))
+                {
+                    // The slots that a change adds wait with the rest of it.
+                    let is_added = earlier
+                        .is_some_and(|it| it.spec.group(&group.name).is_some_and(|it| slot >= it.count))
+                        || !state
+                            .present_allocs_of(&key)
+                            .any(|it| (&it.group, it.slot) == (&group.name, slot) && it.is_wanted() && !it.is_canary);
+                    if earlier.is_some() && is_added && state.active_deployment(&key).is_some() {
+                        continue;
                     }
+                    ensure!(lacks_room(job, group, scene), "{}[{slot}] does not run, although it fits", group.name);
                     ensure!(is_blocked, "{}[{slot}] fits nowhere, and no evaluation says so", group.name);
                 }
             }
             JobKind::System => {
-                for node in state.nodes().values().filter(|node| fits(job, group, node, scene)) {
+                let suits = |node: &Node| versions(job, group, scene).all(|group| fits(job, group, node, scene));
+                for node in state.nodes().values().filter(|node| suits(node)) {
                     ensure!(!is_vacant(&|alloc| alloc.node == node.id), "{} is missing on {}", group.name, node.id);
                 }
             }
@@ -63,9 +78,28 @@ fn settles_slot(alloc: &Alloc, job: &JobVersion, scene: &Scene) -> bool {
     }
 }
 
-/// A node that could take one more of the group.
-pub fn node_for(job: &JobVersion, group: &Group, scene: &Scene) -> Option<NodeId> {
-    scene.state.nodes().values().find(|node| fits(job, group, node, scene)).map(|node| node.id)
+/// The version that the slots stay with which the group's deployment may not touch.
+fn held_back<'a>(job: &JobVersion, group: &Group, scene: &Scene<'a>) -> Option<&'a JobVersion> {
+    let deployment = scene.state.unfinished_deployment(&job.spec.key())?;
+    let rollout = deployment.groups.get(&group.name)?;
+    let is_held = deployment.status != DeploymentStatus::Running || (rollout.terms.canaries > 0 && !rollout.promoted);
+    scene.state.versions().get(rollout.terms.baseline.filter(|_| is_held)?).map(AsRef::as_ref)
+}
+
+/// The group as each version has it that may be placed now.
+fn versions<'a>(job: &JobVersion, group: &'a Group, scene: &Scene<'a>) -> impl Iterator<Item = &'a Group> + use<'a> {
+    [group].into_iter().chain(held_back(job, group, scene).and_then(|earlier| earlier.spec.group(&group.name)))
+}
+
+/// Whether no node could take one more of the group.
+pub fn lacks_room(job: &JobVersion, group: &Group, scene: &Scene) -> bool {
+    // The newest version's limits count every version's replicas.
+    let limits = group.constraints.iter().filter(|constraint| constraint.operator == Operator::DistinctHosts);
+    versions(job, group, scene).any(|version| {
+        let constraints = version.constraints.iter().chain(limits.clone()).cloned().collect();
+        let version = Group { constraints, ..version.clone() };
+        !scene.state.nodes().values().any(|node| fits(job, &version, node, scene))
+    })
 }
 
 fn fits(job: &JobVersion, group: &Group, node: &Node, scene: &Scene) -> bool {

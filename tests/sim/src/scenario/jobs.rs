@@ -4,7 +4,7 @@ use drayman_events::{
     Job, Span,
     job::{
         Constraint, DelayFunction, DisconnectPolicy, Driver, Group, JobKind, Operator, Port, Reconcile,
-        ReschedulePolicy, RestartMode, Task,
+        ReschedulePolicy, RestartMode, Task, UpdatePolicy,
     },
 };
 use drayman_state::fixtures;
@@ -65,6 +65,7 @@ fn group(mut group: Group, kind: JobKind, dice: &mut Dice) -> Group {
     }
     group.reschedule = group.reschedule.map(|_| reschedule(dice));
     group.disconnect = dice.percent(40).then(|| disconnect(dice));
+    group.update = (!kind.runs_to_completion() && dice.percent(75)).then(|| update(kind, dice));
     let plain = group.tasks.remove(0);
     for name in ["main", "helper"].into_iter().take(dice.weighted(&[(4, 1), (1, 2)])) {
         group.tasks.push(task(Task { name: name.into(), ..plain.clone() }, dice));
@@ -85,6 +86,21 @@ fn constraints(kind: JobKind, dice: &mut Dice) -> Vec<Constraint> {
             vec![Constraint { attribute: String::new(), operator: Operator::DistinctHosts, value: String::new() }]
         }
         _ => Vec::new(),
+    }
+}
+
+fn update(kind: JobKind, dice: &mut Dice) -> UpdatePolicy {
+    let canary = dice.weighted(&[(3, 0), (2, 1), (1, 2)]) * if kind.runs_on_every_node() { 30 } else { 1 };
+    UpdatePolicy {
+        max_parallel: dice.weighted(&[(3, 1), (1, 2)]),
+        health_check: UpdatePolicy::default().health_check.filter(|_| dice.percent(92)),
+        min_healthy_time: dice.seconds(0..=5),
+        healthy_deadline: dice.seconds(8..=20),
+        progress_deadline: if dice.percent(15) { Span::ZERO } else { dice.seconds(25..=40) },
+        canary,
+        auto_promote: canary > 0 && dice.percent(50),
+        auto_revert: dice.percent(50),
+        stagger: dice.seconds(1..=8),
     }
 }
 

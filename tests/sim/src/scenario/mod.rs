@@ -82,6 +82,7 @@ fn settings(dice: &mut Dice) -> Server {
             eval_threshold: dice.seconds(5..=30),
             batch_eval_threshold: dice.seconds(10..=30),
             node_threshold,
+            deployment_threshold: Span::from_secs(15),
             token_threshold: Span::ZERO,
         },
     }

@@ -1,6 +1,8 @@
 //! What people and outside systems do. Some of it is refused, as in life.
 
-use drayman_events::{Command, DrainSpec, JobKey, MetaChange, Namespace, NodeId, Span};
+use drayman_events::{
+    Ailment, Amendment, Command, DrainSpec, JobKey, MetaChange, Namespace, NodeId, ScalingRemark, Setback, Span, Steer,
+};
 use drayman_state::State;
 
 use super::{META_KEYS, META_VALUES, jobs, static_meta};
@@ -17,6 +19,8 @@ type Act = fn(&mut Cluster, &State, NodeId);
 const ACTS: &[(u32, Act)] = &[
     (12, run_job),
     (2, stop_job),
+    (4, steer),
+    (2, amend_job),
     (6, apply_meta),
     (3, edit_static_meta),
     (6, drain),
@@ -69,6 +73,39 @@ fn stop_job(cluster: &mut Cluster, _: &State, _: NodeId) {
     let (job, eval) = (job_key(dice.pick(&jobs::JOBS).0), dice.id());
     let (purge, skip_shutdown_delay) = (dice.percent(30), dice.percent(30));
     order(cluster, Command::StopJob { job, eval, purge, skip_shutdown_delay });
+}
+
+fn steer(cluster: &mut Cluster, state: &State, _: NodeId) {
+    let active: Vec<_> = state.deployments().values().filter(|deployment| deployment.is_active()).collect();
+    if active.is_empty() {
+        return;
+    }
+    let dice = &mut cluster.world.dice;
+    let (deployment, ailment) = (dice.pick(&active), dice.percent(25).then_some(Ailment::Marked));
+    let members = state.allocs_of(&deployment.job).filter(|alloc| alloc.is_in(deployment.id));
+    let verdicts = Steer::Judge(members.map(|alloc| (alloc.id, ailment)).collect());
+    let act = match deployment.status {
+        drayman_state::DeploymentStatus::Paused => Steer::Resume,
+        _ if deployment.unpromoted().next().is_some() && dice.percent(70) => Steer::Promote(None),
+        _ => dice.pick(&[Steer::Pause, Steer::Pause, Steer::Fail(Setback::Marked), verdicts]),
+    };
+    let eval = dice.id();
+    order(cluster, Command::SteerDeployment { deployment: deployment.id, act, eval });
+}
+
+fn amend_job(cluster: &mut Cluster, _: &State, _: NodeId) {
+    let dice = &mut cluster.world.dice;
+    let (job, version) = (job_key(dice.pick(&jobs::JOBS).0), dice.number(0..=2).into());
+    let amendment = match dice.number(1..=4) {
+        1 => Amendment::Revert { job, version, from: None },
+        2 => Amendment::SetStable { job, version, stable: dice.percent(50) },
+        _ => {
+            let (count, remark) = (Some(dice.number(0..=4)), ScalingRemark::default().into());
+            Amendment::Scale { job, group: "main".into(), count, remark, expect: None }
+        }
+    };
+    let eval = dice.id();
+    order(cluster, Command::AmendJob { amendment, eval });
 }
 
 fn apply_meta(cluster: &mut Cluster, _: &State, node: NodeId) {

@@ -7,6 +7,7 @@ mod run;
 mod status;
 mod stop;
 mod verdict;
+mod versions;
 mod watch;
 
 use std::process::ExitCode;
@@ -18,7 +19,8 @@ pub enum Command {
     /// Submit a job, and watch it start
     ///
     /// Exits 0 once every allocation has run for a second or has succeeded, 2 if some work cannot be placed (it stays
-    /// queued), and 1 if a task fails or anything else goes wrong.
+    /// queued), and 1 if a task fails or anything else goes wrong. A change that replaces allocations is followed until
+    /// its deployment ends, or has healthy canaries that wait to be promoted.
     Run(run::Run),
     #[command(flatten)]
     Inspect(inspect::Command),
@@ -28,6 +30,8 @@ pub enum Command {
     Status(status::Status),
     /// Stop a job, and wait until its tasks have ended
     Stop(stop::Stop),
+    #[command(flatten)]
+    Versions(versions::Command),
 }
 
 impl Command {
@@ -38,6 +42,7 @@ impl Command {
             Self::Validate(command) => command.run(),
             Self::Status(command) => command.run().map(|()| ExitCode::SUCCESS),
             Self::Stop(command) => command.run(),
+            Self::Versions(command) => command.run(),
         }
     }
 }

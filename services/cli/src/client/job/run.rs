@@ -16,6 +16,7 @@ use super::{
 use crate::client::{
     alloc::LogSource,
     api::{Api, Connection, Route},
+    deployment,
     model::{Alloc, Desired, Job, Receipt},
     output::{self, Style, note},
     tables,
@@ -32,7 +33,7 @@ pub struct Run {
     /// Return as soon as the job is recorded
     #[arg(long)]
     detach: bool,
-    /// Follow a batch job to its end, and exit 0 only if it succeeded
+    /// Follow a batch job or a deployment to its end, and exit 0 only if it succeeded
     #[arg(long, conflicts_with = "detach")]
     wait: bool,
     /// Print the job as the API's JSON, and submit nothing
@@ -62,8 +63,8 @@ impl Run {
         };
         file::warn(&valid.warnings);
         let id = valid.job.id.as_str();
-        if self.wait && !valid.job.kind.runs_to_completion() {
-            bail!("--wait is for batch and sysbatch jobs; {id:?} is a {} job, which has no end", valid.job.kind.name());
+        if self.wait && !valid.job.kind.runs_to_completion() && valid.job.groups.iter().all(|it| it.update.is_none()) {
+            bail!("--wait is for batch jobs and deployments; {id:?} is a {} job without either", valid.job.kind.name());
         }
         let mut api = self.connection.open()?;
         // As with Nomad's command line, a file that names its namespace has the last word.
@@ -98,15 +99,28 @@ impl Run {
             "changed": changed,
             "outcome": "submitted",
         });
-        let mut code = ExitCode::SUCCESS;
-        if !self.detach {
-            let goal = Goal { job_index: receipt.job_modify_index, to_end: self.wait };
-            let (outcome, sight) = follow(&Watch::start(&api, id, &receipt.eval_id), goal, style)
-                .with_context(|| format!("job {id:?} is recorded, but could not be followed"))?;
-            code = conclude(&api, id, (outcome, &sight), style, &mut result);
-        }
+        let code = if self.detach {
+            ExitCode::SUCCESS
+        } else {
+            see_through(&api, id, &receipt, self.wait, style, &mut result)?
+        };
         style.result(&result).map(|()| code)
     }
+}
+
+/// Follows the version that a write has made, and says how it went.
+pub fn see_through(
+    api: &Api,
+    id: &str,
+    receipt: &Receipt,
+    to_end: bool,
+    style: Style,
+    result: &mut Value,
+) -> Result<ExitCode> {
+    let goal = Goal { job_index: receipt.job_modify_index, to_end };
+    let (outcome, sight) = follow(&Watch::start(api, id, &receipt.eval_id), goal, style)
+        .with_context(|| format!("job {id:?} is recorded, but could not be followed"))?;
+    Ok(conclude(api, id, (outcome, &sight), style, result))
 }
 
 fn follow(watch: &Watch<'_>, goal: Goal, style: Style) -> Result<(Outcome, Sight)> {
@@ -117,6 +131,9 @@ fn follow(watch: &Watch<'_>, goal: Goal, style: Style) -> Result<(Outcome, Sight
         let looked = Instant::now();
         let sight = watch.look()?;
         let mut deadline = progress.tell(&sight);
+        if let Some(followed) = verdict::followed(&sight, goal).filter(|it| it.is_active() && !it.awaits_operator()) {
+            progress.remark(deployment::progress(followed, style));
+        }
         match verdict::judge(&sight, goal) {
             Some(verdict) => {
                 let kind = mem::discriminant(&verdict.outcome);
@@ -141,6 +158,7 @@ fn follow(watch: &Watch<'_>, goal: Goal, style: Style) -> Result<(Outcome, Sight
 
 /// Says how it went, to people and in `result`.
 fn conclude(api: &Api, id: &str, (outcome, sight): (Outcome, &Sight), style: Style, result: &mut Value) -> ExitCode {
+    let standing = || sight.deployment.as_ref().map(|it| deployment::progress(it, style)).unwrap_or_default();
     let (code, name, message) = match &outcome {
         Outcome::Up { running: 0, succeeded: 0 } => (0, "idle", format!("Job {id:?} has nothing to run")),
         Outcome::Up { running: 0, succeeded } => {
@@ -165,6 +183,8 @@ fn conclude(api: &Api, id: &str, (outcome, sight): (Outcome, &Sight), style: Sty
             (2, "unplaced", format!("{why}\nJob {id:?} stays queued, and starts when a node can take it{kept}"))
         }
         Outcome::Failed(failure) => (1, "failed", explain(api, failure, sight, style)),
+        Outcome::AwaitsPromotion => (0, "awaits_promotion", standing()),
+        Outcome::RolloutFailed => (1, "failed", format!("{}\nFor more: drayman why {}", standing(), escaped(id))),
         Outcome::Overtaken(how) => (1, "overtaken", format!("job {id:?} was {how} by somebody else")),
     };
     match code {
@@ -176,6 +196,7 @@ fn conclude(api: &Api, id: &str, (outcome, sight): (Outcome, &Sight), style: Sty
     result["allocations"] = replicas
         .map(|alloc| json!({"id": alloc.id, "name": alloc.name, "node": alloc.node_name, "status": alloc.status()}))
         .collect();
+    result["deployment"] = sight.deployment.as_ref().map(|it| it.id.as_str()).into();
     result["outcome"] = name.into();
     result["message"] = message.into();
     ExitCode::from(code)

@@ -5,7 +5,8 @@ use drayman_events::Ending;
 
 use crate::client::{
     api::{Api, Connection, Route},
-    model::{self, Alloc, Eval, GroupSummary, Job, JobSummary},
+    deployment,
+    model::{self, Alloc, Deployment, DeploymentStatus, Eval, GroupSummary, Job, JobSummary},
     output::{self, Style},
     resolve, tables,
     text::{self, escaped, fields, sections, table},
@@ -42,6 +43,8 @@ fn describe(api: &Api, job: &Job, style: Style) -> Result<String> {
     let summary: JobSummary = api.get(Route::to(&["job", &job.id, "summary"]))?;
     let evals: Vec<Eval> = api.get(Route::to(&["job", &job.id, "evaluations"]))?;
     let allocs: Vec<Alloc> = api.get(Route::to(&["job", &job.id, "allocations"]))?;
+    let latest: Option<Deployment> = api.get(Route::to(&["job", &job.id, "deployment"]))?;
+    let latest = latest.filter(|it| style.verbose || it.is_active() || it.status == DeploymentStatus::Failed);
     let now = text::now();
     let head = fields([
         ("ID", job.id.clone()),
@@ -77,6 +80,7 @@ fn describe(api: &Api, job: &Job, style: Style) -> Result<String> {
             "Summary",
             table(["Group", "Queued", "Starting", "Running", "Failed", "Complete", "Lost", "Unknown"], groups, ""),
         ),
+        ("Deployment", latest.map(|it| deployment::describe(&it, style)).unwrap_or_default()),
         ("Waiting", tables::waiting(&evals)),
         ("Failures", failures.collect::<Vec<_>>().join("\n")),
         ("Violations", tables::violations(&allocs, style)),

@@ -6,7 +6,7 @@ use drayman_events::{Ending, Timestamp};
 
 use super::watch::Sight;
 use crate::client::{
-    model::{Alloc, ClientStatus, Desired, Job, TaskEvent, TaskPhase, TaskState},
+    model::{Alloc, ClientStatus, Deployment, DeploymentStatus, Desired, Job, TaskEvent, TaskPhase, TaskState},
     tables,
 };
 
@@ -20,7 +20,7 @@ const STALL: Duration = Duration::from_secs(5);
 pub struct Goal {
     /// The `JobModifyIndex` of the version that was submitted.
     pub job_index: u64,
-    /// Follow a batch to its end.
+    /// Follow a batch or a deployment to its end.
     pub to_end: bool,
 }
 
@@ -33,6 +33,8 @@ pub enum Outcome {
     /// The text says why.
     Unplaced(String),
     Failed(Failure),
+    AwaitsPromotion,
+    RolloutFailed,
     /// Somebody else did this to the job.
     Overtaken(&'static str),
 }
@@ -51,17 +53,38 @@ pub struct Verdict {
     pub hold: Duration,
 }
 
+/// The deployment, if the outcome depends on it. One that only starts allocations or updates them in place does not
+/// hold the command up unless that is asked for.
+pub fn followed(sight: &Sight, goal: Goal) -> Option<&Deployment> {
+    let deployment = sight.deployment.as_ref()?;
+    let is_earlier = |alloc: &&Alloc| alloc.job_version != deployment.job_version;
+    let has_successor = |old: &Alloc| {
+        let mut new = sight.allocs.iter().filter(|alloc| !is_earlier(alloc));
+        sight.is_news(old.modify_index) && new.any(|alloc| alloc.previous_allocation == old.id)
+    };
+    let is_replaced = |old: &Alloc| (old.is_live() && old.desired_status == Desired::Run) || has_successor(old);
+    let replaces = sight.allocs.iter().filter(is_earlier).any(is_replaced)
+        || deployment.task_groups.values().any(|group| group.desired_canaries > 0);
+    (goal.to_end || replaces).then_some(deployment)
+}
+
 /// `None` while it is too early to say.
 pub fn judge(sight: &Sight, goal: Goal) -> Option<Verdict> {
     let at_once = |outcome| Some(Verdict { outcome, hold: Duration::ZERO });
+    let deployment = followed(sight, goal);
     let job = match &sight.job {
+        // It may have changed the job itself, by reverting it.
+        _ if deployment.is_some_and(|it| it.status == DeploymentStatus::Failed) => {
+            return at_once(Outcome::RolloutFailed);
+        }
         None => return at_once(Outcome::Overtaken("purged")),
         Some(job) if job.job_modify_index < goal.job_index => return None,
         Some(job) if job.stop => return at_once(Outcome::Overtaken("stopped")),
         Some(job) if job.job_modify_index > goal.job_index => return at_once(Outcome::Overtaken("changed")),
         Some(job) => job,
     };
-    if !goal.to_end {
+    let to_end = goal.to_end;
+    if !to_end {
         // Even if it has been restarted or replaced since.
         let mut new = sight.allocs.iter().filter(|alloc| sight.is_news(alloc.create_index));
         if let Some(failure) = new.find_map(|alloc| failure(alloc, job)) {
@@ -75,7 +98,12 @@ pub fn judge(sight: &Sight, goal: Goal) -> Option<Verdict> {
     let succeeded = replicas.iter().filter(|alloc| alloc.ending == Some(Ending::Succeeded)).count();
     let running = replicas.iter().filter(|alloc| alloc.is_live()).count();
     let unplaced = Some(tables::waiting(&sight.evals)).filter(|why| !why.is_empty());
-    let hold = if goal.to_end {
+    match deployment.filter(|deployment| deployment.is_active()) {
+        Some(deployment) if deployment.awaits_operator() && !to_end => return at_once(Outcome::AwaitsPromotion),
+        Some(_) if to_end || unplaced.is_none() => return None,
+        _ => {}
+    }
+    let hold = if to_end && job.runs_to_completion() {
         let now_due = |alloc: &Alloc| unplaced.is_some() && alloc.reschedule_at.is_none_or(|at| at <= sight.time);
         if running > 0 || replicas.iter().any(|alloc| will_be_replaced(alloc, job) && !now_due(alloc)) {
             return None;
@@ -84,7 +112,11 @@ pub fn judge(sight: &Sight, goal: Goal) -> Option<Verdict> {
         let may_go_on = (unplaced.is_some() && !replicas.is_empty()) || replicas.iter().any(is_unknown);
         if may_go_on { STALL } else { Duration::ZERO }
     } else {
-        if replicas.iter().any(|alloc| is_settling(alloc, sight)) { SETTLING } else { Duration::ZERO }
+        if deployment.is_none_or(Deployment::is_active) && replicas.iter().any(|alloc| is_settling(alloc, sight)) {
+            SETTLING
+        } else {
+            Duration::ZERO
+        }
     };
     // Work that was lost or evicted and now waits for room is reported as waiting.
     let excused = |alloc: &Alloc| {
@@ -181,6 +213,7 @@ mod tests {
             allocs: read(allocs.into()).unwrap(),
             time: Timestamp::from_unix_nanos(i64::MAX),
             evals: Vec::new(),
+            deployment: None,
         };
         judge(&sight, Goal { job_index: 1, to_end }).map(|verdict| (verdict.outcome, verdict.hold))
     }

@@ -8,7 +8,7 @@ use drayman_events::Timestamp;
 use crate::client::{
     api::{Api, Outage, Route},
     changes::Changes,
-    model::{Alloc, Eval, EvalStatus, Job},
+    model::{Alloc, Deployment, Eval, EvalStatus, Job},
     text,
 };
 
@@ -21,6 +21,8 @@ pub struct Sight {
     pub allocs: Vec<Alloc>,
     /// The evaluation that the command's own write asked for.
     pub own_eval: Eval,
+    /// That of the version which the write made or met.
+    pub deployment: Option<Deployment>,
     pub time: Timestamp,
 }
 
@@ -46,25 +48,29 @@ pub fn allocs_route(job: &str) -> Route {
     Route::to(&["job", job, "allocations"]).with("all", true)
 }
 
-fn routes(job: &str) -> [Route; 3] {
-    [Route::to(&["job", job, "evaluations"]).with("all", true), allocs_route(job), Route::to(&["job", job])]
+fn routes(job: &str) -> [Route; 4] {
+    let below = |route| Route::to(&["job", job, route]).with("all", true);
+    [below("evaluations"), allocs_route(job), Route::to(&["job", job]), below("deployments")]
 }
 
 impl<'a> Watch<'a> {
     pub fn start(api: &'a Api, job: &'a str, eval: &'a str) -> Self {
         // Every change to the job itself brings an evaluation, so it needs no query of its own.
-        let [evals, allocs, _] = routes(job);
-        Self { api, job, eval, changes: Changes::of(api, [evals, allocs]) }
+        let [evals, allocs, _, deployments] = routes(job);
+        Self { api, job, eval, changes: Changes::of(api, [evals, allocs, deployments]) }
     }
 
     pub fn look(&self) -> Result<Sight> {
         Outage::ride_out(|| {
-            let [evals, allocs, job] = routes(self.job);
+            let [evals, allocs, job, deployments] = routes(self.job);
             let evals: Vec<Eval> = self.api.get(evals)?;
             let own_eval = evals.iter().find(|eval| eval.id == self.eval).cloned();
             let own_eval = own_eval.with_context(|| format!("the gateway no longer knows evaluation {}", self.eval))?;
-            // The job comes last, so that it explains any allocation that somebody else has had stopped.
-            Ok(Sight { evals, own_eval, allocs: self.api.get(allocs)?, job: self.api.find(job)?, time: text::now() })
+            // The job explains any allocation that somebody else has had stopped, and a deployment may explain the job.
+            let (allocs, job) = (self.api.get(allocs)?, self.api.find(job)?);
+            let deployments: Vec<Deployment> = self.api.get(deployments)?;
+            let deployment = deployments.into_iter().find(|it| it.job_modify_index == own_eval.job_modify_index);
+            Ok(Sight { evals, own_eval, allocs, job, deployment, time: text::now() })
         })
     }
 

@@ -1,6 +1,7 @@
 //! The parts of the API's objects that the commands read. One type serves an object and its list entry.
 
 mod access;
+mod deployment;
 mod node;
 mod usage;
 
@@ -11,7 +12,7 @@ use drayman_events::{Ending, Exit, Span, Timestamp, job::JobKind};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::{access::*, node::*, usage::*};
+pub use self::{access::*, deployment::*, node::*, usage::*};
 use super::text::rough;
 
 pub fn read<T: DeserializeOwned>(mut value: Value) -> Result<T> {
@@ -68,6 +69,7 @@ objects! {
         status: String,
         status_description: String,
         stop: bool,
+        stable: bool,
         version: u64,
         submit_time: i64,
         create_index: u64,
@@ -98,6 +100,7 @@ objects! {
     Eval {
         id "ID": String,
         job_id "JobID": String,
+        job_modify_index: u64,
         triggered_by: String,
         status: EvalStatus,
         shortfalls "FailedTGAllocs": BTreeMap<String, Shortfall>,

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Nomad's topics for what a cluster here has none of. Tools subscribe to them beside the others.
-const SILENT_TOPICS: &str = "ACLAuthMethod ACLBindingRule ACLRole CSIPlugin CSIVolume Deployment HostVolume \
+const SILENT_TOPICS: &str = "ACLAuthMethod ACLBindingRule ACLRole CSIPlugin CSIVolume HostVolume \
     NodePool Operator Service";
 
 #[derive(Debug, Clone)]
@@ -64,13 +64,11 @@ impl Filter {
     fn may_have(&self, kind: Kind) -> bool {
         match kind {
             Kind::Topic(Topic::Node) | Kind::Drains => self.clearance.allows(Realm::Nodes),
-            Kind::Topic(Topic::Job | Topic::Evaluation | Topic::Allocation)
-            | Kind::Silent("Deployment" | "Service" | "CSIPlugin" | "CSIVolume" | "HostVolume") => {
-                match &self.namespace {
-                    Some(namespace) => self.clearance.allows(Realm::Jobs(namespace)),
-                    None => self.clearance.sees_some_jobs(),
-                }
-            }
+            Kind::Topic(Topic::Job | Topic::Evaluation | Topic::Allocation | Topic::Deployment)
+            | Kind::Silent("Service" | "CSIPlugin" | "CSIVolume" | "HostVolume") => match &self.namespace {
+                Some(namespace) => self.clearance.allows(Realm::Jobs(namespace)),
+                None => self.clearance.sees_some_jobs(),
+            },
             Kind::Silent("Operator") => self.clearance.allows(Realm::Services),
             Kind::Any | Kind::Topic(Topic::Token | Topic::Policy) | Kind::Silent(_) => {
                 self.clearance.allows(Realm::Access)

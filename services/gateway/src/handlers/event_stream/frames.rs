@@ -132,7 +132,11 @@ fn payload(state: &State, logged: &Logged, heading: &Heading) -> Option<(Value, 
             let (shown, (modified, _)) =
                 (JobVersion { spec, ..JobVersion::clone(version) }, JobView::listed(state, version));
             let deleted = version.is_purged() || matches!(logged.event, Event::JobCollected(_));
-            json!({"Job": shapes::job::whole(&shown, state.job_status(version), modified), "Deleted": deleted})
+            let job = shapes::job::whole(&shown, state.job_status(version), modified);
+            json!({"Job": shapes::job::with_stability(job, state.is_stable(version)), "Deleted": deleted})
+        }
+        Topic::Deployment => {
+            json!({"Deployment": shapes::deployment::whole(state.deployments().get(logged.event.deployment()?)?)})
         }
         Topic::Evaluation => {
             let view = EvalView::new(state, state.evals().get(eval_of(&logged.event)?)?)?;

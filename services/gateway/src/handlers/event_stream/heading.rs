@@ -11,12 +11,14 @@ pub enum Topic {
     Job,
     Evaluation,
     Allocation,
+    Deployment,
     Token,
     Policy,
 }
 
 impl Topic {
-    pub const ALL: [Self; 6] = [Self::Node, Self::Job, Self::Evaluation, Self::Allocation, Self::Token, Self::Policy];
+    pub const ALL: [Self; 7] =
+        [Self::Node, Self::Job, Self::Evaluation, Self::Allocation, Self::Deployment, Self::Token, Self::Policy];
 
     pub const fn name(self) -> &'static str {
         match self {
@@ -24,6 +26,7 @@ impl Topic {
             Self::Job => "Job",
             Self::Evaluation => "Evaluation",
             Self::Allocation => "Allocation",
+            Self::Deployment => "Deployment",
             Self::Token => "ACLToken",
             Self::Policy => "ACLPolicy",
         }
@@ -93,6 +96,10 @@ impl Heading {
             PolicyApplied(_) => (Topic::Policy, "ACLPolicyUpserted"),
             PolicyDeleted(_) => (Topic::Policy, "ACLPolicyDeleted"),
             AllocCollected(_) | NodeTidied(_) | NodeEnrolled(_) | NodeCredentialRevoked(_) => return None,
+            DeploymentStarted(_) => (Topic::Deployment, "PlanResult"),
+            DeploymentPromoted(_) => (Topic::Deployment, "DeploymentPromotion"),
+            DeploymentCollected(_) => return None,
+            _ if event.deployment().is_some() => (Topic::Deployment, "DeploymentStatusUpdate"),
             _ if eval_of(event).is_some() => (Topic::Evaluation, "EvaluationUpdated"),
             _ if about.alloc.is_some() => (Topic::Allocation, "AllocationUpdated"),
             _ if about.node.is_some() => (Topic::Node, "NodeEvent"),
@@ -103,6 +110,7 @@ impl Heading {
             Topic::Job => about.job?.1.to_string(),
             Topic::Evaluation => eval_of(event)?.to_string(),
             Topic::Allocation => about.alloc?.to_string(),
+            Topic::Deployment => event.deployment()?.to_string(),
             Topic::Token => token_of(event)?.to_string(),
             Topic::Policy => policy_of(event)?.to_string(),
         };

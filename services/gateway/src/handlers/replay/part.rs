@@ -172,7 +172,7 @@ impl View {
                 let spec = view.version.spec.without_passwords().map_or_else(|| view.version.spec.clone(), Arc::new);
                 let job =
                     job::whole(&JobVersion { spec, ..JobVersion::clone(&view.version) }, view.status, view.modified);
-                merged(job, json!({"Summary": job::summary(view)["Summary"]}))
+                merged(job::with_stability(job, view.is_stable), json!({"Summary": job::summary(view)["Summary"]}))
             }
             Self::Alloc(view) => alloc::stub(view, alloc::Parts { task_states: true, resources: true }),
             Self::Eval(view) => eval::whole(view),
