@@ -83,7 +83,7 @@ fn mistakes_in_a_command_are_named_and_exit_1() {
     assert_exits(&drayman(&sandbox, "node status -ca-cert=ca.pem"), 1, &["TLS", "https://"]);
     assert_exits(&drayman(&sandbox, "job run --detahc a.hcl"), 1, &["--detach"]);
     assert_exits(&drayman(&sandbox, "replay --to teatime"), 1, &["an event's index, or a time"]);
-    write_job(&sandbox, "web", "service", "true", "");
+    write_job(&sandbox, "web", "service", "true", "update {\n max_parallel = 0\n}");
     assert_exits(&drayman(&sandbox, "job run --wait web.hcl"), 1, &["--wait is for batch"]);
 
     let [ours, flag] = [4647, 4648].map(|port| sandbox.address(port).to_string());

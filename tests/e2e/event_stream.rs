@@ -114,10 +114,10 @@ fn topics_keys_and_the_namespace_choose_the_events() {
         let names: std::collections::BTreeSet<_> = events[..events.len() - 1].iter().map(name).collect();
         Vec::from_iter(names).join(" ")
     };
-    assert_eq!(seen("topic=Deployment"), "");
+    assert_eq!(seen("topic=Deployment:web&topic=CSIVolume"), "Deployment:web");
     assert_eq!(seen("topic=Job"), "Job:api:v2 Job:web");
     assert_eq!(seen("topic=Job:api:v2&topic=Allocation:web"), "Allocation:web Job:api:v2");
-    assert_eq!(seen("topic=*:web&namespace=*"), "Allocation:web Evaluation:web Job:web");
+    assert_eq!(seen("topic=*:web&namespace=*"), "Allocation:web Deployment:web Evaluation:web Job:web");
     assert_eq!(seen(&format!("topic=Node:{node}&topic=Job:we")), "Node:agent-1");
     assert_eq!(seen("topic=*:*&namespace=other"), "Node:agent-1");
 

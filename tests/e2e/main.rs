@@ -14,6 +14,7 @@ mod compaction;
 mod compose;
 mod crashes;
 mod credentials;
+mod deployments;
 mod dev;
 mod discovery;
 mod docker;

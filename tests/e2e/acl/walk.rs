@@ -44,6 +44,13 @@ const CAPABILITIES: &[&str] = &[
     "read-fs",
     "gc-allocation",
     "evaluate-job",
+    "revert-job",
+    "stable-job",
+    "scale-job",
+    "promote-deployment",
+    "fail-deployment",
+    "pause-deployment",
+    "set-alloc-health-deployment",
 ];
 const OTHER_RIGHTS: &[&str] = &["node-read", "node-write", "agent-read", "token", "something", "management"];
 
@@ -60,6 +67,14 @@ fn right_for(method: &str, pattern: &str) -> &'static str {
         ("/v1/search" | "/v1/search/fuzzy", _) => "something",
         ("/v1/metrics", _) => "agent-read",
         ("/v1/job/:id/evaluate", _) => "evaluate-job",
+        ("/v1/job/:id/revert", _) => "revert-job",
+        ("/v1/job/:id/stable", _) => "stable-job",
+        ("/v1/job/:id/scale", false) => "scale-job",
+        ("/v1/scaling/policies" | "/v1/scaling/policy/:id", _) => "read-job",
+        ("/v1/deployment/promote/:id", _) => "promote-deployment",
+        ("/v1/deployment/fail/:id", _) => "fail-deployment",
+        ("/v1/deployment/pause/:id", _) => "pause-deployment",
+        ("/v1/deployment/allocation-health/:id", _) => "set-alloc-health-deployment",
         ("/v1/jobs/parse", _) => "parse-job",
         ("/v1/validate/job", _) => "read-job",
         ("/v1/job/:id", _) if method == "DELETE" => "deregister-job",
@@ -113,6 +128,9 @@ fn every_route_serves_only_those_who_have_its_right() {
     let (node, alloc) = (guarded.add_agent(), guarded.run("default", "web"));
     let job = json!({"Job": guarded.job("web")}).to_string();
     let (alloc, eval) = (text(&alloc["ID"]), text(&alloc["EvalID"]));
+    let read = |path| guarded.root.get(path);
+    let (deployment, policy) =
+        (text(&read("/v1/job/web/deployment")["ID"]), text(&read("/v1/scaling/policies")[0]["ID"]));
     let (mut wrong, mut walked) = (Vec::new(), 0);
     for right in CAPABILITIES.iter().chain(OTHER_RIGHTS).chain(&["nothing"]).copied() {
         let token = |name: &str, rules: String| Some(guarded.token(&format!("{name}-{right}"), &rules).secret);
@@ -127,6 +145,8 @@ fn every_route_serves_only_those_who_have_its_right() {
         }
         for (method, pattern) in drayman_gateway::route_listing().filter(|it| right_for(it.0, it.1) == right) {
             let id = match pattern {
+                _ if pattern.contains("/deployment/") => &deployment,
+                _ if pattern.contains("/scaling/") => &policy,
                 _ if pattern.contains("/evaluation/") => &eval,
                 _ if pattern.contains("/allocation/") || pattern.contains("/fs/") => &alloc,
                 _ if pattern.contains("/node") => &node,

@@ -9,7 +9,7 @@ use ureq::http::Method;
 use super::{
     api::{Api, Connection, Outage, Route},
     changes::Changes,
-    model::{self, Alloc, Deployment, DeploymentStatus},
+    model::{self, Alloc, Deployment, DeploymentStatus, Eval, Receipt},
     output::{self, Style, note},
     resolve, tables,
     text::{self, escaped, fields, sections, table},
@@ -57,7 +57,13 @@ pub enum Command {
         named: Named,
     },
     /// Give a deployment up; with auto_revert, its job goes back to the last stable version
-    Fail(Named),
+    Fail {
+        /// Do not follow the revert
+        #[arg(long)]
+        detach: bool,
+        #[command(flatten)]
+        named: Named,
+    },
     /// Replace no more allocations until it is resumed
     Pause(Named),
     /// Go on with a deployment that is paused
@@ -92,7 +98,7 @@ impl Command {
                 }
                 target.style.result(&answer)?;
             }
-            Self::Fail(named) => named.open()?.tell("fail", &json!({}), "failed")?,
+            Self::Fail { detach, named } => return named.open()?.fail(detach),
             Self::Pause(named) => named.open()?.tell("pause", &json!({"Pause": true}), "paused")?,
             Self::Resume(named) => named.open()?.tell("pause", &json!({"Pause": false}), "resumed")?,
             Self::Health { healthy, unhealthy, named } => {
@@ -163,6 +169,16 @@ impl Target {
 
     fn tell(&self, verb: &str, body: &Value, outcome: &str) -> Result<()> {
         self.style.result(&self.steer(verb, body, outcome)?)
+    }
+
+    fn fail(&self, detach: bool) -> Result<ExitCode> {
+        let (mut answer, mut code) = (self.steer("fail", &json!({}), "failed")?, ExitCode::SUCCESS);
+        if !detach && !answer["RevertedJobVersion"].is_null() {
+            let eval: Eval = self.api.get(Route::to(&["evaluation", answer["EvalID"].as_str().unwrap_or_default()]))?;
+            let receipt = Receipt { eval_id: eval.id, job_modify_index: eval.job_modify_index };
+            code = super::job::see_through(&self.api, &eval.job_id, &receipt, false, self.style, &mut answer)?;
+        }
+        self.style.result(&answer).map(|()| code)
     }
 
     fn describe(&self) -> Result<()> {

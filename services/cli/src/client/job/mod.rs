@@ -14,6 +14,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+pub use self::run::see_through;
+
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Submit a job, and watch it start

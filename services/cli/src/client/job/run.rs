@@ -39,6 +39,9 @@ pub struct Run {
     /// Print the job as the API's JSON, and submit nothing
     #[arg(long, conflicts_with = "wait")]
     output: bool,
+    /// Keep the counts that the job has now, as after `job scale`
+    #[arg(long)]
+    preserve_counts: bool,
     /// Submit only if the job's modify index is this; 0 means that the job must be new
     #[arg(long, value_name = "INDEX")]
     check_index: Option<u64>,
@@ -80,6 +83,7 @@ impl Run {
         let request = json!({
             "Job": parsed.api,
             "Submission": {"Source": String::from_utf8_lossy(&source.bytes), "Format": parsed.format.name()},
+            "PreserveCounts": self.preserve_counts,
             "EnforceIndex": self.check_index.is_some(),
             "JobModifyIndex": self.check_index.unwrap_or(0),
         });
