@@ -56,7 +56,7 @@ pub(crate) fn plan(draft: &mut Draft) -> Outcome {
         }
         let mut recruiter = Recruiter::new(draft, group, replicas);
         for vacancy in empty {
-            let is_new = vacancy.replaces.is_none() && matches!(vacancy.cast, Cast::Current);
+            let is_new = vacancy.replaces.is_none() && matches!(vacancy.cast, Cast::Current) && !draft.clearing;
             if !recruiter.fill(draft, vacancy) {
                 *outcome.missing.entry(group.name.clone()).or_default() += 1;
                 // A replica that there has never been room for does not hold up the others.
@@ -130,6 +130,9 @@ fn tend_replica<'a>(
         }
         Need::Filled(alloc) => {
             work.filled.push(alloc);
+            // A promotion has stopped the one whose place it took.
+            let is_leaving = |old: &&Alloc| old.stop.is_some() && !old.has_ended() && draft.is_in_reach(old);
+            draft.clearing |= draft.course(group).is_some() && allocs.iter().any(is_leaving);
             if !draft.keep(group, alloc) {
                 return work.outdated.push(alloc);
             }
