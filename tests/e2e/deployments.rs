@@ -80,7 +80,7 @@ fn the_stock_cli_rolls_out_promotes_reverts_scales_and_starts() {
     assert_says(&cluster.nomad(&["job", "scale", "web", "3"]).stderr, &["blocked due to active deployment"]);
     nomad(&cluster, &["deployment", "pause", &id[..8]]);
     assert_says(&nomad(&cluster, &["deployment", "list"]), &["web 2 paused", "web 1 successful"]);
-    nomad(&cluster, &["deployment", "resume", &id[..8]]);
+    nomad(&cluster, &["deployment", "resume", "-detach", &id[..8]]);
     assert_says(&nomad(&cluster, &["deployment", "promote", &id[..8]]), &["Status = successful"]);
     assert_has(&run.wait().ok(), &["Deployment completed successfully"]);
     assert_eq!(versions(&cluster, "web", 2), [2, 2]);
