@@ -136,7 +136,7 @@ fn a_canary_that_can_never_start_fails_by_the_progress_deadline_and_the_old_repl
         &drayman(&cluster, "why web").ok(),
         &["went back to version 0", "made no progress by its progress_deadline"],
     );
-    assert_has(&drayman(&cluster, &format!("why {canary}")).ok(), &["it is a canary, and its deployment failed"]);
+    assert_has(&drayman(&cluster, &format!("why {canary}")).ok(), &["could not start", "was placed as a canary"]);
 }
 
 #[test]
@@ -177,6 +177,11 @@ fn our_cli_steers_a_rollout_that_outlives_its_scheduler() {
     assert_exits(&monitor.wait(), 1, &["marked as failed"]);
     drayman(&cluster, "deployment status --monitor web").ok();
     assert_eq!(versions(&cluster, "web", 2), [3, 3]);
+    let canary = await_deployment(&cluster, "web", 2, |_| true)["TaskGroups"]["main"]["PlacedCanaries"][0].take();
+    assert_has(
+        &drayman(&cluster, &format!("why {}", text(&canary))).ok(),
+        &["it is a canary, and its deployment failed"],
+    );
 
     assert_exits(&drayman(&cluster, "job scale web many"), 1, &["\"many\" is not a count"]);
     assert_has(&drayman(&cluster, "job scale --wait --message quiet web main 1").ok(), &["is running: 1 allocation"]);
