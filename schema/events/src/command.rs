@@ -10,6 +10,7 @@ use crate::{
     EvalId, Eviction, GroupName, Index, Job, JobKey, MetaChange, Namespace, NewToken, NodeId, NodeProfile, PolicyName,
     Retention, Rights, RolloutTerms, Shortfall, Span, Steer, StopReason, TaskChange, TaskName, Timestamp, TokenId,
     Trigger,
+    catalogue::Instance,
     evictor::Report,
     job::Submission,
     recount::{AllocAccount, PastWork},
@@ -148,6 +149,17 @@ pub enum Command {
     RecountPastWork(Document<Vec<PastWork>>),
     /// The agent has told this log of all its work.
     FinishRecount,
+
+    /// All that the allocation offers now.
+    ReportServices {
+        alloc: AllocId,
+        at: Timestamp,
+        instances: Vec<Instance>,
+    },
+    DeleteService {
+        alloc: AllocId,
+        key: String,
+    },
 
     Access(AccessChange),
     ApplyNamespace {

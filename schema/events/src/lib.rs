@@ -5,6 +5,7 @@
 mod access;
 mod alloc;
 pub mod capability;
+pub mod catalogue;
 pub mod codec;
 mod command;
 mod deployment;

@@ -1,10 +1,12 @@
+use std::sync::Arc;
+
 use drayman_events::{
     AllocId, AssignedPort, Ending, EvalId, Event, Eviction, GroupName, Index, JobKey, Logged, NodeId, Resources, Span,
     StopReason, TaskChange, Timestamp, event::AllocPlaced,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Probation, Stamp, Tasks};
+use crate::{Probation, Registration, Stamp, Tasks};
 
 /// The log has all of a task's changes; a projection keeps the last few.
 const KEPT_TASK_CHANGES: usize = 16;
@@ -44,6 +46,9 @@ pub struct Alloc {
     pub follow_up: Option<FollowUp>,
     /// A task is here once its agent has reported on it.
     pub tasks: Tasks,
+    /// What its node has registered, in order of key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<Arc<Registration>>,
     pub created: Stamp,
     pub modified: Stamp,
 }
@@ -137,6 +142,7 @@ impl Alloc {
             vacated: None,
             follow_up: None,
             tasks: Tasks::default(),
+            services: Vec::new(),
             created: at,
             modified: at,
         }
@@ -175,7 +181,7 @@ impl Alloc {
             Event::AllocRescheduleDelayed(event) => self.follow_up = Some(FollowUp::At(event.until)),
             Event::AllocRescheduleDenied(_) => self.follow_up = Some(FollowUp::Never),
             other => {
-                let Some((task, time, change)) = other.task_change() else { return };
+                let Some((task, time, change)) = other.task_change() else { return self.evolve_services(other, at) };
                 if (self.phase, &change) == (Phase::Placed, &TaskChange::Started) {
                     self.phase = Phase::Running;
                 }

@@ -34,7 +34,9 @@ impl Entity {
             Self::Deployment(_) | Self::Ledger(_) if scope < Scope::Work => return None,
             Self::Deployment(_) | Self::Ledger(_) => {}
             Self::Receipt(_) if scope < Scope::Decisions => return None,
-            Self::Cluster(cluster) if scope < Scope::Work => cluster.collected = Index::ZERO,
+            Self::Cluster(cluster) if scope < Scope::Work => {
+                (cluster.collected, cluster.catalogue) = (Index::ZERO, None)
+            }
             Self::JobVersion(version) => Arc::make_mut(version).submission = None,
             Self::Alloc(alloc) => Arc::make_mut(alloc).tasks.values_mut().for_each(|task| task.changes = Vec::new()),
             Self::Cluster(_)

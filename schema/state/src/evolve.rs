@@ -52,6 +52,7 @@ impl State {
     pub fn evolve(&mut self, logged: &Logged) {
         let at = Stamp::from(logged);
         (self.cluster.index, self.cluster.time) = (at.index, at.time);
+        self.note_catalogue_change(logged);
         let about = logged.event.about();
         if let Some(node) = about.node.and_then(|node| self.nodes.edit(node, at.index)) {
             node.evolve(logged);
@@ -151,6 +152,11 @@ impl State {
                 });
             }
             Event::EvalCanceled(event) => self.edit_eval(event.eval, at, |eval| eval.status = EvalStatus::Canceled),
+
+            Event::ServiceRegistered(_)
+            | Event::ServiceDeregistered(_)
+            | Event::ServiceCheckChanged(_)
+            | Event::ServiceDeleted(_) => self.evolve_catalogue(logged),
 
             Event::AllocPlaced(event) => self.alloc_placed(event, at),
             Event::AllocUpdated(_)

@@ -99,6 +99,38 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> Job {
     }
 }
 
+/// On port 80, with one TCP check, `up`, that runs every second.
+pub fn service(name: &str) -> drayman_events::job::Service {
+    use drayman_events::job::{AddressMode, Check, OnUpdate, PortChoice, Probe, Provider, Service};
+    let check = Check {
+        name: "up".to_owned(),
+        probe: Probe::Tcp,
+        port: None,
+        address_mode: AddressMode::Auto,
+        interval: Span::from_secs(1),
+        timeout: Span::from_secs(1),
+        initial_status: None,
+        success_before_passing: 0,
+        failures_before_critical: 0,
+        restart: None,
+        on_update: OnUpdate::RequireHealthy,
+        notes: String::new(),
+    };
+    Service {
+        name: name.to_owned(),
+        provider: Provider::Nomad,
+        port: Some(PortChoice::Number(80)),
+        address: None,
+        address_mode: AddressMode::Auto,
+        tags: Vec::new(),
+        canary_tags: Vec::new(),
+        meta: BTreeMap::new(),
+        canary_meta: BTreeMap::new(),
+        task: None,
+        checks: vec![check],
+    }
+}
+
 /// Has room for four allocations of [`job`].
 pub fn profile(name: &str) -> NodeProfile {
     let raw_exec = DriverHealth { detected: true, healthy: true, description: "healthy".to_owned() };

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::OnceLock};
 
 use drayman_events::{AllocId, DeploymentId, Ending, EvalId, GroupName, Index, JobKey, NodeId, Resources};
 
-use crate::{Alloc, Eval, JobVersion, State, map::Map};
+use crate::{Alloc, Eval, JobVersion, State, catalogue::Names, map::Map};
 
 /// What the allocations that have not ended take from one node.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -37,6 +37,7 @@ pub(crate) struct OfJob {
 pub(crate) struct Placements {
     pub jobs: Map<JobKey, Slots>,
     pub nodes: Map<NodeId, OfNode>,
+    pub services: Names,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -116,6 +117,7 @@ impl State {
             let ids = self.indexes.jobs.range(..).flat_map(|job| &job.allocs);
             for alloc in ids.filter_map(|id| self.allocs.get(id)) {
                 placements.move_alloc(alloc, Listing::default(), Listing::of(alloc));
+                placements.services.add(alloc);
             }
             placements
         })
@@ -157,7 +159,12 @@ impl Indexes {
         self.job(&alloc.job).allocs.remove(&alloc.id);
         if let Some(placements) = self.placements.get_mut() {
             placements.move_alloc(alloc, Listing::of(alloc), Listing::default());
+            placements.services.remove(alloc);
         }
+    }
+
+    pub fn service_names(&mut self) -> Option<&mut Names> {
+        self.placements.get_mut().map(|placements| &mut placements.services)
     }
 
     /// Call after a change to `alloc`, with how it was listed before.

@@ -7,6 +7,7 @@
 mod access;
 mod ahead;
 mod alloc;
+mod catalogue;
 mod decide;
 mod deployment;
 mod drain;
@@ -35,6 +36,7 @@ mod tasks;
 
 pub use access::{Enrolment, Policy, Token};
 pub use alloc::{Alloc, AllocStatus, FollowUp, Phase, Stop, TaskState, Verdict};
+pub use catalogue::{Enlisted, Registration, Streak};
 pub use decide::deployments::MAX_VERDICTS;
 pub use decide::meta::{MAX_DYNAMIC_BYTES, MAX_DYNAMIC_KEYS, MAX_KEY_BYTES, MAX_VALUE_BYTES};
 pub use deployment::{Deployment, DeploymentStatus, Probation, Rollout};

@@ -50,6 +50,9 @@ pub struct Cluster {
     /// The last time that a token was made for a caller without one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bootstrapped: Option<Index>,
+    /// The last event that may have changed the service catalogue. Not kept at [`Scope::Nodes`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub catalogue: Option<Index>,
 }
 
 #[derive(Debug, Clone)]

@@ -102,8 +102,9 @@ impl Clearance {
     /// For an index: every event that it allows is about a job or has one of these types.
     pub fn types_outside_jobs(&self) -> impl Iterator<Item = &'static str> {
         let sees_nodes = self.allows(Realm::Nodes);
-        let is_of_job =
-            |name: &str| ["Job", "Deployment", "Eval", "Alloc", "Task"].iter().any(|start| name.starts_with(start));
+        let is_of_job = |name: &str| {
+            ["Job", "Deployment", "Eval", "Alloc", "Service", "Task"].iter().any(|start| name.starts_with(start))
+        };
         Event::NAMES.iter().copied().filter(move |name| !is_of_job(name) && (sees_nodes || !name.starts_with("Node")))
     }
 }

@@ -97,7 +97,7 @@ impl Scheduler {
                 self.agenda.add(&JobKey::new(&event.namespace, &event.job), due(Trigger::AllocChanged))
             }
             Event::NodeReclaimed(_) | Event::NodeTidied(_) => {}
-            Event::TaskStarted(_) => {
+            Event::TaskStarted(_) | Event::ServiceRegistered(_) | Event::ServiceCheckChanged(_) => {
                 if let Some(job) = job().filter(|job| self.awaiting_start.contains(job)) {
                     self.agenda.add(&job, due(Trigger::AllocChanged));
                 }

@@ -10,10 +10,11 @@ mod cluster;
 mod deployments;
 mod jobs;
 mod nodes;
+mod services;
 
 use serde::Serialize;
 
-pub use self::{access::*, allocs::*, cluster::*, deployments::*, jobs::*, nodes::*};
+pub use self::{access::*, allocs::*, cluster::*, deployments::*, jobs::*, nodes::*, services::*};
 use crate::{
     AllocId, JobId, Namespace, NodeId,
     codec::{self, DecodeError},
@@ -180,6 +181,11 @@ events! {
         504 TaskStopping: alloc,
         505 TaskEnded: alloc,
         506 TaskPreparing: alloc,
+
+        720 ServiceRegistered: alloc,
+        721 ServiceDeregistered: alloc,
+        722 ServiceCheckChanged: alloc,
+        723 ServiceDeleted: alloc,
 
         600 PolicyApplied: cluster,
         601 PolicyDeleted: cluster,

@@ -366,6 +366,34 @@ fn deployment_events() -> Vec<Event> {
     events
 }
 
+fn service_events() -> Vec<Event> {
+    let (key, service) = (|| "group-api-web-http".to_owned(), || "web".to_owned());
+    let check = |status| catalogue::CheckResult {
+        id: "00c0ffee00c0ffee".to_owned(),
+        name: "alive".to_owned(),
+        status,
+        output: "HTTP 200".to_owned(),
+    };
+    let instance = catalogue::Instance {
+        key: key(),
+        name: service(),
+        address: "192.0.2.1".to_owned(),
+        port: 8080,
+        tags: vec!["public".to_owned()],
+        meta: texts("team", "a"),
+        health: None,
+        checks: vec![check(None)],
+        problem: None,
+    };
+    let mut events = vec![of_alloc!(ServiceRegistered { at: AT, instance: instance.into() })];
+    events.extend([CheckStatus::Passing, CheckStatus::Warning, CheckStatus::Critical].map(Some).map(|health| {
+        of_alloc!(ServiceCheckChanged { at: AT, key: key(), service: service(), check: check(health), health })
+    }));
+    events.push(of_alloc!(ServiceDeleted { key: key(), service: service() }));
+    events.push(of_alloc!(ServiceDeregistered { at: AT, key: key(), service: service() }));
+    events
+}
+
 fn alloc_events() -> Vec<Event> {
     use StopReason::*;
     let mut events = vec![
@@ -394,6 +422,7 @@ fn alloc_events() -> Vec<Event> {
         [Ending::Succeeded, Ending::Failed, Ending::Stopped].map(|ending| of_alloc!(AllocEnded { at: AT, ending })),
     );
 
+    events.extend(service_events());
     let (delay, kill_timeout) = (Span::from_secs(1), Span::from_secs(5));
     let mut changes = vec![TaskChange::Started, TaskChange::StartFailed { error: "no such file".to_owned() }];
     changes.extend(

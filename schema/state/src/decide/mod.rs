@@ -37,6 +37,7 @@ mod pressure;
 mod recount;
 mod refusal;
 mod reports;
+mod services;
 
 use drayman_events::{
     Actor, Cause, Command, Epoch, Event, Index, Logged, NodeId, Origin, Role, Timestamp,
@@ -150,6 +151,7 @@ impl State {
                 Ok(())
             }
             JudgeNode { node, problem } => liveness::judge(self, self.node(node)?, problem, out),
+            DeleteService { alloc, key } => services::delete(self, alloc, key, out),
             AcceptRoster => discovery::accept(self, out),
             Access(change) => access::change(self, change, out),
             ApplyNamespace { namespace, description, meta } => {
@@ -169,6 +171,7 @@ impl State {
             ReportHealth { problem } => liveness::report_health(self.node(node)?, problem, out),
             ReportTask { alloc, task, at, change } => reports::task(self, node, alloc, task, at, change, out),
             ReportAllocEnded { alloc, at, ending } => reports::alloc_ended(self, node, alloc, at, ending, out),
+            ReportServices { alloc, at, instances } => services::report(self, node, alloc, at, instances, out),
             ReportPressure { at, report } => pressure::report(self.node(node)?, at, report, out),
             ReportEviction { alloc, at, eviction } => pressure::evicted(self, node, alloc, at, eviction, out),
             ReportTidied { at, rule, cleaned } => pressure::tidied(self.node(node)?, at, rule, cleaned, out),

@@ -87,6 +87,8 @@ pub(super) enum Refusal {
 
     #[error("allocation {0} not found")]
     NoSuchAlloc(AllocId),
+    #[error("service registration not found")]
+    NoSuchInstance,
     #[error("allocation {0} belongs to another node or job")]
     ForeignAlloc(AllocId),
     #[error("allocation {0} {1}")]
@@ -138,6 +140,7 @@ impl From<Refusal> for Refused {
         let kind = match refusal {
             NotAllowed(_) | ForeignAlloc(_) | CredentialRevoked(_) => RefusalKind::Forbidden,
             StaleEpoch(..) => RefusalKind::Deposed,
+            NoSuchInstance => RefusalKind::NotFound,
             NoSuchVersion(..) | NoSuchDeployment(_) => RefusalKind::NotFound,
             Unrevertable(..)
             | NoSuchGroup(..)

@@ -1,6 +1,7 @@
 //! An event as a sentence.
 
 pub(crate) mod parts;
+mod services;
 
 use drayman_events::{
     Actor, AllocId, Cause, DrainPurpose, Event, JobKey, Logged, Namespace, Resources, Span, Timestamp,
@@ -28,6 +29,7 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
     let alloc = || format!("Allocation {id} of {job} on {node}");
     let replica = |group: &str, slot: u32| format!("Allocation {id} of {job} on {node}, {group}[{slot}],");
     let task = |name: &str| format!("Task {name} of {job} ({id} on {node})");
+    let service = |name: &str| format!("Service {name} of {job} ({id} on {node})");
     let deployment =
         || format!("Deployment {} of job {job}", logged.event.deployment().map(|id| id.short()).unwrap_or_default());
     let by = || who(&logged.actor, node_name);
@@ -256,6 +258,13 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
         Event::AllocRescheduleDelayed(it) => format!("{} is to be replaced in {}", alloc(), until(it.until)),
         Event::AllocRescheduleDenied(_) => format!("{} will not be replaced: no reschedule attempt is left", alloc()),
         Event::AllocCollected(_) => format!("{} was collected", alloc()),
+
+        Event::ServiceRegistered(it) => {
+            format!("{} {}", service(&it.instance.name), services::registered(&it.instance))
+        }
+        Event::ServiceCheckChanged(it) => format!("{} {}", service(&it.service), services::check_changed(it)),
+        Event::ServiceDeregistered(it) => format!("{} was deregistered", service(&it.service)),
+        Event::ServiceDeleted(it) => format!("{} was taken out of the catalogue by {}", service(&it.service), by()),
 
         Event::TaskPreparing(it) => with_reason(format!("{} is being prepared", task(&it.task)), &it.message),
         Event::TaskStarted(it) => format!("{} started", task(&it.task)),

@@ -1,4 +1,5 @@
 mod access;
 mod enrolment;
 mod nodes;
+mod services;
 mod work;
