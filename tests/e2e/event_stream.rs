@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 
 use crate::cluster;
 
-struct Stream(Lines<BufReader<ureq::BodyReader<'static>>>);
+pub struct Stream(Lines<BufReader<ureq::BodyReader<'static>>>);
 
 impl Stream {
-    fn open(cluster: &Cluster, query: &str) -> Self {
+    pub fn open(cluster: &Cluster, query: &str) -> Self {
         let request = ureq::get(format!("http://{}/v1/event/stream?{query}", cluster.http_address())).config();
         let response = request.proxy(None).timeout_global(Some(Duration::from_secs(120))).build().call().unwrap();
         Self(BufReader::new(response.into_body().into_reader()).lines())
@@ -23,7 +23,7 @@ impl Stream {
         serde_json::from_str(&self.0.next().unwrap().unwrap()).unwrap()
     }
 
-    fn event(&mut self) -> Value {
+    pub fn event(&mut self) -> Value {
         let mut frame = std::iter::repeat_with(|| self.line()).find(|line| *line != json!({})).unwrap();
         assert!(frame["Index"].is_u64() && frame["Index"] == frame["Events"][0]["Index"], "{frame}");
         frame["Events"][0].take()

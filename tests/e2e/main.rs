@@ -42,6 +42,7 @@ mod outage;
 mod removal;
 mod replay;
 mod scheduling;
+mod services;
 mod shortage;
 mod status;
 mod tls;

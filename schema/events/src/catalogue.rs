@@ -41,8 +41,9 @@ pub struct CheckResult {
     pub name: String,
     /// `None` until it has one.
     pub status: Option<CheckStatus>,
-    /// Of the run that gave it this status.
+    /// This and the next are of the run that gave it this status.
     pub output: String,
+    pub http_status: Option<u16>,
 }
 
 impl Instance {

@@ -111,7 +111,6 @@ const CLUSTER: &[Route] = routes! {
                                                                         task_logs::read          => Alloc(ReadLogs);
     Get    "/v1/client/stats"                 ["node_id"]              stats::of_node           => Node(Read);
     Get    "/v1/client/allocation/:id/stats"  []                       stats::of_alloc          => Alloc(ReadJob);
-    Get    "/v1/client/allocation/:id/checks" []                       allocs::checks           => Alloc(ReadJob);
     Act    "/v1/client/gc"                    ["node_id"]              tidy::node               => Node(Write);
     Act    "/v1/client/allocation/:id/gc"     []                       tidy::alloc              => Alloc(GcAllocation);
 
@@ -128,6 +127,7 @@ const CLUSTER: &[Route] = routes! {
 
 fn all() -> impl Iterator<Item = &'static Route> {
     let tables = [
+        crate::handlers::services::ROUTES,
         crate::handlers::evaluate::ROUTES,
         crate::handlers::deployments::ROUTES,
         crate::handlers::job_versions::ROUTES,
@@ -158,7 +158,7 @@ pub fn listing() -> impl Iterator<Item = (&'static str, &'static str)> {
 
 /// Nomad has these below a job. They must not be taken for the end of a job's ID.
 const UNSUPPORTED_OF_JOB: &[&str] =
-    &["action", "actions", "dispatch", "evaluate", "periodic/force", "plan", "revert", "scale", "services", "stable"];
+    &["action", "actions", "dispatch", "evaluate", "periodic/force", "plan", "revert", "scale", "stable"];
 
 impl Verb {
     const fn methods(self) -> &'static [&'static str] {
@@ -178,6 +178,7 @@ fn capture<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
     let fits = match id.split_once('/') {
         None => true,
         Some(_) if matches!(before, "/ui/" | "/ui/jobs/") => true,
+        Some(_) if before == "/v1/service/" => true,
         Some(_) if before != "/v1/job/" => false,
         Some(_) => !UNSUPPORTED_OF_JOB.iter().any(|end| id.strip_suffix(end).is_some_and(|job| job.ends_with('/'))),
     };

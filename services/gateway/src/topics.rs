@@ -20,6 +20,8 @@ pub enum Topic {
     Job(JobKey),
     /// One node, with its allocations.
     Node(NodeId),
+    /// The service catalogue.
+    Services,
     /// Tokens and policies.
     Access,
     Everything,
@@ -33,6 +35,7 @@ impl Topic {
         let about = event.about();
         topics.insert(Self::Everything);
         topics.extend(about.node.map(Self::Node));
+        topics.extend(state.bears_on_catalogue(event).then_some(Self::Services));
         let job = about.job.map(|(namespace, id)| JobKey::new(namespace, id));
         if let Some(job) = &job {
             let table = if about.alloc.is_some() { Self::Allocs } else { Self::Evals };

@@ -373,6 +373,7 @@ fn service_events() -> Vec<Event> {
         name: "alive".to_owned(),
         status,
         output: "HTTP 200".to_owned(),
+        http_status: Some(200),
     };
     let instance = catalogue::Instance {
         key: key(),

@@ -16,6 +16,7 @@ mod output;
 mod resolve;
 mod scaling;
 mod search;
+mod service;
 mod status;
 mod system;
 mod tables;
@@ -48,6 +49,9 @@ pub enum Command {
     /// Create, inspect and delete namespaces
     #[command(subcommand)]
     Namespace(namespace::Command),
+    /// Inspect the catalogue of what jobs offer
+    #[command(subcommand)]
+    Service(service::Command),
     /// Show the services, NATS and the nodes, and say what is wrong
     Status(status::Status),
     /// Manage policies and tokens
@@ -89,6 +93,7 @@ impl Command {
             Self::Scaling(command) => command.run().map(succeeded),
             Self::Node(command) => command.run(),
             Self::Namespace(command) => command.run().map(succeeded),
+            Self::Service(command) => command.run().map(succeeded),
             Self::Status(command) => command.run(),
             Self::Acl(command) => command.run(),
             Self::System(command) => command.run().map(succeeded),

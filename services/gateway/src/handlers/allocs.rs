@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use drayman_acl::Capability;
 use drayman_events::{AllocId, EvalId, Index, NodeId};
 use drayman_state::{Alloc, State};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::evals;
 use crate::{
@@ -104,10 +104,4 @@ pub async fn of_node(call: Call) -> Outcome {
         Seen::rows(allocs, |(view, _)| view.modified)
     };
     call.list(call.watch(Topic::Node(id), look).await?, alloc::whole).await
-}
-
-/// A job with a health check is refused, so no allocation has any results.
-pub async fn checks(call: Call) -> Outcome {
-    named(&call).await?;
-    call.json(&json!({}))
 }

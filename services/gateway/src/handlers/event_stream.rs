@@ -7,6 +7,7 @@ mod filter;
 mod frames;
 mod heading;
 mod live;
+mod services;
 #[cfg(test)]
 mod tests;
 

@@ -24,6 +24,7 @@ pub mod replay;
 pub mod scaling;
 pub mod search;
 pub mod servers;
+pub mod services;
 pub mod stats;
 pub mod status;
 pub mod task_logs;

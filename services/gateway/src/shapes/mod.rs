@@ -10,6 +10,7 @@ pub mod job;
 pub mod metrics;
 pub mod node;
 mod pressure;
+pub mod service;
 pub mod stats;
 mod task;
 #[cfg(test)]

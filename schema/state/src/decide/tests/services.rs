@@ -47,7 +47,7 @@ impl Scene {
             tags: Vec::new(),
             meta: Default::default(),
             health: status,
-            checks: vec![CheckResult { id, name: "up".to_owned(), status, output: String::new() }],
+            checks: vec![CheckResult { id, name: "up".to_owned(), status, output: String::new(), http_status: None }],
             problem: None,
         };
         self.log.now = self.log.now + Span::from_secs(1);

@@ -1,5 +1,6 @@
 //! `drayman alloc`.
 
+mod checks;
 mod fs;
 mod logs;
 mod source;
@@ -13,6 +14,8 @@ pub use self::source::LogSource;
 pub enum Command {
     /// Describe an allocation and its tasks
     Status(status::Status),
+    /// Show what the checks of an allocation's services say
+    Checks(checks::Checks),
     /// Print a task's output
     Logs(logs::Logs),
     /// List an allocation's files, or print one
@@ -23,6 +26,7 @@ impl Command {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Status(command) => command.run(),
+            Self::Checks(command) => command.run(),
             Self::Logs(command) => command.run(),
             Self::Fs(command) => command.run(),
         }

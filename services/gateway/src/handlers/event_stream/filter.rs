@@ -12,7 +12,7 @@ use crate::{
 
 /// Nomad's topics for what a cluster here has none of. Tools subscribe to them beside the others.
 const SILENT_TOPICS: &str = "ACLAuthMethod ACLBindingRule ACLRole CSIPlugin CSIVolume HostVolume \
-    NodePool Operator Service";
+    NodePool Operator";
 
 #[derive(Debug, Clone)]
 pub struct Filter {
@@ -64,8 +64,8 @@ impl Filter {
     fn may_have(&self, kind: Kind) -> bool {
         match kind {
             Kind::Topic(Topic::Node) | Kind::Drains => self.clearance.allows(Realm::Nodes),
-            Kind::Topic(Topic::Job | Topic::Evaluation | Topic::Allocation | Topic::Deployment)
-            | Kind::Silent("Service" | "CSIPlugin" | "CSIVolume" | "HostVolume") => match &self.namespace {
+            Kind::Topic(Topic::Job | Topic::Evaluation | Topic::Allocation | Topic::Deployment | Topic::Service)
+            | Kind::Silent("CSIPlugin" | "CSIVolume" | "HostVolume") => match &self.namespace {
                 Some(namespace) => self.clearance.allows(Realm::Jobs(namespace)),
                 None => self.clearance.sees_some_jobs(),
             },
@@ -84,7 +84,7 @@ impl Filter {
                 Kind::Drains => heading.kind == DRAIN,
                 Kind::Silent(_) => false,
             };
-            of_kind && key.as_deref().is_none_or(|key| key == heading.key || Some(key) == heading.filter_key())
+            of_kind && key.as_deref().is_none_or(|key| key == heading.key || heading.filter_keys().any(|it| it == key))
         };
         let elsewhere =
             self.namespace.as_ref().zip(heading.job.as_ref()).is_some_and(|(ours, job)| *ours != job.namespace);

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{
     filter::Filter,
     heading::{Heading, Topic, eval_of, policy_of, token_of},
+    services::Serving,
 };
 use crate::{
     Gateway,
@@ -78,9 +79,11 @@ pub fn page(annals: &dyn Annals, state: &mut State, filter: &Filter) -> Result<V
     }
     let (mut frames, mut bytes) = (Vec::new(), 0);
     while let Some(logged) = events.next_if(|_| bytes < PAGE_BYTES) {
-        let frame = apply(state, &logged, filter);
-        bytes += frame.as_ref().map_or(0, Frame::bytes);
-        frames.extend(frame);
+        let (serving, earlier) = (Serving::before(state, &logged.event), frames.len());
+        frames.extend(apply(state, &logged, filter));
+        let changes = serving.changes(state).into_iter().filter(|(heading, _)| filter.passes(heading));
+        frames.extend(changes.map(|(heading, payload)| frame(logged.index, heading, payload, BTreeSet::new())));
+        bytes += frames[earlier..].iter().map(Frame::bytes).sum::<usize>();
     }
     // No checkpoint takes these, and they would pile up.
     state.take_changes();
@@ -99,22 +102,26 @@ fn apply(state: &mut State, logged: &Logged, filter: &Filter) -> Option<Frame> {
     let last_seen = forgets.then(|| payload(state, logged, &heading)).flatten();
     state.evolve(logged);
     let (payload, awaited) = payload(state, logged, &heading).or(last_seen)?;
+    Some(frame(logged.index, heading, payload, awaited))
+}
+
+fn frame(index: Index, heading: Heading, payload: Value, awaited: BTreeSet<Namespace>) -> Frame {
     let mut event = json!({
         "Topic": heading.topic.name(),
         "Type": heading.kind,
         "Key": heading.key,
         "Namespace": heading.job.as_ref().map_or("", |job| &job.namespace),
-        "FilterKeys": heading.filter_key().map(|key| [key]),
-        "Index": logged.index,
+        "FilterKeys": Some(heading.filter_keys().collect::<Vec<_>>()).filter(|keys| !keys.is_empty()),
+        "Index": index,
         "Payload": payload,
     });
-    let line = |event: &Value| format!("{{\"Index\":{},\"Events\":[{event}]}}\n", logged.index).into_bytes();
+    let line = |event: &Value| format!("{{\"Index\":{index},\"Events\":[{event}]}}\n").into_bytes();
     let whole = line(&event);
     let without_work = (!awaited.is_empty()).then(|| {
         event["Payload"]["Node"]["DrainStrategy"]["Waiting"] = json!([]);
         (awaited, line(&event))
     });
-    Some(Frame { index: logged.index, heading, line: whole, without_work })
+    Frame { index, heading, line: whole, without_work }
 }
 
 /// With the namespaces of the work that a node's drain waits for.
@@ -146,6 +153,7 @@ fn payload(state: &State, logged: &Logged, heading: &Heading) -> Option<(Value, 
             let view = AllocView::new(state, state.allocs().get(about.alloc?)?)?;
             json!({"Allocation": shapes::alloc::without_job(&view)})
         }
+        Topic::Service => return None,
         Topic::Token => {
             json!({"ACLToken": shapes::access::token(state.registers().tokens.get(token_of(&logged.event)?)?, None)})
         }

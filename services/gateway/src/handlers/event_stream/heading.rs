@@ -14,11 +14,20 @@ pub enum Topic {
     Deployment,
     Token,
     Policy,
+    Service,
 }
 
 impl Topic {
-    pub const ALL: [Self; 7] =
-        [Self::Node, Self::Job, Self::Evaluation, Self::Allocation, Self::Deployment, Self::Token, Self::Policy];
+    pub const ALL: [Self; 8] = [
+        Self::Node,
+        Self::Job,
+        Self::Evaluation,
+        Self::Allocation,
+        Self::Deployment,
+        Self::Service,
+        Self::Token,
+        Self::Policy,
+    ];
 
     pub const fn name(self) -> &'static str {
         match self {
@@ -29,6 +38,7 @@ impl Topic {
             Self::Deployment => "Deployment",
             Self::Token => "ACLToken",
             Self::Policy => "ACLPolicy",
+            Self::Service => "Service",
         }
     }
 }
@@ -39,6 +49,8 @@ pub struct Heading {
     pub kind: &'static str,
     pub key: String,
     pub job: Option<JobKey>,
+    /// The name of the service that it is an instance of.
+    pub service: Option<String>,
 }
 
 pub fn eval_of(event: &Event) -> Option<EvalId> {
@@ -96,6 +108,7 @@ impl Heading {
             PolicyApplied(_) => (Topic::Policy, "ACLPolicyUpserted"),
             PolicyDeleted(_) => (Topic::Policy, "ACLPolicyDeleted"),
             AllocCollected(_) | NodeTidied(_) | NodeEnrolled(_) | NodeCredentialRevoked(_) => return None,
+            ServiceRegistered(_) | ServiceDeregistered(_) | ServiceCheckChanged(_) | ServiceDeleted(_) => return None,
             DeploymentStarted(_) => (Topic::Deployment, "PlanResult"),
             DeploymentPromoted(_) => (Topic::Deployment, "DeploymentPromotion"),
             DeploymentCollected(_) => return None,
@@ -113,12 +126,14 @@ impl Heading {
             Topic::Deployment => event.deployment()?.to_string(),
             Topic::Token => token_of(event)?.to_string(),
             Topic::Policy => policy_of(event)?.to_string(),
+            Topic::Service => return None,
         };
-        Some(Self { topic, kind, key, job: about.job.map(|(namespace, id)| JobKey::new(namespace, id)) })
+        Some(Self { topic, kind, key, job: about.job.map(|(namespace, id)| JobKey::new(namespace, id)), service: None })
     }
 
-    /// The job that it belongs to, by which it may be asked for too.
-    pub fn filter_key(&self) -> Option<&str> {
-        self.job.as_ref().filter(|_| self.topic != Topic::Job).map(|job| job.id.as_str())
+    /// The job and the service that it belongs to, by which it may be asked for too.
+    pub fn filter_keys(&self) -> impl Iterator<Item = &str> {
+        let job = self.job.as_ref().filter(|_| self.topic != Topic::Job);
+        job.map(|job| job.id.as_str()).into_iter().chain(self.service.as_deref())
     }
 }

@@ -70,15 +70,17 @@ impl Window {
     /// A page of the lines that follow `after`, and the index up to which that is all. `None` if they have left.
     pub fn read(&self, after: Index, filter: &Filter) -> Option<(Vec<u8>, Index)> {
         self.reaches_back_to(after).then_some(())?;
-        let mut lines = Vec::new();
+        let (mut lines, mut full_at) = (Vec::new(), None);
         let unsent = self.frames.range(self.frames.partition_point(|frame| frame.index <= after)..);
         for frame in unsent.filter(|frame| filter.passes(&frame.heading)) {
-            lines.extend_from_slice(frame.line_for(filter));
-            if lines.len() >= PAGE_BYTES {
-                return Some((lines, frame.index));
+            // The frames of one event stay together.
+            if full_at.is_some_and(|index| index < frame.index) {
+                break;
             }
+            lines.extend_from_slice(frame.line_for(filter));
+            full_at = (lines.len() >= PAGE_BYTES).then_some(frame.index);
         }
-        Some((lines, self.through.max(after)))
+        Some((lines, full_at.unwrap_or(self.through.max(after))))
     }
 }
 
