@@ -99,6 +99,8 @@ services:
     environment:
       <<: *environment
       DRAYMAN_HTTP_HOSTS: gateway
+    # It makes the key to the variables there, and no log can bring that back.
+    volumes: [*files, "gateway:/var/lib/drayman"]
     ports: ["127.0.0.1:${DRAYMAN_HTTP_PORT:-4646}:4646"]
 
   # A node is named after its host, and its identity is in its volume.
@@ -186,6 +188,7 @@ services:
 
 volumes:
   log:
+  gateway:
   agent-1:
   agent-2:
   agent-3:

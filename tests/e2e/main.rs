@@ -46,6 +46,7 @@ mod services;
 mod shortage;
 mod status;
 mod tls;
+mod variables;
 mod visibility;
 mod volumes;
 mod web;

@@ -93,6 +93,10 @@ impl Grants {
         self.management || closest.is_some_and(|(_, _, set)| set.has(capability))
     }
 
+    pub fn some_variable(&self, capability: VariableCapability) -> bool {
+        self.management || self.variables.values().flat_map(Patterns::sets).any(|set| set.has(capability))
+    }
+
     pub fn node_pool(&self, name: &str, capability: PoolCapability) -> bool {
         self.management || self.pools.get(name).has(capability)
     }

@@ -14,6 +14,7 @@ use crate::{
     evictor::Report,
     job::Submission,
     recount::{AllocAccount, PastWork},
+    variable::{Sealed, VariableName},
 };
 
 /// An agent's commands name no node: it is the one whose subject they arrived on.
@@ -186,6 +187,17 @@ pub enum Command {
         act: Steer,
         eval: EvalId,
         seen: Index,
+    },
+
+    /// Here and in the next, `expect` must be the variable's modify index, or zero for one that does not exist.
+    WriteVariable {
+        name: VariableName,
+        items: Sealed,
+        expect: Option<Index>,
+    },
+    DeleteVariable {
+        name: VariableName,
+        expect: Option<Index>,
     },
 }
 

@@ -206,6 +206,8 @@ names! {
     /// Unique within a group.
     TaskName;
     PolicyName;
+    /// Unique within a namespace.
+    VariablePath;
     /// The public half of the key with which a node signs in to NATS.
     CredentialKey;
 }

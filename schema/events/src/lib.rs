@@ -22,6 +22,7 @@ pub mod injection;
 pub mod job;
 mod lifecycle;
 mod logged;
+pub mod lookup;
 mod node;
 mod pressure;
 pub mod record;
@@ -31,6 +32,7 @@ pub mod subjects;
 #[cfg(test)]
 mod tests;
 mod time;
+pub mod variable;
 pub mod version;
 pub mod wire;
 
@@ -43,7 +45,7 @@ pub use eval::{Dimension, Filter, Shortfall, Trigger};
 pub use event::Event;
 pub use ids::{
     AllocId, ClusterId, CredentialKey, DeploymentId, Epoch, EvalId, GroupName, Incarnation, Index, InvalidId, JobId,
-    JobKey, Namespace, NodeId, PolicyName, ScalingPolicyId, SessionId, TaskName, TokenId,
+    JobKey, Namespace, NodeId, PolicyName, ScalingPolicyId, SessionId, TaskName, TokenId, VariablePath,
 };
 pub use job::Job;
 pub use lifecycle::{Brake, Departure, DrainPurpose, DrainSpec, MetaChange};

@@ -4,9 +4,12 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Epoch, Event, Index, NodeId, SecretHash, SessionId, Timestamp, event::TokenCreated};
+use crate::{
+    Epoch, Event, Index, NodeId, SecretHash, SessionId, Timestamp,
+    event::{TokenCreated, VariableWritten},
+};
 
-/// Serializes as the flat JSON object that people and tools read, which holds no registry password or token's hash.
+/// Serializes as the flat JSON object that people and tools read, without passwords, tokens' hashes or variables' items.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Logged {
     pub index: Index,
@@ -136,6 +139,9 @@ impl Serialize for Logged {
             Event::JobRegistered(event) => event.without_passwords().map(Event::from),
             Event::TokenCreated(event) => {
                 Some(TokenCreated { secret_hash: SecretHash::redacted(), ..event.clone() }.into())
+            }
+            Event::VariableWritten(event) => {
+                Some(VariableWritten { items: event.items.redacted(), ..event.clone() }.into())
             }
             _ => None,
         };

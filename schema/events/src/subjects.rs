@@ -31,10 +31,12 @@ pub enum FromNode {
     Disk,
     /// Asks whether another agent has the node's identity. Only those agents listen.
     Twin,
+    /// Asks a gateway what a task's templates need.
+    Lookup,
 }
 
 impl FromNode {
-    pub const ALL: [Self; 5] = [Self::Commands, Self::Heartbeat, Self::Sync, Self::Disk, Self::Twin];
+    pub const ALL: [Self; 6] = [Self::Commands, Self::Heartbeat, Self::Sync, Self::Lookup, Self::Disk, Self::Twin];
 
     const fn token(self) -> &'static str {
         match self {
@@ -43,6 +45,7 @@ impl FromNode {
             Self::Sync => "sync",
             Self::Disk => "disk",
             Self::Twin => "twin",
+            Self::Lookup => "lookup",
         }
     }
 

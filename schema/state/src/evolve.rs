@@ -79,6 +79,8 @@ impl State {
             | Event::TokenDeleted(_)
             | Event::NodeEnrolled(_)
             | Event::NodeCredentialRevoked(_) => self.evolve_access(&logged.event, at),
+            Event::VariableWritten(event) => self.variable_written(event, at),
+            Event::VariableDeleted(event) => self.variable_deleted(event, at),
             Event::NamespaceApplied(event) => self.namespace_applied(event, at),
             Event::NamespaceDeleted(event) => _ = self.registers.namespaces.remove(event.namespace.clone(), at.index),
 

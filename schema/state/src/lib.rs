@@ -33,6 +33,7 @@ mod state;
 pub mod suitability;
 mod table;
 mod tasks;
+mod variable;
 
 pub use access::{Enrolment, Policy, Token};
 pub use alloc::{Alloc, AllocStatus, FollowUp, Phase, Stop, TaskState, Verdict};
@@ -54,6 +55,7 @@ pub use roster::{HeldRoster, Roster};
 pub use state::{Cluster, Scope, State};
 pub use table::{Stamp, Table};
 pub use tasks::Tasks;
+pub use variable::Variable;
 
 /// Raise this when the entities change in shape or meaning, so that older checkpoints are rebuilt.
 pub const LAYOUT: u32 = 5;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use drayman_events::{CredentialKey, Index, Namespace, PolicyName, TokenId, codec};
+use drayman_events::{CredentialKey, Index, Namespace, PolicyName, TokenId, codec, variable::VariableName};
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Enrolment, Entity, NamespaceEntry, Policy, Table, Token};
+use crate::{Change, Enrolment, Entity, NamespaceEntry, Policy, Table, Token, Variable};
 
 macro_rules! registers {
     ($($table:ident: $variant:ident($row:ty) by $field:ident: $key:ty,)*) => {
@@ -62,6 +62,7 @@ macro_rules! registers {
 registers! {
     policies: Policy(Policy) by name: PolicyName,
     tokens: Token(Token) by id: TokenId,
+    variables: Variable(Variable) by name: VariableName,
     enrolments: Enrolment(Enrolment) by key: CredentialKey,
     namespaces: Namespace(NamespaceEntry) by name: Namespace,
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use drayman_acl::{Capability, Grants, Level};
-use drayman_events::{Cleaned, Event, JobKey, Logged, Namespace};
+use drayman_acl::{Capability, Grants, Level, VariableCapability};
+use drayman_events::{Cleaned, Event, JobKey, Logged, Namespace, VariablePath};
 
 const HIDDEN_ERROR: &str = "its text is hidden";
 
@@ -12,6 +12,8 @@ const HIDDEN_ERROR: &str = "its text is hidden";
 pub enum Realm<'a> {
     /// With their evaluations and allocations, and the namespace itself.
     Jobs(&'a Namespace),
+    /// That it was written or deleted. Its items are never part of the history.
+    Variable(&'a Namespace, &'a VariablePath),
     /// With discovery and the brake.
     Nodes,
     /// The control plane's own affairs.
@@ -30,6 +32,8 @@ impl<'a> Realm<'a> {
             (_, Some((namespace, _))) => Self::Jobs(namespace),
             (NamespaceApplied(it), _) => Self::Jobs(&it.namespace),
             (NamespaceDeleted(it), _) => Self::Jobs(&it.namespace),
+            (VariableWritten(it), _) => Self::Variable(&it.namespace, &it.path),
+            (VariableDeleted(it), _) => Self::Variable(&it.namespace, &it.path),
             (NodeEnrolled(_) | NodeCredentialRevoked(_), _) => Self::Access,
             (BrakeEngaged(_) | BrakeReleased(_) | DiscoveryChanged(_) | DiscoveryHeld(_) | DiscoveryStopped(_), _) => {
                 Self::Nodes
@@ -61,6 +65,7 @@ impl Clearance {
     pub fn allows(&self, realm: Realm) -> bool {
         self.0.as_ref().is_none_or(|grants| match realm {
             Realm::Jobs(namespace) => grants.namespace(namespace, Capability::ReadJob),
+            Realm::Variable(namespace, path) => grants.variable(namespace, path, VariableCapability::List),
             Realm::Nodes => grants.node(Level::Read),
             Realm::Services => grants.operator(Level::Read),
             Realm::Access => false,

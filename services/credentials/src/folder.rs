@@ -11,7 +11,7 @@ use drayman_events::Timestamp;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Authority, Coverage, Host, Login, UserKey,
+    Authority, Coverage, Host, Login, UserKey, VariablesKey,
     certificate::{Ca, new_key_pem},
     files::{self, Mode},
     rights::Holder,
@@ -56,6 +56,7 @@ impl Folder {
             (CA_KEY, ca_key, Mode::Secret),
             (CERTIFICATE_KEY, server_key, Mode::Secret),
             (AUTHORITY, serde_json::to_string_pretty(&authority)?, Mode::Secret),
+            (VariablesKey::FILE, VariablesKey::new_file_text()?, Mode::Secret),
             (CONTROL, user(&control, "control plane", Holder::Trusted)?, Mode::Secret),
             (SYSTEM, system.file_text(&authority.sign_system_user(&system.public())?)?, Mode::Secret),
             (WATCH, user(&watch, "watch", Holder::Watcher)?, Mode::Secret),

@@ -11,6 +11,7 @@ mod jwt;
 mod login;
 mod node;
 mod rights;
+mod sealing;
 mod server;
 
 use std::{path::Path, sync::Arc};
@@ -23,6 +24,7 @@ pub use self::{
     folder::Folder,
     login::{Login, UserKey},
     node::{NodeCredential, NodeFile},
+    sealing::VariablesKey,
     server::quoted,
 };
 

@@ -9,6 +9,7 @@ mod disks;
 mod filter;
 mod handlers;
 mod http;
+mod keyring;
 pub mod offline;
 mod page;
 mod past;
@@ -47,6 +48,8 @@ pub struct Options {
     pub hosts: Vec<String>,
     pub acl: drayman_config::Acl,
     pub tls: Option<drayman_config::Tls>,
+    /// In place of the one in the cluster's folder, or beside the checkpoint.
+    pub variables_key: Option<std::path::PathBuf>,
 }
 
 /// What every request shares.
@@ -57,6 +60,7 @@ struct Gateway {
     is_tls: bool,
     hosts: Hosts,
     access: access::Access,
+    keyring: keyring::Keyring,
     bus: Bus,
     health: drayman_bus::Health,
     commands: CommandClient,
@@ -101,6 +105,7 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
         is_tls: certificates.is_some(),
         hosts: if options.acl.enabled && options.hosts.is_empty() { Hosts::Any } else { Hosts::Only(options.hosts) },
         access: access::Access::new(options.acl, &context),
+        keyring: keyring::Keyring::new(options.variables_key, &context),
         bus: context.bus.clone(),
         health: context.health.clone(),
         commands: CommandClient::start(&context.bus, None),
@@ -123,6 +128,7 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
     tokio::select! {
         never = gateway.past.keep(&context.bus, index) => Ok(never),
         never = gateway.access.keep(&context, &gateway.projection) => Ok(never),
+        never = gateway.keyring.keep(&gateway.projection) => Ok(never),
         broken = gateway.projection.follow(follower, &context) => Ok(broken?),
         failed = disks::relay(&gateway) => failed,
         never = server.run(listener) => Ok(never),

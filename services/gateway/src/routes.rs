@@ -137,6 +137,7 @@ fn all() -> impl Iterator<Item = &'static Route> {
         crate::handlers::servers::ROUTES,
         acl::ROUTES,
         namespaces::ROUTES,
+        crate::handlers::variables::ROUTES,
         crate::handlers::files::ROUTES,
         history::ROUTES,
         replay::ROUTES,
@@ -177,7 +178,7 @@ fn capture<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
     let id = path.strip_prefix(before)?.strip_suffix(after).filter(|id| !id.is_empty())?;
     let fits = match id.split_once('/') {
         None => true,
-        Some(_) if matches!(before, "/ui/" | "/ui/jobs/") => true,
+        Some(_) if matches!(before, "/ui/" | "/ui/jobs/" | "/v1/var/") => true,
         Some(_) if before == "/v1/service/" => true,
         Some(_) if before != "/v1/job/" => false,
         Some(_) => !UNSUPPORTED_OF_JOB.iter().any(|end| id.strip_suffix(end).is_some_and(|job| job.ends_with('/'))),

@@ -24,6 +24,7 @@ pub enum Topic {
     Services,
     /// Tokens and policies.
     Access,
+    Variables,
     Everything,
     /// For a result that no event changes.
     Nothing,
@@ -68,6 +69,7 @@ impl Topic {
                 job.flat_map(|job| state.present_allocs_of(job)).filter(|it| it.follow_up.is_some()).for_each(touch);
             }
             Event::JobCollected(_) => job.flat_map(|job| state.allocs_of(job)).for_each(touch),
+            Event::VariableWritten(_) | Event::VariableDeleted(_) => _ = topics.insert(Self::Variables),
             Event::PolicyApplied(_)
             | Event::PolicyDeleted(_)
             | Event::TokenCreated(_)

@@ -53,7 +53,8 @@ const CAPABILITIES: &[&str] = &[
     "pause-deployment",
     "set-alloc-health-deployment",
 ];
-const OTHER_RIGHTS: &[&str] = &["node-read", "node-write", "agent-read", "token", "something", "management"];
+const OTHER_RIGHTS: &[&str] =
+    &["node-read", "node-write", "agent-read", "variables", "token", "something", "management"];
 
 /// A route that is not named here must need management.
 fn right_for(method: &str, pattern: &str) -> &'static str {
@@ -66,6 +67,7 @@ fn right_for(method: &str, pattern: &str) -> &'static str {
         ("/v1/acl/policies" | "/v1/acl/policy/self" | "/v1/acl/token/self", true) => "token",
         ("/v1/jobs", true) => "list-jobs",
         ("/v1/search" | "/v1/search/fuzzy", _) => "something",
+        ("/v1/vars" | "/v1/var/:id", _) => "variables",
         ("/v1/metrics", _) => "agent-read",
         ("/v1/job/:id/evaluate", _) => "evaluate-job",
         ("/v1/services" | "/v1/service/:id" | "/v1/drayman/service-targets", true) => "read-job",
@@ -99,6 +101,10 @@ fn only(right: &str) -> String {
         "node-write" => r#"node { policy = "write" }"#.to_owned(),
         "agent-read" => r#"agent { policy = "read" }"#.to_owned(),
         "token" => r#"node { policy = "deny" }"#.to_owned(),
+        "variables" => {
+            r#"namespace "default" { variables { path "*" { capabilities = ["read", "write", "destroy"] } } }"#
+                .to_owned()
+        }
         "something" => all_but("management"),
         capability => format!(r#"namespace "default" {{ capabilities = [{capability:?}] }}"#),
     }

@@ -11,10 +11,11 @@ mod deployments;
 mod jobs;
 mod nodes;
 mod services;
+mod variables;
 
 use serde::Serialize;
 
-pub use self::{access::*, allocs::*, cluster::*, deployments::*, jobs::*, nodes::*, services::*};
+pub use self::{access::*, allocs::*, cluster::*, deployments::*, jobs::*, nodes::*, services::*, variables::*};
 use crate::{
     AllocId, JobId, Namespace, NodeId,
     codec::{self, DecodeError},
@@ -196,6 +197,9 @@ events! {
         621 NodeCredentialRevoked: node,
         630 NamespaceApplied: cluster,
         631 NamespaceDeleted: cluster,
+
+        740 VariableWritten: cluster,
+        741 VariableDeleted: cluster,
     }
 }
 

@@ -210,6 +210,13 @@ fn access_events() -> Vec<Event> {
         NamespaceApplied { namespace: "ci".into(), description: description.to_owned(), meta: texts("team", "a") }
             .into(),
         NamespaceDeleted { namespace: "ci".into() }.into(),
+        VariableWritten {
+            namespace: "ci".into(),
+            path: "nomad/jobs/web".into(),
+            items: variable::Sealed { key_id: "0123456789abcdef".to_owned(), data: "c2VhbGVk".to_owned() },
+        }
+        .into(),
+        VariableDeleted { namespace: "ci".into(), path: "nomad/jobs/web".into() }.into(),
     ]
 }
 

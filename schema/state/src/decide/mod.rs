@@ -38,6 +38,7 @@ mod recount;
 mod refusal;
 mod reports;
 mod services;
+mod variables;
 
 use drayman_events::{
     Actor, Cause, Command, Epoch, Event, Index, Logged, NodeId, Origin, Role, Timestamp,
@@ -154,6 +155,8 @@ impl State {
             DeleteService { alloc, key } => services::delete(self, alloc, key, out),
             AcceptRoster => discovery::accept(self, out),
             Access(change) => access::change(self, change, out),
+            WriteVariable { name, items, expect } => variables::write(self, name, items, expect, out),
+            DeleteVariable { name, expect } => variables::delete(self, name, expect, out),
             ApplyNamespace { namespace, description, meta } => {
                 namespaces::apply(self, namespace, description, meta, out)
             }

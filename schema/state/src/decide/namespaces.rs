@@ -42,6 +42,7 @@ pub(super) fn delete(state: &State, namespace: Namespace, out: &mut Decision) ->
     if let Some(job) = jobs.find(|job| state.job_status(job) != JobStatus::Dead) {
         return Err(Refusal::NamespaceInUse(namespace.clone(), job.spec.id.clone()));
     }
+    super::variables::check_none_in(state, &namespace)?;
     out.record(NamespaceDeleted { namespace: namespace.clone() });
     Ok(())
 }

@@ -1,6 +1,6 @@
 use drayman_events::{
     Actor, AllocId, DeploymentId, DrainPurpose, Epoch, EvalId, Filter, GroupName, Index, JobId, Namespace, NodeId,
-    RefusalKind, Refused, Role, TaskName, TokenId,
+    RefusalKind, Refused, Role, TaskName, TokenId, VariablePath, variable::InvalidPath,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -112,6 +112,15 @@ pub(super) enum Refusal {
     DefaultNamespace,
     #[error("namespace {0:?} still has the job {1:?}; stop it first")]
     NamespaceInUse(Namespace, JobId),
+    #[error("namespace {0:?} still has the variable {1:?}; purge it first")]
+    NamespaceHasVariable(Namespace, VariablePath),
+
+    #[error("{0}")]
+    BadVariablePath(InvalidPath),
+    #[error("the variable's modify index is {actual}, not {expected}")]
+    VariableIndexMismatch { expected: Index, actual: Index },
+    #[error("this gateway has the wrong key for variables: the cluster's are encrypted with another")]
+    OtherVariablesKey,
 
     // Nomad's clients look for the first four words.
     #[error("ACL bootstrap already done (reset index: {0})")]
@@ -166,6 +175,8 @@ impl From<Refusal> for Refused {
             | NoSuchTask(..)
             | BadName(..)
             | DefaultNamespace
+            | BadVariablePath(_)
+            | OtherVariablesKey
             | NoPolicies
             | Bootstrapped(_) => RefusalKind::Invalid,
             FormatLevel(..)
@@ -184,6 +195,8 @@ impl From<Refusal> for Refused {
             | SlotFilled(..)
             | TaskEnded(..)
             | NamespaceInUse(..)
+            | NamespaceHasVariable(..)
+            | VariableIndexMismatch { .. }
             | NameEnrolled(..)
             | EnrolledOtherwise(..)
             | TokenExists

@@ -75,6 +75,8 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
         Event::NodeCredentialRevoked(it) => {
             with_reason(format!("The credential of node {node} was revoked"), &it.reason)
         }
+        Event::VariableWritten(it) => format!("Variable {} in {} was written by {}", it.path, it.namespace, by()),
+        Event::VariableDeleted(it) => format!("Variable {} in {} was deleted by {}", it.path, it.namespace, by()),
         Event::NamespaceApplied(it) => format!("Namespace {} was written by {}", it.namespace, by()),
         Event::NamespaceDeleted(it) => format!("Namespace {} was deleted by {}", it.namespace, by()),
 

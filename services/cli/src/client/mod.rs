@@ -21,6 +21,7 @@ mod status;
 mod system;
 mod tables;
 mod text;
+mod var;
 
 use std::process::ExitCode;
 
@@ -52,6 +53,9 @@ pub enum Command {
     /// Inspect the catalogue of what jobs offer
     #[command(subcommand)]
     Service(service::Command),
+    /// Keep secrets and settings for jobs' templates
+    #[command(subcommand)]
+    Var(var::Command),
     /// Show the services, NATS and the nodes, and say what is wrong
     Status(status::Status),
     /// Manage policies and tokens
@@ -94,6 +98,7 @@ impl Command {
             Self::Node(command) => command.run(),
             Self::Namespace(command) => command.run().map(succeeded),
             Self::Service(command) => command.run().map(succeeded),
+            Self::Var(command) => command.run().map(succeeded),
             Self::Status(command) => command.run(),
             Self::Acl(command) => command.run(),
             Self::System(command) => command.run().map(succeeded),

@@ -13,7 +13,7 @@ use anyhow::{Context, bail, ensure};
 use clap::Args;
 use drayman_bus::Endpoint;
 use drayman_config::Config;
-use drayman_credentials::{Credentials, Folder};
+use drayman_credentials::{Credentials, Folder, VariablesKey};
 use tracing::Level;
 
 use super::{
@@ -163,6 +163,9 @@ impl<'a> Layout<'a> {
         http.extend(host.http.allow_insecure.then(|| "--allow-insecure".into()));
         http.extend(api.hosts.iter().map(|name| format!("--http-host={name}").into()));
         http.extend(config_flags(&host.config.paths));
+        // Not in the gateway's own folder, all of which may be deleted.
+        let own_key = layout.credentials.is_none().then(|| layout.folder.join(VariablesKey::FILE));
+        http.extend(api.variables_key.or(own_key).into_iter().flat_map(|file| ["--variables-key".into(), file.into()]));
         let replicas = replicas.map(|replicas| format!("--replicas={replicas}").into());
         layout.add_process("recorder", "recorder", Kind::Carrier, replicas.into_iter().collect());
         layout.add_process("relay", "relay", Kind::Carrier, Vec::new());

@@ -48,6 +48,9 @@ pub struct Http {
     /// A name by which clients call the API; without ACLs, others than localhost and IP addresses are refused
     #[arg(long = "http-host", env = "DRAYMAN_HTTP_HOSTS", value_name = "NAME", value_delimiter = ',', value_parser = host_name)]
     pub http_hosts: Vec<String>,
+    /// The file with the key to the variables [default: variables.key in --credentials, or else in --data-dir]
+    #[arg(long, env = "DRAYMAN_VARIABLES_KEY", value_name = "FILE")]
+    pub variables_key: Option<PathBuf>,
 }
 
 impl Http {
@@ -58,6 +61,7 @@ impl Http {
             hosts: self.http_hosts.iter().filter(|name| !name.is_empty()).cloned().collect(),
             acl: config.acl,
             tls: config.tls.clone(),
+            variables_key: self.variables_key.clone(),
         }
     }
 }

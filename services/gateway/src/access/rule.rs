@@ -1,6 +1,6 @@
 //! What a route asks of its caller.
 
-use drayman_acl::{Capability, Level};
+use drayman_acl::{Capability, Level, VariableCapability};
 use drayman_events::{AllocId, EvalId, Namespace};
 use drayman_state::State;
 
@@ -25,6 +25,8 @@ pub enum Rule {
     Alloc(Capability),
     /// In the namespace of the evaluation that the path names. The handler checks one that appears later.
     Eval(Capability),
+    /// For some variable. The handler checks each that it touches.
+    Variables(VariableCapability),
     Node(Level),
     Agent(Level),
     Operator(Level),
@@ -45,6 +47,7 @@ impl Rule {
     pub(super) fn is_whole(self) -> bool {
         match self {
             Self::Holder | Self::Filtered | Self::Page | Self::Namespace(_) | Self::Somewhere(_) => false,
+            Self::Variables(_) => false,
             Self::Public | Self::Alloc(_) | Self::Eval(_) => true,
             Self::Node(_) | Self::Agent(_) | Self::Operator(_) | Self::Management => true,
             Self::Either(one, other) => one.is_whole() && other.is_whole(),
@@ -84,6 +87,7 @@ impl Rule {
                 let eval = call.id.parse::<EvalId>().ok().and_then(|id| state.evals().get(id));
                 within(eval.map(|eval| &eval.job.namespace), capability)
             }
+            Self::Variables(capability) => grants.some_variable(capability),
             Self::Node(level) => grants.node(level),
             Self::Agent(level) => grants.agent(level),
             Self::Operator(level) => grants.operator(level),

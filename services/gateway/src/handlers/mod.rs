@@ -30,4 +30,5 @@ pub mod status;
 pub mod task_logs;
 pub mod tidy;
 pub mod upkeep;
+pub mod variables;
 pub mod why;

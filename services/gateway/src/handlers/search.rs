@@ -115,6 +115,7 @@ impl<'a> Search<'a> {
                 Box::new(nodes.map(|node| node.id.to_string()))
             }
             "namespaces" => Box::new(self.namespaces().filter(starts)),
+            "vars" => Box::new(super::variables::paths(self.call, state).filter(starts)),
             _ => Box::new(std::iter::empty()),
         }
     }

@@ -28,6 +28,7 @@ impl Call {
 pub fn forbidden(realm: Realm) -> Failure {
     let right = match realm {
         Realm::Jobs(namespace) => format!("read-job in the namespace {}", quote(namespace)),
+        Realm::Variable(_, path) => format!("list for the variable {}", quote(path)),
         Realm::Nodes => "node read".to_owned(),
         Realm::Services => "operator read".to_owned(),
         Realm::Access => "a management token".to_owned(),
