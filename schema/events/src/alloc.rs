@@ -157,6 +157,36 @@ pub enum TaskStopCause {
     /// The cluster has collected the allocation while this node was away.
     Forgotten,
     Evicted(Grounds),
+    /// Only this run is ended, and another follows.
+    Restart(RestartCause),
+    /// The agent has given the task up, for this reason.
+    Failed(String),
+    LeaderEnded(TaskName),
+    /// It is a sidecar, and the tasks that it served have ended.
+    MainTasksEnded,
+    /// It runs after the others, and an eviction or a shutdown can wait for it no longer.
+    OutOfTime,
+}
+
+/// Why a task that runs is to run again.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum RestartCause {
+    Operator,
+    Template,
+    /// The check of this name fails. Only this cause counts against the task's restart policy.
+    Check(String),
+}
+
+impl fmt::Display for RestartCause {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Operator => out.write_str("an operator asked"),
+            Self::Template => out.write_str("a template changed"),
+            Self::Check(name) => write!(out, "check {name:?} fails"),
+        }
+    }
 }
 
 /// One step in a task's life, as its agent reports it.
@@ -179,7 +209,7 @@ pub enum TaskChange {
         delay: Span,
         kill_timeout: Span,
     },
-    /// It will not run again.
+    /// It will not run again, unless an operator restarts all of its allocation's tasks.
     Ended {
         ending: Ending,
         reason: String,

@@ -37,7 +37,7 @@ pub mod version;
 pub mod wire;
 
 pub use access::{NewToken, Rights, SecretHash};
-pub use alloc::{AssignedPort, Ending, Exit, Resources, StopReason, TaskChange, TaskStopCause};
+pub use alloc::{AssignedPort, Ending, Exit, Resources, RestartCause, StopReason, TaskChange, TaskStopCause};
 pub use command::{AccessChange, Command, Conclusion, Garbage, Placement, Plan, RefusalKind, Refused, Step};
 pub use deployment::{Ailment, Amendment, RolloutTerms, ScalingRemark, Setback, Steer};
 pub use document::Document;

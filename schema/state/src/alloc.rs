@@ -249,6 +249,7 @@ impl TaskState {
             TaskChange::StartFailed { .. } | TaskChange::Exited { .. } => self.running = false,
             TaskChange::Restarting { .. } => {
                 (self.restarts, self.restarted_at) = (self.restarts.saturating_add(1), Some(time));
+                (self.ending, self.ended_at) = (None, None);
             }
             TaskChange::Stopping { .. } | TaskChange::Preparing { .. } => {}
             TaskChange::Ended { ending, .. } => {

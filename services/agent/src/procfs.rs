@@ -90,7 +90,11 @@ pub struct Identity {
 
 impl Identity {
     pub fn own() -> io::Result<Self> {
-        let pid = rustix::process::getpid().as_raw_pid();
+        Self::of(rustix::process::getpid().as_raw_pid())
+    }
+
+    /// For an ID that cannot have become another's, such as a child's.
+    pub fn of(pid: i32) -> io::Result<Self> {
         Ok(Self { pid, started: Stat::of(pid)?.ok_or(io::ErrorKind::NotFound)?.started, boot: boot_id()? })
     }
 

@@ -207,6 +207,14 @@ impl Runner {
                 runs.attend(run, self.drivers.of(task), move |driver, link| driver.adopt(link, rebooted));
             }
             Action::Halt(run, halt) => _ = runs.attended.get(&run).map(|run| run.order.send_replace(Some(halt))),
+            Action::Signal(run, signal) => {
+                let Some(driver) = runs.attended.get(&run).map(|run| run.driver.clone()) else { return };
+                tokio::spawn(async move {
+                    if let Err(error) = driver.signal(&run, signal).await {
+                        warn!(%run, error, "cannot send {signal}");
+                    }
+                });
+            }
             Action::Forget(run) => {
                 if let Some(Attended { driver, .. }) = runs.attended.remove(&run) {
                     tokio::task::spawn_blocking(move || driver.forget(&run));

@@ -23,7 +23,9 @@ pub(super) fn task(
     if state.versions.get(alloc.job_index).and_then(|job| job.spec.group(&alloc.group)?.task(&task)).is_none() {
         return Err(Refusal::NoSuchTask(id, task));
     }
-    if alloc.has_ended() || alloc.tasks.get(&task).is_some_and(|task| task.ending.is_some()) {
+    // An operator can have a task run again that has done its work.
+    let is_final = |ending| ending != Ending::Succeeded || !matches!(change, TaskChange::Restarting { .. });
+    if alloc.has_ended() || alloc.tasks.get(&task).and_then(|task| task.ending).is_some_and(is_final) {
         return Err(Refusal::TaskEnded(id, task));
     }
     let JobKey { namespace, id: job } = alloc.job.clone();

@@ -94,6 +94,11 @@ pub fn stopping(why: &TaskStopCause) -> String {
         TaskStopCause::AgentStopping => "because its agent is stopping".to_owned(),
         TaskStopCause::Disconnected => "because the cluster is out of reach".to_owned(),
         TaskStopCause::Forgotten => "because the cluster has forgotten it".to_owned(),
+        TaskStopCause::Restart(cause) => format!("to be restarted, because {cause}"),
+        TaskStopCause::Failed(reason) => format!("because it has failed ({reason})"),
+        TaskStopCause::LeaderEnded(leader) => format!("because its leader, task {leader}, has ended"),
+        TaskStopCause::MainTasksEnded => "because the main tasks have ended".to_owned(),
+        TaskStopCause::OutOfTime => "because its node can wait for it no longer".to_owned(),
     }
 }
 

@@ -1,13 +1,14 @@
 //! The life of one allocation and its tasks.
 
 use drayman_events::{
-    AllocId, Command, Ending, Exit, Span, TaskChange, TaskName, TaskStopCause, Timestamp, job::Task, wire::SliceHead,
+    AllocId, Command, Ending, Exit, RestartCause, Span, TaskChange, TaskName, TaskStopCause, Timestamp, job::Task,
+    wire::SliceHead,
 };
 use drayman_state::Alloc;
 
 use super::{
     Action, AllocRecord, Assignment, Context, Finished, Halt, Now, Observation, RunId, Steady,
-    record::{StopStage, TaskPhase, TaskRecord, kill_timeout},
+    record::{Sequel, StopStage, TaskPhase, TaskRecord, kill_timeout},
     restart::Restarts,
 };
 
@@ -21,6 +22,8 @@ impl AllocRecord {
             restarts: Restarts::starting(now),
             phase: TaskPhase::Waiting { until: now },
             stop: None,
+            sequel: None,
+            in_line: true,
         };
         let tasks = assignment.group.tasks.iter().map(|task| (task.name.clone(), fresh.clone())).collect();
         let assignment = assignment.into();
@@ -43,17 +46,53 @@ impl Step<'_> {
                 step.observe(observation.clone());
             }
         });
-        let failed = self.record.tasks.get(&run.task).and_then(TaskRecord::ending) == Some(Ending::Failed);
-        if failed {
-            self.stop(&TaskStopCause::SiblingFailed(run.task.clone()), false);
+        self.follow_ended_tasks();
+    }
+
+    fn follow_ended_tasks(&mut self) {
+        if let Some(why) = self.record.reason_to_stop() {
+            self.stop(&why, false);
         }
     }
 
+    /// Poststop tasks still run, if there is anything to clean up after.
     pub fn stop(&mut self, why: &TaskStopCause, skip_delay: bool) {
-        self.each_task(|step| step.stop(why, skip_delay));
+        let has_started = self.record.has_started();
+        self.each_task(|step| {
+            if !(has_started && step.spec.is_poststop()) {
+                step.stop(why, skip_delay);
+            }
+        });
+    }
+
+    fn stop_poststops(&mut self) {
+        self.each_task(|step| {
+            if step.spec.is_poststop() {
+                step.stop(&TaskStopCause::OutOfTime, true);
+            }
+        });
+    }
+
+    /// Past `deadline`, a poststop task has one run, of its `kill_timeout`. Gives the time of the next such stop.
+    pub fn hurry_poststops(&mut self, deadline: Steady) -> Option<Steady> {
+        let mut wake = None;
+        self.each_task(|step| {
+            let due = match step.task.asked() {
+                _ if !step.spec.is_poststop() || step.task.stop.is_some() || step.task.in_line => return,
+                Some(asked) => asked.max(deadline) + step.kill_timeout(),
+                None => deadline,
+            };
+            if due <= step.now.steady {
+                step.stop(&TaskStopCause::OutOfTime, true);
+            } else {
+                wake = Steady::earliest([wake, Some(due)]);
+            }
+        });
+        wake
     }
 
     pub fn kill(&mut self) {
+        self.stop_poststops();
         self.each_task(|step| {
             if step.task.asked().is_some() && step.task.stop != Some(StopStage::Killed) {
                 step.halt(Halt::Kill);
@@ -78,11 +117,12 @@ impl Step<'_> {
             return;
         }
         let now = self.now.steady;
-        self.each_task(|step| {
-            if step.task.due().is_some_and(|due| due <= now) {
-                step.advance();
-            }
-        });
+        if self.record.evict_by.is_some_and(|deadline| deadline <= now) {
+            self.stop_poststops();
+        }
+        self.advance_due(|_| true);
+        // A task that ends without a process may be all that others were waiting for.
+        while self.advance_due(|task| task.asked().is_none()) {}
         if let Some(ending) = self.record.ending() {
             let report = Command::ReportAllocEnded { alloc: self.id, at: self.now.wall, ending };
             self.record.end_report = Some(self.context.outbox.put(report));
@@ -94,12 +134,37 @@ impl Step<'_> {
         }
     }
 
+    /// Says whether any of those tasks was due.
+    fn advance_due(&mut self, among: fn(&TaskRecord) -> bool) -> bool {
+        self.follow_ended_tasks();
+        let timetable = self.record.timetable(self.context.max_kill_timeout);
+        let due = timetable.filter(|(name, due)| *due <= self.now.steady && among(&self.record.tasks[*name]));
+        let due: Vec<_> = due.map(|(name, _)| name.clone()).collect();
+        if due.is_empty() {
+            return false;
+        }
+        self.each_task(|step| {
+            if due.contains(&step.spec.name) {
+                step.advance();
+            }
+        });
+        true
+    }
+
     /// Visits the tasks that have not ended, and notes whether the record changed.
-    fn each_task(&mut self, mut visit: impl FnMut(&mut TaskStep<'_>)) {
+    pub fn each_task(&mut self, mut visit: impl FnMut(&mut TaskStep<'_>)) {
+        self.each_task_ended_or_not(|step| {
+            if step.task.ending().is_none() {
+                visit(step);
+            }
+        });
+    }
+
+    pub fn each_task_ended_or_not(&mut self, mut visit: impl FnMut(&mut TaskStep<'_>)) {
         let AllocRecord { assignment, tasks, evict_by, .. } = &mut *self.record;
         let (alloc, evict_by, now) = (self.id, *evict_by, self.now);
         for spec in &assignment.group.tasks {
-            let Some(task) = tasks.get_mut(&spec.name).filter(|task| task.ending().is_none()) else { continue };
+            let Some(task) = tasks.get_mut(&spec.name) else { continue };
             let before = task.clone();
             visit(&mut TaskStep { alloc, assignment, evict_by, spec, task, now, context: self.context });
             if *task != before {
@@ -109,22 +174,23 @@ impl Step<'_> {
     }
 }
 
-struct TaskStep<'a> {
+pub(super) struct TaskStep<'a> {
     alloc: AllocId,
     assignment: &'a std::sync::Arc<Assignment>,
     evict_by: Option<Steady>,
-    spec: &'a Task,
-    task: &'a mut TaskRecord,
-    now: Now,
+    pub spec: &'a Task,
+    pub task: &'a mut TaskRecord,
+    pub now: Now,
     context: &'a mut Context,
 }
 
 impl TaskStep<'_> {
     fn advance(&mut self) {
         match (self.task.phase, self.task.stop) {
-            (TaskPhase::Waiting { .. }, Some(_)) => self.end(Ending::Stopped, self.stopped_while_waiting()),
+            (TaskPhase::Waiting { .. }, Some(_)) => self.end_stopped(self.stopped_while_waiting()),
             (TaskPhase::Waiting { .. }, None) => {
                 self.task.runs += 1;
+                self.task.in_line = false;
                 self.task.phase = TaskPhase::Starting { asked: self.now.steady };
                 self.context.actions.push(Action::Start(self.run(), self.assignment.clone()));
             }
@@ -151,11 +217,15 @@ impl TaskStep<'_> {
                 if self.task.phase == (TaskPhase::Starting { asked }) {
                     self.task.phase = TaskPhase::Running { asked };
                     self.report_at(at, TaskChange::Started);
+                    if let Some(Sequel::Restart(cause)) = self.task.sequel.clone() {
+                        self.restart(cause);
+                    }
                 }
                 return;
             }
             Observation::NeverStarted if self.task.phase == (TaskPhase::Starting { asked }) => {
                 self.task.phase = TaskPhase::Waiting { until: self.now.steady };
+                self.task.sequel.take_if(|sequel| matches!(sequel, Sequel::Restart(_)));
             }
             // It was seen to start, so what is missing is the driver's memory of it.
             Observation::NeverStarted => self.exited(self.now.wall, Exit::Unknown("no trace of it is left".to_owned())),
@@ -175,22 +245,26 @@ impl TaskStep<'_> {
 
     fn exited(&mut self, at: Timestamp, exit: Exit) {
         let signalled = matches!(self.task.stop, Some(StopStage::Signalled { .. } | StopStage::Killed));
-        let finished = exit == Exit::Code(0) && self.assignment.kind.runs_to_completion() && !signalled;
+        let is_overruled = self.task.in_line || matches!(self.task.sequel, Some(Sequel::Failure(_)));
+        let finished =
+            exit == Exit::Code(0) && self.spec.runs_once(self.assignment.kind) && !signalled && !is_overruled;
         let how = exit.to_string();
         self.report_at(at, TaskChange::Exited { exit });
         if finished { self.end(Ending::Succeeded, how) } else { self.restart_or_end(how) }
     }
 
     fn restart_or_end(&mut self, how: String) {
-        if self.task.stop.is_some() {
-            return self.end(Ending::Stopped, how);
+        if self.task.is_leaving() {
+            return self.end_stopped(how);
         }
+        let how = match (self.task.stop.take(), self.task.sequel.take()) {
+            (Some(_), Some(Sequel::Restart(cause @ RestartCause::Check(_)))) => cause.to_string(),
+            (Some(_), _) => return self.wait_for_restart(Span::ZERO),
+            (None, _) => how,
+        };
         let policy = self.spec.restart;
         match self.task.restarts.next(policy, self.now.steady, &mut self.context.random) {
-            Some(delay) => {
-                self.task.phase = TaskPhase::Waiting { until: self.now.steady + delay };
-                self.report(TaskChange::Restarting { delay });
-            }
+            Some(delay) => self.wait_for_restart(delay),
             None if policy.attempts == 0 => {
                 self.end(Ending::Failed, format!("{how}, and its policy allows no restart"))
             }
@@ -201,7 +275,24 @@ impl TaskStep<'_> {
         }
     }
 
-    fn stop(&mut self, why: &TaskStopCause, skip_delay: bool) {
+    fn end_stopped(&mut self, how: String) {
+        match self.task.sequel.take() {
+            Some(Sequel::Failure(reason)) => self.end(Ending::Failed, reason),
+            Some(Sequel::Restart(_)) | None => self.end(Ending::Stopped, how),
+        }
+    }
+
+    pub fn stop(&mut self, why: &TaskStopCause, skip_delay: bool) {
+        // The stop that a restart has begun goes on as it is, but for good.
+        if self.task.sequel.take_if(|sequel| matches!(sequel, Sequel::Restart(_))).is_some()
+            && let Some(stage) = self.task.stop
+        {
+            let delay = match stage {
+                StopStage::Delaying { until } if !skip_delay => until.since(self.now.steady),
+                _ => Span::ZERO,
+            };
+            self.report(TaskChange::Stopping { why: why.clone(), delay, kill_timeout: self.kill_timeout() });
+        }
         let delay = if skip_delay || self.task.asked().is_none() {
             Span::ZERO
         } else {
@@ -252,7 +343,7 @@ impl TaskStep<'_> {
         self.report(TaskChange::Ended { ending, reason });
     }
 
-    fn run(&self) -> RunId {
+    pub fn run(&self) -> RunId {
         RunId { alloc: self.alloc, task: self.name(), number: self.task.runs }
     }
 
@@ -260,7 +351,7 @@ impl TaskStep<'_> {
         self.spec.name.clone()
     }
 
-    fn report(&mut self, change: TaskChange) {
+    pub fn report(&mut self, change: TaskChange) {
         self.report_at(self.now.wall, change);
     }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use drayman_events::{AllocId, Command, Exit, Timestamp};
+use drayman_events::{AllocId, Command, Exit, Signal, Timestamp};
 
 use super::{AllocRecord, Assignment, Conditions, DynamicMeta, Finished, Notice, RunId, Steady};
 
@@ -47,6 +47,8 @@ pub enum Action {
     /// Find the run that an earlier agent asked for at that time.
     Adopt(RunId, Arc<Assignment>, Steady),
     Halt(RunId, Halt),
+    /// Send this to the run's first process, once.
+    Signal(RunId, Signal),
     /// The run's end is stored, so its driver may discard what it kept.
     Forget(RunId),
     /// Send this as the node, outside the outbox, until it is answered. No other comes before `Core::answered`.

@@ -3,7 +3,7 @@
 //!
 //! A shell calls [`Core::restore`], and then [`Core::advance`] after any input and at [`Core::next_wake`]. The inputs
 //! are `follow`, `observe`, `acknowledge`, `answered`, `heard`, `checked`, `fingerprinted`, `reload` and `signal`;
-//! the evictor's `measured`, `report` and `evict`; and housekeeping's `cleaned` and `tidied`. It sends
+//! the evictor's `measured`, `report` and `evict`; and housekeeping's `cleaned` and `tidied`; and those of `intervene`. It sends
 //! [`Core::heartbeat`] on a timer of its own, until [`Core::parting`] tells it to exit.
 
 mod alloc;
@@ -13,7 +13,9 @@ mod effects;
 mod eviction;
 mod finished;
 mod follow;
+mod intervene;
 mod notice;
+mod order;
 mod outbox;
 mod presence;
 mod pressure;
@@ -160,7 +162,12 @@ impl Core {
         self.adopting.remove(run);
         // A machine that shuts down may signal the tasks along with their agent. That is no failure of theirs.
         let goes_with_agent = self.shutdown.is_some()
-            && matches!(&observation, Observation::Exited { exit, .. } if TERMINATED.contains(exit));
+            && matches!(&observation, Observation::Exited { exit, .. } if TERMINATED.contains(exit))
+            && self
+                .records
+                .get(&run.alloc)
+                .and_then(|record| record.tasks.get(&run.task))
+                .is_some_and(|task| !task.is_restarting());
         if let Some(mut step) = self.step(run.alloc, now) {
             if goes_with_agent {
                 step.stop(&TaskStopCause::AgentStopping, false);
@@ -246,7 +253,8 @@ impl Core {
 
     /// When to call [`Self::advance`] if nothing happens sooner.
     pub fn next_wake(&self) -> Option<Steady> {
-        self.tasks().filter_map(TaskRecord::due).chain(self.wake).min()
+        let live = self.records.values().filter(|record| record.end_report.is_none());
+        live.filter_map(|record| record.due(self.context.max_kill_timeout)).chain(self.wake).min()
     }
 
     /// What a heartbeat sent now says.

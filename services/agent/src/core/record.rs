@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use drayman_events::{
-    AllocId, AssignedPort, Ending, Index, JobKey, Span, TaskName, Timestamp,
+    AllocId, AssignedPort, Ending, Index, JobKey, RestartCause, Span, TaskName, Timestamp,
     job::{DiskHandover, Group, JobKind, Task},
     wire::SliceHead,
 };
@@ -149,20 +149,26 @@ impl AllocRecord {
 
     /// The worst of its tasks' endings, once they have all ended.
     pub(super) fn ending(&self) -> Option<Ending> {
-        let has = |ending: &Ending| self.tasks.values().any(|task| task.ending() == Some(*ending));
-        self.has_ended().then(|| [Ending::Failed, Ending::Stopped].into_iter().find(has).unwrap_or(Ending::Succeeded))
+        let ended = |ending| self.each().filter(move |(_, task)| task.ending() == Some(ending)).map(|(spec, _)| spec);
+        // To stop what only served the work is no interruption of it.
+        let is_cut_short = || {
+            !ended(Ending::Succeeded).any(|spec| spec.leader)
+                && ended(Ending::Stopped).any(|spec| !spec.is_sidecar() && !spec.is_poststop())
+        };
+        self.has_ended().then(|| match ended(Ending::Failed).next() {
+            Some(_) => Ending::Failed,
+            None if is_cut_short() => Ending::Stopped,
+            None => Ending::Succeeded,
+        })
     }
 
-    /// Whether each of its tasks has ended, or is being stopped.
+    /// Whether each of its tasks has ended, is being stopped for good, or is to run after the others.
     pub(super) fn is_stopping(&self) -> bool {
-        self.tasks.values().all(|task| task.stop.is_some() || task.ending().is_some())
+        self.each().all(|(spec, task)| task.is_leaving() || spec.is_poststop())
     }
 
-    /// The longest that a stop can take.
-    pub(super) fn time_to_stop(&self, max_kill_timeout: Option<Span>) -> Span {
-        let group = &self.assignment.group;
-        let tasks = group.tasks.iter().map(|task| task.shutdown_delay + kill_timeout(task, max_kill_timeout));
-        group.shutdown_delay + tasks.max().unwrap_or(Span::ZERO)
+    pub(super) fn each(&self) -> impl Iterator<Item = (&Task, &TaskRecord)> {
+        self.assignment.group.tasks.iter().filter_map(|spec| Some((spec, self.tasks.get(&spec.name)?)))
     }
 }
 
@@ -177,6 +183,19 @@ pub(super) struct TaskRecord {
     pub restarts: Restarts,
     pub phase: TaskPhase,
     pub stop: Option<StopStage>,
+    /// What follows the stop of this run, if not the task's end as stopped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequel: Option<Sequel>,
+    /// Its next run takes its turn among the group's hooks, as its first does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_line: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Sequel {
+    Restart(RestartCause),
+    Failure(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -212,6 +231,20 @@ impl TaskRecord {
         }
     }
 
+    pub fn is_restarting(&self) -> bool {
+        matches!(self.sequel, Some(Sequel::Restart(_)))
+    }
+
+    /// Whether it has ended, or is being stopped for good.
+    pub fn is_leaving(&self) -> bool {
+        self.ending().is_some() || (self.stop.is_some() && !self.is_restarting())
+    }
+
+    /// Whether it has a process that nothing is about to end.
+    pub fn is_up(&self) -> bool {
+        matches!(self.phase, TaskPhase::Running { .. }) && self.stop.is_none()
+    }
+
     /// When its driver was asked for the run that is under way, if one is.
     pub fn asked(&self) -> Option<Steady> {
         match self.phase {
@@ -220,7 +253,7 @@ impl TaskRecord {
         }
     }
 
-    /// When time alone will next move it on.
+    /// When time alone will next move it on, unless it has to wait for other tasks.
     pub fn due(&self) -> Option<Steady> {
         match (self.phase, self.stop) {
             (TaskPhase::Waiting { .. }, Some(_)) => Some(Steady::default()),

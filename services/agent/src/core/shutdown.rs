@@ -162,6 +162,7 @@ impl Core {
             if shutdown.haste == Haste::Kill {
                 step.kill();
             }
+            wake = Steady::earliest([wake, step.hurry_poststops(shutdown.deadline)]);
         }
         wake
     }

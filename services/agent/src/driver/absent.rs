@@ -2,10 +2,13 @@
 
 use std::{future::ready, io, sync::Arc};
 
-use drayman_events::{DriverHealth, Exit};
+use drayman_events::{DriverHealth, Exit, Signal};
 use futures_util::{FutureExt, future::BoxFuture};
 
-use super::{Driver, Fingerprint, Launch, Link, Usage};
+use super::{
+    Driver, Fingerprint, Launch, Link, Usage,
+    guest::{Guest, Visit},
+};
 use crate::core::{Observation, RunId, StartError};
 
 pub struct Absent(pub &'static str);
@@ -28,6 +31,14 @@ impl Driver for Absent {
 
     fn adopt(self: Arc<Self>, _: Link, _: bool) -> BoxFuture<'static, Observation> {
         ready(Observation::Exited { at: drayman_bus::now(), exit: Exit::Unknown(self.description()) }).boxed()
+    }
+
+    fn signal<'a>(&'a self, _: &'a RunId, _: Signal) -> BoxFuture<'a, Result<(), String>> {
+        ready(Err(self.description())).boxed()
+    }
+
+    fn enter<'a>(&'a self, _: &'a RunId, _: Visit) -> BoxFuture<'a, Result<Guest, String>> {
+        ready(Err(self.description())).boxed()
     }
 
     fn forget(&self, _: &RunId) {}

@@ -2,6 +2,7 @@
 
 mod absent;
 mod docker;
+pub mod guest;
 mod supervised;
 mod volumes;
 
@@ -14,7 +15,7 @@ use std::{
 
 use drayman_config::Config;
 use drayman_events::{
-    AllocId, Cleaned, DriverHealth, NodeId, Timestamp,
+    AllocId, Cleaned, DriverHealth, NodeId, Signal, Timestamp,
     job::{self, Task},
 };
 use drayman_state::Node;
@@ -22,6 +23,7 @@ use futures_util::future::BoxFuture;
 use rustix::io::Errno;
 use tokio::sync::{mpsc, watch};
 
+use self::guest::{Guest, Visit};
 use crate::{
     core::{Assignment, Halt, Observation, RunId, StartError},
     environment::{Environment, Variables},
@@ -38,6 +40,12 @@ pub trait Driver: Send + Sync {
 
     /// The same for a run that an earlier agent may have started, before the last boot if `rebooted`.
     fn adopt(self: Arc<Self>, link: Link, rebooted: bool) -> BoxFuture<'static, Observation>;
+
+    /// Sends it to the run's first process.
+    fn signal<'a>(&'a self, run: &'a RunId, signal: Signal) -> BoxFuture<'a, Result<(), String>>;
+
+    /// Starts another program inside the run, with its environment, user, limits and isolation.
+    fn enter<'a>(&'a self, run: &'a RunId, visit: Visit) -> BoxFuture<'a, Result<Guest, String>>;
 
     /// Discards what is kept of a run whose end is stored.
     fn forget(&self, run: &RunId);

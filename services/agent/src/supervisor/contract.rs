@@ -29,7 +29,7 @@ pub enum Order {
     Kill = 0x4452_0002,
 }
 
-/// Only ever read by the build that wrote it.
+/// The supervisor keeps it open, and an usher of a later build may read it there. So a new field needs a default.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Spec {
     /// This and the next three are as the task sees them.
@@ -67,6 +67,7 @@ pub enum Entry {
     Supervisor(Identity),
     /// Written before it is made.
     Cgroup(Cgroup),
+    FirstProcess(Identity),
     Started {
         at: Timestamp,
     },
@@ -83,6 +84,7 @@ pub enum Entry {
 pub struct Journal {
     pub supervisor: Option<Identity>,
     pub cgroup: Option<Cgroup>,
+    pub first_process: Option<Identity>,
     pub started: Option<Timestamp>,
     pub failure: Option<StartError>,
     pub exit: Option<(Timestamp, Exit)>,
@@ -96,6 +98,7 @@ impl Journal {
             match entry {
                 Entry::Supervisor(identity) => journal.supervisor = Some(identity),
                 Entry::Cgroup(cgroup) => journal.cgroup = Some(cgroup),
+                Entry::FirstProcess(identity) => journal.first_process = Some(identity),
                 Entry::Started { at } => journal.started = Some(at),
                 Entry::StartFailed(error) => journal.failure = Some(error),
                 Entry::Exited { at, exit } => journal.exit = Some((at, exit)),
@@ -123,6 +126,7 @@ mod tests {
         let expected = Journal {
             supervisor: Some(Identity { pid: 41, started: 900, boot: "b".to_owned() }),
             cgroup: None,
+            first_process: None,
             started: Some(second(1)),
             failure: Some(StartError { message: "no".to_owned(), transient: true }),
             exit: Some((second(2), Exit::Code(3))),

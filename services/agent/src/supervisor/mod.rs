@@ -11,6 +11,7 @@ mod os;
 pub mod rotation;
 mod spawn;
 mod task;
+pub mod usher;
 
 use std::{
     fs::File,
@@ -31,6 +32,12 @@ use crate::procfs;
 
 /// The whole life of a supervisor. Call it before anything opens a file or starts a thread.
 pub fn supervise() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().skip(2).collect();
+    if let [flag, rest @ ..] = &arguments[..]
+        && flag == usher::FLAG
+    {
+        return usher::usher(rest).into();
+    }
     match run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -67,8 +74,8 @@ fn run() -> io::Result<()> {
             return note(&mut journal, &Entry::StartFailed(error));
         }
     };
+    _ = task.first_process().and_then(|first| note(&mut journal, &Entry::FirstProcess(first)));
     _ = note(&mut journal, &Entry::Started { at: drayman_bus::now() });
-    _ = rustix::stdio::dup2_stdin(&null);
     _ = rustix::stdio::dup2_stderr(&null);
 
     let exit = task.attend(signals);

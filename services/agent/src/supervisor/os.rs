@@ -65,6 +65,15 @@ impl Signals {
         }
     }
 
+    /// Discards the pending signals, and says whether this one was among them.
+    pub fn has_come(&mut self, signal: i32) -> bool {
+        let (mut info, mut has_come) = ([0; size_of::<libc::signalfd_siginfo>()], false);
+        while self.0.read_exact(&mut info).is_ok() {
+            has_come |= info[offset_of!(libc::signalfd_siginfo, ssi_signo)..].starts_with(&signal.to_ne_bytes());
+        }
+        has_come
+    }
+
     /// Discards the pending signals up to the next that is an order.
     pub fn next_order(&mut self) -> Option<Order> {
         use libc::signalfd_siginfo as Info;

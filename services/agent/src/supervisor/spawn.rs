@@ -43,12 +43,7 @@ fn become_task(
     if let Some((cgroup, _)) = spec.cgroup.as_ref().filter(|_| !is_in_cgroup) {
         cgroup.join().map_err(|error| StartError::passing("cannot join its cgroup", &error))?;
     }
-    let inherited: i32 = fs::read_to_string(OOM_SCORE_ADJ).ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0);
-    _ = fs::write(OOM_SCORE_ADJ, (inherited.max(0) + OOM_HANDICAP).min(1000).to_string());
-    _ = process::setrlimit(
-        Resource::Nofile,
-        Rlimit { current: spec.open_files, ..process::getrlimit(Resource::Nofile) },
-    );
+    take_limits(spec);
 
     if let Some(isolation) = &spec.isolation {
         let user = isolation.user;
@@ -72,7 +67,7 @@ fn become_task(
     let failed =
         |what, path: &Path, error| StartError::from_io(&format!("{what} {:.200?}", path.to_string_lossy()), &error);
     env::set_current_dir(&spec.work_dir).map_err(|error| failed("cannot enter", &spec.work_dir, error))?;
-    let program = locate(spec);
+    let program = locate(spec, &spec.command);
     let [stdout, stderr] = outputs.map_or_else(|| [Stdio::null(), Stdio::null()], |pipes| pipes.map(Stdio::from));
     let mut command = Command::new(&program);
     command.args(&spec.args).envs(spec.env.iter().cloned()).process_group(0);
@@ -80,8 +75,17 @@ fn become_task(
     Err(failed("cannot run", &program, command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).exec()))
 }
 
+pub fn take_limits(spec: &Spec) {
+    let inherited: i32 = fs::read_to_string(OOM_SCORE_ADJ).ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0);
+    _ = fs::write(OOM_SCORE_ADJ, (inherited.max(0) + OOM_HANDICAP).min(1000).to_string());
+    _ = process::setrlimit(
+        Resource::Nofile,
+        Rlimit { current: spec.open_files, ..process::getrlimit(Resource::Nofile) },
+    );
+}
+
 /// Looks as the task, so that a link leads nowhere that it could not go. What is not found is left for PATH.
-fn locate(spec: &Spec) -> PathBuf {
-    let mut candidates = spec.command_dirs.iter().map(|directory| directory.join(&spec.command));
-    candidates.find(|path| path.is_file()).unwrap_or_else(|| spec.command.clone())
+pub fn locate(spec: &Spec, command: &Path) -> PathBuf {
+    let mut candidates = spec.command_dirs.iter().map(|directory| directory.join(command));
+    candidates.find(|path| path.is_file()).unwrap_or_else(|| command.to_owned())
 }

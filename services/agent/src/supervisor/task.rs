@@ -67,6 +67,10 @@ impl Task {
         Ok(Self { main, kill_signal, exit: None, killing: false, outputs, init, oom })
     }
 
+    pub fn first_process(&self) -> io::Result<procfs::Identity> {
+        procfs::Identity::of(self.main.as_raw_pid())
+    }
+
     /// Returns when no process of the task is left.
     pub fn attend(mut self, mut signals: Signals) -> Exit {
         let mut buffer = vec![0; BUFFER_BYTES];

@@ -41,6 +41,11 @@ fn event(at: Timestamp, change: &TaskChange) -> Option<Value> {
                 TaskStopCause::Disconnected => ("Killing", "Its node was cut off for too long".to_owned(), ""),
                 TaskStopCause::Forgotten => ("Killing", "The cluster no longer knows it".to_owned(), ""),
                 TaskStopCause::Evicted(grounds) => ("Killing", format!("Evicted {grounds}"), ""),
+                TaskStopCause::Restart(cause) => ("Restart Signaled", format!("Restarting because {cause}"), ""),
+                TaskStopCause::Failed(reason) => ("Killing", reason.clone(), ""),
+                TaskStopCause::LeaderEnded(task) => ("Leader Task Dead", format!("Leader {task:?} has ended"), ""),
+                TaskStopCause::MainTasksEnded => ("Main Tasks Dead", "The main tasks have ended".to_owned(), ""),
+                TaskStopCause::OutOfTime => ("Killing", "Its node can wait for it no longer".to_owned(), ""),
                 TaskStopCause::SiblingFailed(task) => ("Sibling Task Failed", format!("Task {task:?} failed"), &**task),
             };
             let after = if delay.as_nanos() == 0 { String::new() } else { format!(" after {delay}") };

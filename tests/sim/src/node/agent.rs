@@ -104,7 +104,7 @@ impl Agent {
                     io.note(Note::Halted(self.node, run));
                 }
             }
-            Action::Forget(_) => {}
+            Action::Forget(_) | Action::Signal(..) => {}
             Action::Ask(request) => self.asked = Some(self.requests.submit(&Actor::Node(self.node), vec![request], io)),
             Action::Heartbeat => self.heartbeats.hurry(),
             Action::Say(notice) => io.world.tell(format_args!("{} says: {notice}", io.addr)),

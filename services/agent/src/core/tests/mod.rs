@@ -2,6 +2,8 @@ mod allocs;
 mod drivers;
 mod eviction;
 mod finished;
+mod hooks;
+mod interventions;
 mod presence;
 mod pressure;
 mod recount;
@@ -112,6 +114,7 @@ impl Story {
             Action::Halt(_, Halt::Abandon) => None,
             Action::Halt(run, Halt::Signal) => Some(format!("signal {}", run.task)),
             Action::Halt(run, Halt::Kill) => Some(format!("kill {}", run.task)),
+            Action::Signal(run, signal) => Some(format!("{signal} {}", run.task)),
             Action::Say(Notice::AllocUnlisted(_)) => Some("warn".to_owned()),
             Action::Ask(request) => {
                 assert_eq!(self.asked.replace(request), None, "one request at a time");

@@ -126,20 +126,20 @@ impl Docker {
             // Many programs take a second signal as an order to hurry, and a later agent repeats the order.
             let sent = self.notes_on(run).join("signalled");
             if !tokio::fs::try_exists(&sent).await.unwrap_or(false) {
-                insist(run, || self.signal(id, stop_signal)).await;
+                insist(run, || self.send_signal(id, stop_signal)).await;
                 _ = crate::blocking(|| fs::File::create(sent)).await;
             }
         };
         let kill = async {
             if watcher.wait_for(|halt| *halt == Some(Halt::Kill)).await.is_ok() {
-                insist(run, || self.signal(id, "SIGKILL")).await;
+                insist(run, || self.send_signal(id, "SIGKILL")).await;
             }
         };
         tokio::join!(signal, kill);
         std::future::pending().await
     }
 
-    async fn signal(&self, id: &str, signal: &str) -> Result<(), Failure> {
+    pub(super) async fn send_signal(&self, id: &str, signal: &str) -> Result<(), Failure> {
         let options = KillContainerOptions { signal: signal.to_owned() };
         match found(self.client.api()?.kill_container(id, Some(options)).await) {
             // It has ended already.

@@ -9,6 +9,7 @@ mod attend;
 mod capabilities;
 mod client;
 mod container;
+mod enter;
 mod fingerprint;
 mod images;
 mod launch;
@@ -26,12 +27,15 @@ use std::{
 };
 
 use drayman_config::{Config, DockerPlugin};
-use drayman_events::{AllocId, Cleaned, NodeId};
+use drayman_events::{AllocId, Cleaned, NodeId, Signal};
 use futures_util::{FutureExt, future::BoxFuture};
 use tokio::sync::Semaphore;
 
 use self::{attend::Origin, client::Client, images::Images};
-use super::{Driver, Engine, Fingerprint, Launch, Layer, Link, UnusedImage, Usage};
+use super::{
+    Driver, Engine, Fingerprint, Launch, Layer, Link, UnusedImage, Usage,
+    guest::{Guest, Visit},
+};
 use crate::{
     core::{Observation, RunId},
     layout::DataDir,
@@ -105,6 +109,14 @@ impl Driver for Docker {
     fn adopt(self: Arc<Self>, link: Link, rebooted: bool) -> BoxFuture<'static, Observation> {
         lock(&self.runs).insert(container::name(&link.run), None);
         async move { self.attend(link, Origin::EarlierAgent { rebooted }).await }.boxed()
+    }
+
+    fn signal<'a>(&'a self, run: &'a RunId, signal: Signal) -> BoxFuture<'a, Result<(), String>> {
+        async move { Ok(self.send_signal(&container::name(run), signal.name()).await?) }.boxed()
+    }
+
+    fn enter<'a>(&'a self, run: &'a RunId, visit: Visit) -> BoxFuture<'a, Result<Guest, String>> {
+        async move { Ok(self.exec(&container::name(run), visit).await?) }.boxed()
     }
 
     fn forget(&self, run: &RunId) {

@@ -2,6 +2,7 @@
 
 mod attend;
 mod capabilities;
+mod enter;
 mod launch;
 mod limits;
 mod supervisors;
@@ -9,11 +10,14 @@ mod supervisors;
 use std::{io, sync::Arc};
 
 use drayman_config::Config;
-use drayman_events::{DriverHealth, NodeId};
+use drayman_events::{DriverHealth, NodeId, Signal};
 use futures_util::{FutureExt, future::BoxFuture};
 
 use self::supervisors::Supervisors;
-use super::{Driver, Fingerprint, Launch, Link, Usage};
+use super::{
+    Driver, Fingerprint, Launch, Link, Usage,
+    guest::{Guest, Visit},
+};
 use crate::{
     core::{Observation, RunId, StartError},
     layout::DataDir,
@@ -73,6 +77,14 @@ impl Driver for Supervised {
     fn adopt(self: Arc<Self>, link: Link, rebooted: bool) -> BoxFuture<'static, Observation> {
         let origin = if rebooted { attend::Origin::EarlierBoot } else { attend::Origin::EarlierAgent };
         async move { self.supervisors.attend(link, origin).await }.boxed()
+    }
+
+    fn signal<'a>(&'a self, run: &'a RunId, signal: Signal) -> BoxFuture<'a, Result<(), String>> {
+        self.supervisors.signal(run, signal).boxed()
+    }
+
+    fn enter<'a>(&'a self, run: &'a RunId, visit: Visit) -> BoxFuture<'a, Result<Guest, String>> {
+        self.supervisors.enter(run, visit).boxed()
     }
 
     fn forget(&self, run: &RunId) {

@@ -1,0 +1,65 @@
+//! Restarts, signals and failures that come from outside a task.
+
+use drayman_events::{RestartCause, Signal};
+
+use super::{hooks::hooked, *};
+
+fn restart(story: &mut Story, cause: RestartCause) -> Vec<String> {
+    story.core.restart_tasks(story.alloc, &["a".into()], cause, story.now);
+    story.settle()
+}
+
+#[test]
+fn a_restart_is_graceful_and_counts_only_if_a_check_caused_it() {
+    let mut story = Story::running(JobKind::Service, &["a", "b"], |group| {
+        let task = &mut group.tasks[0];
+        (task.shutdown_delay, task.restart.attempts, task.restart.mode) = (seconds(3), 0, RestartMode::Fail);
+    });
+    for (cause, run) in [(RestartCause::Operator, 1), (RestartCause::Template, 2)] {
+        assert_eq!(restart(&mut story, cause.clone()), NOTHING);
+        let why = TaskStopCause::Restart(cause);
+        assert!(matches!(story.changes("a").pop(), Some(TaskChange::Stopping { why: told, .. }) if told == why));
+        assert_eq!(story.restart_agent(), [format!("adopt a {run}"), "adopt b 1".to_owned()]);
+        assert_eq!(story.wait(), (seconds(3), vec!["signal a".to_owned()]));
+        assert_eq!(story.exits("a", 130), [format!("start a {}", run + 1)]);
+        story.started("a");
+    }
+    restart(&mut story, RestartCause::Check("alive".to_owned()));
+    story.wait();
+    assert_eq!(story.exits("a", 130), ["signal b"]);
+    story.exits("b", 0);
+    assert_eq!(story.ending(), Some(Ending::Failed));
+}
+
+#[test]
+fn a_change_during_a_start_is_not_missed_and_a_stop_overrules_a_restart() {
+    let mut story = Story::new(JobKind::Service, &["a"], |_| {});
+    story.follow();
+    assert_eq!(restart(&mut story, RestartCause::Template), NOTHING);
+    assert_eq!(story.started("a"), ["signal a"]);
+    assert_eq!((story.stop(), story.exits("a", 0), story.ending()), (vec![], vec![], Some(Ending::Stopped)));
+}
+
+#[test]
+fn a_task_that_is_given_up_fails_however_it_exits() {
+    let mut story = Story::running(JobKind::Batch, &["a"], |group| group.shutdown_delay = seconds(3));
+    assert!(story.core.signal_task(story.alloc, "a", Signal::Hup));
+    story.core.fail_task(story.alloc, "a", "its script failed".to_owned(), story.now);
+    assert_eq!(story.settle(), ["SIGHUP a"]);
+    story.exits("a", 0);
+    let ended = TaskChange::Ended { ending: Ending::Failed, reason: "its script failed".to_owned() };
+    assert_eq!((story.changes("a").pop(), story.ending()), (Some(ended), Some(Ending::Failed)));
+    assert!(!story.core.signal_task(story.alloc, "a", Signal::Hup));
+}
+
+#[test]
+fn restarting_all_tasks_goes_through_the_hooks_again() {
+    let mut story = hooked(JobKind::Service, &["sweep", "main", "init"]);
+    story.follow();
+    story.exits("init", 0);
+    story.started("main");
+    story.core.restart_all_tasks(story.alloc, story.now);
+    assert_eq!(story.settle(), ["signal main"]);
+    assert_eq!(story.exits("main", 0), ["start init 2"]);
+    assert_eq!(story.exits("init", 0), ["start main 2"]);
+}
