@@ -3,6 +3,7 @@
 mod commands;
 mod lapses;
 mod namespaces;
+mod sessions;
 mod volumes;
 mod walk;
 

@@ -8,6 +8,7 @@ mod options;
 mod pulls;
 mod recovery;
 mod relay;
+mod sessions;
 
 use std::path::PathBuf;
 

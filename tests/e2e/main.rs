@@ -45,6 +45,7 @@ mod scheduling;
 mod services;
 mod shortage;
 mod status;
+mod tasks;
 mod tls;
 mod variables;
 mod visibility;

@@ -79,18 +79,21 @@ pub enum StopReason {
     Evicted,
     /// It is a canary that its deployment has no more use for.
     CanaryDropped,
+    /// An operator wants another in its place.
+    Operator,
 }
 
 impl StopReason {
     /// Its job still wants the work done, only not on that node.
     pub const fn is_displacement(self) -> bool {
-        matches!(self, Self::Drain | Self::Evicted)
+        matches!(self, Self::Operator | Self::Drain | Self::Evicted)
     }
 }
 
 impl fmt::Display for StopReason {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
+            Self::Operator => "an operator asked for that",
             Self::JobStopped => "its job was stopped",
             Self::JobChanged => "its job was changed",
             Self::CanaryDropped => "it is a canary that was not promoted",
@@ -217,5 +220,9 @@ pub enum TaskChange {
     /// What its driver is doing before it can start, such as pulling an image.
     Preparing {
         message: String,
+    },
+    /// It was sent a signal that is no part of a stop.
+    Signalled {
+        signal: Signal,
     },
 }

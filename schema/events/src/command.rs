@@ -12,6 +12,7 @@ use crate::{
     Trigger,
     catalogue::Instance,
     evictor::Report,
+    intervention::Intervention,
     job::Submission,
     recount::{AllocAccount, PastWork},
     variable::{Sealed, VariableName},
@@ -199,6 +200,13 @@ pub enum Command {
         name: VariableName,
         expect: Option<Index>,
     },
+    /// So that it is replaced.
+    StopAlloc {
+        alloc: AllocId,
+        eval: EvalId,
+        skip_shutdown_delay: bool,
+    },
+    Intervene(AllocId, Intervention),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -22,6 +22,8 @@ pub enum Trigger {
     Takeover,
     /// Its deployment moved on, or an operator steered it.
     Deployment,
+    /// An operator stopped an allocation.
+    AllocStopped,
 }
 
 /// Replicas of one group that fit nowhere. Each node is counted once, under the first test that it failed.

@@ -19,6 +19,7 @@ pub mod evictor;
 mod explain;
 mod ids;
 pub mod injection;
+pub mod intervention;
 pub mod job;
 mod lifecycle;
 mod logged;

@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Actor, AllocId, Command, Document, Filter, Incarnation, Index, NodeId, PressureSignal, Refused, Sender, SessionId,
-    Span, TaskName, Timestamp,
+    Signal, Span, TaskName, Timestamp,
     codec::{self, DecodeError},
     evictor::Reading,
+    intervention::{ExecStep, Restarted},
 };
 
 const VERSION: u16 = 1;
@@ -189,6 +190,12 @@ pub enum NodeRequest {
     ReadFile { alloc: AllocId, path: String, from: FileCursor, most: u64, wait: Span },
     /// Gives a [`crate::disk::DiskReply`] with the shared data of an allocation that has ended, and these tasks' `local`.
     ReadDisk { alloc: AllocId, tasks: Vec<TaskName>, offset: u64 },
+    /// Gives a `Vec<TaskName>` of the tasks whose runs are to end.
+    Restart { alloc: AllocId, tasks: Restarted, skip_shutdown_delay: bool },
+    /// Gives a `Vec<TaskName>` of the tasks that get it.
+    Signal { alloc: AllocId, task: Option<TaskName>, signal: Signal },
+    /// Gives what the step says.
+    Exec { alloc: AllocId, session: SessionId, step: ExecStep },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -297,6 +304,18 @@ pub struct HostStats {
     /// The evictor's latest.
     #[serde(default)]
     pub signals: BTreeMap<PressureSignal, Reading>,
+    #[serde(default)]
+    pub processors: Vec<ProcessorUse>,
+    #[serde(default)]
+    pub inodes_used_percent: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ProcessorUse {
+    pub name: String,
+    pub user_percent: f64,
+    /// Interrupts too.
+    pub system_percent: f64,
 }
 
 /// The usage of each running task.
@@ -315,4 +334,7 @@ pub struct TaskStats {
     #[serde(default)]
     pub pids: u64,
     pub cpu_used_mhz: f64,
+    /// Of one processor.
+    #[serde(default)]
+    pub cpu_percent: f64,
 }

@@ -251,7 +251,7 @@ impl TaskState {
                 (self.restarts, self.restarted_at) = (self.restarts.saturating_add(1), Some(time));
                 (self.ending, self.ended_at) = (None, None);
             }
-            TaskChange::Stopping { .. } | TaskChange::Preparing { .. } => {}
+            TaskChange::Stopping { .. } | TaskChange::Preparing { .. } | TaskChange::Signalled { .. } => {}
             TaskChange::Ended { ending, .. } => {
                 (self.running, self.ending, self.ended_at) = (false, Some(*ending), Some(time))
             }

@@ -55,6 +55,7 @@ fn task_changed(alloc: AllocId, task: &str, change: &TaskChange) {
             metrics::counter!("drayman_agent_task_restarts_total").increment(1);
             info!(%alloc, task, %delay, "task will restart");
         }
+        TaskChange::Signalled { signal } => info!(%alloc, task, %signal, "task signalled"),
         TaskChange::Ended { ending, reason } => info!(%alloc, task, ?ending, reason, "task ended"),
         TaskChange::Exited { .. } | TaskChange::Stopping { .. } | TaskChange::Preparing { .. } => {
             debug!(%alloc, task, ?change, "task changed")

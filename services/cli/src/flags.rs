@@ -7,10 +7,11 @@ use clap::{
     error::{ContextKind, ErrorKind},
 };
 
-/// Rewrites the long flags of the subcommand in hand, and leaves values and everything after `--` alone.
+/// Rewrites the long flags of the subcommand in hand, and leaves alone values, everything after `--`, and a command
+/// that is to be run elsewhere.
 pub fn with_double_dashes(mut root: Command, arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     root.build();
-    let mut command = &root;
+    let (mut command, mut positionals) = (&root, 0);
     let mut arguments = arguments.into_iter();
     let mut rewritten = Vec::from_iter(arguments.next());
     while let Some(argument) = arguments.next() {
@@ -20,8 +21,14 @@ pub fn with_double_dashes(mut root: Command, arguments: impl IntoIterator<Item =
             break;
         }
         let Some(flag) = text.strip_prefix("--").or_else(|| text.strip_prefix('-')) else {
-            command = command.find_subcommand(text).unwrap_or(command);
+            let is_trailing =
+                command.get_positionals().nth(positionals).is_some_and(clap::Arg::is_trailing_var_arg_set);
+            (command, positionals) =
+                command.find_subcommand(text).map_or((command, positionals + 1), |inner| (inner, 0));
             rewritten.push(argument);
+            if is_trailing {
+                break;
+            }
             continue;
         };
         let (name, value) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));
@@ -33,7 +40,12 @@ pub fn with_double_dashes(mut root: Command, arguments: impl IntoIterator<Item =
             let is_flag = |letter| command.get_arguments().any(|known| known.get_short() == Some(letter));
             let is_short = name.chars().all(|letter| is_flag(letter) || letter.is_ascii_digit());
             let is_word = name.len() > 2 && name.starts_with(|first: char| first.is_ascii_alphabetic());
-            rewritten.push(if is_word && !is_short { format!("--{flag}").into() } else { argument });
+            rewritten.push(if is_word && !is_short { format!("--{flag}").into() } else { argument.clone() });
+            let wants_value = |known: &clap::Arg| known.get_action().takes_values() && !known.is_require_equals_set();
+            let is_it = |known: &&clap::Arg| known.get_short().is_some_and(|letter| flag.chars().eq([letter]));
+            if command.get_arguments().find(is_it).is_some_and(wants_value) {
+                rewritten.extend(arguments.next());
+            }
             continue;
         };
         match (known.get_action().takes_values(), value) {
@@ -104,6 +116,14 @@ mod tests {
         let expected = "`drayman job run` has no flag `--detch`; did you mean `--detach`?";
         assert_eq!(explain("job run -detch f").unwrap(), expected);
         assert_eq!(explain("job run f g"), None);
+    }
+
+    #[test]
+    fn a_command_for_a_task_keeps_its_own_flags() {
+        assert_eq!(
+            rewrite("alloc exec -e x -t=false ab -task a ls -task -lah"),
+            "alloc exec -e x -t=false ab --task a ls -task -lah"
+        );
     }
 
     #[test]

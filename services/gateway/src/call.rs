@@ -19,7 +19,7 @@ use tokio::time::timeout;
 use crate::{
     Gateway,
     access::Caller,
-    http::{Failure, Outcome, Query, reply},
+    http::{Failure, Outcome, Query, reply, websocket::Handshake},
     page::Seen,
     sieve::Sieve,
     topics::Topic,
@@ -38,6 +38,8 @@ pub struct Call {
     /// What stands for `:id` in the route's pattern, decoded.
     pub id: String,
     pub query: Query,
+    /// If the request asks for a WebSocket.
+    pub handshake: Option<Handshake>,
 }
 
 impl Call {

@@ -70,6 +70,7 @@ struct Gateway {
     event_window: SharedWindow,
     event_streams: Limit,
     node_reads: Limit,
+    exec_sessions: Limit,
     replays: Limit,
 }
 
@@ -115,6 +116,7 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
         event_window: SharedWindow::default(),
         event_streams: Limit::new("event streams", 128),
         node_reads: Limit::new("reads of logs and files", 512),
+        exec_sessions: Limit::new("exec sessions", 256),
         // Each holds a whole state.
         replays: Limit::new("replays", 4),
     });

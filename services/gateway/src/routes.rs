@@ -34,6 +34,8 @@ pub enum Verb {
     Delete,
     /// A write without a body, which Nomad's clients send as a GET.
     Act,
+    /// A WebSocket. It counts as a write, since any web page can open one.
+    Socket,
 }
 
 pub struct Route {
@@ -132,6 +134,8 @@ fn all() -> impl Iterator<Item = &'static Route> {
         crate::handlers::deployments::ROUTES,
         crate::handlers::job_versions::ROUTES,
         crate::handlers::scaling::ROUTES,
+        crate::handlers::interventions::ROUTES,
+        crate::handlers::exec::ROUTES,
         CLUSTER,
         crate::handlers::search::ROUTES,
         crate::handlers::servers::ROUTES,
@@ -158,8 +162,7 @@ pub fn listing() -> impl Iterator<Item = (&'static str, &'static str)> {
 }
 
 /// Nomad has these below a job. They must not be taken for the end of a job's ID.
-const UNSUPPORTED_OF_JOB: &[&str] =
-    &["action", "actions", "dispatch", "evaluate", "periodic/force", "plan", "revert", "scale", "stable"];
+const UNSUPPORTED_OF_JOB: &[&str] = &["dispatch", "evaluate", "periodic/force", "plan", "revert", "scale", "stable"];
 
 impl Verb {
     const fn methods(self) -> &'static [&'static str] {
@@ -167,6 +170,7 @@ impl Verb {
             Self::Get => &["GET", "HEAD"],
             Self::Put => &["PUT", "POST"],
             Self::Delete => &["DELETE"],
+            Self::Socket => &["GET"],
             Self::Act => &["GET", "PUT", "POST"],
         }
     }
@@ -222,7 +226,7 @@ async fn handle(gateway: Arc<Gateway>, request: Request) -> Outcome {
     let Some(route) = routes().find(|route| route.verb.methods().contains(&head.method.as_str())) else {
         return Ok(wrong_method(&head.method, routes()));
     };
-    if route.verb == Verb::Act && head.method == Method::GET {
+    if matches!(route.verb, Verb::Act | Verb::Socket) && head.method == Method::GET {
         guard::check_writing_get(&head.headers)?;
     }
     let id = percent_decode_str(id).decode_utf8().map_err(|_| Failure::invalid("the ID in the path is not UTF-8"))?;

@@ -19,7 +19,7 @@ use ureq::{
     },
 };
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Encrypt {
     /// `None` for a server without TLS.
     pub config: Option<Arc<ClientConfig>>,

@@ -83,6 +83,8 @@ pub enum Input {
     Checked(bool),
     /// An operator asks a node to clean up.
     Tidy,
+    /// An operator asks a node to restart or signal tasks.
+    Intervene(drayman_events::AllocId, drayman_events::intervention::Intervention),
     /// An agent starts its evictor.
     Start,
     Ask(evictor::Ask),

@@ -67,7 +67,7 @@ fn the_fixed_seeds_reach_every_event_and_the_hard_cases() {
         "Takeover scheduler",
     ];
     // A run never changes its discovery settings or who has access, and its log is never restored.
-    let unreached = "ServiceRegistered ServiceDeregistered ServiceCheckChanged ServiceDeleted \
+    let unreached = "ServiceRegistered ServiceDeregistered ServiceCheckChanged ServiceDeleted AllocExecRequested \
         DiscoveryStopped LogRestored PolicyApplied PolicyDeleted TokenCreated TokenUpdated TokenDeleted \
         VariableWritten VariableDeleted NodeEnrolled NodeCredentialRevoked NamespaceApplied NamespaceDeleted";
     let events = Event::NAMES.iter().filter(|name| !unreached.split(' ').any(|it| it == **name));

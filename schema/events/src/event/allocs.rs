@@ -1,7 +1,7 @@
 use super::Event;
 use crate::{
     AllocId, AssignedPort, DeploymentId, Ending, EvalId, Eviction, Exit, GroupName, Index, JobId, Namespace, NodeId,
-    Resources, Span, StopReason, TaskChange, TaskName, TaskStopCause, Timestamp,
+    Resources, Signal, Span, StopReason, TaskChange, TaskName, TaskStopCause, Timestamp, intervention::Restarted,
 };
 
 // `at` is the time on the node's clock. A report may be recorded much later.
@@ -51,6 +51,16 @@ super::fields! {
     /// It failed or was cut short, and its job allows no further attempt.
     AllocRescheduleDenied {}
 
+    /// Intent, as are the next two. The node is asked directly, and may refuse.
+    AllocRestartRequested { tasks: Restarted }
+
+    /// Without a `task`, for all that run.
+    AllocSignalRequested { task: Option<TaskName>, signal: Signal }
+
+    /// The arguments are left out, since they may hold secrets.
+    AllocExecRequested { task: TaskName, command: String, action: Option<String> }
+
+    TaskSignalled { task: TaskName, at: Timestamp, signal: Signal }
     TaskStarted { task: TaskName, at: Timestamp }
     TaskStartFailed { task: TaskName, at: Timestamp, error: String }
     TaskExited { task: TaskName, at: Timestamp, exit: Exit }
@@ -90,6 +100,7 @@ macro_rules! task_events {
 }
 
 task_events! {
+    TaskSignalled = Signalled { signal },
     TaskStarted = Started {},
     TaskStartFailed = StartFailed { error },
     TaskExited = Exited { exit },

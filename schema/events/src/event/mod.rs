@@ -174,6 +174,10 @@ events! {
         408 AllocUnknown: alloc,
         409 AllocCollected: alloc,
         410 AllocEvicted: alloc,
+        760 AllocRestartRequested: alloc,
+        761 AllocSignalRequested: alloc,
+        762 AllocExecRequested: alloc,
+        763 TaskSignalled: alloc,
 
         500 TaskStarted: alloc,
         501 TaskStartFailed: alloc,

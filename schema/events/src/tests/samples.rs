@@ -420,6 +420,16 @@ fn alloc_events() -> Vec<Event> {
         of_alloc!(AllocLost { name: "web-1".to_owned(), group: "api".into(), slot: 2 }),
         of_alloc!(AllocUnknown { until: Some(AT) }),
         of_alloc!(AllocFound {}),
+        of_alloc!(AllocRestartRequested { tasks: crate::intervention::Restarted::Running }),
+        of_alloc!(AllocRestartRequested { tasks: crate::intervention::Restarted::All }),
+        of_alloc!(AllocRestartRequested { tasks: crate::intervention::Restarted::Task("server".into()) }),
+        of_alloc!(AllocSignalRequested { task: Some("server".into()), signal: crate::Signal::Hup }),
+        of_alloc!(AllocExecRequested {
+            task: "server".into(),
+            command: "sh".to_owned(),
+            action: Some("flush".to_owned())
+        }),
+        of_alloc!(AllocStopRequested { reason: StopReason::Operator, skip_shutdown_delay: false }),
         of_alloc!(AllocCollected {}),
         of_alloc!(AllocRescheduleDelayed { until: AT }),
         of_alloc!(AllocRescheduleDenied {}),
@@ -438,6 +448,7 @@ fn alloc_events() -> Vec<Event> {
             .map(|exit| TaskChange::Exited { exit }),
     );
     changes.push(TaskChange::Restarting { delay });
+    changes.push(TaskChange::Signalled { signal: crate::Signal::Hup });
     changes.push(TaskChange::Preparing { message: "Downloading image".to_owned() });
     let causes = [
         TaskStopCause::Requested,
@@ -445,6 +456,13 @@ fn alloc_events() -> Vec<Event> {
         TaskStopCause::AgentStopping,
         TaskStopCause::Disconnected,
         TaskStopCause::Forgotten,
+        TaskStopCause::Restart(crate::RestartCause::Operator),
+        TaskStopCause::Restart(crate::RestartCause::Template),
+        TaskStopCause::Restart(crate::RestartCause::Check("alive".to_owned())),
+        TaskStopCause::Failed("its template cannot be rendered".to_owned()),
+        TaskStopCause::LeaderEnded("main".into()),
+        TaskStopCause::MainTasksEnded,
+        TaskStopCause::OutOfTime,
         TaskStopCause::Evicted(Grounds::EphemeralDisk),
     ];
     changes.extend(causes.map(|why| TaskChange::Stopping { why, delay, kill_timeout }));

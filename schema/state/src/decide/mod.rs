@@ -27,6 +27,7 @@ mod discovery;
 mod drains;
 mod enrolment;
 mod garbage;
+mod interventions;
 mod jobs;
 mod liveness;
 mod membership;
@@ -154,6 +155,10 @@ impl State {
             JudgeNode { node, problem } => liveness::judge(self, self.node(node)?, problem, out),
             DeleteService { alloc, key } => services::delete(self, alloc, key, out),
             AcceptRoster => discovery::accept(self, out),
+            StopAlloc { alloc, eval, skip_shutdown_delay } => {
+                interventions::stop(self, alloc, eval, skip_shutdown_delay, out)
+            }
+            Intervene(alloc, intervention) => interventions::note(self, alloc, intervention, out),
             Access(change) => access::change(self, change, out),
             WriteVariable { name, items, expect } => variables::write(self, name, items, expect, out),
             DeleteVariable { name, expect } => variables::delete(self, name, expect, out),

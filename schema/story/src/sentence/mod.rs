@@ -269,6 +269,23 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
         Event::ServiceDeleted(it) => format!("{} was taken out of the catalogue by {}", service(&it.service), by()),
 
         Event::TaskPreparing(it) => with_reason(format!("{} is being prepared", task(&it.task)), &it.message),
+        Event::AllocRestartRequested(it) => {
+            use drayman_events::intervention::Restarted;
+            match &it.tasks {
+                Restarted::Running => format!("{} was asked to restart by {}", alloc(), by()),
+                Restarted::All => format!("{} was asked to run all of its tasks again by {}", alloc(), by()),
+                Restarted::Task(name) => format!("{} was asked to restart by {}", task(name), by()),
+            }
+        }
+        Event::AllocSignalRequested(it) => {
+            let target = it.task.as_ref().map_or_else(alloc, |name| task(name));
+            format!("{target} is to get {} from {}", it.signal, by())
+        }
+        Event::AllocExecRequested(it) => {
+            let (kind, name) = it.action.as_ref().map_or(("", &it.command), |action| ("the action ", action));
+            format!("{} is to run {kind}{} for {}", task(&it.task), parts::value(name), by())
+        }
+        Event::TaskSignalled(it) => format!("{} was sent {}", task(&it.task), it.signal),
         Event::TaskStarted(it) => format!("{} started", task(&it.task)),
         Event::TaskStartFailed(it) => with_reason(format!("{} could not start", task(&it.task)), &it.error),
         Event::TaskExited(it) => format!("{} {}", task(&it.task), exited(&it.exit)),

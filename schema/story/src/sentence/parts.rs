@@ -71,6 +71,7 @@ pub fn trigger(trigger: Trigger) -> &'static str {
     match trigger {
         Trigger::JobRegistered => "it was submitted",
         Trigger::Asked => "somebody asked",
+        Trigger::AllocStopped => "an allocation was stopped",
         Trigger::JobStopped => "it was stopped",
         Trigger::NodeChanged => "a node changed",
         Trigger::AllocChanged => "an allocation changed",

@@ -163,6 +163,10 @@ impl Inquiry<'_> {
         }
         let because = match stop.reason {
             StopReason::Drain => self.expulsion(alloc.node, stop.index)?,
+            StopReason::Operator => match self.event(stop.index)? {
+                Some(order) => format!("{} asked for that", self.who(&order.actor)),
+                None => stop.reason.to_string(),
+            },
             StopReason::JobStopped => self.job_turn(alloc, "JobStopped", stop)?,
             StopReason::JobChanged => self.job_turn(alloc, "JobRegistered", stop)?,
             StopReason::NotNeeded => {

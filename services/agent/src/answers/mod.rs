@@ -1,7 +1,9 @@
-//! Answers questions about logs, files and usage, and takes requests to tidy up.
+//! Answers questions about logs, files and usage, and takes requests to tidy up, or to restart, signal or enter a task.
 
 mod files;
+mod interventions;
 mod logs;
+mod sessions;
 mod stats;
 mod wakeups;
 
@@ -20,7 +22,7 @@ use tokio::{
     time::Instant,
 };
 
-use self::wakeups::Wakeups;
+use self::{sessions::Sessions, wakeups::Wakeups};
 use crate::{
     core::{Core, Files},
     driver::Drivers,
@@ -28,6 +30,7 @@ use crate::{
     housekeeping::Housekeeper,
     layout::{self, DataDir, LogFiles},
     prepare::Departures,
+    runner::SharedCore,
 };
 
 const MAX_OPEN_QUESTIONS: usize = 1024;
@@ -48,6 +51,8 @@ pub struct Answerer {
     readings: watch::Receiver<LatestReadings>,
     wakeups: Wakeups,
     departures: Arc<Departures>,
+    shared: SharedCore,
+    sessions: Sessions,
     /// Questions must leave threads for the store and for starting tasks.
     threads: Semaphore,
 }
@@ -64,6 +69,8 @@ impl Answerer {
             readings: evictor.readings.subscribe(),
             wakeups: Wakeups::default(),
             departures: Departures::new(evictor.core.clone(), evictor.data.clone()).into(),
+            shared: evictor.core.clone(),
+            sessions: Sessions::default(),
             threads: Semaphore::new(4),
         }
     }
@@ -94,6 +101,11 @@ impl Answerer {
             NodeRequest::ReadDisk { alloc, tasks, offset } => {
                 wire::encode(&Ok::<_, NodeError>(self.departures.read(alloc, tasks, offset).await))
             }
+            NodeRequest::Restart { alloc, tasks, skip_shutdown_delay } => {
+                wire::encode(&self.restart(alloc, &tasks, skip_shutdown_delay))
+            }
+            NodeRequest::Signal { alloc, task, signal } => wire::encode(&self.signal(alloc, task, signal)),
+            NodeRequest::Exec { alloc, session, step } => self.exec(alloc, session, step).await.unwrap_or_else(refusal),
             NodeRequest::HostStats => wire::encode(&self.host_stats().await),
             NodeRequest::AllocStats { alloc } => wire::encode(&self.alloc_stats(alloc).await),
             NodeRequest::Tidy { alloc } => wire::encode(&self.housekeeper.tidy(alloc).await),

@@ -8,7 +8,7 @@ use std::{
 
 use drayman_events::{
     AllocId, Document,
-    wire::{AllocStats, HostStats, NodeError, TaskStats},
+    wire::{AllocStats, HostStats, NodeError, ProcessorUse, TaskStats},
 };
 
 use super::Answerer;
@@ -19,13 +19,14 @@ const WINDOW: Duration = Duration::from_millis(200);
 
 impl Answerer {
     pub(super) async fn host_stats(&self) -> Result<Document<HostStats>, NodeError> {
-        let (busy_before, all_before) = self.off_thread(cpu_ticks).await?;
+        let before = self.off_thread(cpu_ticks).await?;
         tokio::time::sleep(WINDOW).await;
         let (allocs, capacity_mhz) = (self.data.allocs(), self.node.profile.capacity.cpu_mhz);
         let signals = self.readings.borrow().clone();
         self.off_thread(move || {
-            let (busy, all) = cpu_ticks()?;
-            let share = busy.saturating_sub(busy_before) as f64 / all.saturating_sub(all_before).max(1) as f64;
+            let mut processors = before.iter().zip(cpu_ticks()?).map(|(before, now)| now.since(before));
+            let whole = processors.next().ok_or_else(|| io::Error::other("/proc/stat names no processor"))?;
+            let share = (whole.user_percent + whole.system_percent) / 100.0;
             let (meminfo, disk) = (fs::read_to_string("/proc/meminfo")?, rustix::fs::statvfs(allocs)?);
             Ok(Document::from(HostStats {
                 at: drayman_bus::now(),
@@ -37,6 +38,9 @@ impl Answerer {
                 disk_total_bytes: disk.f_blocks.saturating_mul(disk.f_frsize),
                 disk_available_bytes: disk.f_bavail.saturating_mul(disk.f_frsize),
                 signals,
+                processors: processors.collect(),
+                inodes_used_percent: 100.0 * disk.f_files.saturating_sub(disk.f_ffree) as f64
+                    / disk.f_files.max(1) as f64,
             }))
         })
         .await
@@ -75,6 +79,7 @@ impl Answerer {
                     memory_cache_bytes: usage.memory_cache_bytes,
                     pids: usage.pids,
                     cpu_used_mhz,
+                    cpu_percent: 100.0 * cores,
                 },
             ))
         });
@@ -82,13 +87,34 @@ impl Answerer {
     }
 }
 
-/// The time that all processors have spent at work, and in all.
-fn cpu_ticks() -> io::Result<(u64, u64)> {
-    let stat = fs::read_to_string("/proc/stat")?;
-    let ticks: Vec<u64> = stat.split_whitespace().skip(1).take(8).map_while(|field| field.parse().ok()).collect();
-    let [user, nice, system, idle, waiting, interrupts, soft_interrupts, stolen] = ticks[..] else {
-        return Err(io::Error::other("/proc/stat has no line for all processors"));
-    };
-    let busy = user + nice + system + interrupts + soft_interrupts;
-    Ok((busy, busy + idle + waiting + stolen))
+/// The time that a processor has spent so far.
+struct Ticks {
+    name: String,
+    user: u64,
+    system: u64,
+    all: u64,
+}
+
+impl Ticks {
+    fn parse(line: &str) -> Option<Self> {
+        let (name, rest) = line.split_once(' ').filter(|(name, _)| name.starts_with("cpu"))?;
+        let ticks: Vec<u64> = rest.split_whitespace().take(8).map_while(|field| field.parse().ok()).collect();
+        let [user, nice, system, _idle, _waiting, interrupts, soft_interrupts, _stolen] = ticks[..] else {
+            return None;
+        };
+        let (user, system) = (user + nice, system + interrupts + soft_interrupts);
+        Some(Self { name: name.to_owned(), user, system, all: ticks.iter().sum() })
+    }
+
+    fn since(self, before: &Self) -> ProcessorUse {
+        let all = self.all.saturating_sub(before.all).max(1) as f64;
+        let percent = |now: u64, before| (100.0 * now.saturating_sub(before) as f64 / all).min(100.0);
+        let (user_percent, system_percent) = (percent(self.user, before.user), percent(self.system, before.system));
+        ProcessorUse { name: self.name, user_percent, system_percent }
+    }
+}
+
+/// Of all processors together, and then of each.
+fn cpu_ticks() -> io::Result<Vec<Ticks>> {
+    Ok(fs::read_to_string("/proc/stat")?.lines().map_while(Ticks::parse).collect())
 }

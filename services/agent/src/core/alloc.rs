@@ -218,7 +218,7 @@ impl TaskStep<'_> {
                     self.task.phase = TaskPhase::Running { asked };
                     self.report_at(at, TaskChange::Started);
                     if let Some(Sequel::Restart(cause)) = self.task.sequel.clone() {
-                        self.restart(cause);
+                        self.restart(cause, false);
                     }
                 }
                 return;

@@ -1,6 +1,8 @@
 //! What operators, templates and checks do to tasks that are under way.
 
-use drayman_events::{AllocId, Ending, RestartCause, Signal, Span, TaskChange, TaskName, TaskStopCause};
+use drayman_events::{
+    AllocId, Command, Ending, RestartCause, Signal, Span, TaskChange, TaskName, TaskStopCause, intervention::Restarted,
+};
 
 use super::{
     Action, Core, Now, RunId,
@@ -20,24 +22,38 @@ impl Core {
             other => other,
         };
         step.each_task(|step| {
-            if tasks.contains(&step.spec.name) && step.restart(cause.clone()) {
+            if tasks.contains(&step.spec.name) && step.restart(cause.clone(), false) {
                 ending.push(step.run());
             }
         });
         ending
     }
 
-    /// Takes the allocation through its hooks again, with the tasks that have finished. Gives the runs that are to end.
-    pub fn restart_all_tasks(&mut self, alloc: AllocId, now: Now) -> Vec<RunId> {
+    /// Gives the tasks whose runs are to end.
+    pub fn restart_for_operator(
+        &mut self,
+        alloc: AllocId,
+        which: &Restarted,
+        skip_delay: bool,
+        now: Now,
+    ) -> Vec<TaskName> {
         let mut ending = Vec::new();
         let Some(mut step) = self.step(alloc, now).filter(|step| !step.record.is_stopping()) else { return ending };
+        let is_all = *which == Restarted::All;
         step.each_task_ended_or_not(|step| {
-            if step.task.ending() == Some(Ending::Succeeded) {
-                step.wait_for_restart(Span::ZERO);
-            } else if step.restart(RestartCause::Operator) {
-                ending.push(step.run());
+            if matches!(which, Restarted::Task(name) if *name != step.spec.name) {
+                return;
             }
-            step.task.in_line |= step.task.is_restarting() || matches!(step.task.phase, TaskPhase::Waiting { .. });
+            match step.task.ending() {
+                Some(Ending::Succeeded) if is_all => {
+                    step.task.stop = None;
+                    step.wait_for_restart(Span::ZERO);
+                }
+                None if step.restart(RestartCause::Operator, skip_delay) => ending.push(step.spec.name.clone()),
+                _ => {}
+            }
+            let runs_again = step.task.is_restarting() || matches!(step.task.phase, TaskPhase::Waiting { .. });
+            step.task.in_line |= is_all && runs_again;
         });
         ending
     }
@@ -47,6 +63,20 @@ impl Core {
         let Some(run) = self.running(alloc, task) else { return false };
         self.context.actions.push(Action::Signal(run, signal));
         true
+    }
+
+    pub(super) fn report_signals(&mut self, now: Now) {
+        for action in &self.context.actions {
+            if let Action::Signal(RunId { alloc, task, .. }, signal) = action {
+                let change = TaskChange::Signalled { signal: *signal };
+                self.context.outbox.put(Command::ReportTask {
+                    alloc: *alloc,
+                    task: task.clone(),
+                    at: now.wall,
+                    change,
+                });
+            }
+        }
     }
 
     /// Stops the task gracefully and ends it as failed, whatever its restart policy. That fails its allocation.
@@ -70,10 +100,10 @@ impl Core {
 
 impl TaskStep<'_> {
     /// Says whether the present run is to end.
-    pub(super) fn restart(&mut self, cause: RestartCause) -> bool {
+    pub(super) fn restart(&mut self, cause: RestartCause, skip_delay: bool) -> bool {
         match self.task.phase {
             _ if self.task.stop.is_some() => return self.task.is_restarting(),
-            TaskPhase::Running { .. } => self.stop(&TaskStopCause::Restart(cause.clone()), false),
+            TaskPhase::Running { .. } => self.stop(&TaskStopCause::Restart(cause.clone()), skip_delay),
             // It may have read the file already, so it is restarted once it is seen to run.
             TaskPhase::Starting { .. } if cause == RestartCause::Template => {}
             TaskPhase::Starting { .. } | TaskPhase::Waiting { .. } | TaskPhase::Ended(_) => return false,

@@ -183,6 +183,7 @@ impl Core {
 
     /// Does what is due, and hands over all that has followed from the inputs since the last call.
     pub fn advance(&mut self, now: Now) -> Effects {
+        self.report_signals(now);
         let disconnection = self.stop_disconnected(now);
         let mut next_stop = self.stop_for_shutdown(now);
         self.advance_allocs(now);

@@ -155,7 +155,8 @@ impl Host {
             Some((OsStr::from_bytes(name), OsStr::from_bytes(&value[1..])))
         });
         let mut program = Command::new(spawn::locate(spec, command.as_ref()));
-        program.args(args).env_clear().envs(inherited).envs(spec.env.iter().cloned());
+        let terminal = io::stdin().is_terminal().then_some(("TERM", "xterm"));
+        program.args(args).env_clear().envs(inherited).envs(terminal).envs(spec.env.iter().cloned());
         os::unblock_signals();
         Err(program.exec())
     }

@@ -2,6 +2,7 @@
 
 mod outage;
 mod tls;
+mod websocket;
 
 use std::{
     env,
@@ -13,13 +14,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use drayman_https::Encrypt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::http::{HeaderValue, Method, Request, Response, Uri, request::Builder};
 
-pub use self::outage::Outage;
 use self::tls::TlsFlags;
+pub use self::{outage::Outage, websocket::Socket};
 use super::{model, text::escaped};
 
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
@@ -49,6 +51,7 @@ pub struct Connection {
 #[derive(Clone)]
 pub struct Api {
     agent: ureq::Agent,
+    encrypt: Encrypt,
     address: String,
     token: Option<HeaderValue>,
     namespace: Option<String>,
@@ -101,8 +104,10 @@ impl Connection {
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(Some(SILENCE_TIMEOUT))
             .timeout_per_write(Some(SILENCE_TIMEOUT));
+        let encrypt = self.tls.for_address(&address)?;
         Ok(Api {
-            agent: self.tls.for_address(&address)?.agent(if is_loopback { config.proxy(None) } else { config }.build()),
+            agent: encrypt.clone().agent(if is_loopback { config.proxy(None) } else { config }.build()),
+            encrypt,
             address,
             token: token.context("the token holds a character that no token has")?,
             namespace: setting(self.namespace, "NAMESPACE"),
@@ -194,6 +199,14 @@ impl Api {
         self.request(method, route, body).map(drop)
     }
 
+    /// A write that is answered only when it has been carried out, however long that takes.
+    pub fn write_and_wait(&self, route: Route, body: &Value) -> Result<Value> {
+        let request =
+            self.head(Method::PUT, route).header("Content-Type", "application/json").body(body.to_string())?;
+        let request = self.agent.configure_request(request).timeout_per_read(None).build();
+        self.read(self.answer(self.agent.run(request))?)
+    }
+
     pub fn broke_off(&self, cause: impl Display) -> anyhow::Error {
         ApiError::BrokeOff { address: self.address.clone(), cause: escaped(cause) }.into()
     }
@@ -238,6 +251,12 @@ impl Api {
         }
     }
 
+    fn refused(&self, status: u16, body: &[u8]) -> ApiError {
+        let lines: Vec<_> = String::from_utf8_lossy(body).trim().lines().map(escaped).collect();
+        let message = if lines.is_empty() { format!("{} refused", self.address) } else { lines.join("\n") };
+        ApiError::Refused { status, message }
+    }
+
     fn answer(&self, response: Result<Response<ureq::Body>, ureq::Error>) -> Result<Answer> {
         let response = response.map_err(|error| self.unreached(error))?;
         let (head, body) = response.into_parts();
@@ -245,9 +264,7 @@ impl Api {
             let mut text = Vec::new();
             // The status is the answer, even if its explanation is cut short.
             _ = body.into_reader().take(64 * 1024).read_to_end(&mut text);
-            let lines: Vec<_> = String::from_utf8_lossy(&text).trim().lines().map(escaped).collect();
-            let message = if lines.is_empty() { format!("{} refused", self.address) } else { lines.join("\n") };
-            bail!(ApiError::Refused { status: head.status.as_u16(), message });
+            bail!(self.refused(head.status.as_u16(), &text));
         }
         let index = head.headers.get("X-Nomad-Index").and_then(|index| index.to_str().ok()?.parse().ok());
         Ok(Answer { body: BufReader::new(body.into_reader()), index: index.unwrap_or(0) })

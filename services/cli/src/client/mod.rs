@@ -35,9 +35,11 @@ pub enum Command {
     /// Run, check, inspect and stop jobs
     #[command(subcommand)]
     Job(job::Command),
-    /// Inspect allocations and read their tasks' output
+    /// Inspect, enter, restart and stop allocations
     #[command(subcommand)]
     Alloc(alloc::Command),
+    /// The same as `job action`
+    Action(alloc::Action),
     /// Follow, promote, pause and fail the rollouts of jobs
     #[command(subcommand)]
     Deployment(deployment::Command),
@@ -92,7 +94,8 @@ impl Command {
         let succeeded = |()| ExitCode::SUCCESS;
         let outcome = match self {
             Self::Job(command) => command.run(),
-            Self::Alloc(command) => command.run().map(succeeded),
+            Self::Alloc(command) => command.run(),
+            Self::Action(command) => command.run(),
             Self::Deployment(command) => command.run(),
             Self::Scaling(command) => command.run().map(succeeded),
             Self::Node(command) => command.run(),

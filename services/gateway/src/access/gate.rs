@@ -13,13 +13,13 @@ use super::{Caller, Rule, Secret, denied};
 use crate::{
     Gateway,
     call::Call,
-    http::{Failure, Outcome, Query, guard},
+    http::{Failure, Outcome, Query, guard, websocket::Handshake},
     routes::{Route, Verb},
     web,
 };
 
 pub async fn pass(gateway: Arc<Gateway>, route: &Route, head: &Parts, id: String, query: Query, body: Body) -> Outcome {
-    let mut call = Call { caller: Caller::unidentified(&gateway), gateway, id, query };
+    let mut call = Call { caller: Caller::unidentified(&gateway), gateway, id, query, handshake: Handshake::of(head) };
     let writes = route.verb != Verb::Get;
     let secret = Secret::of_request(&head.method, writes, &head.headers).filter(|_| route.rule != Rule::Public);
     // The pages' own forms change nothing but a cookie.

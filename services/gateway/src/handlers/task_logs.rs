@@ -6,7 +6,6 @@ use drayman_events::{
     job::Task,
     wire::{LogChunk, LogCursor, LogStream, NodeRequest},
 };
-use drayman_hcl::{did_you_mean, quote};
 use serde_json::json;
 
 use super::{
@@ -72,15 +71,11 @@ pub async fn read(call: Call) -> Outcome {
 }
 
 fn logged_task<'a>(view: &'a AllocView, name: &str) -> Result<&'a Task, Failure> {
-    let tasks = view.version.spec.group(&view.alloc.group).map_or(&[][..], |group| &group.tasks);
-    match tasks.iter().find(|task| *task.name == *name) {
-        Some(task) if task.logs.disabled => Err(Failure::invalid(format!("the logs of task {name:?} are disabled"))),
-        Some(task) => Ok(task),
-        None => {
-            let help = did_you_mean(name, tasks.iter().map(|task| task.name.as_str()));
-            Err(Failure::invalid(format!("the allocation has no task {}; {help}", quote(name))))
-        }
+    let task = view.task(name)?;
+    if task.logs.disabled {
+        return Err(Failure::invalid(format!("the logs of task {name:?} are disabled")));
     }
+    Ok(task)
 }
 
 fn start(query: &Query) -> Result<LogCursor, Failure> {

@@ -8,6 +8,7 @@ mod query;
 pub mod quota;
 pub mod reply;
 pub mod stream;
+pub mod websocket;
 
 pub use self::{
     body::{Fields, spool},

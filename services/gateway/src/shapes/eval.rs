@@ -20,6 +20,7 @@ pub const fn status(status: EvalStatus) -> &'static str {
 pub fn whole(EvalView { eval, version, deployment }: &EvalView) -> Value {
     let trigger = match eval.trigger {
         Trigger::JobRegistered | Trigger::Asked => "job-register",
+        Trigger::AllocStopped => "alloc-stop",
         Trigger::JobStopped => "job-deregister",
         Trigger::NodeChanged => "node-update",
         Trigger::AllocChanged => "alloc-failure",

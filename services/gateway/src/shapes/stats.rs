@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, time::Duration};
 use drayman_events::{
     TaskName,
     evictor::Reading,
-    wire::{HostStats, TaskStats},
+    wire::{HostStats, ProcessorUse, TaskStats},
 };
 use drayman_state::Node;
 use serde_json::{Value, json};
@@ -20,7 +20,16 @@ pub fn host(node: &Node, stats: &HostStats) -> Value {
         "Used": disk_used,
         "Available": stats.disk_available_bytes,
         "UsedPercent": 100.0 * disk_used as f64 / stats.disk_total_bytes.max(1) as f64,
+        "InodesUsedPercent": stats.inodes_used_percent,
     });
+    let core_mhz = node.profile.capacity.cpu_mhz as f64 / stats.processors.len().max(1) as f64;
+    let processor = |ProcessorUse { name, user_percent, system_percent }: &ProcessorUse| {
+        let busy = (user_percent + system_percent).min(100.0);
+        json!({
+            "CPU": name, "User": user_percent, "System": system_percent, "Idle": 100.0 - busy,
+            "Total": busy, "TotalPercent": busy, "TotalTicks": busy / 100.0 * core_mhz,
+        })
+    };
     let reading = |reading: &Reading| json!({"Available": reading.available, "Capacity": reading.capacity});
     json!({
         "Timestamp": stats.at.unix_nanos(),
@@ -32,6 +41,8 @@ pub fn host(node: &Node, stats: &HostStats) -> Value {
             "Free": stats.memory_free_bytes,
             "Used": stats.memory_total_bytes.saturating_sub(stats.memory_available_bytes),
         },
+        "CPU": stats.processors.iter().map(processor).collect::<Value>(),
+        "DeviceStats": [],
         "DiskStats": [disk],
         "AllocDirStats": disk,
         "Signals": map_or_null(stats.signals.iter().map(|(signal, latest)| (signal, reading(latest)))),
@@ -61,7 +72,11 @@ fn usage(tasks: &[&TaskStats]) -> Value {
             "WorkingSet": working_set,
             "Measured": if has_cgroup { &["RSS", "Cache", "Usage"][..] } else { &["RSS"] },
         },
-        "CpuStats": {"TotalTicks": tasks.iter().fold(0.0, |sum, task| sum + task.cpu_used_mhz), "Measured": []},
+        "CpuStats": {
+            "TotalTicks": tasks.iter().fold(0.0, |sum, task| sum + task.cpu_used_mhz),
+            "Percent": tasks.iter().fold(0.0, |sum, task| sum + task.cpu_percent),
+            "Measured": ["Percent"],
+        },
         "PidsStats": {"Current": sum(|task| task.pids)},
     })
 }

@@ -30,6 +30,9 @@ fn event(at: Timestamp, change: &TaskChange) -> Option<Value> {
         TaskChange::Started => ("Started", "Task started".to_owned(), Value::Null),
         TaskChange::StartFailed { error } => ("Driver Failure", error.clone(), json!({"DriverError": error})),
         TaskChange::Preparing { message } => ("Driver", message.clone(), json!({"DriverMessage": message})),
+        TaskChange::Signalled { signal } => {
+            ("Signaling", format!("Task being sent signal {signal}"), json!({"TaskSignal": signal}))
+        }
         TaskChange::Exited { exit } => terminated(exit),
         TaskChange::Restarting { delay } => {
             ("Restarting", format!("Task restarting in {delay}"), json!({"StartDelay": delay.as_nanos()}))

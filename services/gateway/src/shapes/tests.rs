@@ -247,6 +247,7 @@ fn only_what_was_measured_is_called_measured() {
         memory_cache_bytes: cache,
         pids: 1,
         cpu_used_mhz: 0.0,
+        cpu_percent: 0.0,
     };
     let shown = stats::alloc(&[("bare".into(), task(None, None)), ("held".into(), task(Some(30), Some(5)))].into());
     let memory = |of: &Value| pick(&of["ResourceUsage"]["MemoryStats"], &["RSS", "Usage", "WorkingSet", "Measured"]);

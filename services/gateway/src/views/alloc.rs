@@ -4,10 +4,12 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use drayman_events::{Filter, Index, StopReason, Timestamp};
+use drayman_events::{Filter, Index, StopReason, Timestamp, job::Task};
+use drayman_hcl::{did_you_mean, quote};
 use drayman_state::{Alloc, FollowUp, JobStatus, JobVersion, Node, State, suitability::Rules};
 
 use super::may_run;
+use crate::http::Failure;
 
 /// Shown of an allocation's forerunners, unless its job counts more attempts than this.
 const SHOWN_RESCHEDULES: usize = 5;
@@ -85,6 +87,15 @@ impl<'a> AllocViewer<'a> {
 }
 
 impl AllocView {
+    /// The task that a request names.
+    pub fn task(&self, name: &str) -> Result<&Task, Failure> {
+        let tasks = self.version.spec.group(&self.alloc.group).map_or(&[][..], |group| &group.tasks);
+        tasks.iter().find(|task| *task.name == *name).ok_or_else(|| {
+            let help = did_you_mean(name, tasks.iter().map(|task| task.name.as_str()));
+            Failure::invalid(format!("the allocation has no task {}; {help}", quote(name)))
+        })
+    }
+
     pub fn new(state: &State, alloc: &Arc<Alloc>) -> Option<Self> {
         AllocViewer::new(state).view(alloc)
     }

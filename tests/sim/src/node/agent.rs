@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use drayman_agent::core::{Action, Core, ExitSignal, Now, Observation, RunId, Settings, Steady};
-use drayman_events::{Actor, NodeId, Sender, Span};
+use drayman_events::{Actor, NodeId, Sender, Span, intervention::Intervention};
 use drayman_evictor::Layout;
 
 use super::{heartbeats::Heartbeats, steward::Steward};
@@ -125,6 +125,14 @@ impl Process for Agent {
 
     fn receive(&mut self, input: Input, io: &mut Io) {
         match input {
+            Input::Intervene(alloc, Intervention::Restart(which)) => {
+                self.core.restart_for_operator(alloc, &which, false, now(io));
+            }
+            Input::Intervene(alloc, Intervention::Signal(_, signal)) => {
+                for run in self.core.runs(alloc).collect::<Vec<_>>() {
+                    self.core.signal_task(alloc, &run.task, signal);
+                }
+            }
             Input::Message(message) => {
                 self.outbox.receive(&message, io);
                 self.requests.receive(&message, io);

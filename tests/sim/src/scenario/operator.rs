@@ -1,7 +1,9 @@
 //! What people and outside systems do. Some of it is refused, as in life.
 
 use drayman_events::{
-    Ailment, Amendment, Command, DrainSpec, JobKey, MetaChange, Namespace, NodeId, ScalingRemark, Setback, Span, Steer,
+    Ailment, Amendment, Command, DrainSpec, JobKey, MetaChange, Namespace, NodeId, ScalingRemark, Setback, Signal,
+    Span, Steer,
+    intervention::{Intervention, Restarted},
 };
 use drayman_state::State;
 
@@ -21,6 +23,7 @@ const ACTS: &[(u32, Act)] = &[
     (2, stop_job),
     (4, steer),
     (2, amend_job),
+    (3, intervene),
     (6, apply_meta),
     (3, edit_static_meta),
     (6, drain),
@@ -106,6 +109,22 @@ fn amend_job(cluster: &mut Cluster, _: &State, _: NodeId) {
     };
     let eval = dice.id();
     order(cluster, Command::AmendJob { amendment, eval });
+}
+
+fn intervene(cluster: &mut Cluster, state: &State, node: NodeId) {
+    let allocs: Vec<_> = state.live_allocs_on(node).map(|alloc| alloc.id).collect();
+    if allocs.is_empty() {
+        return;
+    }
+    let dice = &mut cluster.world.dice;
+    let alloc = dice.pick(&allocs);
+    if dice.percent(40) {
+        let (eval, skip_shutdown_delay) = (dice.id(), dice.percent(30));
+        return order(cluster, Command::StopAlloc { alloc, eval, skip_shutdown_delay });
+    }
+    let intervention = dice.pick(&[Intervention::Restart(Restarted::Running), Intervention::Signal(None, Signal::Hup)]);
+    order(cluster, Command::Intervene(alloc, intervention.clone()));
+    cluster.hand(Addr::Agent(node), Input::Intervene(alloc, intervention));
 }
 
 fn apply_meta(cluster: &mut Cluster, _: &State, node: NodeId) {

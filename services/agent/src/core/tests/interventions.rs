@@ -1,6 +1,6 @@
 //! Restarts, signals and failures that come from outside a task.
 
-use drayman_events::{RestartCause, Signal};
+use drayman_events::{RestartCause, Signal, intervention::Restarted};
 
 use super::{hooks::hooked, *};
 
@@ -58,7 +58,7 @@ fn restarting_all_tasks_goes_through_the_hooks_again() {
     story.follow();
     story.exits("init", 0);
     story.started("main");
-    story.core.restart_all_tasks(story.alloc, story.now);
+    assert_eq!(story.core.restart_for_operator(story.alloc, &Restarted::All, false, story.now).len(), 1);
     assert_eq!(story.settle(), ["signal main"]);
     assert_eq!(story.exits("main", 0), ["start init 2"]);
     assert_eq!(story.exits("init", 0), ["start main 2"]);

@@ -120,7 +120,7 @@ pub fn newest_of_job(api: &Api, typed: &str, task: Option<&str>) -> Result<Strin
     Ok(newest.with_context(|| format!("job {job:?} has no allocations; `drayman job status` says why"))?.id)
 }
 
-fn choose_task(alloc: &Alloc, typed: Option<String>) -> Result<String> {
+pub fn choose_task(alloc: &Alloc, typed: Option<String>) -> Result<String> {
     let group = alloc.job.iter().filter_map(|job| job.group(&alloc.task_group));
     let tasks: Vec<_> = group.flat_map(|group| &group.tasks).map(|task| &task.name).collect();
     match (typed, &tasks[..]) {

@@ -3,6 +3,7 @@
 mod file;
 mod inspect;
 mod progress;
+mod restart;
 mod run;
 mod status;
 mod stop;
@@ -28,6 +29,10 @@ pub enum Command {
     Inspect(inspect::Command),
     /// Check job files, without a cluster
     Validate(file::Validate),
+    /// Restart a job's allocations, or replace them, a few at a time
+    Restart(restart::Restart),
+    /// Run one of a job's actions inside its task, or list them
+    Action(super::alloc::Action),
     /// List jobs, or describe one
     Status(status::Status),
     /// Stop a job, and wait until its tasks have ended
@@ -42,6 +47,8 @@ impl Command {
             Self::Run(command) => command.run(),
             Self::Inspect(command) => command.run().map(|()| ExitCode::SUCCESS),
             Self::Validate(command) => command.run(),
+            Self::Restart(command) => command.run(),
+            Self::Action(command) => command.run(),
             Self::Status(command) => command.run().map(|()| ExitCode::SUCCESS),
             Self::Stop(command) => command.run(),
             Self::Versions(command) => command.run(),
