@@ -168,3 +168,27 @@ fn a_container_is_listed_at_its_own_address_and_checked_from_inside() {
     let seen_inside = &checks.as_object().unwrap().values().next().unwrap()["Output"];
     assert_eq!(pick(&instance, &["Address", "Port"]), json!([seen_inside, 80]));
 }
+
+#[test]
+fn a_canary_lists_its_own_tags_until_promoted_and_a_change_of_tags_restarts_nothing() {
+    let mut cluster = patient_cluster();
+    add_agent(&mut cluster, 1, "");
+    let version = |prelude: &str, tag: &str| {
+        let service = format!("tags = [{tag:?}]\ncanary_tags = [\"trial\"]\n{HTTP_CHECK}");
+        cluster.submit(&web(prelude, "update {\ncanary = 1\nmin_healthy_time = \"100ms\"\n}", &service, ""));
+    };
+    let await_tags = |tags: Value| {
+        wait_until(&format!("the tags {tags}"), || cluster.api().get("/v1/services")[0]["Services"][0]["Tags"] == tags)
+    };
+    let deployment = || cluster.api().get("/v1/job/web/deployment");
+    version("", "old");
+    wait_until("the first version", || deployment()["Status"] == "successful");
+    version(":;", "new");
+    await_tags(json!(["old", "trial"]));
+    wait_until("a healthy canary", || deployment()["TaskGroups"]["main"]["HealthyAllocs"] == 1);
+    cluster.nomad(&["job", "promote", "-detach", "web"]).ok();
+    await_tags(json!(["new"]));
+    version(":;", "newer");
+    await_tags(json!(["newer"]));
+    assert_eq!(["TaskStarted", "ServiceDeregistered"].map(|kind| cluster.events_of_type(kind).len()), [2, 1]);
+}

@@ -133,7 +133,7 @@ impl<'a> Environment<'a> {
     }
 
     /// For `env` and `meta`. A reference to nothing stays as it is.
-    fn fill(&self, text: &str) -> Result<String, String> {
+    pub fn fill(&self, text: &str) -> Result<String, String> {
         let mut filled = String::new();
         self.substitute(text, &mut filled, &mut |_| {})?;
         Ok(filled)

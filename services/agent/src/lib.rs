@@ -5,6 +5,7 @@
 //! - `supervisor` is the separate process that holds one task, so that tasks outlive the agent.
 //! - `uplink` sends heartbeats, requests and reports, once `twin` has found no other agent with this identity.
 //! - `signals`, `health_check` and `driver_watch` are further inputs. `answers` serves logs and usage.
+//! - `services` fills in the services of running tasks, and checks them.
 //! - `evictor` runs that process and serves it. `housekeeping` removes what finished work has left.
 //!
 //! Disk and process work happens on other threads, so that it never holds up a heartbeat.
@@ -26,6 +27,7 @@ mod narration;
 mod prepare;
 mod procfs;
 mod runner;
+mod services;
 mod signals;
 mod store;
 mod supervisor;
@@ -204,6 +206,7 @@ impl Agent {
         tokio::spawn(uplink.heartbeat(shown, follower, heartbeat_now.clone()));
 
         tokio::spawn(store.reserve().keep_whole());
+        let checker = services::Checker { core: shared.clone(), drivers: drivers.clone(), data: data.clone() };
         let looks = driver_watch::keep_looking(drivers.clone(), shared);
         let checks = health_check::keep_checking(config.client.health_check.clone(), inbox.clone());
         signals.pass_on(config, reload, inbox);
@@ -212,6 +215,7 @@ impl Agent {
         tokio::select! {
             parting = runner.run(store, inputs) => Ok(parting),
             never = checks => match never {},
+            never = checker.keep_checking() => match never {},
             never = looks => match never {},
             never = evictor.keep_running() => match never {},
             never = housekeeper.keep_house() => match never {},

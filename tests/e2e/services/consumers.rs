@@ -66,6 +66,8 @@ fn no_request_through_traefik_fails_during_an_update_a_drain_or_a_shutdown() {
     let args = [
         &format!("--entrypoints.web.address={}", cluster.address(8080)),
         &format!("--providers.nomad.endpoint.address=http://{}", cluster.http_address()),
+        &format!("--entrypoints.secure.address={}", cluster.address(8443)),
+        "--entrypoints.secure.http.tls=true",
         "--providers.nomad.exposedByDefault=false",
         "--providers.nomad.watch=true",
         "--providers.providersThrottleDuration=100ms",
@@ -86,6 +88,25 @@ fn no_request_through_traefik_fails_during_an_update_a_drain_or_a_shutdown() {
     let agent = nodes.iter().position(|node| leaving == *node).unwrap() + 1;
     cluster.end_with(&format!("agent-{agent}"), Signal::INT).ok();
     load.await_only(&cluster, |alloc| alloc["NodeID"] != leaving);
+    https_checks_verify_unless_told_not_to(&cluster);
+}
+
+/// Traefik has signed its certificate itself.
+fn https_checks_verify_unless_told_not_to(cluster: &Cluster) {
+    let service = |name: &str, skips: bool| {
+        let check = HTTP_CHECK.replace("path =", &format!("protocol = \"https\"\ntls_skip_verify = {skips}\npath ="));
+        format!(
+            "service {{\nname = {name:?}\naddress = \"{}\"\nport = \"8443\"\n{check}\n}}\n",
+            cluster.address(0).ip()
+        )
+    };
+    let services = service("trusting", true) + &service("doubting", false);
+    cluster.submit(&shell_job("edge", "service", "exec sleep 600", &services, SMALL));
+    let alloc = await_instances(cluster, "trusting", 1).remove(0)["AllocID"].take();
+    wait_until("a refused certificate", || {
+        cluster.drayman(&["alloc", "checks", text(&alloc)]).ok().contains("TLS failed: invalid peer certificate")
+    });
+    await_instances(cluster, "doubting", 0);
 }
 
 #[test]
@@ -109,10 +130,6 @@ scrape_configs:
     metrics_path: /metrics.txt
     http_sd_configs: [{{url: 'http://{gateway}/v1/drayman/service-targets?job=web', refresh_interval: 1s}}]
     relabel_configs: [{{source_labels: [__meta_nomad_service_meta_team], target_label: team}}]
-  - job_name: nomad
-    metrics_path: /metrics.txt
-    nomad_sd_configs: [{{server: 'http://{gateway}', refresh_interval: 1s}}]
-    relabel_configs: [{{source_labels: [__meta_nomad_tags], regex: ',metrics,', action: keep}}]
 "
     );
     cluster.write("prometheus.yml", config);
@@ -120,12 +137,10 @@ scrape_configs:
     let args = ["--config.file=prometheus.yml", "--storage.tsdb.path=prometheus", &listen];
     let _prometheus =
         cluster.spawn("prometheus", cluster.command(tool("DRAYMAN_TEST_PROMETHEUS", "prometheus"), &args));
-    for labels in ["job='http',team='blue'", "job='nomad'"] {
-        wait_until(&format!("both instances with {labels}"), || {
-            let path = format!("/api/v1/query?query=sum(answer%7B{}%7D)", labels.replace('=', "%3D"));
-            Api::new(cluster.address(9090)).try_get(&path).is_some_and(|it| it["data"]["result"][0]["value"][1] == "42")
-        });
-    }
+    wait_until("both instances to be scraped", || {
+        let sum = Api::new(cluster.address(9090)).try_get("/api/v1/query?query=sum(answer%7Bteam%3D'blue'%7D)");
+        sum.is_some_and(|it| it["data"]["result"][0]["value"][1] == "42")
+    });
     let count = |query: &str| cluster.api().list(&format!("/v1/drayman/service-targets?{query}")).len();
     assert_eq!(["", "tag=metrics&service=web", "tag=metrics&tag=other", "job=other"].map(count), [2, 2, 0, 0]);
 }

@@ -87,11 +87,10 @@ fn a_live_service_is_listed_again_after_a_missed_heartbeat_and_stays_through_an_
     cluster.await_health("agent-1", "active");
     // The new agent checks it too.
     std::fs::remove_file(cluster.path(&format!("www-{}/index.html", text(&listed[0]["AllocID"])))).unwrap();
-    let changes = wait_for("the failure", || {
-        Some(cluster.events_of_type("ServiceCheckChanged"))
-            .filter(|all| all.last().is_some_and(|last| last["check"]["http_status"] == 404))
-    });
-    assert_eq!(changes.iter().filter(|change| change["health"] == "passing").count(), 1, "{changes:#?}");
+    await_instances(&cluster, "web", 0);
+    let mut changes = cluster.events_of_type("ServiceCheckChanged");
+    changes.retain(|change| change["index"].as_u64() > listed[0]["ModifyIndex"].as_u64());
+    assert!(changes.len() == 1 && changes[0]["check"]["http_status"] == 404, "{changes:#?}");
     assert_eq!(["ServiceRegistered", "ServiceDeregistered"].map(|kind| cluster.events_of_type(kind).len()), [1, 0]);
     assert_nothing_restarted(&cluster);
 

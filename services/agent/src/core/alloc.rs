@@ -27,7 +27,15 @@ impl AllocRecord {
         };
         let tasks = assignment.group.tasks.iter().map(|task| (task.name.clone(), fresh.clone())).collect();
         let assignment = assignment.into();
-        Self { assignment, tasks, end_report: None, placed: Some(placed), assigned: now, evict_by: None }
+        Self {
+            assignment,
+            tasks,
+            end_report: None,
+            placed: Some(placed),
+            assigned: now,
+            evict_by: None,
+            offers: Default::default(),
+        }
     }
 }
 
@@ -137,6 +145,7 @@ impl Step<'_> {
     /// Says whether any of those tasks was due.
     fn advance_due(&mut self, among: fn(&TaskRecord) -> bool) -> bool {
         self.follow_ended_tasks();
+        self.review_offers();
         let timetable = self.record.timetable(self.context.max_kill_timeout);
         let due = timetable.filter(|(name, due)| *due <= self.now.steady && among(&self.record.tasks[*name]));
         let due: Vec<_> = due.map(|(name, _)| name.clone()).collect();

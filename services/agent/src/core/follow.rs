@@ -19,6 +19,7 @@ impl Core {
             {
                 self.assign(alloc, assignment, SliceHead { index: alloc.created.index, ..slice.head }, now);
             }
+            self.follow_canary(alloc);
             if let Some(stop) = alloc.stop
                 && let Some(mut step) = self.step(alloc.id, now)
             {

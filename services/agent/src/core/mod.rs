@@ -15,6 +15,7 @@ mod finished;
 mod follow;
 mod intervene;
 mod notice;
+mod offers;
 mod order;
 mod outbox;
 mod presence;
@@ -52,6 +53,7 @@ pub use self::{
     effects::{Action, Effects, Halt, Observation, StartError},
     finished::{Files, Finished},
     notice::Notice,
+    offers::{Opening, Tenure},
     pressure::Conditions,
     record::{AllocRecord, Assignment, Now, RunId, Steady},
     settings::{DynamicMeta, ExitSignal, OnSignal, Saved, Settings},
@@ -184,6 +186,7 @@ impl Core {
     /// Does what is due, and hands over all that has followed from the inputs since the last call.
     pub fn advance(&mut self, now: Now) -> Effects {
         self.report_signals(now);
+        self.settle_withdrawals(now.steady);
         let disconnection = self.stop_disconnected(now);
         let mut next_stop = self.stop_for_shutdown(now);
         self.advance_allocs(now);

@@ -38,6 +38,12 @@ impl AllocRecord {
         self.each().filter_map(move |(spec, task)| {
             let due = task.due()?;
             let due = match (task.phase, task.stop) {
+                (TaskPhase::Running { .. }, Some(StopStage::Delaying { .. })) => {
+                    due.max(self.withdrawal_ends(kill_timeout(spec, max_kill_timeout)))
+                }
+                _ => due,
+            };
+            let due = match (task.phase, task.stop) {
                 (TaskPhase::Waiting { .. }, None) if task.in_line && !self.may_start(spec) => return None,
                 // Under an eviction, it waits only as long as that leaves it its own time.
                 (TaskPhase::Running { .. }, Some(StopStage::Delaying { .. })) if !self.may_signal(spec) => {

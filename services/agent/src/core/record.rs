@@ -10,7 +10,7 @@ use drayman_events::{
 use drayman_state::{Alloc, JobVersion};
 use serde::{Deserialize, Serialize};
 
-use super::restart::Restarts;
+use super::{offers::Offers, restart::Restarts};
 
 /// A reading of a clock that never steps, and that goes on while the agent is not running.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -136,6 +136,8 @@ pub struct AllocRecord {
     /// If it is evicted, the time at which what still runs of it is killed.
     #[serde(default)]
     pub(super) evict_by: Option<Steady>,
+    #[serde(default, skip_serializing_if = "Offers::is_blank")]
+    pub(super) offers: Offers,
 }
 
 impl AllocRecord {

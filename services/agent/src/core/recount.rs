@@ -44,6 +44,7 @@ impl Core {
             self.context.outbox.put(Command::RecountPastWork(work.collect::<Vec<_>>().into()));
         }
         self.context.outbox.put(Command::FinishRecount);
+        self.records.values_mut().for_each(|record| record.offers.repeat());
         self.note_listed();
     }
 

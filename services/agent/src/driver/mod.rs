@@ -47,6 +47,11 @@ pub trait Driver: Send + Sync {
     /// Starts another program inside the run, with its environment, user, limits and isolation.
     fn enter<'a>(&'a self, run: &'a RunId, visit: Visit) -> BoxFuture<'a, Result<Guest, String>>;
 
+    /// `None` if the run shares its node's.
+    fn address<'a>(&'a self, _run: &'a RunId) -> BoxFuture<'a, Result<Option<std::net::IpAddr>, String>> {
+        Box::pin(async { Ok(None) })
+    }
+
     /// Discards what is kept of a run whose end is stored.
     fn forget(&self, run: &RunId);
 

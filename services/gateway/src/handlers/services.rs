@@ -170,7 +170,7 @@ async fn checks(call: Call) -> Outcome {
         Some((Arc::clone(alloc), Arc::clone(&state.versions().get(alloc.job_index)?.spec)))
     };
     let (alloc, job) = call.read(look).await?.ok_or_else(|| Failure::missing("alloc"))?;
-    call.json(&job.group(&alloc.group).map_or_else(|| json!({}), |group| service::checks(&alloc, group)))
+    call.json(&job.group(&alloc.group).map(|group| service::checks(&alloc, group)).unwrap_or_default())
 }
 
 /// Whatever their health: an instance that fails is the one whose metrics are wanted most.

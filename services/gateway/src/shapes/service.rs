@@ -83,7 +83,7 @@ pub fn checks(alloc: &Alloc, group: &Group) -> Value {
             shown.insert(id, row);
         }
     }
-    shown.into()
+    super::map_or_null(shown)
 }
 
 /// It has the labels of Prometheus's own discovery for Nomad, so that relabelling rules carry over.

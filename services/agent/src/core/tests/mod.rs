@@ -4,6 +4,7 @@ mod eviction;
 mod finished;
 mod hooks;
 mod interventions;
+mod offers;
 mod presence;
 mod pressure;
 mod recount;

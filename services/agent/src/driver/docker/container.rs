@@ -1,6 +1,6 @@
 //! How a run's container is known. Later builds must find the containers of earlier ones, so none of this may change.
 
-use std::fmt::Write;
+use std::{collections::BTreeMap, fmt::Write, net::IpAddr};
 
 use bollard::query_parameters::RemoveContainerOptions;
 
@@ -25,6 +25,14 @@ pub fn name(run: &RunId) -> String {
         }
     }
     format!("drayman-{task}-{}-{}", run.alloc, run.number)
+}
+
+/// In the first of its networks, by name, that gives it one.
+pub async fn address(client: &Client, container: &str) -> Result<Option<IpAddr>, Failure> {
+    let settings = client.api()?.inspect_container(container, None).await?.network_settings;
+    let networks: BTreeMap<_, _> = settings.and_then(|it| it.networks).into_iter().flatten().collect();
+    let addresses = networks.into_values().flat_map(|network| [network.ip_address, network.global_ipv6_address]);
+    Ok(addresses.flatten().find_map(|address| address.parse().ok()))
 }
 
 /// With its unnamed volumes. The engine refuses if it is running. False if it was gone already.

@@ -41,7 +41,7 @@ impl Checks {
         if self.style.json {
             return output::json(&answer);
         }
-        let checks = model::read::<BTreeMap<String, Check>>(answer)?.into_values();
+        let checks = model::read::<Option<BTreeMap<String, Check>>>(answer)?.unwrap_or_default().into_values();
         let mut rows: Vec<_> = checks.map(|it| [it.service, it.check, it.task, it.health, it.output]).collect();
         rows.sort();
         output::line(table(["Service", "Check", "Task", "Status", "Output"], rows, "No checks are running"))
