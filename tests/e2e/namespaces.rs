@@ -58,7 +58,7 @@ fn namespaces_are_written_read_and_deleted_and_what_cannot_be_enforced_is_refuse
         ("", "{}", 400, "is not a name for a namespace"),
         ("/a", r#"{"Name":"b"}"#, 400, "the path names"),
         ("/a", r#"{"Quota":"small"}"#, 400, "\"Quota\""),
-        ("/a", r#"{"Capabilities":{"EnabledTaskDrivers":["docker"]}}"#, 400, "\"Capabilities\""),
+        ("/a", r#"{"Capabilities":{"EnabledDrivers":["docker"]}}"#, 400, "\"EnabledDrivers\""),
         ("/a", r#"{"NodePoolConfiguration":{"Default":"gpu"}}"#, 400, "\"NodePoolConfiguration\""),
     ] {
         let answer = api.send("PUT", &format!("/v1/namespace{path}"), body);

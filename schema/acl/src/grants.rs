@@ -97,6 +97,10 @@ impl Grants {
         self.management || self.variables.values().flat_map(Patterns::sets).any(|set| set.has(capability))
     }
 
+    pub fn some_node_pool(&self, capability: PoolCapability) -> bool {
+        self.management || self.pools.sets().any(|set| set.has(capability))
+    }
+
     pub fn node_pool(&self, name: &str, capability: PoolCapability) -> bool {
         self.management || self.pools.get(name).has(capability)
     }

@@ -207,6 +207,34 @@ pub enum Command {
         skip_shutdown_delay: bool,
     },
     Intervene(AllocId, Intervention),
+    /// `eval` is for the child, here and in the next two.
+    Launch {
+        job: JobKey,
+        eval: EvalId,
+        launch: crate::DueLaunch,
+    },
+    ForceLaunch {
+        job: JobKey,
+        eval: EvalId,
+    },
+    DispatchJob {
+        job: JobKey,
+        eval: EvalId,
+        request: crate::DispatchRequest,
+    },
+    ApplyPool {
+        pool: String,
+        description: String,
+        meta: BTreeMap<String, String>,
+    },
+    DeletePool(String),
+    /// `ApplyNamespace` and the limits, in one step.
+    ApplyLimitedNamespace {
+        namespace: Namespace,
+        description: String,
+        meta: BTreeMap<String, String>,
+        limits: crate::NamespaceLimits,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

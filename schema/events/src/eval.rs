@@ -24,6 +24,8 @@ pub enum Trigger {
     Deployment,
     /// An operator stopped an allocation.
     AllocStopped,
+    /// A periodic job has launched this one.
+    Launched,
 }
 
 /// Replicas of one group that fit nowhere. Each node is counted once, under the first test that it failed.

@@ -21,13 +21,16 @@ mod ids;
 pub mod injection;
 pub mod intervention;
 pub mod job;
+mod launch;
 mod lifecycle;
+mod limits;
 mod logged;
 pub mod lookup;
 mod node;
 mod pressure;
 pub mod record;
 pub mod recount;
+mod schedule;
 mod signal;
 pub mod subjects;
 #[cfg(test)]
@@ -49,9 +52,12 @@ pub use ids::{
     JobKey, Namespace, NodeId, PolicyName, ScalingPolicyId, SessionId, TaskName, TokenId, VariablePath,
 };
 pub use job::Job;
+pub use launch::{DispatchRequest, DueLaunch};
 pub use lifecycle::{Brake, Departure, DrainPurpose, DrainSpec, MetaChange};
+pub use limits::{NamespaceLimits, Permitted};
 pub use logged::{Actor, Cause, Logged, Origin, Role, Sender};
 pub use node::{DriverHealth, HostVolume, NodeProfile, PortRange};
 pub use pressure::{Breach, Choice, Cleaned, Cleanup, Eviction, Grounds, PressureSignal, Relief, Retention, Severity};
+pub use schedule::{InvalidSchedule, Schedule};
 pub use signal::{Signal, UnknownSignal};
 pub use time::{InvalidSpan, InvalidTimestamp, Span, Timestamp};

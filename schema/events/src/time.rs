@@ -19,6 +19,10 @@ impl Timestamp {
         self.0
     }
 
+    pub const fn unix_seconds(self) -> i64 {
+        self.0.div_euclid(SECOND as i64)
+    }
+
     /// Zero if `earlier` is in fact later, as after a clock step.
     pub fn since(self, earlier: Self) -> Span {
         Span(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))

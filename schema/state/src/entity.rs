@@ -33,6 +33,7 @@ impl Entity {
             Self::JobVersion(_) | Self::Eval(_) | Self::Alloc(_) if scope < Scope::Work => return None,
             Self::Deployment(_) | Self::Ledger(_) if scope < Scope::Work => return None,
             Self::Deployment(_) | Self::Ledger(_) => {}
+            Self::Registered(Registered::Launch(_)) if scope < Scope::Work => return None,
             Self::Receipt(_) if scope < Scope::Decisions => return None,
             Self::Cluster(cluster) if scope < Scope::Work => {
                 (cluster.collected, cluster.catalogue) = (Index::ZERO, None)

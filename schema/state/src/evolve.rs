@@ -82,6 +82,14 @@ impl State {
             Event::VariableWritten(event) => self.variable_written(event, at),
             Event::VariableDeleted(event) => self.variable_deleted(event, at),
             Event::NamespaceApplied(event) => self.namespace_applied(event, at),
+            Event::NamespaceLimited(event) => self.namespace_limited(event, at),
+            Event::NodePoolApplied(event) => self.pool_applied(event, at),
+            Event::NodePoolDeleted(event) => _ = self.registers.pools.remove(event.pool.clone(), at.index),
+            Event::JobLaunched(event) => self.note_launch(JobKey::new(&event.namespace, &event.job), event.due, at),
+            Event::JobLaunchSkipped(event) => {
+                self.note_launch(JobKey::new(&event.namespace, &event.job), Some(event.due), at)
+            }
+            Event::JobDispatched(_) => {}
             Event::NamespaceDeleted(event) => _ = self.registers.namespaces.remove(event.namespace.clone(), at.index),
 
             Event::NodeRegistered(event) if self.nodes.get(event.node).is_none() => {
@@ -242,6 +250,7 @@ impl State {
         job.evals.into_iter().for_each(|id| self.forget_eval(id, at));
         job.versions.into_iter().for_each(|job_index| self.forget_version(job_index, at));
         self.indexes.jobs.remove(key);
+        self.registers.launches.remove(key.clone(), at.index);
     }
 
     fn forget_version(&mut self, job_index: Index, at: Stamp) {

@@ -83,6 +83,7 @@ impl State {
         let key = job.spec.key();
         (job.stopped.is_some() || job.spec.kind.runs_to_completion())
             && self.job_status(job) == JobStatus::Dead
+            && !(job.spec.is_parent() && self.unfinished_child(&key).is_some())
             && self.evals_of(&key).all(|eval| self.may_collect_eval(eval))
             && self.allocs_of(&key).all(|alloc| self.is_over(alloc))
     }

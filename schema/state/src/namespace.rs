@@ -1,6 +1,9 @@
 use std::collections::BTreeMap;
 
-use drayman_events::{Namespace, event::NamespaceApplied};
+use drayman_events::{
+    Namespace, NamespaceLimits,
+    event::{NamespaceApplied, NamespaceLimited},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Stamp, State};
@@ -11,6 +14,8 @@ pub struct NamespaceEntry {
     pub name: Namespace,
     pub description: String,
     pub meta: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "NamespaceLimits::is_empty")]
+    pub limits: NamespaceLimits,
     pub created: Stamp,
     pub modified: Stamp,
 }
@@ -22,8 +27,15 @@ impl State {
 
     pub(crate) fn namespace_applied(&mut self, event: &NamespaceApplied, at: Stamp) {
         let NamespaceApplied { namespace: name, description, meta } = event.clone();
-        let created = self.registers.namespaces.get(&name).map_or(at, |earlier| earlier.created);
-        let entry = NamespaceEntry { name: name.clone(), description, meta, created, modified: at };
+        let earlier = self.registers.namespaces.get(&name);
+        let (created, limits) = earlier.map_or((at, NamespaceLimits::default()), |it| (it.created, it.limits.clone()));
+        let entry = NamespaceEntry { name: name.clone(), description, meta, limits, created, modified: at };
         self.registers.namespaces.insert(name, entry, at.index);
+    }
+
+    pub(crate) fn namespace_limited(&mut self, event: &NamespaceLimited, at: Stamp) {
+        if let Some(entry) = self.registers.namespaces.edit(event.namespace.clone(), at.index) {
+            (entry.limits, entry.modified) = (event.limits.clone(), at);
+        }
     }
 }

@@ -65,6 +65,9 @@ registers! {
     variables: Variable(Variable) by name: VariableName,
     enrolments: Enrolment(Enrolment) by key: CredentialKey,
     namespaces: Namespace(NamespaceEntry) by name: Namespace,
+    pools: Pool(crate::Pool) by name: String,
+    // Like all that is about jobs, this one stays empty at `Scope::Nodes`.
+    launches: Launch(crate::LastLaunch) by job: drayman_events::JobKey,
 }
 
 fn key_in(table: &str, key: &impl Serialize) -> Vec<u8> {

@@ -185,7 +185,8 @@ impl State {
     /// Whether it is a submission of its job that is still to be looked at, or whose work still waits for room.
     pub fn is_unmet_request(&self, eval: &Eval) -> bool {
         let waits = eval.blocked_eval.and_then(|id| self.evals.get(id)).is_some_and(|blocked| blocked.status.is_open());
-        matches!(eval.trigger, Trigger::JobRegistered | Trigger::Asked) && (eval.status == EvalStatus::Pending || waits)
+        matches!(eval.trigger, Trigger::JobRegistered | Trigger::Asked | Trigger::Launched)
+            && (eval.status == EvalStatus::Pending || waits)
     }
 
     pub fn allocs_of<'a>(&'a self, key: &JobKey) -> impl Iterator<Item = &'a Arc<Alloc>> + use<'a> {
@@ -252,6 +253,9 @@ impl State {
     }
 
     pub fn job_status(&self, job: &JobVersion) -> JobStatus {
+        if job.spec.is_parent() && job.stopped.is_none() {
+            return JobStatus::Running;
+        }
         let key = job.spec.key();
         let mut due = self.open_evals(&key).next().is_some() || job.spec.kind == JobKind::System;
         for alloc in self.present_allocs_of(&key) {

@@ -30,6 +30,7 @@ impl<'a> Realm<'a> {
         let about = event.about();
         match (event, about.job) {
             (_, Some((namespace, _))) => Self::Jobs(namespace),
+            (NamespaceLimited(it), _) => Self::Jobs(&it.namespace),
             (NamespaceApplied(it), _) => Self::Jobs(&it.namespace),
             (NamespaceDeleted(it), _) => Self::Jobs(&it.namespace),
             (VariableWritten(it), _) => Self::Variable(&it.namespace, &it.path),

@@ -76,13 +76,20 @@ impl<'a> Environment<'a> {
             MemoryMax::Mb(most) => Some(("MEMORY_MAX_LIMIT", most.to_string())),
             MemoryMax::Unlimited => Some(("MEMORY_MAX_LIMIT", "-1".to_owned())),
         };
-        let variables =
-            facts.into_iter().chain(memory_max).map(|(name, value)| (format!("NOMAD_{name}"), value)).collect();
+        let parent = assignment.parent.as_ref().map(|parent| ("JOB_PARENT_ID", parent.to_string()));
+        let variables = facts
+            .into_iter()
+            .chain(memory_max)
+            .chain(parent)
+            .map(|(name, value)| (format!("NOMAD_{name}"), value))
+            .collect();
         let mut environment = Self { node, inherited, variables, filled_bytes: Cell::new(0) };
         environment.add_ports(assignment, task);
 
         let mut meta = Variables::new();
-        for (key, value) in assignment.job_meta.iter().chain(&assignment.group.meta).chain(&task.meta) {
+        let empty = String::new();
+        let unset = assignment.dispatch.iter().flat_map(|dispatch| &dispatch.unset_meta).map(|key| (key, &empty));
+        for (key, value) in unset.chain(&assignment.job_meta).chain(&assignment.group.meta).chain(&task.meta) {
             let value = environment.fill(value).map_err(|why| format!("`meta` {key:?}: {why}"))?;
             for key in [key.clone(), key.to_ascii_uppercase()] {
                 meta.insert(plain(&format!("NOMAD_META_{key}")), value.clone());

@@ -99,7 +99,6 @@ const CLUSTER: &[Route] = routes! {
     Get    "/v1/nodes"                        [LIST, "resources os removed"] nodes::list              => Node(Read);
     Delete "/v1/nodes/:id"                    ["deadline force reason"] membership::remove       => Node(Write);
     Put    "/v1/nodes/:id"                    []                       membership::readmit      => Node(Write);
-    Get    "/v1/node/pools"                   [LIST]                   nodes::pools             => Filtered;
     Get    "/v1/node/:id/allocations"         [BLOCKING]               allocs::of_node          => Node(Read);
     Put    "/v1/node/:id/drain"               ["dry_run"]              drains::update           => Node(Write);
     Put    "/v1/node/:id/eligibility"         []                       drains::set_eligibility  => Node(Write);
@@ -129,6 +128,8 @@ const CLUSTER: &[Route] = routes! {
 
 fn all() -> impl Iterator<Item = &'static Route> {
     let tables = [
+        crate::handlers::pools::ROUTES,
+        crate::handlers::launches::ROUTES,
         crate::handlers::services::ROUTES,
         crate::handlers::evaluate::ROUTES,
         crate::handlers::deployments::ROUTES,
@@ -162,7 +163,7 @@ pub fn listing() -> impl Iterator<Item = (&'static str, &'static str)> {
 }
 
 /// Nomad has these below a job. They must not be taken for the end of a job's ID.
-const UNSUPPORTED_OF_JOB: &[&str] = &["dispatch", "evaluate", "periodic/force", "plan", "revert", "scale", "stable"];
+const UNSUPPORTED_OF_JOB: &[&str] = &["evaluate", "plan", "revert", "scale", "stable"];
 
 impl Verb {
     const fn methods(self) -> &'static [&'static str] {

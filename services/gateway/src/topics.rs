@@ -41,6 +41,8 @@ impl Topic {
         if let Some(job) = &job {
             let table = if about.alloc.is_some() { Self::Allocs } else { Self::Evals };
             topics.extend([Self::Jobs, Self::Job(job.clone()), table]);
+            // A parent's summary counts its children.
+            topics.extend(job.id.parent().map(|parent| Self::Job(JobKey::new(&job.namespace, &parent))));
         }
         // A removed node leaves the list with the last of its work.
         let is_removed = |node| state.nodes().get(node).is_some_and(|node| node.removal.is_some());
@@ -68,6 +70,7 @@ impl Topic {
             Event::JobRegistered(_) | Event::JobStopped(_) => {
                 job.flat_map(|job| state.present_allocs_of(job)).filter(|it| it.follow_up.is_some()).for_each(touch);
             }
+            Event::NodePoolApplied(_) | Event::NodePoolDeleted(_) => _ = topics.insert(Self::Nodes),
             Event::JobCollected(_) => job.flat_map(|job| state.allocs_of(job)).for_each(touch),
             Event::VariableWritten(_) | Event::VariableDeleted(_) => _ = topics.insert(Self::Variables),
             Event::PolicyApplied(_)

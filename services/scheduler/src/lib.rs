@@ -9,6 +9,7 @@ mod draft;
 mod drain;
 mod every_node;
 mod gauges;
+mod launcher;
 mod placer;
 mod plans;
 mod preview;

@@ -18,6 +18,7 @@ use crate::{
     draft::Draft,
     drain,
     every_node::{self, Coverage},
+    launcher::Launcher,
     plans, replicas, restored, watch,
 };
 
@@ -28,6 +29,7 @@ const STEPS_PER_ROUND: usize = 4000;
 pub struct Scheduler {
     agenda: Agenda,
     board: Board,
+    launcher: Launcher,
     rng: Rng,
     /// Nodes that may have room that they lacked or have finished a drain, each with the event that says so.
     opened: BTreeMap<NodeId, Index>,
@@ -50,7 +52,7 @@ pub struct Scheduler {
 impl Scheduler {
     /// Everything is due once, because nothing says what the last scheduler had got to.
     pub fn new(state: &State, seed: u64) -> Self {
-        let mut scheduler = Self { rng: Rng::with_seed(seed), ..Self::default() };
+        let mut scheduler = Self { rng: Rng::with_seed(seed), launcher: Launcher::new(state), ..Self::default() };
         state.nodes().values().for_each(|node| scheduler.open(node.id, state.index()));
         for job in state.jobs(..) {
             let due = Due { trigger: Trigger::Takeover, cause: state.index(), reach: Reach::Everywhere };
@@ -66,6 +68,7 @@ impl Scheduler {
 
     /// `state` has yet to apply the event.
     pub fn observe(&mut self, state: &State, logged: &Logged) {
+        self.launcher.observe(logged);
         let (about, cause) = (logged.event.about(), logged.index);
         let job = || about.job.map(|(namespace, id)| JobKey::new(namespace, id));
         let due = |trigger| Due { trigger, cause, reach: about.node.map_or(Reach::Everywhere, Reach::node) };
@@ -75,6 +78,9 @@ impl Scheduler {
         }
         match &logged.event {
             Event::EvalRequested(event) if !matches!(logged.actor, Actor::Service(Role::Scheduler, _)) => {
+                self.agenda.add(&JobKey::new(&event.namespace, &event.job), due(event.trigger));
+            }
+            Event::EvalRequested(event) if event.trigger == Trigger::Launched => {
                 self.agenda.add(&JobKey::new(&event.namespace, &event.job), due(event.trigger));
             }
             Event::AllocPlaced(event) => self.board.touch(event.node),
@@ -141,7 +147,7 @@ impl Scheduler {
 
     /// When a round is due though nothing has happened.
     pub fn wake_at(&self) -> Option<Timestamp> {
-        self.agenda.next_alarm()
+        self.agenda.next_alarm().into_iter().chain(self.launcher.wake_at()).min()
     }
 
     pub fn waiting_jobs(&self) -> usize {
@@ -178,7 +184,8 @@ impl Scheduler {
             }
         }
         let completions = opened.into_keys().filter_map(|node| drain::completion(state, node));
-        plans.into_iter().chain(completions).collect()
+        let launches = self.launcher.round(state, now, &mut self.rng);
+        plans.into_iter().chain(completions).chain(launches).collect()
     }
 
     fn wake_waiting(&mut self, state: &State, opened: &BTreeMap<NodeId, Index>) {
@@ -201,6 +208,7 @@ impl Scheduler {
     }
 
     fn look_at(&mut self, state: &State, job: &JobVersion, key: &JobKey, due: &Due, now: Timestamp) -> Vec<Command> {
+        let job = &*job.as_scheduled();
         let rules = Arc::new(Rules::new(&job.spec));
         let mut draft = Draft::new(state, job, &rules, now, &mut self.board, &mut self.rng);
         let mut coverage = self.everywhere.remove(key).unwrap_or_default();

@@ -47,6 +47,7 @@ const CAPABILITIES: &[&str] = &[
     "read-fs",
     "gc-allocation",
     "evaluate-job",
+    "dispatch-job",
     "revert-job",
     "stable-job",
     "scale-job",
@@ -56,7 +57,7 @@ const CAPABILITIES: &[&str] = &[
     "set-alloc-health-deployment",
 ];
 const OTHER_RIGHTS: &[&str] =
-    &["node-read", "node-write", "agent-read", "variables", "token", "something", "management"];
+    &["node-read", "node-write", "pool", "agent-read", "variables", "token", "something", "management"];
 
 /// A route that is not named here must need management.
 fn right_for(method: &str, pattern: &str) -> &'static str {
@@ -82,6 +83,8 @@ fn right_for(method: &str, pattern: &str) -> &'static str {
         ("/v1/deployment/fail/:id", _) => "fail-deployment",
         ("/v1/deployment/pause/:id", _) => "pause-deployment",
         ("/v1/deployment/allocation-health/:id", _) => "set-alloc-health-deployment",
+        ("/v1/job/:id/dispatch" | "/v1/job/:id/dispatch/payload" | "/v1/job/:id/periodic/force", _) => "dispatch-job",
+        _ if under(&["/v1/node/pool"]) => "pool",
         ("/v1/jobs/parse", _) => "parse-job",
         ("/v1/validate/job", _) => "read-job",
         ("/v1/job/:id", _) if method == "DELETE" => "deregister-job",
@@ -104,6 +107,8 @@ fn only(right: &str) -> String {
     match right {
         "node-read" => r#"node { policy = "read" }"#.to_owned(),
         "node-write" => r#"node { policy = "write" }"#.to_owned(),
+        // The list of a pool's nodes needs both.
+        "pool" => r#"node_pool "*" { policy = "write" } node { policy = "read" }"#.to_owned(),
         "agent-read" => r#"agent { policy = "read" }"#.to_owned(),
         "token" => r#"node { policy = "deny" }"#.to_owned(),
         "variables" => {
@@ -126,10 +131,11 @@ fn all_but(right: &str) -> String {
         "agent-read" => ("write", "deny"),
         _ => ("write", "write"),
     };
+    let pools = if right == "pool" { "deny" } else { "write" };
     format!(
         r#"namespace "default" {{ capabilities = {capabilities:?} }}
            namespace "*" {{ policy = "write" }}
-           node_pool "*" {{ policy = "write" }}
+           node_pool "*" {{ policy = {pools:?} }}
            node {{ policy = {node:?} }}
            agent {{ policy = {agent:?} }}
            operator {{ policy = {agent:?} }}"#

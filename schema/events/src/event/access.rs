@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use crate::{CredentialKey, Namespace, NodeId, PolicyName, Rights, SecretHash, Timestamp, TokenId};
+use crate::{CredentialKey, Namespace, NamespaceLimits, NodeId, PolicyName, Rights, SecretHash, Timestamp, TokenId};
 
 super::fields! {
     { policy: PolicyName }
@@ -43,4 +43,7 @@ super::fields! {
     NamespaceApplied { description: String, meta: BTreeMap<String, String> }
 
     NamespaceDeleted {}
+
+    /// Holds for the jobs that are submitted from now on.
+    NamespaceLimited { limits: NamespaceLimits }
 }

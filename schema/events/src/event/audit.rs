@@ -28,5 +28,5 @@ audited! {
         NodeEligibilityChanged NodeDrainStarted NodeDrainCompleted NodeDrainCanceled NodeDrainAbandoned
         AllocEvicted AllocLost NodeEnrolled NodeCredentialRevoked;
     others: LogRestored PolicyApplied PolicyDeleted TokenCreated TokenUpdated TokenDeleted NamespaceApplied
-        NamespaceDeleted
+        NamespaceDeleted NamespaceLimited
 }

@@ -9,13 +9,18 @@ mod audit;
 mod cluster;
 mod deployments;
 mod jobs;
+mod launches;
 mod nodes;
+mod pools;
 mod services;
 mod variables;
 
 use serde::Serialize;
 
-pub use self::{access::*, allocs::*, cluster::*, deployments::*, jobs::*, nodes::*, services::*, variables::*};
+pub use self::{
+    access::*, allocs::*, cluster::*, deployments::*, jobs::*, launches::*, nodes::*, pools::*, services::*,
+    variables::*,
+};
 use crate::{
     AllocId, JobId, Namespace, NodeId,
     codec::{self, DecodeError},
@@ -204,6 +209,13 @@ events! {
 
         740 VariableWritten: cluster,
         741 VariableDeleted: cluster,
+
+        780 JobLaunched: job,
+        781 JobLaunchSkipped: job,
+        782 JobDispatched: job,
+        790 NodePoolApplied: cluster,
+        791 NodePoolDeleted: cluster,
+        795 NamespaceLimited: cluster,
     }
 }
 

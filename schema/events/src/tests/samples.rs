@@ -192,6 +192,7 @@ fn cluster_events() -> Vec<Event> {
     events.push(LogRestored { to: Index(9), to_time: AT }.into());
     events.extend(pressure_events());
     events.extend(access_events());
+    events.extend(launch_events());
     events
 }
 
@@ -217,6 +218,21 @@ fn access_events() -> Vec<Event> {
         }
         .into(),
         VariableDeleted { namespace: "ci".into(), path: "nomad/jobs/web".into() }.into(),
+    ]
+}
+
+fn launch_events() -> Vec<Event> {
+    let (child, pool) = (|| JobId::from("web/periodic-1798191552"), || "gpu".to_owned());
+    let drivers = Permitted { enabled: vec!["docker".to_owned()], disabled: vec!["raw_exec".to_owned()] };
+    let limits = NamespaceLimits { drivers, network_modes: Permitted::default() };
+    vec![
+        of_job!(JobLaunched { child: child(), due: Some(AT), missed_from: Some(AT) }),
+        of_job!(JobLaunchSkipped { child: child(), due: AT }),
+        of_job!(EvalRequested { eval: EVAL.into(), trigger: Trigger::Launched }),
+        of_job!(JobDispatched { child: "web/dispatch-1798191552-e7a1e7a1".into() }),
+        NodePoolApplied { pool: pool(), description: "For training".to_owned(), meta: texts("team", "a") }.into(),
+        NodePoolDeleted { pool: pool() }.into(),
+        NamespaceLimited { namespace: "ci".into(), limits }.into(),
     ]
 }
 

@@ -45,7 +45,9 @@ pub fn to_api(job: &Job) -> Value {
             "HealthCheck": "", "MinHealthyTime": 0, "HealthyDeadline": 0,
             "ProgressDeadline": 0, "Canary": 0, "AutoRevert": false, "AutoPromote": false,
         },
-        "AllAtOnce": false, "Stop": false, "Dispatched": false, "ParentID": "", "DispatchIdempotencyToken": "",
+        "AllAtOnce": false, "Stop": false,
+        "Dispatched": job.dispatch.is_some(), "ParentID": job.parent.as_deref().unwrap_or_default(),
+        "DispatchIdempotencyToken": job.dispatch.as_ref().and_then(|it| it.idempotency_token.as_deref()).unwrap_or_default(),
         "ConsulNamespace": "", "VaultNamespace": "",
     });
     with_nulls(object, &JOB)

@@ -22,6 +22,10 @@ pub(super) fn register(
     if !state.has_namespace(&key.namespace) {
         return Err(Refusal::NoSuchNamespace(key.namespace));
     }
+    super::namespaces::check_limits(state, &spec)?;
+    if !state.has_pool(&spec.node_pool) {
+        return Err(super::pools::PoolRefusal::Nonexistent(key.id, spec.node_pool.clone()).into());
+    }
     let current = state.job(&key).filter(|job| !job.is_purged());
     let actual = current.map_or(Index::ZERO, |job| job.job_index);
     if let Some(expected) = expect.filter(|expected| *expected != actual) {
@@ -30,13 +34,15 @@ pub(super) fn register(
     if let Some(current) = current.filter(|job| job.spec.kind != spec.kind) {
         return Err(Refusal::KindChanged(key.id, current.spec.kind.name()));
     }
+    current.map_or(Ok(()), |current| super::launches::check_role(&current.spec, &spec))?;
+    let is_parent = spec.is_parent();
     let unchanged = current.is_some_and(|job| job.stopped.is_none() && job.spec == spec.0);
     let cause = (!unchanged).then(|| {
         let version = current.map_or(0, |job| job.version + 1);
         out.record(JobRegistered { namespace: key.namespace.clone(), job: key.id.clone(), version, spec, submission })
     });
     cause.into_iter().for_each(|cause| deployments::cancel(state, &key, false, cause, out));
-    request_eval(state, key, eval, Trigger::JobRegistered, cause, out)
+    if is_parent { Ok(()) } else { request_eval(state, key, eval, Trigger::JobRegistered, cause, out) }
 }
 
 pub(super) fn stop(
@@ -53,7 +59,7 @@ pub(super) fn stop(
         out.record(JobStopped { namespace, job, version, purge, skip_shutdown_delay })
     });
     cause.into_iter().for_each(|cause| deployments::cancel(state, &key, true, cause, out));
-    request_eval(state, key, eval, Trigger::JobStopped, cause, out)
+    if current.spec.is_parent() { Ok(()) } else { request_eval(state, key, eval, Trigger::JobStopped, cause, out) }
 }
 
 pub(super) fn evaluate(
@@ -63,7 +69,8 @@ pub(super) fn evaluate(
     retry_now: bool,
     out: &mut Decision,
 ) -> Result<(), Refusal> {
-    state.job(&key).filter(|job| !job.is_purged()).ok_or_else(|| Refusal::NoSuchJob(key.id.clone()))?;
+    let job = state.job(&key).filter(|job| !job.is_purged()).ok_or_else(|| Refusal::NoSuchJob(key.id.clone()))?;
+    super::launches::check_evaluable(&job.spec)?;
     let has_failed = |alloc: &&Arc<Alloc>| alloc.ending() == Some(Ending::Failed) && alloc.replaced_by.is_none();
     for alloc in state.present_allocs_of(&key).filter(has_failed).filter(|_| retry_now) {
         out.record(of_alloc!(alloc, AllocRescheduleDelayed { until: out.now }));

@@ -24,12 +24,15 @@ pub(super) fn register(
     if profile.name.is_empty() {
         return Err(Refusal::NamelessNode);
     }
-    let name = profile.name.clone();
+    let (name, pool) = (profile.name.clone(), profile.pool.clone());
     enrolment::check_registration(state, id, &name)?;
     join(state, id, profile, out);
     let mut started: BTreeSet<_> = state.nodes.get(id).iter().flat_map(|node| node.pressure.keys().copied()).collect();
     for (at, breach) in pressure.into_iter().filter(|(_, breach)| started.insert(breach.signal)) {
         out.record(NodePressureStarted { node: id, name: name.clone(), at, breach });
+    }
+    if state.nodes.get(id).is_none_or(|node| node.removal.is_none()) {
+        super::pools::note_member(state, pool, out);
     }
     Ok(())
 }

@@ -29,11 +29,13 @@ mod enrolment;
 mod garbage;
 mod interventions;
 mod jobs;
+mod launches;
 mod liveness;
 mod membership;
 pub(crate) mod meta;
 mod namespaces;
 mod plan;
+mod pools;
 mod pressure;
 mod recount;
 mod refusal;
@@ -108,6 +110,9 @@ impl State {
             (Service(Role::Scheduler, _), CompleteDrain { node, started }) => {
                 drains::complete(self, self.node(node)?, started, out)
             }
+            (Service(Role::Scheduler, _), Launch { job, eval, launch }) => {
+                launches::launch(self, job, eval, launch, out)
+            }
             (Service(Role::Heartbeater, _), command) => self.for_heartbeater(actor, command, out),
             (Service(Role::Gc, _), Collect(item)) => garbage::collect(self, item, out),
             (Injection, Access(_)) => Err(Refusal::NotAllowed(actor.clone())),
@@ -154,6 +159,14 @@ impl State {
             }
             JudgeNode { node, problem } => liveness::judge(self, self.node(node)?, problem, out),
             DeleteService { alloc, key } => services::delete(self, alloc, key, out),
+            ForceLaunch { job, eval } => launches::force(self, job, eval, out),
+            DispatchJob { job, eval, request } => launches::dispatch(self, job, eval, request, out),
+            ApplyPool { pool, description, meta } => pools::apply(self, pool, description, meta, out),
+            DeletePool(pool) => pools::delete(self, pool, out),
+            ApplyLimitedNamespace { namespace, description, meta, limits } => {
+                namespaces::apply(self, namespace.clone(), description, meta, out)?;
+                namespaces::limit(self, namespace, limits, out)
+            }
             AcceptRoster => discovery::accept(self, out),
             StopAlloc { alloc, eval, skip_shutdown_delay } => {
                 interventions::stop(self, alloc, eval, skip_shutdown_delay, out)

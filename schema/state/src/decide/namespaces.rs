@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use drayman_events::{
-    JobKey, Namespace,
-    event::{NamespaceApplied, NamespaceDeleted},
+    Job, JobKey, Namespace, NamespaceLimits,
+    event::{NamespaceApplied, NamespaceDeleted, NamespaceLimited},
 };
 
 use super::{
@@ -27,6 +27,32 @@ pub(super) fn apply(
     let known = state.registers.namespaces.get(&namespace);
     if known.is_none_or(|known| (&known.description, &known.meta) != (&description, &meta)) {
         out.record(NamespaceApplied { namespace, description, meta });
+    }
+    Ok(())
+}
+
+pub(super) fn limit(
+    state: &State,
+    namespace: Namespace,
+    limits: NamespaceLimits,
+    out: &mut Decision,
+) -> Result<(), Refusal> {
+    check_size("the namespace's capabilities", &limits, MAX_META_BYTES)?;
+    if state.registers.namespaces.get(&namespace).map_or(!limits.is_empty(), |known| known.limits != limits) {
+        out.record(NamespaceLimited { namespace, limits });
+    }
+    Ok(())
+}
+
+pub(super) fn check_limits(state: &State, job: &Job) -> Result<(), Refusal> {
+    let Some(limits) = state.registers.namespaces.get(&job.namespace).map(|entry| &entry.limits) else { return Ok(()) };
+    let mut drivers = job.groups.iter().flat_map(|group| &group.tasks).map(|task| task.driver.name());
+    if let Some(driver) = drivers.find(|driver| !limits.drivers.allows(driver)) {
+        return Err(Refusal::NamespaceForbids(job.namespace.clone(), "task driver", driver));
+    }
+    // Ports are always the host's.
+    if job.groups.iter().any(|group| !group.ports.is_empty()) && !limits.network_modes.allows("host") {
+        return Err(Refusal::NamespaceForbids(job.namespace.clone(), "group network mode", "host"));
     }
     Ok(())
 }

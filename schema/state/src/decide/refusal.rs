@@ -112,6 +112,12 @@ pub(super) enum Refusal {
     DefaultNamespace,
     #[error("namespace {0:?} still has the job {1:?}; stop it first")]
     NamespaceInUse(Namespace, JobId),
+    #[error("used {1} {2:?} is not allowed in namespace {0:?}")]
+    NamespaceForbids(Namespace, &'static str, &'static str),
+    #[error(transparent)]
+    Launch(#[from] super::launches::LaunchRefusal),
+    #[error(transparent)]
+    Pool(#[from] super::pools::PoolRefusal),
     #[error("namespace {0:?} still has the variable {1:?}; purge it first")]
     NamespaceHasVariable(Namespace, VariablePath),
 
@@ -160,6 +166,9 @@ impl From<Refusal> for Refused {
             VersionMismatch { .. } | DeploymentOver(..) | DeploymentState(..) | CanariesUnproven(..) => {
                 RefusalKind::Conflict
             }
+            Launch(ref refusal) => refusal.kind(),
+            Pool(ref refusal) => refusal.kind(),
+            NamespaceForbids(..) => RefusalKind::Invalid,
             NoSuchJob(_) | NoSuchNode(_) | NoSuchAlloc(_) | NoSuchNamespace(_) | NoSuchToken(_) | NotEnrolled(_) => {
                 RefusalKind::NotFound
             }

@@ -77,6 +77,11 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
         }
         Event::VariableWritten(it) => format!("Variable {} in {} was written by {}", it.path, it.namespace, by()),
         Event::VariableDeleted(it) => format!("Variable {} in {} was deleted by {}", it.path, it.namespace, by()),
+        Event::NodePoolApplied(it) => format!("Node pool {} was written by {}", it.pool, by()),
+        Event::NodePoolDeleted(it) => format!("Node pool {} was deleted by {}", it.pool, by()),
+        Event::NamespaceLimited(it) => {
+            format!("The drivers and networks that namespace {} allows were changed by {}", it.namespace, by())
+        }
         Event::NamespaceApplied(it) => format!("Namespace {} was written by {}", it.namespace, by()),
         Event::NamespaceDeleted(it) => format!("Namespace {} was deleted by {}", it.namespace, by()),
 
@@ -153,6 +158,9 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
         Event::JobRegistered(_) if is_recount => {
             format!("Job {job} was listed as a stand-in: the log had lost it, and {} reported its work", by())
         }
+        Event::JobRegistered(it) if it.version == 0 && it.spec.parent.is_some() => {
+            format!("Job {job} was made as a copy of its parent")
+        }
         Event::JobRegistered(it) => format!(
             "Job {job} was {} by {}: version {}, a {} job with {}",
             if it.version == 0 { "submitted" } else { "changed" },
@@ -169,6 +177,17 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
                 if it.purge { ", purged" } else { "" }
             )
         }
+        Event::JobLaunched(it) => match (it.due, it.missed_from) {
+            (None, _) => format!("Job {job} was made to launch {} by {}", it.child, by()),
+            (Some(_), None) => format!("Job {job} launched {}, as its schedule says", it.child),
+            (Some(due), Some(first)) => format!(
+                "Job {job} launched {} after an outage, and passed over its times in the {} before that one",
+                it.child,
+                lasting(due.since(first))
+            ),
+        },
+        Event::JobLaunchSkipped(it) => format!("Job {job} skipped a launch, because {} had not ended", it.child),
+        Event::JobDispatched(it) => format!("Job {job} was dispatched by {}, as {}", by(), it.child),
         Event::JobVersionCollected(it) => format!("The version of job {job} from index {} was collected", it.job_index),
         Event::JobCollected(_) => format!("Job {job} was collected, with all its allocations"),
 

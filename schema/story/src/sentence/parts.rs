@@ -70,6 +70,7 @@ pub fn terms(terms: &drayman_events::RolloutTerms) -> String {
 pub fn trigger(trigger: Trigger) -> &'static str {
     match trigger {
         Trigger::JobRegistered => "it was submitted",
+        Trigger::Launched => "its parent launched it",
         Trigger::Asked => "somebody asked",
         Trigger::AllocStopped => "an allocation was stopped",
         Trigger::JobStopped => "it was stopped",

@@ -116,6 +116,9 @@ impl Inquiry<'_> {
 
     fn job_standing(&mut self, state: &State, job: &JobVersion) -> Found<String> {
         let made = self.cite_index(job.job_index)?;
+        if let Some(made) = made.as_ref().filter(|_| job.spec.parent.is_some()) {
+            self.cause(made)?.iter().for_each(|launch| self.cite(launch));
+        }
         if let Some(stopped) = job.stopped {
             let by = made.map(|logged| format!(" by {}", self.who(&logged.actor))).unwrap_or_default();
             return Ok(format!("was stopped{}{by}", if stopped.purged { " and purged" } else { "" }));
@@ -126,6 +129,17 @@ impl Inquiry<'_> {
                             or replaced until `drayman job run` submits it again.";
             self.find(&Subject::Job(job.spec.key()), sentence.to_owned());
             return Ok("is a stand-in".to_owned());
+        }
+        if job.spec.is_parent() {
+            let kinds = ["JobLaunched", "JobLaunchSkipped", "JobDispatched"];
+            let latest = self.recent(&Subject::Job(job.spec.key()), &kinds, self.at, MOST_STORIES)?;
+            latest.iter().for_each(|logged| self.cite(logged));
+            return Ok(match (job.spec.dispatch_terms(), job.spec.launch_terms()) {
+                (Some(_), _) => "runs nothing itself, and waits to be dispatched",
+                (None, Some(_)) => "runs nothing itself, and launches children on a schedule",
+                (None, None) => "launches nothing, because its schedule is disabled",
+            }
+            .to_owned());
         }
         let status = match state.job_status(job) {
             JobStatus::Pending => "is pending",

@@ -25,6 +25,12 @@ pub enum Command {
         /// Set a metadata key, or with an empty value remove it; may repeat
         #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
         meta: Vec<(String, String)>,
+        /// The only drivers that its jobs may use, between commas; empty allows all
+        #[arg(long, value_name = "NAMES")]
+        enabled_drivers: Option<String>,
+        /// Drivers that its jobs may not use, between commas
+        #[arg(long, value_name = "NAMES")]
+        disabled_drivers: Option<String>,
         #[command(flatten)]
         connection: Connection,
     },
@@ -55,7 +61,7 @@ pub enum Command {
     },
 }
 
-fn pair(text: &str) -> Result<(String, String)> {
+pub fn pair(text: &str) -> Result<(String, String)> {
     let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).context("write KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
 }
@@ -67,15 +73,23 @@ fn route(name: &str) -> Route {
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Apply { name, description, meta: changes, connection } => {
+            Self::Apply { name, description, meta: changes, enabled_drivers, disabled_drivers, connection } => {
                 let api = connection.open()?;
                 let before: Option<Namespace> = api.find(route(&name))?;
                 let news = if before.is_some() { "updated" } else { "created" };
-                let Namespace { description: earlier, mut meta, .. } = before.unwrap_or_default();
+                let Namespace { description: earlier, mut meta, mut capabilities, .. } = before.unwrap_or_default();
                 for (key, value) in changes {
                     _ = if value.is_empty() { meta.remove(&key) } else { meta.insert(key, value) };
                 }
-                let body = json!({"Name": name, "Description": description.unwrap_or(earlier), "Meta": meta});
+                for (key, names) in [("EnabledTaskDrivers", enabled_drivers), ("DisabledTaskDrivers", disabled_drivers)]
+                {
+                    let split =
+                        |names: String| names.split_terminator(',').map(|name| name.trim().to_owned()).collect();
+                    capabilities.extend(names.map(|names| (key.to_owned(), split(names))));
+                }
+                let description = description.unwrap_or(earlier);
+                let body =
+                    json!({"Name": name, "Description": description, "Meta": meta, "Capabilities": capabilities});
                 api.send(Method::PUT, Route::to(&["namespace"]), Some(&body))?;
                 output::line(format_args!("Namespace {name:?} {news}"))
             }
@@ -92,9 +106,10 @@ impl Command {
                 if json {
                     return output::json(&answer);
                 }
-                let Namespace { name, description, meta } = model::read(answer)?;
+                let Namespace { name, description, meta, capabilities } = model::read(answer)?;
                 output::line(sections([
                     ("", fields([("Name", name), ("Description", description)])),
+                    ("Capabilities", fields(capabilities.iter().map(|(key, names)| (key.as_str(), names.join(", "))))),
                     ("Metadata", fields(meta.iter().map(|(key, value)| (key.as_str(), value.clone())))),
                 ]))
             }

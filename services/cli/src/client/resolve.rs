@@ -97,7 +97,7 @@ fn rows<T, const N: usize>(matches: &[T], row: impl Fn(&T) -> [String; N]) -> St
     columns(matches.iter().take(SHOWN_MATCHES).map(row)) + if matches.len() > SHOWN_MATCHES { "\n..." } else { "" }
 }
 
-fn at_most_one<T, const N: usize>(
+pub fn at_most_one<T, const N: usize>(
     noun: &str,
     typed: &str,
     mut matches: Vec<T>,

@@ -22,7 +22,9 @@ pub fn jobs(jobs: &[Job], style: Style, now: Timestamp) -> String {
 }
 
 pub fn job_kind(job: &Job) -> String {
-    job.kind.map(|kind| kind.name().to_owned()).unwrap_or_default()
+    let role = [(job.is_periodic(), "/periodic"), (job.is_parameterized(), "/parameterized")];
+    let role = role.into_iter().filter_map(|(has, name)| has.then_some(name));
+    job.kind.map(|kind| kind.name()).into_iter().chain(role).collect()
 }
 
 pub fn job_status(job: &Job) -> String {

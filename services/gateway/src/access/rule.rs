@@ -1,6 +1,6 @@
 //! What a route asks of its caller.
 
-use drayman_acl::{Capability, Level, VariableCapability};
+use drayman_acl::{Capability, Level, PoolCapability, VariableCapability};
 use drayman_events::{AllocId, EvalId, Namespace};
 use drayman_state::State;
 
@@ -27,6 +27,8 @@ pub enum Rule {
     Eval(Capability),
     /// For some variable. The handler checks each that it touches.
     Variables(VariableCapability),
+    /// In the pool that the path names. If it names none, in some pool, and the handler checks the one in the body.
+    Pool(PoolCapability),
     Node(Level),
     Agent(Level),
     Operator(Level),
@@ -48,6 +50,7 @@ impl Rule {
         match self {
             Self::Holder | Self::Filtered | Self::Page | Self::Namespace(_) | Self::Somewhere(_) => false,
             Self::Variables(_) => false,
+            Self::Pool(_) => false,
             Self::Public | Self::Alloc(_) | Self::Eval(_) => true,
             Self::Node(_) | Self::Agent(_) | Self::Operator(_) | Self::Management => true,
             Self::Either(one, other) => one.is_whole() && other.is_whole(),
@@ -88,6 +91,8 @@ impl Rule {
                 within(eval.map(|eval| &eval.job.namespace), capability)
             }
             Self::Variables(capability) => grants.some_variable(capability),
+            Self::Pool(capability) if call.id.is_empty() => grants.some_node_pool(capability),
+            Self::Pool(capability) => grants.node_pool(&call.id, capability),
             Self::Node(level) => grants.node(level),
             Self::Agent(level) => grants.agent(level),
             Self::Operator(level) => grants.operator(level),

@@ -3,7 +3,7 @@
 use axum::body::Body;
 use drayman_acl::Capability;
 use drayman_events::{
-    Amendment, Command, Document, EvalId, Index, RefusalKind, codec,
+    Amendment, Command, Document, EvalId, Index, JobKey, RefusalKind, codec,
     job::{MAX_JOB_BYTES, Submission},
     wire::Answer,
 };
@@ -69,14 +69,14 @@ pub async fn register(call: Call, body: Body) -> Outcome {
             "the job and its source take {bytes} bytes; the limit is {MAX_JOB_BYTES}"
         )));
     }
-    let eval = drayman_bus::random_id();
+    let (key, eval) = (spec.key(), drayman_bus::random_id());
     let command = if keep_counts {
         Command::AmendJob { amendment: Amendment::KeepCounts { spec, submission, expect }, eval }
     } else {
         Command::RegisterJob { spec, submission, eval, expect }
     };
     let answer = call.write(command).await?;
-    written(&call, answer, eval, &warnings).await
+    receipt(&call, answer, (&key, eval), &warnings).await
 }
 
 pub async fn stop(call: Call) -> Outcome {
@@ -89,13 +89,24 @@ pub async fn stop(call: Call) -> Outcome {
     written(&call, answer, eval, &[]).await
 }
 
+/// For a write to the job that the path names.
 pub async fn written(call: &Call, answer: Answer, eval: EvalId, warnings: &[String]) -> Outcome {
+    receipt(call, answer, (&call.job_key()?, eval), warnings).await
+}
+
+async fn receipt(call: &Call, answer: Answer, (job, eval): (&JobKey, EvalId), warnings: &[String]) -> Outcome {
     if let Some(refused) = answer.refused {
         return Err(refused.into());
     }
-    let eval = call.read(|state| state.evals().get(eval).cloned()).await?;
-    let (id, created, job_index) =
-        eval.map(|eval| (eval.id.to_string(), eval.created.index, eval.job_index)).unwrap_or_default();
+    let look = |state: &drayman_state::State| match state.evals().get(eval) {
+        Some(eval) => (eval.id.to_string(), eval.created.index, eval.job_index),
+        // A periodic or parameterized job has no evaluation.
+        None => {
+            let version = state.versions_of(job).rfind(|it| it.job_index <= answer.index && it.spec.is_parent());
+            (String::new(), Index::ZERO, version.map_or(Index::ZERO, |version| version.job_index))
+        }
+    };
+    let (id, created, job_index) = call.read(look).await?;
     let reply = json!({
         "EvalID": id,
         "EvalCreateIndex": created,

@@ -29,6 +29,10 @@ fn resumed_key(token: &str) -> Result<JobKey, Failure> {
 }
 
 pub async fn list(call: Call) -> Outcome {
+    in_pool(&call, None).await
+}
+
+pub async fn in_pool(call: &Call, pool: Option<&str>) -> Outcome {
     let (namespace, prefix) = (call.query.namespace(), call.query.text("prefix").unwrap_or_default());
     let (size, with_meta) = (PageSize::of(&call.query)?, call.query.flag("meta")?);
     let first = JobKey { namespace: namespace.clone().unwrap_or_else(|| "".into()), id: prefix.into() };
@@ -38,7 +42,11 @@ pub async fn list(call: Call) -> Outcome {
         let jobs = state.jobs(&first..);
         let jobs = jobs.take_while(|job| namespace.as_ref().is_none_or(|it| job.spec.namespace == *it && matches(job)));
         let jobs = jobs.filter(|job| call.caller.grants.namespace(&job.spec.namespace, Capability::ListJobs));
-        size.take(jobs.filter(matches), |job| JobView::listed(state, job), |job| page_token(&job.spec.key()))
+        let show = |job: &&Arc<JobVersion>| {
+            let (modified, view) = JobView::listed(state, job);
+            (modified, view.filter(|_| pool.is_none_or(|pool| job.spec.node_pool == pool)))
+        };
+        size.take(jobs.filter(matches), show, |job| page_token(&job.spec.key()))
     };
     let shape = move |view: &JobView| {
         if with_meta { merged(job::stub(view), json!({"Meta": view.version.spec.meta})) } else { job::stub(view) }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{body::Body, response::IntoResponse};
-use drayman_events::{Command, Namespace};
+use drayman_events::{Command, Namespace, NamespaceLimits, Permitted};
 use drayman_hcl::quote;
 use drayman_state::{NamespaceEntry, Stamp, State};
 use serde_json::{Map, Value, json};
@@ -26,12 +26,19 @@ pub const ROUTES: &[Route] = routes! {
 };
 
 /// What Nomad can attach to a namespace, and nothing here would enforce.
-const SETTINGS: [&str; 4] = ["Capabilities", "NodePoolConfiguration", "VaultConfiguration", "ConsulConfiguration"];
+const SETTINGS: [&str; 3] = ["NodePoolConfiguration", "VaultConfiguration", "ConsulConfiguration"];
 
 fn entry(state: &State, name: &Namespace) -> Option<Arc<NamespaceEntry>> {
     let unwritten = || {
         let (description, at) = ("Holds the jobs that name no namespace".to_owned(), Stamp::default());
-        Arc::new(NamespaceEntry { name: name.clone(), description, meta: [].into(), created: at, modified: at })
+        Arc::new(NamespaceEntry {
+            name: name.clone(),
+            description,
+            meta: [].into(),
+            limits: NamespaceLimits::default(),
+            created: at,
+            modified: at,
+        })
     };
     state.registers().namespaces.get(name).cloned().or_else(|| state.has_namespace(name).then(unwritten))
 }
@@ -42,11 +49,31 @@ fn shape(entry: &NamespaceEntry) -> Value {
         "Description": entry.description,
         "Meta": (!entry.meta.is_empty()).then_some(&entry.meta),
         "Quota": "",
+        "Capabilities": (!entry.limits.is_empty()).then(|| capabilities(&entry.limits)),
         "CreateIndex": entry.created.index,
         "ModifyIndex": entry.modified.index,
     });
     SETTINGS.iter().for_each(|name| shown[name] = Value::Null);
     shown
+}
+
+fn capabilities(NamespaceLimits { drivers, network_modes }: &NamespaceLimits) -> Value {
+    let names = |names: &[String]| if names.is_empty() { Value::Null } else { json!(names) };
+    json!({
+        "EnabledTaskDrivers": names(&drivers.enabled), "DisabledTaskDrivers": names(&drivers.disabled),
+        "EnabledNetworkModes": names(&network_modes.enabled), "DisabledNetworkModes": names(&network_modes.disabled),
+    })
+}
+
+fn limits(mut fields: Fields) -> Result<NamespaceLimits, Failure> {
+    let mut permitted = |kind: &str| -> Result<_, Failure> {
+        Ok(Permitted {
+            enabled: fields.take(&format!("Enabled{kind}"))?,
+            disabled: fields.take(&format!("Disabled{kind}"))?,
+        })
+    };
+    let limits = NamespaceLimits { drivers: permitted("TaskDrivers")?, network_modes: permitted("NetworkModes")? };
+    fields.finish().map(|()| limits)
 }
 
 async fn list(call: Call) -> Outcome {
@@ -75,6 +102,7 @@ async fn apply(call: Call, body: Body) -> Outcome {
     let mut fields = Fields::read(body).await?;
     let (name, description, meta): (String, _, _) =
         (fields.take("Name")?, fields.take("Description")?, fields.take("Meta")?);
+    let limits = limits(fields.take::<Map<_, _>>("Capabilities")?.into())?;
     for name in SETTINGS {
         let unsupported = |_| Failure::invalid(format!("the field {name:?} is not supported here, and must be empty"));
         Fields::from(fields.take::<Map<_, _>>(name)?).finish().map_err(unsupported)?;
@@ -88,7 +116,7 @@ async fn apply(call: Call, body: Body) -> Outcome {
         return Err(Failure::invalid(format!("the namespace's name is {name}, but the path names {other}")));
     }
     let namespace = if name.is_empty() { call.id.as_str() } else { &name }.into();
-    change(&call, Command::ApplyNamespace { namespace, description, meta }).await
+    change(&call, Command::ApplyLimitedNamespace { namespace, description, meta, limits }).await
 }
 
 async fn delete(call: Call) -> Outcome {

@@ -1,7 +1,6 @@
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use axum::body::Body;
-use drayman_acl::PoolCapability;
 use drayman_events::{Index, NodeId, job::ALL_POOLS};
 use drayman_state::{Node, State};
 use serde_json::{Value, json};
@@ -16,12 +15,20 @@ use crate::{
 };
 
 pub async fn list(call: Call) -> Outcome {
+    in_pool(&call, ALL_POOLS).await
+}
+
+pub async fn in_pool(call: &Call, pool: &str) -> Outcome {
     let (ids, size) = (id_range(&call.query, NodeId::starting_with)?, PageSize::of(&call.query)?);
     let (with_resources, with_os) = (call.query.flag("resources")?, call.query.flag("os")?);
     let only_removed = call.query.flag("removed")?;
     let look = |state: &State| {
         let nodes = ids.iter().flat_map(|ids| state.nodes().range(ids.clone()));
-        size.take(nodes, |node| listed_node(state, node, only_removed), |node| node.id.to_string())
+        let show = |node: &&Arc<Node>| {
+            let (modified, shown) = listed_node(state, node, only_removed);
+            (modified, shown.filter(|node| pool == ALL_POOLS || node.profile.pool == pool))
+        };
+        size.take(nodes, show, |node| node.id.to_string())
     };
     let shape = move |node: &Arc<Node>| {
         let os = with_os.then(|| json!({"Attributes": {"os.name": node.profile.attributes.get("os.name")}}));
@@ -69,24 +76,4 @@ pub async fn body_about(call: &Call, body: Body) -> Result<(NodeId, Fields), Fai
 pub fn updated(call: &Call, index: Index) -> Outcome {
     let reply = json!({"NodeModifyIndex": index, "EvalIDs": null, "EvalCreateIndex": 0, "Index": index});
     call.indexed(index, call.json(&reply))
-}
-
-/// A pool exists for as long as a node names it.
-pub async fn pools(call: Call) -> Outcome {
-    let [prefix, first] = ["prefix", "next_token"].map(|name| call.query.text(name).unwrap_or_default());
-    let size = PageSize::of(&call.query)?;
-    let look = |state: &State| {
-        let mut pools = BTreeMap::from([(ALL_POOLS, "Every node"), ("default", "Nodes that name no pool")]);
-        let mut modified = Index::ZERO;
-        for node in state.nodes().values() {
-            pools.entry(&node.profile.pool).or_default();
-            modified = modified.max(node.profile_index);
-        }
-        pools.retain(|name, _| {
-            name.starts_with(prefix) && *name >= first && call.caller.grants.node_pool(name, PoolCapability::Read)
-        });
-        let show = |(name, text): &(&str, &str)| (modified, Some(json!({"Name": name, "Description": text})));
-        size.take(pools.into_iter(), show, |(name, _)| (*name).to_owned()).changed_at([modified])
-    };
-    call.list(call.watch(Topic::Nodes, look).await?, Value::clone).await
 }

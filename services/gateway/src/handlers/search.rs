@@ -114,6 +114,10 @@ impl<'a> Search<'a> {
                 let nodes = NodeId::starting_with(prefix).into_iter().flat_map(|ids| state.nodes().range(ids));
                 Box::new(nodes.map(|node| node.id.to_string()))
             }
+            "node_pools" => {
+                let shown = |name: &&str| self.call.caller.grants.node_pool(name, drayman_acl::PoolCapability::Read);
+                Box::new(state.pools().into_keys().filter(shown).map(str::to_owned).filter(starts))
+            }
             "namespaces" => Box::new(self.namespaces().filter(starts)),
             "vars" => Box::new(super::variables::paths(self.call, state).filter(starts)),
             _ => Box::new(std::iter::empty()),

@@ -101,6 +101,11 @@ impl Fields {
     }
 }
 
+/// A body that is not JSON.
+pub async fn raw(body: Body) -> Result<Vec<u8>, Failure> {
+    Ok(receive(body).await?.0)
+}
+
 /// Keeps a body of any size in a nameless temporary file. Only a pause counts against the sender.
 pub async fn spool(body: Body) -> Result<std::fs::File, Failure> {
     let no_room = |error| {

@@ -11,7 +11,7 @@ pub mod stream;
 pub mod websocket;
 
 pub use self::{
-    body::{Fields, spool},
+    body::{Fields, raw, spool},
     failure::Failure,
     query::{Query, REGION, check_region},
 };

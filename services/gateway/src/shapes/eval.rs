@@ -21,6 +21,7 @@ pub fn whole(EvalView { eval, version, deployment }: &EvalView) -> Value {
     let trigger = match eval.trigger {
         Trigger::JobRegistered | Trigger::Asked => "job-register",
         Trigger::AllocStopped => "alloc-stop",
+        Trigger::Launched => "periodic-job",
         Trigger::JobStopped => "job-deregister",
         Trigger::NodeChanged => "node-update",
         Trigger::AllocChanged => "alloc-failure",

@@ -1,3 +1,4 @@
+use base64::{Engine, prelude::BASE64_STANDARD};
 use drayman_events::{Index, job::Submission};
 use drayman_state::{JobStatus, JobVersion};
 use serde_json::{Value, json};
@@ -21,7 +22,9 @@ fn standing(version: &JobVersion, status: JobStatus, modified: Index) -> Value {
 }
 
 pub fn whole(version: &JobVersion, status: JobStatus, modified: Index) -> Value {
-    let job = merged(drayman_jobspec::to_api(&version.spec), standing(version, status, modified));
+    let mut job = merged(drayman_jobspec::to_api(&version.spec), standing(version, status, modified));
+    let payload = version.spec.dispatch.as_ref().map(|dispatch| &dispatch.payload).filter(|bytes| !bytes.is_empty());
+    job["Payload"] = payload.map(|bytes| BASE64_STANDARD.encode(bytes)).into();
     merged(job, json!({"Version": version.version, "Stable": false}))
 }
 
@@ -38,7 +41,7 @@ pub fn stub(view: &JobView) -> Value {
     let spec = &view.version.spec;
     let stub = json!({
         "ID": spec.id,
-        "ParentID": "",
+        "ParentID": spec.parent.as_deref().unwrap_or_default(),
         "Name": spec.name,
         "Namespace": spec.namespace,
         "Datacenters": spec.datacenters,
@@ -46,8 +49,8 @@ pub fn stub(view: &JobView) -> Value {
         "Multiregion": null,
         "Type": spec.kind,
         "Priority": spec.priority,
-        "Periodic": false,
-        "ParameterizedJob": false,
+        "Periodic": spec.periodic.is_some(),
+        "ParameterizedJob": spec.dispatch_terms().is_some(),
         "JobSummary": summary(view),
     });
     merged(stub, standing(&view.version, view.status, view.modified))
@@ -64,7 +67,7 @@ pub fn summary(view: &JobView) -> Value {
         "JobID": view.version.spec.id,
         "Namespace": view.version.spec.namespace,
         "Summary": map_or_null(view.groups.iter().map(|(name, group)| (name, tally(group)))),
-        "Children": {"Pending": 0, "Running": 0, "Dead": 0},
+        "Children": {"Pending": view.children.pending, "Running": view.children.running, "Dead": view.children.dead},
         "CreateIndex": view.version.create_index,
         "ModifyIndex": view.modified,
     })

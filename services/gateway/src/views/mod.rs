@@ -49,12 +49,21 @@ pub struct Tally {
     pub unknown: u32,
 }
 
+/// Those of a periodic or parameterized job that gc has left.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Children {
+    pub pending: u32,
+    pub running: u32,
+    pub dead: u32,
+}
+
 #[derive(Debug)]
 pub struct JobView {
     pub version: Arc<JobVersion>,
     pub status: JobStatus,
     pub is_stable: bool,
     pub groups: BTreeMap<GroupName, Tally>,
+    pub children: Children,
     /// The status and the tallies follow from evaluations and allocations, so their changes and their collection count.
     pub modified: Index,
 }
@@ -90,11 +99,23 @@ impl JobView {
         for shortfall in state.blocked_eval(&key).into_iter().flat_map(|eval| &eval.shortfalls) {
             groups.entry(shortfall.group.clone()).or_default().queued = shortfall.missing;
         }
+        let mut children = Children::default();
+        for child in version.spec.is_parent().then(|| state.descendants_of(&key)).into_iter().flatten() {
+            // A purge changes the counts too.
+            modified = modified.max(state.last_activity(child).index);
+            *match state.job_status(child) {
+                _ if child.is_purged() || child.spec.parent.as_ref() != Some(&key.id) => continue,
+                JobStatus::Pending => &mut children.pending,
+                JobStatus::Running => &mut children.running,
+                JobStatus::Dead => &mut children.dead,
+            } += 1;
+        }
         Self {
             version: Arc::clone(version),
             status: state.job_status(version),
             is_stable: state.is_stable(version),
             groups,
+            children,
             modified,
         }
     }

@@ -7,6 +7,7 @@ mod drains;
 mod everywhere;
 mod evictions;
 mod failures;
+mod launches;
 mod placement;
 mod restores;
 mod rollouts;

@@ -2,6 +2,7 @@
 
 mod file;
 mod inspect;
+mod launch;
 mod progress;
 mod restart;
 mod run;
@@ -27,6 +28,13 @@ pub enum Command {
     Run(run::Run),
     #[command(flatten)]
     Inspect(inspect::Command),
+    /// Make a child of a parameterized job, and watch it start
+    ///
+    /// Exits as `job run` does.
+    Dispatch(launch::Dispatch),
+    /// Act on a periodic job
+    #[command(subcommand)]
+    Periodic(launch::PeriodicCommand),
     /// Check job files, without a cluster
     Validate(file::Validate),
     /// Restart a job's allocations, or replace them, a few at a time
@@ -46,6 +54,8 @@ impl Command {
         match self {
             Self::Run(command) => command.run(),
             Self::Inspect(command) => command.run().map(|()| ExitCode::SUCCESS),
+            Self::Dispatch(command) => command.run(),
+            Self::Periodic(command) => command.run(),
             Self::Validate(command) => command.run(),
             Self::Restart(command) => command.run(),
             Self::Action(command) => command.run(),

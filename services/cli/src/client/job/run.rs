@@ -69,6 +69,9 @@ impl Run {
         if self.wait && !valid.job.kind.runs_to_completion() && valid.job.groups.iter().all(|it| it.update.is_none()) {
             bail!("--wait is for batch jobs and deployments; {id:?} is a {} job without either", valid.job.kind.name());
         }
+        if self.wait && valid.job.is_parent() {
+            bail!("{id:?} runs nothing itself; --wait goes with `job dispatch` and `job periodic force`");
+        }
         let mut api = self.connection.open()?;
         // As with Nomad's command line, a file that names its namespace has the last word.
         let (own, asked) = (valid.job.namespace.as_str(), api.namespace().filter(|name| *name != "*"));
@@ -94,7 +97,11 @@ impl Run {
             Some(before) if !before.stop => "updated",
             _ => "submitted",
         };
-        style.progress(format_args!("Job {id:?} {news} (evaluation {})", style.id(&receipt.eval_id)));
+        if valid.job.is_parent() {
+            style.progress(format_args!("Job {id:?} {news}\n{}", super::launch::outlook(&valid.job)));
+        } else {
+            style.progress(format_args!("Job {id:?} {news} (evaluation {})", style.id(&receipt.eval_id)));
+        }
 
         let mut result = json!({
             "job": id,
@@ -103,7 +110,7 @@ impl Run {
             "changed": changed,
             "outcome": "submitted",
         });
-        let code = if self.detach {
+        let code = if self.detach || valid.job.is_parent() {
             ExitCode::SUCCESS
         } else {
             see_through(&api, id, &receipt, self.wait, style, &mut result)?

@@ -49,6 +49,7 @@ fn describe(api: &Api, job: &Job, style: Style) -> Result<String> {
     let head = fields([
         ("ID", job.id.clone()),
         ("Name", if job.name == job.id { String::new() } else { job.name.clone() }),
+        ("Parent", job.parent_id.clone()),
         ("Namespace", job.namespace.clone()),
         ("Type", tables::job_kind(job)),
         ("Status", tables::job_status(job)),
@@ -60,6 +61,9 @@ fn describe(api: &Api, job: &Job, style: Style) -> Result<String> {
         ("Datacenters", job.datacenters.join(", ")),
         ("Node pool", job.node_pool.clone()),
     ]);
+    if job.is_parent() {
+        return Ok(sections([("", head), ("", super::launch::describe(api, job, style)?)]));
+    }
     let groups = summary.summary.iter().map(|(name, group)| {
         let GroupSummary { queued, starting, running, failed, complete, lost, unknown } = group;
         [name as &dyn ToString, queued, starting, running, failed, complete, lost, unknown].map(ToString::to_string)

@@ -42,7 +42,8 @@ pub struct Stop {
 
 impl Stop {
     pub fn run(self) -> Result<ExitCode> {
-        let ((api, Job { id, .. }), style) = (resolve::job(&self.connection.open()?, &self.job)?, self.style);
+        let ((api, job), style) = (resolve::job(&self.connection.open()?, &self.job)?, self.style);
+        let (is_parent, Job { id, .. }) = (job.is_parent(), job);
         if id != self.job && !self.yes {
             anyhow::bail!("there is no job {:?}; to stop {id:?}, give its whole ID or --yes", self.job);
         }
@@ -50,6 +51,12 @@ impl Stop {
         let route =
             Route::to(&["job", &id]).with("purge", self.purge).with("no_shutdown_delay", self.no_shutdown_delay);
         let receipt: Receipt = api.write(Method::DELETE, route, None)?;
+        if is_parent {
+            let state = if self.purge { "purged" } else { "stopped" };
+            style.progress(format_args!("Job {id:?} is {state}; children that it has made are left to finish"));
+            let result = json!({"job": id, "eval": "", "purged": self.purge, "outcome": "stopped"});
+            return style.result(&result).map(|()| ExitCode::SUCCESS);
+        }
         anyhow::ensure!(!receipt.eval_id.is_empty(), "job {id:?} was purged by somebody else");
         style.progress(format_args!("Job {id:?} is stopping (evaluation {})", style.id(&receipt.eval_id)));
 

@@ -32,6 +32,21 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
+impl Job {
+    pub fn is_periodic(&self) -> bool {
+        self.periodic.is_object() || self.periodic == true
+    }
+
+    pub fn is_parameterized(&self) -> bool {
+        (self.parameterized.is_object() || self.parameterized == true) && !self.dispatched
+    }
+
+    /// Whether it runs nothing itself.
+    pub fn is_parent(&self) -> bool {
+        self.is_periodic() || self.is_parameterized()
+    }
+}
+
 /// Declares objects whose fields have the API's names and may all be missing.
 macro_rules! objects {
     ($($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $field:ident $($key:literal)?: $type:ty,)* })*) => {$(
@@ -56,6 +71,12 @@ objects! {
         name: String,
         description: String,
         meta: BTreeMap<String, String>,
+        capabilities: BTreeMap<String, Vec<String>>,
+    }
+    Pool {
+        name: String,
+        description: String,
+        meta: BTreeMap<String, String>,
     }
 
     Job {
@@ -75,6 +96,11 @@ objects! {
         create_index: u64,
         job_modify_index: u64,
         task_groups: Vec<Group>,
+        parent_id "ParentID": String,
+        /// In a list these two are flags, and otherwise the blocks.
+        periodic: Value,
+        parameterized "ParameterizedJob": Value,
+        dispatched: bool,
     }
     Group {
         name: String,

@@ -5,6 +5,7 @@ mod drain;
 mod enrolment;
 mod membership;
 mod meta;
+mod pool;
 mod standing;
 mod status;
 mod target;
@@ -20,6 +21,9 @@ pub enum Command {
     /// Read and change a node's metadata
     #[command(subcommand)]
     Meta(meta::Command),
+    /// Manage the pools that nodes and jobs belong to
+    #[command(subcommand)]
+    Pool(pool::Command),
     /// Move a node's work elsewhere, and watch it go
     ///
     /// Exits 0 once the drain is complete, and 1 if it is abandoned or somebody else cancels it. A dry run exits 2 if
@@ -53,6 +57,7 @@ impl Command {
             Self::Drain(command) => return command.run(),
             Self::Remove(command) => return command.run(),
             Self::Status(command) => command.run(),
+            Self::Pool(command) => command.run(),
             Self::Meta(command) => command.run(),
             Self::Eligibility(command) => command.run(),
             Self::Health(command) => command.run(),

@@ -13,12 +13,13 @@ use crate::{
     web::{
         address::{Address, escape},
         frame::{Page, Section},
-        parts::{card, fact, history, job_name, mebibytes, megahertz, status, table, time},
+        parts::{card, fact, history, job_link, job_name, mebibytes, megahertz, status, table, time},
         visit::{Visit, serve},
     },
 };
 
 const SHOWN_VERSIONS: usize = 10;
+const SHOWN_CHILDREN: usize = 25;
 /// Nomad has these pages below a job's.
 const TABS: &[&str] = &["allocations", "definition", "deployments", "evaluations", "versions"];
 
@@ -65,10 +66,14 @@ async fn page(visit: Arc<Visit>) -> Result<Page, Failure> {
             (card("Waiting work", html! { @for short in &shortfalls { p { (status::waiting_reason(short)) } } }))
         }
         (history::why(&visit, &subject).await)
-        (card("Allocations", allocs::among(&visit, held).await?))
+        @if spec.is_parent() {
+            (card("Latest children", children(&visit, spec).await?))
+        } @else {
+            (card("Allocations", allocs::among(&visit, held).await?))
+        }
         (card("Tasks", tasks(spec)))
         div.tiles.wide data-key="about" {
-            (card("About", about(spec)))
+            (card("About", about(&visit, spec)))
             (card("Latest versions", table(&["Version", "Time", "Change"], versions)))
         }
         (history::recent(&visit, Some(&subject)).await)
@@ -76,11 +81,38 @@ async fn page(visit: Arc<Visit>) -> Result<Page, Failure> {
     Ok(Page { aside: html! { (status) }, ..Page::new(job_name(&spec.key()), body) })
 }
 
-fn about(spec: &Job) -> Markup {
+async fn children(visit: &Visit, parent: &Job) -> Result<Markup, Failure> {
+    let latest = visit.read(|state| {
+        let mut children: Vec<_> = state.children_of(&parent.key()).collect();
+        children.sort_by_key(|child| std::cmp::Reverse(child.create_index));
+        let shown = children.into_iter().take(SHOWN_CHILDREN);
+        shown.map(|child| (Arc::clone(child), status::of_job(state, child))).collect::<Vec<_>>()
+    });
+    let latest = latest.await?;
+    let rows = html! {
+        @for (child, status) in &latest {
+            tr data-key=(child.create_index.0) {
+                td { (job_link(visit, &child.spec.key())) }
+                td { (status) }
+                td.dim { (time(child.submitted_at)) }
+            }
+        }
+    };
+    Ok(table(&["Job", "Status", "Submitted"], rows))
+}
+
+fn about(visit: &Visit, spec: &Job) -> Markup {
     html! {
         dl {
             @if spec.name != *spec.id { (fact("Name", &spec.name)) }
             (fact("Type", spec.kind.name()))
+            @if let Some(parent) = &spec.parent {
+                (fact("Parent", job_link(visit, &JobKey::new(&spec.namespace, parent))))
+            }
+            @if let Some(periodic) = &spec.periodic {
+                @let zone = if periodic.enabled { &periodic.time_zone } else { "disabled" };
+                (fact("Schedule", format!("{} ({zone})", periodic.crons.join("; "))))
+            }
             (fact("Namespace", spec.namespace.as_str()))
             (fact("Priority", spec.priority))
             (fact("Datacenters", spec.datacenters.join(", ")))

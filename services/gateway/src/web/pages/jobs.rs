@@ -60,7 +60,7 @@ async fn row(visit: &Visit, status: Status, job: &JobVersion) -> Result<Markup, 
             td { (status) }
             td { (spec.kind.name()) }
             td { (spec.priority) }
-            td.tight { (running) @if !spec.kind.runs_on_every_node() && job.stopped.is_none() { " of " (wanted) } }
+            td.tight { (running) @if !spec.kind.runs_on_every_node() && !spec.is_parent() && job.stopped.is_none() { " of " (wanted) } }
             td.dim { (time(job.submitted_at)) }
             td.prose { @for short in &shortfalls { (status::waiting_reason(short)) " " } }
         }
