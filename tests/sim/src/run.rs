@@ -8,7 +8,7 @@ use drayman_events::{Span, Timestamp, record::Position};
 use crate::{
     check::{Checker, convergence},
     cluster::Cluster,
-    scenario::{self, LONGEST_TIMER, faults, operator, shortages},
+    scenario::{self, LONGEST_TIMER, faults, launches, operator, shortages},
     world::START,
 };
 
@@ -44,7 +44,7 @@ impl fmt::Display for Failure {
 pub fn run(seed: u64, prints_story: bool) -> Result<Outcome, Failure> {
     let play = || {
         let mut run = Run { cluster: scenario::cluster(seed, prints_story), checker: Checker::new() };
-        let played = run.storm().and_then(|()| run.settle());
+        let played = run.storm(launches::are_part_of(seed)).and_then(|()| run.settle());
         played.with_context(|| format!("after {}", run.cluster.world.now.since(START)))?;
         Ok(Outcome { position: run.checker.position, stream: run.cluster.world.stream, reached: run.checker.reached })
     };
@@ -58,13 +58,19 @@ struct Run {
 }
 
 impl Run {
-    fn storm(&mut self) -> Result<()> {
+    fn storm(&mut self, has_launches: bool) -> Result<()> {
         self.run_until(START + Span::from_secs(3))?;
         operator::run_first_jobs(&mut self.cluster, &self.checker.state);
+        if has_launches {
+            launches::begin(&mut self.cluster, &self.checker.state);
+        }
         let fault_chance = self.cluster.world.dice.pick(&[10, 30, 60]);
         while self.cluster.world.now < START + STORM {
             self.run_for_up_to(&[50, 3000, 10_000])?;
             let mut node = operator::act(&mut self.cluster, &self.checker.state);
+            if has_launches {
+                launches::act(&mut self.cluster, &self.checker.state);
+            }
             if self.cluster.world.is_scarce && self.cluster.world.dice.percent(50) {
                 node = shortages::strike(&mut self.cluster, node);
             }

@@ -13,12 +13,17 @@ const SEEDS: RangeInclusive<u64> = 1..=15;
 /// In these, machines run short.
 const SCARCE_SEEDS: [u64; 5] = [1000, 1003, 1005, 1010, 1017];
 
+/// In these, jobs are launched and dispatched.
+const LAUNCH_SEEDS: RangeInclusive<u64> = 50..=52;
+
 /// Each of these has failed before.
 const PAST_FAILURES: &[u64] = &[23, 32, 38, 39, 95, 271, 295, 644, 730, 886, 1291];
 
 static RESULTS: LazyLock<Vec<Result<Outcome, Failure>>> = LazyLock::new(|| {
     let mut results = Vec::new();
-    run_all(SEEDS.chain(SCARCE_SEEDS).chain(PAST_FAILURES.iter().copied()), |result| results.push(result));
+    run_all(SEEDS.chain(SCARCE_SEEDS).chain(LAUNCH_SEEDS).chain(PAST_FAILURES.iter().copied()), |result| {
+        results.push(result)
+    });
     results
 });
 
@@ -70,7 +75,7 @@ fn the_fixed_seeds_reach_every_event_and_the_hard_cases() {
     let unreached = "ServiceRegistered ServiceDeregistered ServiceCheckChanged ServiceDeleted AllocExecRequested \
         DiscoveryStopped LogRestored PolicyApplied PolicyDeleted TokenCreated TokenUpdated TokenDeleted \
         VariableWritten VariableDeleted NodeEnrolled NodeCredentialRevoked NamespaceApplied NamespaceDeleted \
-        NamespaceLimited NodePoolApplied NodePoolDeleted JobLaunched JobLaunchSkipped JobDispatched";
+        NamespaceLimited NodePoolApplied NodePoolDeleted";
     let events = Event::NAMES.iter().filter(|name| !unreached.split(' ').any(|it| it == **name));
     let missed: Vec<_> = events.chain(&situations).filter(|wanted| !reached.contains(*wanted)).collect();
     assert!(missed.is_empty(), "no seed reaches {missed:?}");

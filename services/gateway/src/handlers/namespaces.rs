@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::{body::Body, response::IntoResponse};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use drayman_events::{Command, Namespace, NamespaceLimits, Permitted};
 use drayman_hcl::quote;
 use drayman_state::{NamespaceEntry, Stamp, State};
@@ -49,6 +50,8 @@ fn shape(entry: &NamespaceEntry) -> Value {
         "Description": entry.description,
         "Meta": (!entry.meta.is_empty()).then_some(&entry.meta),
         "Quota": "",
+        // Clients only compare it with the one that they saw last.
+        "Hash": BASE64_STANDARD.encode(entry.modified.index.0.to_be_bytes()),
         "Capabilities": (!entry.limits.is_empty()).then(|| capabilities(&entry.limits)),
         "CreateIndex": entry.created.index,
         "ModifyIndex": entry.modified.index,
@@ -108,6 +111,7 @@ async fn apply(call: Call, body: Body) -> Outcome {
         Fields::from(fields.take::<Map<_, _>>(name)?).finish().map_err(unsupported)?;
     }
     // Clients send back what they have read.
+    fields.take::<String>("Hash")?;
     fields.take::<u64>("CreateIndex")?;
     fields.take::<u64>("ModifyIndex")?;
     fields.finish()?;

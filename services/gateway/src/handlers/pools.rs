@@ -38,7 +38,8 @@ fn shape(pool: &Pool) -> Value {
         "Description": pool.description,
         "Meta": (!pool.meta.is_empty()).then_some(&pool.meta),
         "SchedulerConfiguration": null,
-        "NodeIdentityTTL": "0s",
+        "NodeIdentityTTL": USUAL_IDENTITY_TTL.as_nanos(),
+        "Hash": null,
         "CreateIndex": pool.created.index,
         "ModifyIndex": pool.modified.index,
     })

@@ -6,6 +6,7 @@ mod batch;
 mod commands;
 pub mod convergence;
 mod evictions;
+mod launches;
 mod liveness;
 mod meta;
 mod pace;
@@ -121,6 +122,7 @@ impl Checker {
             ("promise 8, a removed node stays out", Box::<removal::Removal>::default()),
             ("drains keep the migrate pace", Box::<pace::Pace>::default()),
             ("a rollout keeps its pace, and comes to an end", Box::<rollouts::Rollouts>::default()),
+            ("each time on a schedule is launched once", Box::<launches::Launches>::default()),
             ("finished batch work never runs again", Box::<batch::Batch>::default()),
         ];
         let (last_append, reached, ledger) = Default::default();

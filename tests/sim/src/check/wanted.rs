@@ -14,6 +14,10 @@ use super::{
 
 pub fn check(job: &JobVersion, scene: &Scene) -> Result<()> {
     let (state, key, kind) = (scene.state, job.spec.key(), job.spec.kind);
+    if job.spec.is_parent() {
+        ensure!(state.allocs_of(&key).next().is_none(), "a parent has work of its own");
+        return Ok(());
+    }
     let is_blocked = state.blocked_eval(&key).is_some();
     for alloc in state.allocs_of(&key).filter(|alloc| !alloc.has_ended() && alloc.stop.is_none()) {
         let has_slot = job.spec.group(&alloc.group).is_some_and(|group| alloc.slot < group.count);

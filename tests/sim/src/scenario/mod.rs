@@ -2,6 +2,7 @@
 
 pub mod faults;
 mod jobs;
+pub mod launches;
 pub mod operator;
 pub mod shortages;
 

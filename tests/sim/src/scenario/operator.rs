@@ -51,11 +51,11 @@ pub fn run_first_jobs(cluster: &mut Cluster, state: &State) {
     }
 }
 
-fn order(cluster: &mut Cluster, command: Command) {
+pub(super) fn order(cluster: &mut Cluster, command: Command) {
     cluster.hand(Addr::Gateway, Input::Order(command));
 }
 
-fn job_key(name: &str) -> JobKey {
+pub(super) fn job_key(name: &str) -> JobKey {
     JobKey::new(&Namespace::default(), &name.into())
 }
 

@@ -1,0 +1,79 @@
+//! Every time on a schedule is dealt with once, and a token makes one child.
+
+use anyhow::{Context, Result, ensure};
+use drayman_events::{Event, JobId, Logged, Span, Timestamp, job::Periodic, record::Entry};
+use drayman_state::{Alloc, JobVersion};
+
+use super::{Check, Scene};
+use crate::{
+    scenario::launches::{LAST_SECOND, PERIOD_SECONDS},
+    world::START,
+};
+
+/// A time that is this late may be passed over.
+const OUTAGE: Span = Span::from_secs(60);
+
+/// The schedule in force, and the next time that it is owed, in seconds from the start.
+#[derive(Default)]
+pub struct Launches(Option<(Periodic, i64)>);
+
+fn second(time: Timestamp) -> i64 {
+    time.unix_seconds() - START.unix_seconds()
+}
+
+impl Check for Launches {
+    fn event(&mut self, logged: &Logged, _: &Entry, scene: &Scene) -> Result<()> {
+        match &logged.event {
+            Event::JobRegistered(it) => {
+                let is_new = |periodic: &Periodic| self.0.as_ref().is_none_or(|(known, _)| known != periodic);
+                if let Some(periodic) = it.spec.periodic.clone().filter(is_new) {
+                    self.0 = Some((periodic, (second(logged.time) / PERIOD_SECONDS + 1) * PERIOD_SECONDS));
+                }
+                let token = |job: &drayman_events::Job| job.dispatch.as_ref()?.idempotency_token.clone();
+                let is_twin = |other: &JobVersion| token(&it.spec).is_some() && token(&other.spec) == token(&it.spec);
+                ensure!(!scene.state.jobs(..).any(|other| is_twin(other)), "{} repeats a token", it.job);
+            }
+            Event::JobStopped(_) => {
+                let key = logged.event.about().job.map(|(space, id)| drayman_events::JobKey::new(space, id));
+                let job = key.and_then(|key| scene.state.job(&key)).context("an unknown job was stopped")?;
+                self.0.take_if(|_| job.spec.periodic.is_some());
+            }
+            Event::JobLaunched(it) => {
+                let Some(due) = it.due else { return Ok(()) };
+                let runs_alone = self.advance(due, logged.time)?.prohibit_overlap;
+                let runs = |alloc: &Alloc| is_child(&alloc.job.id, &it.job) && alloc.fills_slot();
+                ensure!(!runs_alone || !scene.state.allocs().values().any(|it| runs(it)), "{} overlaps", it.child);
+            }
+            Event::JobLaunchSkipped(it) => {
+                let runs_alone = self.advance(it.due, logged.time)?.prohibit_overlap;
+                let was_forced = it.child.ends_with(&it.due.unix_seconds().to_string());
+                ensure!(runs_alone || was_forced, "the launch at {} was skipped for no reason", it.due);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn settled(&self, _: &Scene) -> Result<()> {
+        let owed = self.0.as_ref().map(|(_, owed)| *owed).filter(|owed| *owed <= LAST_SECOND);
+        ensure!(owed.is_none(), "the launch at second {owed:?} never came");
+        Ok(())
+    }
+}
+
+fn is_child(id: &JobId, parent: &JobId) -> bool {
+    id.starts_with(&format!("{parent}/"))
+}
+
+impl Launches {
+    fn advance(&mut self, due: Timestamp, now: Timestamp) -> Result<&Periodic> {
+        let (periodic, owed) = self.0.as_mut().context("a job that is stopped has launched")?;
+        let at = second(due);
+        ensure!(due <= now && at % PERIOD_SECONDS == 0 && at <= LAST_SECOND, "{due} is not a time that has come");
+        ensure!(at >= *owed, "second {at} is dealt with twice, or lies before the job");
+        let last_missed = START + Span::from_secs((at - PERIOD_SECONDS).unsigned_abs());
+        ensure!(at == *owed || now.since(last_missed) >= OUTAGE, "second {owed} was passed over for {at}");
+        *owed = at + PERIOD_SECONDS;
+        Ok(periodic)
+    }
+}
