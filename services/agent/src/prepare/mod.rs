@@ -2,6 +2,7 @@
 
 mod artifact;
 mod disk;
+mod payload;
 pub mod site;
 mod tree;
 mod user;
@@ -65,6 +66,7 @@ impl Preparer {
     async fn steps(&self, run: &RunId, launch: &mut Launch, tell: Tell<'_>) -> Result<(), StartError> {
         self.arrivals.inherit(run.alloc, launch, tell).await?;
         user::check(&self.users, &launch.task).await?;
+        payload::write(launch).await?;
         self.downloader.download_all(run.alloc, launch, tell).await?;
         Ok(())
     }
