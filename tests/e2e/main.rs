@@ -29,6 +29,7 @@ mod gc;
 mod housekeeping;
 mod inject;
 mod install;
+mod language;
 mod launches;
 mod limits;
 mod lists;

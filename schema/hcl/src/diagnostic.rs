@@ -18,6 +18,8 @@ pub struct Diagnostic {
     pub message: String,
     /// How to put it right, such as the nearest valid name.
     pub help: Option<String>,
+    /// What the input asks for and does not get, such as a feature. `None` for a plain mistake.
+    pub needs: Option<String>,
     /// `None` if the input was no file, or the finding is about all of it.
     pub location: Option<Location>,
 }

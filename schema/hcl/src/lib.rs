@@ -17,7 +17,7 @@ mod wording;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Location, Severity};
 pub use hcl1::read_hcl1;
-pub use hcl2::read_hcl2;
+pub use hcl2::{Inputs, read_hcl2};
 pub use json::read_json;
 pub use report::Report;
 pub use source::{MAX_SOURCE_BYTES, Place, Source};

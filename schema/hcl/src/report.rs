@@ -22,12 +22,18 @@ impl<'a> Report<'a> {
 
     pub fn error(&mut self, place: Place, message: impl Into<String>) -> &mut Diagnostic {
         self.errors += 1;
-        self.add(Severity::Error, self.errors, place, message.into())
+        self.add(Severity::Error, self.errors, Some(place), message.into())
+    }
+
+    /// For an error that no part of the source is the cause of.
+    pub(crate) fn error_without_place(&mut self, message: String) -> &mut Diagnostic {
+        self.errors += 1;
+        self.add(Severity::Error, self.errors, None, message)
     }
 
     pub fn warning(&mut self, place: Place, message: impl Into<String>) -> &mut Diagnostic {
         self.warnings += 1;
-        self.add(Severity::Warning, self.warnings, place, message.into())
+        self.add(Severity::Warning, self.warnings, Some(place), message.into())
     }
 
     /// Whether further errors are only counted, so that work on their wording is wasted.
@@ -35,12 +41,15 @@ impl<'a> Report<'a> {
         self.errors >= MOST_SHOWN
     }
 
-    fn add(&mut self, severity: Severity, number: usize, place: Place, message: String) -> &mut Diagnostic {
-        let found = Diagnostic { severity, message, help: None, location: None };
+    fn add(&mut self, severity: Severity, number: usize, place: Option<Place>, message: String) -> &mut Diagnostic {
+        let found = Diagnostic { severity, message, help: None, needs: None, location: None };
         if number > MOST_SHOWN {
             return self.overflow.insert(found);
         }
-        self.found.push_mut(Diagnostic { location: self.source.map(|source| source.locate(place)), ..found })
+        self.found.push_mut(Diagnostic {
+            location: self.source.zip(place).map(|(source, place)| source.locate(place)),
+            ..found
+        })
     }
 
     /// The errors if there are any, and otherwise the warnings.
@@ -52,7 +61,7 @@ impl<'a> Report<'a> {
         self.found.dedup();
         if count > MOST_SHOWN {
             let message = format!("{} more are not shown", count - MOST_SHOWN);
-            self.found.push(Diagnostic { severity, message, help: None, location: None });
+            self.found.push(Diagnostic { severity, message, help: None, needs: None, location: None });
         }
         if self.errors > 0 { Err(Diagnostics(self.found)) } else { Ok(Diagnostics(self.found)) }
     }

@@ -33,7 +33,7 @@ impl Source {
     pub fn decode(name: &str, bytes: &[u8]) -> Result<Self, Diagnostics> {
         let refuse = |problem: &str, help: Option<&str>| {
             let (message, help) = (format!("{name} {problem}"), help.map(str::to_owned));
-            Err(Diagnostics(vec![Diagnostic { severity: Severity::Error, message, help, location: None }]))
+            Err(Diagnostics(vec![Diagnostic { severity: Severity::Error, message, help, needs: None, location: None }]))
         };
         if bytes.len() > MAX_SOURCE_BYTES {
             return refuse(&format!("has {} bytes, and the limit is {MAX_SOURCE_BYTES}", bytes.len()), None);

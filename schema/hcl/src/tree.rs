@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Number, Value as Json};
 
-use crate::{Place, quote};
+use crate::{Place, hcl2::number, quote};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Node {
@@ -65,12 +65,15 @@ impl Value {
 
     /// A whole number, or text that spells one.
     pub fn to_integer(&self) -> Option<i64> {
-        self.to_text()?.parse().ok()
+        number::parse(&self.to_text()?)?.as_i64()
     }
 
     /// A boolean, or text that spells one.
     pub fn to_bool(&self) -> Option<bool> {
-        self.to_text()?.parse().ok()
+        match self {
+            Self::String(digit) if digit == "1" || digit == "0" => Some(digit == "1"),
+            _ => self.to_text()?.parse().ok(),
+        }
     }
 
     /// For messages of the form "must be a list, not ...".

@@ -5,16 +5,19 @@
 
 mod api;
 mod build;
+mod canonical;
 mod schema;
 mod shape;
 #[cfg(test)]
 mod tests;
+mod unfilled;
 
 use drayman_events::Job;
-pub use drayman_hcl::Diagnostics;
+pub use drayman_hcl::{Diagnostics, Inputs};
 use drayman_hcl::{Node, Report, Source};
 
 pub use api::{memory_max_to_api, to_api};
+pub use canonical::{with_defaults, with_every_key};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -49,18 +52,23 @@ pub struct Validated {
 }
 
 /// Reads HCL2, or the API's JSON with or without its `Job` wrapper.
-pub fn parse(file_name: &str, source: &[u8]) -> Result<Parsed, Diagnostics> {
+pub fn parse(file_name: &str, source: &[u8], inputs: &Inputs) -> Result<Parsed, Diagnostics> {
     let source = Source::decode(file_name, source)?;
     let mut report = Report::new(Some(&source));
-    let parsed = read(&source, &mut report);
+    let parsed = read(&source, inputs, &mut report);
     report.finish_with(parsed).map(|(parsed, _)| parsed)
 }
 
-/// [`parse`] and [`Parsed::validate`] in one pass, so that every kind of error is reported together.
+/// [`load_with`] no values for variables and no access to files.
 pub fn load(file_name: &str, source: &[u8]) -> Result<(Parsed, Validated), Diagnostics> {
+    load_with(file_name, source, &Inputs::default())
+}
+
+/// [`parse`] and [`Parsed::validate`] in one pass, so that every kind of error is reported together.
+pub fn load_with(file_name: &str, source: &[u8], inputs: &Inputs) -> Result<(Parsed, Validated), Diagnostics> {
     let source = Source::decode(file_name, source)?;
     let mut report = Report::new(Some(&source));
-    let both = read(&source, &mut report).map(|parsed| (parsed.build(&mut report), parsed));
+    let both = read(&source, inputs, &mut report).map(|parsed| (parsed.build(&mut report), parsed));
     let ((job, parsed), warnings) = report.finish_with(both)?;
     Ok((parsed, Validated { job, warnings: warnings.messages() }))
 }
@@ -69,7 +77,7 @@ pub fn load(file_name: &str, source: &[u8]) -> Result<(Parsed, Validated), Diagn
 pub fn from_api(job: &serde_json::Value) -> Result<Validated, Diagnostics> {
     let mut report = Report::new(None);
     let tree = shape::api_job(&job.into(), &mut report);
-    let job = tree.map(|tree| build::job(&tree, Format::Json, 0, &mut report));
+    let job = tree.map(|tree| checked(tree, Format::Json, 0, &mut report));
     report.finish_with(job).map(|(job, warnings)| Validated { job, warnings: warnings.messages() })
 }
 
@@ -82,15 +90,20 @@ impl Parsed {
     }
 
     fn build(&self, report: &mut Report<'_>) -> Job {
-        build::job(&self.tree, self.format, self.source.text().len(), report)
+        checked(self.tree.clone(), self.format, self.source.text().len(), report)
     }
 }
 
-fn read(source: &Source, report: &mut Report<'_>) -> Option<Parsed> {
+fn checked(mut tree: Node, format: Format, source_bytes: usize, report: &mut Report<'_>) -> Job {
+    unfilled::refuse(&mut tree, &schema::tables::JOB, "", format, report);
+    build::job(&tree, format, source_bytes, report)
+}
+
+fn read(source: &Source, inputs: &Inputs, report: &mut Report<'_>) -> Option<Parsed> {
     let (format, tree) = if source.is_json() {
         (Format::Json, shape::json_file(&drayman_hcl::read_json(source, report)?, report)?)
     } else {
-        (Format::Hcl, shape::hcl_file(&drayman_hcl::read_hcl2(source, report)?, report)?)
+        (Format::Hcl, shape::hcl_file(&drayman_hcl::read_hcl2(source, inputs, report)?, report)?)
     };
     Some(Parsed { api: tree.to_json(), format, source: source.clone(), tree })
 }

@@ -71,10 +71,7 @@ pub(crate) fn block(
             misspelt.extend(shaper.unknown(entry, table).map(Field::key));
             continue;
         };
-        let Some(mut value) = shaper.field(entry, field) else { continue };
-        if !table.interpolated && matches!(field.kind, Kind::Text | Kind::TextList) {
-            shaper.refuse_references(&mut value, entry.node.place, field);
-        }
+        let Some(value) = shaper.field(entry, field) else { continue };
         match (shaped.iter_mut().find(|earlier| earlier.key.text == field.key()), value) {
             (None, value) => shaped.push(Entry {
                 key: Name { place: entry.key.place, text: field.key().to_owned() },
@@ -104,14 +101,6 @@ pub(crate) fn block(
         expand(&mut shaped, report);
     }
     Node { place: node.place, value: Value::Object(shaped) }
-}
-
-/// The stock CLI sends a driver's `labels = { ... }` as it sends `labels { ... }`.
-fn object_as_block(mut option: Entry) -> Entry {
-    if !option.node.entries().is_empty() {
-        option.labels.get_or_insert_default();
-    }
-    option
 }
 
 struct Shaper<'a, 'source> {
@@ -192,9 +181,6 @@ impl Shaper<'_, '_> {
             (Kind::OptionBlocks(table), _) => self.objects(node, &title, |this, body| {
                 block(body, table, None, &table.context(this.context, None), this.format, this.report).value
             }),
-            (Kind::Options, Value::Object(options)) if self.format == Format::Hcl => {
-                Value::Object(options.iter().cloned().map(object_as_block).collect())
-            }
             (Kind::Options, Value::Object(_)) => node.value.clone(),
             (Kind::TextMap, Value::Object(entries)) => self.map(entries, &title, Self::text),
             (Kind::TextListMap, Value::Object(entries)) => self.map(entries, &title, Self::texts),
@@ -215,23 +201,6 @@ impl Shaper<'_, '_> {
             }
             (Kind::Duration, _) => self.duration(node, &title),
         })
-    }
-
-    /// A word without quotes reads as a reference, so that is the likely mistake.
-    fn refuse_references(&mut self, value: &mut Value, place: Place, field: &Field) {
-        match value {
-            Value::List(items) => {
-                items.iter_mut().for_each(|item| self.refuse_references(&mut item.value, item.place, field));
-            }
-            Value::String(text) => {
-                let Some((name, _)) = text.split_once("${").and_then(|(_, rest)| rest.split_once('}')) else { return };
-                let title = field.title(self.format);
-                let problem = format!("{}{title} cannot hold a run-time reference: {}", self.context, quote(text));
-                self.report.error(place, problem).help(format!("plain text needs quotes, as in {}", quote(name)));
-                *value = Value::Invalid;
-            }
-            _ => {}
-        }
     }
 
     fn each(&mut self, list: &Node, mut shape: impl FnMut(&mut Self, &Node) -> Value) -> Value {

@@ -111,8 +111,8 @@ mod tests {
             let error = crate::Cli::command().try_get_matches_from(&words).unwrap_err();
             explain_unknown(&crate::Cli::command(), &words, &error)
         };
-        let expected = "`drayman job run` has no flag `--var`; `drayman job run --help` lists its flags";
-        assert_eq!(explain("job run -var a=b f").unwrap(), expected);
+        let expected = "`drayman job run` has no flag `--tint`; `drayman job run --help` lists its flags";
+        assert_eq!(explain("job run -tint a=b f").unwrap(), expected);
         let expected = "`drayman job run` has no flag `--detch`; did you mean `--detach`?";
         assert_eq!(explain("job run -detch f").unwrap(), expected);
         assert_eq!(explain("job run f g"), None);

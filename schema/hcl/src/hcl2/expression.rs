@@ -1,13 +1,21 @@
-//! Expressions. Names are resolved in `reference`, and calls in `evaluate`.
+//! Expressions, other than references, templates and calls.
+
+use std::collections::BTreeMap;
 
 use hcl_edit::{
     Span,
-    expr::{Expression, Object, ObjectKey, Traversal, TraversalOperator},
+    expr::{BinaryOp, Conditional, Expression, ForExpr, Object, ObjectKey},
 };
-use serde_json::Number;
 
-use super::{Evaluator, heredoc, name, operators, place, template::Quoting};
-use crate::{Entry, Name, Node, Place, Value, quote, syntax};
+use super::{
+    At, Evaluator, Halt, Outcome, advised,
+    budget::{self, STEP},
+    data::Data,
+    mistake, name, number, operators, place,
+    template::Quoting,
+    types::Type,
+};
+use crate::{Name, Place, quote, syntax};
 
 /// The parser gives no span to an operation inside a chain of them.
 pub(super) fn extent(expression: &Expression) -> Place {
@@ -19,176 +27,176 @@ pub(super) fn extent(expression: &Expression) -> Place {
     }
 }
 
-/// The name at the root of a reference such as `attr.kernel.name`.
-pub(super) fn root(expression: &Expression) -> Option<&str> {
-    match expression {
-        Expression::Variable(name) => Some(name.as_str()),
-        Expression::Traversal(traversal) => root(&traversal.expr),
-        _ => None,
-    }
-}
-
 impl Evaluator<'_, '_> {
-    pub(super) fn expression(&mut self, expression: &Expression) -> Node {
-        let place = extent(expression);
-        let value = if root(expression).is_some() {
-            self.reference(expression, None)
-        } else {
-            self.evaluate(expression, place)
-        };
-        Node { place, value }
-    }
-
-    fn evaluate(&mut self, expression: &Expression, here: Place) -> Value {
-        match expression {
-            Expression::Null(_) => Value::Null,
-            Expression::Bool(flag) => Value::Bool(*flag.value()),
+    pub(super) fn evaluate(&mut self, expression: &Expression) -> Outcome {
+        let here = extent(expression);
+        self.budget.spend(STEP).at(here)?;
+        let data = match expression {
+            Expression::Null(_) => Ok(Data::Null),
+            Expression::Bool(flag) => Ok(Data::Bool(*flag.value())),
             Expression::Number(_) => self.number(here),
-            Expression::String(_) if self.source.slice(here).contains('\n') => self.fail(here, syntax::UNCLOSED_STRING),
-            Expression::String(text) => Value::String(text.value().clone()),
-            Expression::Array(items) => Value::List(items.iter().map(|item| self.expression(item)).collect()),
+            Expression::String(text) => self.string(text.value(), here),
+            Expression::Array(items) => self.all(items.iter()).map(Data::tuple),
             Expression::Object(object) => self.object(object),
             Expression::StringTemplate(template) => self.template(template, Quoting::Quotes),
-            Expression::HeredocTemplate(heredoc) => {
-                let flush = self.source.slice(here).starts_with("<<-");
-                self.template(&heredoc::prepare(self.source, &heredoc.template, flush), Quoting::Heredoc)
-            }
-            Expression::Parenthesis(inner) => self.expression(inner.inner()).value,
-            Expression::Variable(_) => self.reference(expression, None),
-            Expression::Traversal(traversal) => self.traverse(traversal),
-            Expression::Conditional(choice) => match self.condition(&choice.cond_expr) {
-                Some(true) => self.expression(&choice.true_expr).value,
-                Some(false) => self.expression(&choice.false_expr).value,
-                None => Value::Invalid,
-            },
-            Expression::UnaryOp(operation) => {
-                let result = operators::unary(*operation.operator.value(), &self.operand(&operation.expr).value);
-                result.unwrap_or_else(|problem| self.fail(here, problem))
-            }
-            Expression::BinaryOp(operation) => {
-                let (left, right) = (self.operand(&operation.lhs_expr), self.operand(&operation.rhs_expr));
-                let result = operators::binary(&left, *operation.operator.value(), &right);
-                result.unwrap_or_else(|problem| self.fail(here, problem))
-            }
-            Expression::FuncCall(call) => {
-                self.unsupported(here, &format!("the function `{}`", call.name.name.as_str()))
-            }
-            Expression::ForExpr(_) => self.unsupported(here, "the `for` expression"),
+            Expression::HeredocTemplate(heredoc) => self.heredoc(&heredoc.template, here),
+            Expression::Parenthesis(inner) => self.evaluate(inner.inner()),
+            Expression::Variable(_) | Expression::Traversal(_) => self.traverse(expression, None),
+            Expression::Conditional(choice) => self.conditional(choice, here),
+            Expression::UnaryOp(operation) => self
+                .operand(&operation.expr)
+                .and_then(|operand| operators::unary(*operation.operator.value(), &operand).at(here)),
+            Expression::BinaryOp(operation) => self.binary(operation, here),
+            Expression::FuncCall(call) => self.call(call, here),
+            Expression::ForExpr(each) => self.comprehension(each),
+        };
+        budget::bounded(data?).at(here)
+    }
+
+    pub(super) fn all<'e>(&mut self, expressions: impl Iterator<Item = &'e Expression>) -> Outcome<Vec<Data>> {
+        let mut all = Vec::new();
+        for expression in expressions {
+            all.push(self.evaluate(expression)?);
+        }
+        Ok(all)
+    }
+
+    /// The inner error is a mistake in the expression, which the caller may overlook. A spent budget is none.
+    pub(super) fn attempt(&mut self, expression: &Expression) -> Outcome<Result<Data, String>> {
+        match self.evaluate(expression) {
+            Ok(data) => Ok(Ok(data)),
+            Err(Halt::Mistake(mistake)) if !self.budget.is_spent() => Ok(Err(mistake.message)),
+            Err(halt) => Err(halt),
         }
     }
 
+    fn string(&self, text: &str, here: Place) -> Outcome {
+        if self.source.slice(here).contains('\n') {
+            return Err(mistake(here, syntax::UNCLOSED_STRING));
+        }
+        self.budget.spend(text.len()).at(here).map(|()| text.into())
+    }
+
     /// Read from the source, since the parser's own value wraps around for large negative numbers.
-    fn number(&mut self, here: Place) -> Value {
+    fn number(&self, here: Place) -> Outcome {
+        self.budget.spend(here.end - here.start).at(here)?;
         let written = self.source.slice(here).replace([' ', '\t'], "");
         let digits = |text: &str| {
             let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
             mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
         };
-        let value = operators::parse_number(&written).map(Value::Number);
-        value.filter(|value| value.to_text().is_some_and(|kept| digits(&kept) == digits(&written))).unwrap_or_else(
-            || {
-                self.report
-                    .error(here, "this number cannot be held exactly")
-                    .help("put it in quotes to keep its digits");
-                Value::Invalid
-            },
-        )
+        let exact = number::parse(&written).filter(|kept| digits(&number::text(kept)) == digits(&written));
+        let inexact = || advised(here, "this number cannot be held exactly", "put it in quotes to keep its digits");
+        exact.map(Data::Number).ok_or_else(inexact)
     }
 
     /// What an operator or a condition works on.
-    fn operand(&mut self, expression: &Expression) -> Node {
+    fn operand(&mut self, expression: &Expression) -> Outcome {
         let earlier = self.last_reference.take();
-        let node = self.expression(expression);
+        let data = self.evaluate(expression);
         if let Some(reference) = std::mem::replace(&mut self.last_reference, earlier) {
-            let name = quote(self.source.slice(reference));
-            let problem =
-                format!("{name} is known only at run time, so this tests the reference's text, not its value");
-            self.report.warning(reference, problem).help("decide in the task's command, or with a constraint");
+            self.warn_of_test(reference);
         }
-        node
+        data
     }
 
-    /// A name that the file does not define is left for the node to fill in, as `written` between `${` and `}`.
-    pub(super) fn reference(&mut self, expression: &Expression, written: Option<Place>) -> Value {
-        let here = extent(expression);
-        let text = self.source.slice(here);
-        if let Some("var" | "local") = root(expression) {
-            return self.unsupported(here, &format!("the variable reference {}", quote(text)));
-        }
-        for step in expression.as_traversal().iter().flat_map(|traversal| &traversal.operators) {
-            match step.value() {
-                TraversalOperator::GetAttr(_)
-                | TraversalOperator::LegacyIndex(_)
-                | TraversalOperator::Index(Expression::String(_) | Expression::Number(_)) => {}
-                _ => return self.fail(here, "a value that is known only at run time takes only literal indexes"),
+    fn warn_of_test(&mut self, reference: Place) {
+        let name = quote(self.source.slice(reference));
+        let problem = format!("{name} is known only at run time, so this tests the reference's text, not its value");
+        self.report.warning(reference, problem).help("decide in the task's command, or with a constraint");
+    }
+
+    fn binary(&mut self, operation: &BinaryOp, here: Place) -> Outcome {
+        let (left, right) = (self.operand(&operation.lhs_expr)?, self.operand(&operation.rhs_expr)?);
+        let read = self.budget.read(&left).and_then(|()| self.budget.read(&right));
+        read.and_then(|()| operators::binary(&left, *operation.operator.value(), &right)).at(here)
+    }
+
+    pub(super) fn condition(&mut self, expression: &Expression) -> Outcome<bool> {
+        let data = self.operand(expression)?;
+        let wrong = |_| format!("a condition must be true or false, not {}", data.describe());
+        data.flag().map_err(wrong).at(extent(expression))
+    }
+
+    /// The branch not taken has a say in the type of the result, but its errors do not count.
+    fn conditional(&mut self, choice: &Conditional, here: Place) -> Outcome {
+        let (yes, no) = (&choice.true_expr, &choice.false_expr);
+        let (taken, other) = if self.condition(&choice.cond_expr)? { (yes, no) } else { (no, yes) };
+        let (taken, reference) = (self.evaluate(taken)?, self.last_reference);
+        let other = self.attempt(other)?.unwrap_or(Data::Null);
+        self.last_reference = reference;
+        self.budget.spend(taken.weight()).and_then(|()| self.budget.read(&other)).at(here)?;
+        Ok(Type::common([&taken, &other]).and_then(|common| common.convert(&taken)).unwrap_or(taken))
+    }
+
+    pub(super) fn text(&mut self, expression: &Expression) -> Outcome<Name> {
+        let place = extent(expression);
+        let text = self.evaluate(expression)?.text().at(place)?;
+        self.budget.spend(text.len()).at(place)?;
+        Ok(Name { place, text: text.to_string() })
+    }
+
+    pub(super) fn key(&mut self, key: &ObjectKey) -> Outcome<Name> {
+        match key {
+            ObjectKey::Ident(ident) => self.budget.spend(ident.len()).at(place(ident)).map(|()| name(ident, ident)),
+            ObjectKey::Expression(Expression::Traversal(dotted)) => {
+                Err(advised(place(&**dotted), "a key with dots needs quotes", "or parentheses, if it is a reference"))
             }
+            ObjectKey::Expression(Expression::Null(word)) => Ok(name("null", word)),
+            ObjectKey::Expression(key) => self.text(key),
         }
-        self.last_reference = Some(here);
-        Value::String(written.map_or_else(|| format!("${{{text}}}"), |written| self.source.slice(written).to_owned()))
     }
 
-    pub(super) fn condition(&mut self, expression: &Expression) -> Option<bool> {
-        let Node { place, value } = self.operand(expression);
-        if value != Value::Invalid && value.to_bool().is_none() {
-            self.fail(place, format!("a condition must be true or false, not {}", value.describe()));
-        }
-        value.to_bool()
-    }
-
-    /// `None` after an error.
-    pub(super) fn text(&mut self, node: &Node) -> Option<String> {
-        let text = node.value.to_text();
-        if text.is_none() && node.value != Value::Invalid {
-            self.fail(node.place, format!("expected text, not {}", node.value.describe()));
-        }
-        text
-    }
-
-    fn object(&mut self, object: &Object) -> Value {
-        let mut entries = Vec::new();
+    fn object(&mut self, object: &Object) -> Outcome {
+        let mut members = Vec::new();
         for (key, value) in object {
-            let key = match key {
-                ObjectKey::Ident(ident) => Some(name(ident.as_str(), ident)),
-                ObjectKey::Expression(Expression::Traversal(dotted)) => {
-                    self.fail(place(&**dotted), "a key with dots needs quotes");
-                    None
-                }
-                ObjectKey::Expression(key) => {
-                    let key = self.expression(key);
-                    self.text(&key).map(|text| Name { place: key.place, text })
-                }
-            };
-            let node = self.expression(value.expr());
-            entries.extend(key.map(|key| Entry { key, labels: None, node }));
+            members.push((self.key(key)?.text, self.evaluate(value.expr())?));
         }
-        Value::Object(entries)
+        Ok(Data::object(members))
     }
 
-    fn traverse(&mut self, traversal: &Traversal) -> Value {
-        let mut value = self.expression(&traversal.expr).value;
-        for step in &traversal.operators {
-            let key = match step.value() {
-                TraversalOperator::GetAttr(name) => Value::String(name.as_str().to_owned()),
-                TraversalOperator::LegacyIndex(index) => Value::Number(Number::from(*index.value())),
-                TraversalOperator::Index(index) => self.expression(index).value,
-                TraversalOperator::AttrSplat(_) | TraversalOperator::FullSplat(_) => {
-                    self.unsupported(place(traversal), "the `*` splat")
-                }
-            };
-            if value == Value::Invalid || key == Value::Invalid {
-                return Value::Invalid;
-            }
-            let missing = format!("{} has no element {}", value.describe(), key.describe());
-            let element = match value {
-                Value::List(items) => key.to_integer().and_then(|at| items.into_iter().nth(at.try_into().ok()?)),
-                Value::Object(entries) => key
-                    .to_text()
-                    .and_then(|key| entries.into_iter().rfind(|entry| entry.key.text == key))
-                    .map(|entry| entry.node),
-                _ => None,
-            };
-            value = element.map_or_else(|| self.fail(place(traversal), missing), |node| node.value);
+    pub(super) fn pairs(&mut self, collection: &Expression) -> Outcome<Vec<(Data, Data)>> {
+        let (data, here) = (self.evaluate(collection)?, extent(collection));
+        let pairs = data.pairs().at(here)?;
+        self.budget.spend(pairs.iter().map(|(key, _)| key.weight()).sum()).at(here)?;
+        Ok(pairs)
+    }
+
+    /// Runs `step` for each element of `collection`, with its key and value under the given names.
+    pub(super) fn for_each(
+        &mut self,
+        (key_name, value_name): (Option<&str>, &str),
+        collection: &Expression,
+        mut step: impl FnMut(&mut Self) -> Outcome<()>,
+    ) -> Outcome<()> {
+        for (key, value) in self.pairs(collection)? {
+            self.budget.spend(key_name.map_or(0, str::len) + value_name.len()).at(extent(collection))?;
+            let names = key_name.map(|name| (name.to_owned(), key)).into_iter();
+            self.with(names.chain([(value_name.to_owned(), value)]), &mut step)?;
         }
-        value
+        Ok(())
+    }
+
+    fn comprehension(&mut self, each: &ForExpr) -> Outcome {
+        let (mut items, mut groups) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        let names = (each.intro.key_var.as_ref().map(|key| key.as_str()), each.intro.value_var.as_str());
+        self.for_each(names, &each.intro.collection_expr, |this| {
+            if !each.cond.as_ref().map_or(Ok(true), |filter| this.condition(&filter.expr))? {
+                return Ok(());
+            }
+            let Some(key) = &each.key_expr else { return this.evaluate(&each.value_expr).map(|item| items.push(item)) };
+            let key = this.text(key)?;
+            if !each.grouping && groups.contains_key(&key.text) {
+                let problem = format!("two elements give the key {}", quote(&key.text));
+                return Err(advised(key.place, problem, "write `...` after the value to gather them in a list"));
+            }
+            groups.entry(key.text).or_default().push(this.evaluate(&each.value_expr)?);
+            Ok(())
+        })?;
+        let gather = |mut group: Vec<_>| if each.grouping { Data::tuple(group) } else { group.swap_remove(0) };
+        Ok(match each.key_expr {
+            Some(_) => Data::object(groups.into_iter().map(|(key, group)| (key, gather(group)))),
+            None => Data::tuple(items),
+        })
     }
 }

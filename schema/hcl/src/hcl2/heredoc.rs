@@ -4,7 +4,7 @@ use hcl_edit::template::{Directive, Element, Template};
 
 use super::{
     place,
-    template::{Trim, branch_trims, trim_at},
+    template::{Trim, body_trim, branch_trims, trim_at},
 };
 use crate::Source;
 
@@ -33,7 +33,15 @@ fn restore<'a>(source: &Source, template: &'a mut Template, trim: Trim, pieces: 
             Element::Interpolation(_) => pieces.push(None),
             Element::Directive(directive) => {
                 pieces.push(None);
-                let Directive::If(choice) = &mut **directive else { continue };
+                let choice = match &mut **directive {
+                    Directive::If(choice) => choice,
+                    Directive::For(repeat) => {
+                        let trim = body_trim(repeat);
+                        restore(source, &mut repeat.for_expr.template, trim, pieces);
+                        pieces.push(None);
+                        continue;
+                    }
+                };
                 let (then, otherwise) = branch_trims(choice);
                 restore(source, &mut choice.if_expr.template, then, pieces);
                 pieces.push(None);

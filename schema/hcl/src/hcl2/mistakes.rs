@@ -27,6 +27,8 @@ pub(super) fn explain(source: &Source, error: &Error, report: &mut Report<'_>) {
         (place, "`%{` starts a template directive, such as `%{ if ... }`".to_owned(), Some(help))
     } else if complaint.contains("redefined attribute") {
         (whole, "this key is set twice in one block".to_owned(), None)
+    } else if complaint.contains("redefined object key") {
+        (here, "this key is set twice in one object".to_owned(), Some("delete the earlier one, which Nomad ignores"))
     } else if complaint.contains("escape sequence") {
         (here, "this is not a valid escape".to_owned(), Some(r"write \\ for a backslash"))
     } else if complaint.contains("block body") && quoted_key(first_quoted_key) {

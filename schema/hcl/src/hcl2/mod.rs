@@ -1,38 +1,99 @@
 //! HCL2: parsed by `hcl-edit`, evaluated here.
 
+mod body;
+mod budget;
+mod data;
+mod declarations;
 mod expression;
+mod functions;
 mod heredoc;
+mod inputs;
 mod mistakes;
+pub(crate) mod number;
 mod operators;
+mod parse;
 mod template;
+mod traversal;
+mod types;
 
-use hcl_edit::{
-    Span,
-    structure::{Block, Body, Structure},
-};
+use std::{collections::BTreeMap, path::Path};
 
-use crate::{Entry, Name, Node, Place, Report, Source, Value};
+use hcl_edit::Span;
 
-pub fn read_hcl2(source: &Source, report: &mut Report<'_>) -> Option<Node> {
-    let body = hcl_edit::parser::parse_body(source.text()).map_err(|error| mistakes::explain(source, &error, report));
-    let (body, mut evaluator) = (body.ok()?, Evaluator { source, report, last_reference: None });
-    let mut entries = Vec::new();
-    for structure in &body {
-        match structure {
-            Structure::Block(block) if matches!(block.ident.as_str(), "variable" | "variables" | "locals") => {
-                evaluator.unsupported(place(&block.ident), &format!("the `{}` block", block.ident.as_str()));
-            }
-            _ => entries.push(evaluator.structure(structure)),
-        }
-    }
-    Some(Node { place: Place::default(), value: Value::Object(entries) })
+pub use self::inputs::Inputs;
+use self::{budget::Budget, data::Data};
+use crate::{Name, Node, Place, Report, Source, Value};
+
+/// The file with its expressions evaluated and its `dynamic` blocks expanded, and without its declarations.
+pub fn read_hcl2(source: &Source, inputs: &Inputs, report: &mut Report<'_>) -> Option<Node> {
+    let body = parse::body(source, report)?;
+    let mut evaluator = Evaluator::new(source, report);
+    evaluator.folder = inputs.folder.as_deref();
+    evaluator.declare(&body, inputs);
+    let entries = evaluator.entries(body.iter().filter(|item| !declarations::is_declaration(item)), body::Form::Fixed);
+    // What is left of a file that ran into the limit would only cause more errors.
+    (!evaluator.budget.is_spent()).then_some(Node { place: Place::default(), value: Value::Object(entries) })
 }
 
 struct Evaluator<'a, 'source> {
     source: &'a Source,
     report: &'a mut Report<'source>,
+    folder: Option<&'a Path>,
+    budget: Budget,
+    /// Whether the budget's end has been reported.
+    gave_up: bool,
+    variables: BTreeMap<String, Slot>,
+    locals: BTreeMap<String, Slot>,
+    /// The names that `for` and `dynamic` have bound, innermost last.
+    bound: Vec<(String, Data)>,
+    /// A variable's value may hold no reference and no call.
+    literals_only: bool,
     /// The latest run-time reference, by which an operator knows that its operand held one.
     last_reference: Option<Place>,
+}
+
+/// A variable or a local.
+#[derive(Clone)]
+enum Slot {
+    Pending,
+    Failed,
+    Known(Data),
+}
+
+/// Why an expression has no value.
+enum Halt {
+    Mistake(Box<Mistake>),
+    /// It uses this local, which is yet to be evaluated.
+    Awaits(String),
+    /// It uses a variable or local whose own error has been reported.
+    Reported,
+}
+
+struct Mistake {
+    place: Place,
+    message: String,
+    help: Option<String>,
+}
+
+type Outcome<T = Data> = Result<T, Halt>;
+
+fn mistake(place: Place, message: impl Into<String>) -> Halt {
+    Halt::Mistake(Box::new(Mistake { place, message: message.into(), help: None }))
+}
+
+fn advised(place: Place, message: impl Into<String>, help: impl Into<String>) -> Halt {
+    Halt::Mistake(Box::new(Mistake { place, message: message.into(), help: Some(help.into()) }))
+}
+
+/// Gives a place to an error that is only a message.
+trait At<T> {
+    fn at(self, place: Place) -> Outcome<T>;
+}
+
+impl<T> At<T> for Result<T, String> {
+    fn at(self, place: Place) -> Outcome<T> {
+        self.map_err(|message| mistake(place, message))
+    }
 }
 
 fn place(item: &impl Span) -> Place {
@@ -43,43 +104,37 @@ fn name(text: &str, item: &impl Span) -> Name {
     Name { place: place(item), text: text.to_owned() }
 }
 
-impl Evaluator<'_, '_> {
-    fn fail(&mut self, place: Place, message: impl Into<String>) -> Value {
-        self.report.error(place, message);
-        Value::Invalid
-    }
-
-    fn unsupported(&mut self, place: Place, what: &str) -> Value {
-        self.fail(place, format!("{what} is not supported in this version"))
-    }
-
-    fn body(&mut self, body: &Body) -> Value {
-        Value::Object(body.iter().map(|structure| self.structure(structure)).collect())
-    }
-
-    fn structure(&mut self, structure: &Structure) -> Entry {
-        match structure {
-            Structure::Attribute(attribute) => {
-                let key = name(attribute.key.as_str(), &attribute.key);
-                Entry { key, labels: None, node: self.expression(&attribute.value) }
-            }
-            Structure::Block(block) => self.block(block),
+impl<'a, 'source> Evaluator<'a, 'source> {
+    fn new(source: &'a Source, report: &'a mut Report<'source>) -> Self {
+        Self {
+            source,
+            report,
+            folder: None,
+            budget: Budget::default(),
+            gave_up: false,
+            variables: BTreeMap::new(),
+            locals: BTreeMap::new(),
+            bound: Vec::new(),
+            literals_only: false,
+            last_reference: None,
         }
     }
 
-    fn block(&mut self, block: &Block) -> Entry {
-        let key = name(block.ident.as_str(), &block.ident);
-        let labels: Vec<_> = block.labels.iter().map(|label| name(label.as_str(), label)).collect();
-        let place = Place { start: key.place.start, end: labels.last().unwrap_or(&key).place.end };
-        if let ("dynamic", [generated]) = (key.text.as_str(), labels.as_slice()) {
-            return Entry::new(&generated.text, Node { place, value: self.unsupported(place, "the `dynamic` block") });
+    /// Reports why there is no value, if there is none.
+    fn settle<T>(&mut self, outcome: Outcome<T>) -> Option<T> {
+        if let (Err(Halt::Mistake(mistake)), false) = (&outcome, self.gave_up) {
+            self.report.error(mistake.place, &mistake.message).help.clone_from(&mistake.help);
+            self.gave_up = self.budget.is_spent();
         }
-        // Labels nest in JSON, so they count towards depth.
-        let value = if labels.len() > 4 {
-            self.fail(place, "a block may have four labels at most")
-        } else {
-            self.body(&block.body)
-        };
-        Entry { key, labels: Some(labels.into_iter().take(4).collect()), node: Node { place, value } }
+        outcome.ok()
+    }
+
+    /// Runs `work` with more names in scope.
+    fn with<T>(&mut self, names: impl IntoIterator<Item = (String, Data)>, work: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.bound.len();
+        self.bound.extend(names);
+        let result = work(self);
+        self.bound.truncate(outer);
+        result
     }
 }

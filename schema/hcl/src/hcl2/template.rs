@@ -1,13 +1,12 @@
 //! Quoted strings and heredocs that hold `${...}` or `%{...}`.
 
-use hcl_edit::template::{Directive, Element, IfDirective, Interpolation, Strip, Template};
-
-use super::{
-    Evaluator,
-    expression::{extent, root},
-    place,
+use hcl_edit::{
+    expr::Expression,
+    template::{Directive, Element, ForDirective, IfDirective, Interpolation, Strip, Template},
 };
-use crate::{Node, Value, syntax};
+
+use super::{At, Evaluator, Outcome, budget::STEP, data::Data, expression::extent, heredoc, mistake, place};
+use crate::{Place, syntax};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Quoting {
@@ -45,61 +44,79 @@ pub(super) fn branch_trims(choice: &IfDirective) -> (Trim, Trim) {
     ((choice.if_expr.strip.strip_end(), middle.strip_start()), (middle.strip_end(), end.strip_start()))
 }
 
+/// What a `for` asks of its body.
+pub(super) fn body_trim(repeat: &ForDirective) -> Trim {
+    (repeat.for_expr.strip.strip_end(), repeat.endfor_expr.strip.strip_start())
+}
+
 impl Evaluator<'_, '_> {
-    pub(super) fn template(&mut self, template: &Template, quoting: Quoting) -> Value {
+    pub(super) fn template(&mut self, template: &Template, quoting: Quoting) -> Outcome {
         // A string that is nothing but one interpolation keeps the type of its value.
         if let Some(Element::Interpolation(only)) = template.as_single_element() {
-            return self.interpolation(only).value;
+            return self.interpolation(only);
         }
-        self.render(template, (false, false), quoting).map_or(Value::Invalid, Value::String)
+        let mut out = String::new();
+        self.render(template, (false, false), quoting, &mut out)?;
+        Ok(out.into())
     }
 
-    fn interpolation(&mut self, interpolation: &Interpolation) -> Node {
-        let expression = &interpolation.expr;
-        if root(expression).is_none() {
-            return self.expression(expression);
-        }
-        let written = (interpolation.strip == Strip::None).then(|| place(interpolation));
-        Node { place: extent(expression), value: self.reference(expression, written) }
+    pub(super) fn heredoc(&mut self, template: &Template, here: Place) -> Outcome {
+        let written = self.source.slice(here);
+        self.budget.spend(written.len()).at(here)?;
+        self.template(&heredoc::prepare(self.source, template, written.starts_with("<<-")), Quoting::Heredoc)
     }
 
-    /// `None` after an error.
-    fn render(&mut self, template: &Template, trim: Trim, quoting: Quoting) -> Option<String> {
-        let mut parts = Vec::new();
+    fn interpolation(&mut self, interpolation: &Interpolation) -> Outcome<Data> {
+        match &interpolation.expr {
+            reference @ (Expression::Variable(_) | Expression::Traversal(_)) => {
+                self.traverse(reference, (interpolation.strip == Strip::None).then(|| place(interpolation)))
+            }
+            other => self.evaluate(other),
+        }
+    }
+
+    fn render(&mut self, template: &Template, trim: Trim, quoting: Quoting, out: &mut String) -> Outcome<()> {
         for (at, element) in template.iter().enumerate() {
-            parts.push(match element {
-                Element::Literal(text) if quoting == Quoting::Heredoc => Some(text.value().clone()),
-                Element::Literal(text) if self.source.slice(place(text)).contains('\n') => {
-                    self.fail(place(text), syntax::UNCLOSED_STRING);
-                    None
-                }
+            match element {
                 Element::Literal(text) => {
-                    let (start, end) = trim_at(template, at, trim);
+                    self.budget.spend(STEP + text.len()).at(place(text))?;
+                    let (start, end) = match quoting {
+                        Quoting::Heredoc => (false, false),
+                        Quoting::Quotes if self.source.slice(place(text)).contains('\n') => {
+                            return Err(mistake(place(text), syntax::UNCLOSED_STRING));
+                        }
+                        Quoting::Quotes => trim_at(template, at, trim),
+                    };
                     let text = if start { text.trim_start() } else { text.as_str() };
-                    Some(if end { text.trim_end() } else { text }.to_owned())
+                    out.push_str(if end { text.trim_end() } else { text });
                 }
                 Element::Interpolation(interpolation) => {
-                    let node = self.interpolation(interpolation);
-                    self.text(&node)
+                    let here = extent(&interpolation.expr);
+                    let text = self.interpolation(interpolation)?.text().at(here)?;
+                    self.budget.spend(STEP + text.len()).at(here)?;
+                    out.push_str(&text);
                 }
                 Element::Directive(directive) => match &**directive {
-                    Directive::If(choice) => self.choose(choice, quoting),
-                    Directive::For(repeat) => {
-                        self.unsupported(place(repeat), "the `for` directive");
-                        None
-                    }
+                    Directive::If(choice) => self.choose(choice, quoting, out)?,
+                    Directive::For(repeat) => self.repeat(repeat, quoting, out)?,
                 },
-            });
+            }
         }
-        parts.into_iter().collect()
+        Ok(())
     }
 
-    fn choose(&mut self, choice: &IfDirective, quoting: Quoting) -> Option<String> {
+    fn choose(&mut self, choice: &IfDirective, quoting: Quoting, out: &mut String) -> Outcome<()> {
         let (then, otherwise) = branch_trims(choice);
         match (self.condition(&choice.if_expr.cond_expr)?, &choice.else_expr) {
-            (true, _) => self.render(&choice.if_expr.template, then, quoting),
-            (false, Some(branch)) => self.render(&branch.template, otherwise, quoting),
-            (false, None) => Some(String::new()),
+            (true, _) => self.render(&choice.if_expr.template, then, quoting, out),
+            (false, Some(branch)) => self.render(&branch.template, otherwise, quoting, out),
+            (false, None) => Ok(()),
         }
+    }
+
+    fn repeat(&mut self, repeat: &ForDirective, quoting: Quoting, out: &mut String) -> Outcome<()> {
+        let each = &repeat.for_expr;
+        let names = (each.key_var.as_ref().map(|key| key.as_str()), each.value_var.as_str());
+        self.for_each(names, &each.collection_expr, |this| this.render(&each.template, body_trim(repeat), quoting, out))
     }
 }

@@ -137,14 +137,13 @@ fn driver(task: &View<'_, '_>, name: &str, ports: &mut [Port]) -> Option<Driver>
         "exec" => options(task, &EXEC, isolated_program).map(Driver::Exec),
         "docker" => options(task, &DOCKER, |config| Driver::Docker(Box::new(docker::options(config, name, ports)))),
         other => {
-            let problem = format_args!("the driver {} is not supported in this version", quote(other));
             let help = match other {
                 "java" => "use the driver \"exec\" with `command = \"java\"`".to_owned(),
                 "qemu" | "virt" => "use the driver \"raw_exec\" with `command = \"qemu-system-x86_64\"`".to_owned(),
                 "podman" | "containerd-driver" | "lxc" | "rkt" => "use the driver \"docker\"".to_owned(),
                 _ => did_you_mean(other, ["docker", "exec", "raw_exec"]),
             };
-            task.error_at(task.place("Driver"), problem, Some(help));
+            task.lack(task.place("Driver"), format!("the driver {}", quote(other)), help);
             None
         }
     }

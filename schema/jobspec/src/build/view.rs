@@ -207,8 +207,14 @@ impl<'a> View<'a, '_> {
     pub fn refuse(&self, key: &str, advice: &str) {
         let value = self.get(key).map(|node| &node.value).filter(|value| value.to_text().is_some());
         let setting = value.map(|value| format!(" = {}", value.describe())).unwrap_or_default();
-        let problem = format_args!("{}{setting} is not supported in this version", self.title(key));
-        self.error_at(self.key_place(key), problem, Some(advice.to_owned()));
+        self.lack(self.key_place(key), format!("{}{setting}", self.title(key)), advice.to_owned());
+    }
+
+    /// Says that the job needs `feature`, which Drayman lacks.
+    pub fn lack(&self, place: Place, feature: String, advice: String) {
+        let mut report = self.report.borrow_mut();
+        let found = report.error(place, format!("{}{feature} is not supported in this version", self.context));
+        (found.help, found.needs) = (Some(advice), Some(feature));
     }
 
     fn key_place(&self, key: &str) -> Place {

@@ -126,6 +126,12 @@ pub(super) fn ports(network: &mut Vec<Entry>, _: &mut Report<'_>) {
 
 /// `regexp = "x"` stands for `operator = "regexp"` and `value = "x"`, and so on.
 pub(super) fn constraint(constraint: &mut Vec<Entry>, report: &mut Report<'_>) {
+    for key in ["is_set", "is_not_set"] {
+        if let Some(ignored) = take(constraint, key) {
+            let help = format!("write: operator = \"{key}\"");
+            report.warning(ignored.place, format!("`{key}` has no effect, as in Nomad")).help(help);
+        }
+    }
     let is_shorthand =
         |entry: &mut Entry| !["LTarget", "Operand", "RTarget", "Weight"].contains(&entry.key.text.as_str());
     for Entry { key, node, .. } in constraint.extract_if(.., is_shorthand).collect::<Vec<_>>() {

@@ -147,6 +147,8 @@ pub(super) static CONSTRAINT: Table = interpolated(
         field("value", "RTarget", Text),
         field("distinct_hosts", "", Text),
         field("distinct_property", "", Text),
+        field("is_set", "", Text),
+        field("is_not_set", "", Text),
         field("regexp", "", Text),
         field("version", "", Text),
         field("semver", "", Text),

@@ -1,5 +1,6 @@
 mod drivers;
 mod features;
+mod language;
 
 use drayman_events::{Span, job::*};
 use serde_json::{Value, json};
@@ -17,6 +18,10 @@ const STORED: &str = include_str!("../../fixtures/stored.json");
 fn file(job: &str, group: &str, task: &str) -> String {
     let task = format!("task \"t\" {{\ndriver = \"raw_exec\"\nconfig {{ command = \"x\" }}\n{task}\n}}");
     format!("job \"j\" {{\n{job}\ngroup \"g\" {{\n{group}\n{task}\n}}\n}}\n").replace("; ", "\n")
+}
+
+fn parse(name: &str, source: &[u8]) -> Result<Parsed, Diagnostics> {
+    crate::parse(name, source, &Inputs::default())
 }
 
 fn valid(file: impl AsRef<[u8]>) -> Validated {
@@ -160,7 +165,7 @@ fn all_kinds_of_error_come_at_once_without_echoes() {
         "f:5:1: group \"g\": `consul` is not supported in this version",
         "f:8:10: group \"g\", task \"t\", raw_exec config: unknown key \"comand\"; did you mean \"command\"?",
         "f:9:16: group \"g\", task \"t\": `kill_timeout` must be a duration",
-        "f:10:11: the variable reference \"var.a\" is not supported",
+        "f:10:11: there is no variable \"a\"",
     ];
     let found = errors(&text);
     assert!(

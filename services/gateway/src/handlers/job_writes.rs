@@ -8,7 +8,7 @@ use drayman_events::{
     wire::Answer,
 };
 use drayman_hcl::quote;
-use drayman_jobspec::{Diagnostics, Validated};
+use drayman_jobspec::{Diagnostics, Inputs, Validated};
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -134,16 +134,18 @@ pub async fn parse(call: Call, body: Body) -> Outcome {
     const FILE_NAME: &str = "input.hcl";
     let mut fields = Fields::read(body).await?;
     let (source, with_defaults): (String, bool) = (fields.take("JobHCL")?, fields.take("Canonicalize")?);
+    let variables: String = fields.take("Variables")?;
     if source.is_empty() {
         fields.finish()?;
         return Err(Failure::invalid("the body has no \"JobHCL\""));
     }
     let job = fields.finish_by(move || -> Result<Value, Diagnostics> {
-        if with_defaults {
-            Ok(drayman_jobspec::to_api(&drayman_jobspec::load(FILE_NAME, source.as_bytes())?.1.job))
-        } else {
-            Ok(drayman_jobspec::parse(FILE_NAME, source.as_bytes())?.api)
-        }
+        // These inputs name no folder, so a caller cannot read this machine's files.
+        let mut inputs = Inputs::default();
+        inputs.lenient = true;
+        inputs.set_from_file("Variables", variables.as_bytes())?;
+        let job = drayman_jobspec::parse(FILE_NAME, source.as_bytes(), &inputs)?.api;
+        Ok(drayman_jobspec::with_every_key(if with_defaults { drayman_jobspec::with_defaults(job) } else { job }))
     });
     call.json(&job.await??)
 }

@@ -8,6 +8,8 @@ mod restart;
 mod run;
 mod status;
 mod stop;
+mod validate;
+mod variables;
 mod verdict;
 mod versions;
 mod watch;
@@ -35,8 +37,8 @@ pub enum Command {
     /// Act on a periodic job
     #[command(subcommand)]
     Periodic(launch::PeriodicCommand),
-    /// Check job files, without a cluster
-    Validate(file::Validate),
+    /// Check job files, or tell which in a folder run as they are, without a cluster
+    Validate(validate::Validate),
     /// Restart a job's allocations, or replace them, a few at a time
     Restart(restart::Restart),
     /// Run one of a job's actions inside its task, or list them

@@ -10,6 +10,7 @@ use ureq::http::Method;
 use super::{
     file::{self, JobFile},
     progress::Progress,
+    variables::Variables,
     verdict::{self, Failure, Goal, Outcome, SETTLING},
     watch::{Sight, Watch},
 };
@@ -46,6 +47,8 @@ pub struct Run {
     #[arg(long, value_name = "INDEX")]
     check_index: Option<u64>,
     #[command(flatten)]
+    variables: Variables,
+    #[command(flatten)]
     style: Style,
     #[command(flatten)]
     connection: Connection,
@@ -54,13 +57,14 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let (source, style) = (JobFile::read(&self.file)?, self.style);
+        let given = self.variables.read()?;
         if self.output {
-            return match drayman_jobspec::parse(&source.name, &source.bytes) {
+            return match drayman_jobspec::parse(&source.name, &source.bytes, &given.inputs) {
                 Ok(parsed) => output::json(&json!({"Job": parsed.api})).map(|()| ExitCode::SUCCESS),
                 Err(diagnostics) => Ok(file::reject(&diagnostics)),
             };
         }
-        let (parsed, valid) = match drayman_jobspec::load(&source.name, &source.bytes) {
+        let (parsed, valid) = match drayman_jobspec::load_with(&source.name, &source.bytes, &given.inputs) {
             Ok(loaded) => loaded,
             Err(diagnostics) => return Ok(file::reject(&diagnostics)),
         };
@@ -85,7 +89,7 @@ impl Run {
         let before: Option<Job> = api.find(Route::to(&["job", id]))?;
         let request = json!({
             "Job": parsed.api,
-            "Submission": {"Source": String::from_utf8_lossy(&source.bytes), "Format": parsed.format.name()},
+            "Submission": given.submission(&source, parsed.format),
             "PreserveCounts": self.preserve_counts,
             "EnforceIndex": self.check_index.is_some(),
             "JobModifyIndex": self.check_index.unwrap_or(0),

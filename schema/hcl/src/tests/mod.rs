@@ -1,8 +1,14 @@
+mod language;
+
 use serde_json::{Value as Json, json};
 
 use crate::*;
 
 type Reader = fn(&Source, &mut Report<'_>) -> Option<Node>;
+
+fn read_hcl2(source: &Source, report: &mut Report<'_>) -> Option<Node> {
+    crate::read_hcl2(source, &Inputs::default(), report)
+}
 
 fn read(reader: Reader, bytes: impl AsRef<[u8]>) -> Result<Json, Diagnostics> {
     let source = Source::decode("f", bytes.as_ref())?;
@@ -54,17 +60,17 @@ fn run_time_references_pass_through_as_written() {
 
 #[test]
 fn every_evaluation_error_comes_at_once_and_by_name() {
-    let file = "variable \"v\" {}\nlocals {}\na = \"x${var.v}\"\nb = local.l\nc = upper(\"x\")\nd = [for x in [] : x]\n\
-        dynamic \"e\" {}\nf = \"%{ for x in [] }%{ endfor }\"\ng = 1 + 1 / 0 + 1\nh = \"${x + 1}\"\ni = [1][1]\nj = x[var.v]";
+    let file = "variable \"v\" {}\nlocals { k = 1 / 0 }\na = \"x${var.w}${var.v}\"\nb = [local.l, local.k]\nc = uper(\"x\")\n\
+        d = [for x in 1 : x]\ndynamic \"e\" {}\nf = upper([])\ng = 1 + 1 / 0 + 1\nh = \"${x + 1}\"\ni = [1][1]\nj = x[var.v]";
     let names = [
-        "`variable`",
-        "`locals`",
-        "var.v",
-        "local.l",
-        "`upper`",
-        "`for` expression",
-        "`dynamic`",
-        "`for` directive",
+        "\"v\" has no value",
+        "division by zero",
+        "no variable \"w\"",
+        "no local \"l\"",
+        "did you mean \"upper\"",
+        "to go over, not 1",
+        "one `content` block",
+        "`upper`: argument 1: expected text, not a list",
         ":9: division by zero",
         "needs a number",
         "no element 1",
@@ -112,6 +118,8 @@ fn a_syntax_error_names_its_cause() {
         (read_hcl2, b"a = <<E\nx\ncurl -w %{http_code}\nE\n", "f:3:9: `%{` starts"),
         (read_hcl2, b"a = ${x}\n# %{y}", "f:1:5: `${...}` outside quotes"),
         (read_hcl2, b"a = 1\na = 2", "f:2:1: this key is set twice"),
+        (read_hcl2, b"a = { b = 1, b = 2 }", "f:1:14: this key is set twice"),
+        (read_hcl2, b"variable \"v\" { type = \"string\" }", "a type in quotes is HCL1"),
         (read_hcl2, b"a {\n b = 1\n", "the file ends inside a block"),
         (read_hcl2, b"a { b { c = 1 } }", "a block on one line"),
         (read_hcl2, b"a = <<E \nx\nE\n", "f:1:8: a heredoc's marker must end its line"),
@@ -176,7 +184,7 @@ fn no_damage_to_a_file_causes_a_panic() {
 #[test]
 fn a_rendering_shows_the_line_and_keeps_text_as_text() {
     let rendered = read(read_hcl2, "\na = f(1) # \u{1b}[2J").unwrap_err().to_string();
-    let expected = "error: the function `f` is not supported in this version\n --> f:2:5\n  |\n2 | a = f(1) # \\u{1b}[2J\n  |     ^^^^";
+    let expected = "error: there is no function \"f\"\n --> f:2:5\n  |\n2 | a = f(1) # \\u{1b}[2J\n  |     ^^^^";
     assert_eq!(rendered, expected);
     let long = read(read_hcl2, format!("a = [{}f()]", "1,".repeat(5000))).unwrap_err().to_string();
     assert!(long.len() < 500 && long.contains("f:1:10006"), "{long}");
