@@ -42,6 +42,7 @@ mod nats;
 mod node_cli;
 mod outage;
 mod pools;
+mod placement;
 mod removal;
 mod replay;
 mod scheduling;

@@ -81,12 +81,18 @@ pub enum StopReason {
     CanaryDropped,
     /// An operator wants another in its place.
     Operator,
+    /// Work of a higher priority needs its room.
+    Preempted,
+    /// A rebalance has placed its replacement on a better node.
+    Rebalanced,
+    /// A rebalance placed it, and it did not become healthy, so the one that it was to replace stays.
+    MoveAbandoned,
 }
 
 impl StopReason {
     /// Its job still wants the work done, only not on that node.
     pub const fn is_displacement(self) -> bool {
-        matches!(self, Self::Operator | Self::Drain | Self::Evicted)
+        matches!(self, Self::Operator | Self::Drain | Self::Evicted | Self::Preempted | Self::Rebalanced)
     }
 }
 
@@ -102,6 +108,9 @@ impl fmt::Display for StopReason {
             Self::Replaced => "another copy took its place after a node was silent",
             Self::Drain => "its node was drained",
             Self::Evicted => "its node evicted it",
+            Self::Preempted => "work of a higher priority needed its room",
+            Self::Rebalanced => "a rebalance moved it to another node",
+            Self::MoveAbandoned => "it did not become healthy in time, so a rebalance kept the original",
         })
     }
 }

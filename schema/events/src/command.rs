@@ -235,6 +235,16 @@ pub enum Command {
         meta: BTreeMap<String, String>,
         limits: crate::NamespaceLimits,
     },
+
+    ConfigureScheduler {
+        preemption: crate::Preemption,
+        /// Refuse unless this is the index at which it was last set, or zero if it never was.
+        expect: Option<Index>,
+    },
+    RebalanceJob {
+        job: JobKey,
+        eval: EvalId,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -316,6 +326,16 @@ pub enum Step {
     PlaceCanary(Placement),
     /// Places that earlier version of the job, in a slot that a rollout may not yet touch.
     PlaceEarlier(Placement, Index),
+    /// `victim` belongs to another job. `successor` is to be placed once it has ended.
+    Preempt {
+        victim: AllocId,
+        successor: AllocId,
+    },
+    /// For the job's rebalance, in place of an allocation that still fills its slot.
+    Move(Placement, crate::Misfit),
+    EndRebalance {
+        left: u32,
+    },
 }
 
 impl Step {
@@ -323,6 +343,7 @@ impl Step {
     pub fn placement(&self) -> Option<&Placement> {
         match self {
             Self::Place(placement) | Self::PlaceCanary(placement) | Self::PlaceEarlier(placement, _) => Some(placement),
+            Self::Move(placement, _) => Some(placement),
             _ => None,
         }
     }

@@ -26,6 +26,7 @@ pub enum Trigger {
     AllocStopped,
     /// A periodic job has launched this one.
     Launched,
+    Rebalance,
 }
 
 /// Replicas of one group that fit nowhere. Each node is counted once, under the first test that it failed.

@@ -127,15 +127,7 @@ pub struct Compacted {
     pub audit_bytes: u64,
 }
 
-/// Asks the scheduler what a drain would do. The answer is a `Vec<PreviewedMove>`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PreviewDrain {
-    pub node: NodeId,
-    pub ignore_system: bool,
-    /// What the caller has seen, which the scheduler must see first.
-    pub after: Index,
-}
-
+/// What a drain would do to one allocation.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PreviewedMove {
     pub alloc: AllocId,

@@ -39,6 +39,11 @@ pub struct Alloc {
     pub eviction: Option<(Box<Eviction>, Stamp)>,
     /// How many of its forerunners in a row were evicted soon after they were placed.
     pub evicted_forerunners: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preempted_by: Option<Box<drayman_events::Preemptor>>,
+    /// The event at which a rebalance last began to move it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved: Option<Index>,
     pub phase: Phase,
     pub verdict: Option<Verdict>,
     /// The event at which it last ceased to fill its slot.
@@ -136,6 +141,8 @@ impl Alloc {
             reschedules,
             stop: None,
             eviction: None,
+            preempted_by: None,
+            moved: None,
             evicted_forerunners,
             phase: Phase::Placed,
             verdict: None,
@@ -174,6 +181,11 @@ impl Alloc {
                 let skip_shutdown_delay = event.eviction.grounds.is_urgent();
                 self.stop.get_or_insert(Stop { reason: StopReason::Evicted, skip_shutdown_delay, index: at.index });
             }
+            Event::AllocPreempted(event) => {
+                self.preempted_by = Some(event.by.clone().into());
+                self.stop = Some(Stop { reason: StopReason::Preempted, skip_shutdown_delay: false, index: at.index });
+            }
+            Event::AllocMoveStarted(_) => self.moved = Some(at.index),
             Event::AllocEnded(event) => self.phase = Phase::Ended { ending: event.ending, recorded: at },
             Event::AllocLost(_) => self.verdict = Some(Verdict::Lost),
             Event::AllocUnknown(event) => self.verdict = Some(Verdict::Unknown(event.until)),

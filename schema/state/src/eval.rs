@@ -15,6 +15,8 @@ pub struct Eval {
     pub shortfalls: Vec<Shortfall>,
     /// Where that work waits.
     pub blocked_eval: Option<EvalId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rebalance: Option<Box<crate::Rebalance>>,
     pub created: Stamp,
     pub modified: Stamp,
 }

@@ -167,6 +167,13 @@ impl State {
             | Event::ServiceDeregistered(_)
             | Event::ServiceCheckChanged(_)
             | Event::ServiceDeleted(_) => self.evolve_catalogue(logged),
+            Event::SchedulerConfigured(event) => self.cluster.preemption = Some((event.preemption, at.index)),
+            Event::JobRebalanceStarted(event) => self.edit_rebalance(event.eval, at, |_| {}),
+            Event::JobRebalanceEnded(event) => self.edit_rebalance(event.eval, at, |it| it.left = Some(event.left)),
+            Event::AllocMoveStarted(event) => {
+                self.edit_rebalance(event.eval, at, |it| (it.moves, it.advanced_at) = (it.moves + 1, at.time));
+                self.edit_alloc(event.alloc, at, |alloc| alloc.evolve(logged, false));
+            }
 
             Event::AllocPlaced(event) => self.alloc_placed(event, at),
             Event::AllocUpdated(_)
@@ -176,6 +183,7 @@ impl State {
             | Event::AllocStopRequested(_)
             | Event::AllocEnded(_)
             | Event::AllocEvicted(_)
+            | Event::AllocPreempted(_)
             | Event::TaskPreparing(_)
             | Event::AllocLost(_)
             | Event::AllocUnknown(_)
@@ -285,6 +293,7 @@ impl State {
             status: EvalStatus::Pending,
             shortfalls: Vec::new(),
             blocked_eval: None,
+            rebalance: None,
             created: at,
             modified: at,
         };
@@ -292,7 +301,7 @@ impl State {
         self.evals.insert(id, eval, at.index);
     }
 
-    fn edit_eval(&mut self, id: EvalId, at: Stamp, change: impl FnOnce(&mut Eval)) {
+    pub(crate) fn edit_eval(&mut self, id: EvalId, at: Stamp, change: impl FnOnce(&mut Eval)) {
         let Some(eval) = self.evals.edit(id, at.index) else { return };
         change(eval);
         eval.modified = at;

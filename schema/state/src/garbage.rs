@@ -65,7 +65,7 @@ impl State {
     }
 
     pub fn may_collect_eval(&self, eval: &Eval) -> bool {
-        !eval.status.is_open() && !self.is_unmet_request(eval)
+        !eval.status.is_open() && !self.is_unmet_request(eval) && eval.open_rebalance().is_none()
     }
 
     /// Not the newest, nor one that an allocation or evaluation still names.

@@ -29,6 +29,8 @@ pub(crate) struct OfJob {
     pub deployments: BTreeSet<(Index, DeploymentId)>,
     /// Oldest first.
     pub open_evals: BTreeSet<(Index, EvalId)>,
+    /// Those whose rebalance goes on, which is one at most.
+    pub rebalancing: BTreeSet<EvalId>,
     pub allocs: BTreeSet<AllocId>,
 }
 
@@ -138,6 +140,7 @@ impl Indexes {
         let job = self.job(&eval.job);
         job.evals.insert(eval.id);
         set(&mut job.open_evals, (eval.created.index, eval.id), eval.status.is_open());
+        set(&mut job.rebalancing, eval.id, eval.open_rebalance().is_some());
     }
 
     pub fn remove_version(&mut self, version: &JobVersion) {
@@ -147,6 +150,7 @@ impl Indexes {
     pub fn remove_eval(&mut self, eval: &Eval) {
         let job = self.job(&eval.job);
         job.evals.remove(&eval.id);
+        job.rebalancing.remove(&eval.id);
         job.open_evals.remove(&(eval.created.index, eval.id));
     }
 

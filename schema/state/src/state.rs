@@ -53,6 +53,9 @@ pub struct Cluster {
     /// The last event that may have changed the service catalogue. Not kept at [`Scope::Nodes`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub catalogue: Option<Index>,
+    /// What an operator has set, and at which event.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preemption: Option<(drayman_events::Preemption, Index)>,
 }
 
 #[derive(Debug, Clone)]

@@ -127,6 +127,7 @@ fn worded(logged: &Logged, prompt: Option<&Logged>, name: &dyn Fn(NodeId) -> Opt
         (Event::AllocLost(_), Some(Event::NodePurged(_))) => following("its node was purged"),
         (Event::AllocLost(_), _) => following("its node is down"),
         (Event::AllocEvicted(it), _) => format!("evicted {}", it.eviction.explain()),
+        (Event::AllocPreempted(it), _) => format!("preempted for {}", crate::sentence::parts::preemptor(&it.by)),
         (Event::NodeEnrolled(_), _) => sentence(logged, name),
         (event, _) if event.about().node.is_none() => sentence(logged, name),
         _ => NONE_GIVEN.to_owned(),

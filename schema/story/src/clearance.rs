@@ -40,7 +40,7 @@ impl<'a> Realm<'a> {
                 Self::Nodes
             }
             _ if about.node.is_some() => Self::Nodes,
-            (FormatLevelRaised(_) | EpochClaimed(_), _) => Self::Services,
+            (FormatLevelRaised(_) | EpochClaimed(_) | SchedulerConfigured(_), _) => Self::Services,
             (LogRestored(_), _) => Self::Common,
             // So that a new event of the cluster is hidden until it is given a place above.
             _ => Self::Access,
@@ -100,6 +100,9 @@ impl Clearance {
             _ if self.is_full() => {}
             Event::NodeReclaimed(it) => it.cleanups.iter_mut().for_each(unname),
             Event::NodeTidied(it) => unname(&mut it.cleaned),
+            Event::AllocPreempted(it) if !self.allows(Realm::Jobs(&it.by.namespace)) => {
+                (it.by.namespace, it.by.job) = ("".into(), "".into());
+            }
             _ => {}
         }
         self.sees(&logged.event).then_some(logged)

@@ -9,6 +9,8 @@ use axum::{
 use drayman_acl::Capability;
 use drayman_events::{
     Command, Index, InvalidId, JobKey, Span, codec,
+    preview::{Preview, Previewed},
+    subjects,
     wire::{self, Answer},
 };
 use drayman_state::State;
@@ -28,6 +30,7 @@ use crate::{
 const DEFAULT_WAIT: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const WRITE_PATIENCE: Duration = Duration::from_secs(20);
+const PREVIEW_PATIENCE: Duration = Duration::from_secs(20);
 /// NATS would refuse a much larger command, and with it the others that share its message.
 const MAX_CHANGE_BYTES: usize = 768 * 1024;
 
@@ -127,6 +130,12 @@ impl Call {
         wire::decode(&answer).map_err(|error| {
             Failure::new(StatusCode::BAD_GATEWAY, format!("{service} gave an answer that cannot be read: {error}"))
         })
+    }
+
+    /// Asks the scheduler what it would do. Gives the answer, and an index that the scheduler had reached.
+    pub async fn preview<T: DeserializeOwned>(&self, of: Previewed) -> Result<(T, Index), Failure> {
+        let question = Preview { of, after: self.read(State::index).await? };
+        Ok((self.ask("the scheduler", subjects::PREVIEW, &question, PREVIEW_PATIENCE).await?, question.after))
     }
 
     pub fn json(&self, value: &Value) -> Outcome {

@@ -82,7 +82,7 @@ const CLUSTER: &[Route] = routes! {
     Get    "/v1/job/:id/allocations"          [BLOCKING, "all"]        allocs::of_job           => Namespace(ReadJob);
     Get    "/v1/job/:id/evaluations"          [BLOCKING, "all"]        evals::of_job            => Namespace(ReadJob);
     Get    "/v1/job/:id/summary"              [BLOCKING]               jobs::summary            => Namespace(ReadJob);
-    Get    "/v1/job/:id/versions"             [BLOCKING, "diffs=false"] jobs::versions           => Namespace(ReadJob);
+    Get    "/v1/job/:id/versions"             [BLOCKING, "diffs diff_version"] jobs::versions => Namespace(ReadJob);
     Get    "/v1/job/:id/submission"           [BLOCKING, "version"]    jobs::submission         => Namespace(ReadJob);
     Get    "/v1/job/:id"                      [BLOCKING]               jobs::one                => Namespace(ReadJob);
     Put    "/v1/job/:id"                      [] job_writes::register => Somewhere(RegisterJob);
@@ -137,6 +137,9 @@ fn all() -> impl Iterator<Item = &'static Route> {
         crate::handlers::scaling::ROUTES,
         crate::handlers::interventions::ROUTES,
         crate::handlers::exec::ROUTES,
+        crate::handlers::plan::ROUTES,
+        crate::handlers::rebalance::ROUTES,
+        crate::handlers::scheduler::ROUTES,
         CLUSTER,
         crate::handlers::search::ROUTES,
         crate::handlers::servers::ROUTES,
@@ -163,7 +166,7 @@ pub fn listing() -> impl Iterator<Item = (&'static str, &'static str)> {
 }
 
 /// Nomad has these below a job. They must not be taken for the end of a job's ID.
-const UNSUPPORTED_OF_JOB: &[&str] = &["evaluate", "plan", "revert", "scale", "stable"];
+const UNSUPPORTED_OF_JOB: &[&str] = &["evaluate", "revert", "scale", "stable"];
 
 impl Verb {
     const fn methods(self) -> &'static [&'static str] {
@@ -259,7 +262,7 @@ mod tests {
         assert_eq!(find("/v1/job/a%2Fsummary"), Some(("/v1/job/:id", "a%2Fsummary")));
         assert_eq!(find("/v1/job/summary"), Some(("/v1/job/:id", "summary")));
         assert_eq!(find("/v1/job/plan"), Some(("/v1/job/:id", "plan")));
-        for path in ["/v1/job/a/plan", "/v1/job/", "/v1/node/a/b/drain"] {
+        for path in ["/v1/job/a/action", "/v1/job/", "/v1/node/a/b/drain"] {
             assert_eq!(find(path), None, "{path}");
         }
     }

@@ -8,12 +8,14 @@ use std::{
 use drayman_events::{AssignedPort, Dimension, NodeId, Resources, job::Group};
 use drayman_state::{Node, State, Usage};
 
+use crate::holds::Holds;
+
 /// A node's place in the order.
 pub(crate) type Rank = (u64, NodeId);
 
 /// The scarcer of CPU and memory, at about 2 MB to the MHz as machines are built. A node that is full in either is
 /// then never looked at, since whatever fits has no greater size than the room that it fits in.
-fn size(resources: Resources) -> u64 {
+pub(crate) fn size(resources: Resources) -> u64 {
     resources.memory_mb.min(resources.cpu_mhz.saturating_mul(2))
 }
 
@@ -25,6 +27,7 @@ pub(crate) struct Board {
     /// In place of the state's usage, for the nodes that this round has touched.
     planned: BTreeMap<NodeId, Usage>,
     outdated: BTreeSet<NodeId>,
+    pub holds: Holds,
 }
 
 impl Board {
@@ -35,6 +38,7 @@ impl Board {
 
     /// Forgets the last round's plans, which by now are in the state or were refused.
     pub fn begin_round(&mut self, state: &State) {
+        self.holds.begin_round();
         let planned = std::mem::take(&mut self.planned).into_keys();
         for id in planned.chain(std::mem::take(&mut self.outdated)) {
             self.reorder(state, id);
@@ -62,17 +66,30 @@ impl Board {
         self.order.range((from, Bound::Unbounded)).next().copied()
     }
 
-    fn usage<'a>(&'a self, state: &'a State, node: NodeId) -> &'a Usage {
+    pub fn usage<'a>(&'a self, state: &'a State, node: NodeId) -> &'a Usage {
         self.planned.get(&node).unwrap_or_else(|| state.usage(node))
     }
 
     /// The ports that the group would get on the node, if it fits there. `luck` is where the search for free ones starts.
     pub fn fit(&self, state: &State, node: &Node, group: &Group, luck: u16) -> Result<Vec<AssignedPort>, Dimension> {
-        let (usage, profile) = (self.usage(state, node.id), &node.profile);
-        if let Some(dimension) = profile.allocatable().lacks(usage.resources + group.resources()) {
+        self.fit_beside(self.usage(state, node.id), node, group, luck)
+    }
+
+    /// As [`Board::fit`], if the node's allocations took only `usage`.
+    pub fn fit_beside(
+        &self,
+        usage: &Usage,
+        node: &Node,
+        group: &Group,
+        luck: u16,
+    ) -> Result<Vec<AssignedPort>, Dimension> {
+        let (holds, profile) = (self.holds.on(node.id), &node.profile);
+        let taken = holds.iter().fold(usage.resources, |sum, hold| sum + hold.resources);
+        if let Some(dimension) = profile.allocatable().lacks(taken + group.resources()) {
             return Err(dimension);
         }
-        let free = |port: &u16| !usage.ports.contains(port) && !profile.reserves_port(*port);
+        let is_held = |port: &u16| holds.iter().any(|hold| hold.static_ports.contains(port));
+        let free = |port: &u16| !usage.ports.contains(port) && !is_held(port) && !profile.reserves_port(*port);
         let (first, last) = (profile.dynamic_ports.first, profile.dynamic_ports.last);
         let start = first + luck % last.saturating_sub(first).saturating_add(1);
         let fixed = |port: &u16| group.ports.iter().any(|wanted| wanted.fixed == Some(*port));

@@ -14,6 +14,7 @@ use fastrand::Rng;
 
 use crate::{
     board::Board,
+    holds::Hold,
     rollout::{Cast, Course},
 };
 
@@ -41,6 +42,8 @@ pub(crate) struct Draft<'a> {
     /// Of the versions that a deployment holds back.
     pub earlier_rules: BTreeMap<Index, Rules>,
     pub cast: Cast<'a>,
+    /// The room that was held for the job until this look, and that it has yet to use or to hold again.
+    pub released: BTreeMap<NodeId, Vec<Hold>>,
     /// Those that this plan stops or replaces.
     leaving: BTreeSet<AllocId>,
 }
@@ -54,6 +57,8 @@ pub(crate) struct Outcome {
     pub missing: BTreeMap<GroupName, u32>,
     /// The groups that their deployment has more to do for.
     pub unfinished: BTreeSet<GroupName>,
+    /// The outdated allocations whose successors are among those.
+    pub outgrown: Vec<AllocId>,
 }
 
 /// Room on a node that has been found but not yet given to an allocation.
@@ -89,6 +94,7 @@ impl<'a> Draft<'a> {
             awaits_start,
             clearing,
             closed,
+            released: BTreeMap::new(),
             leaving,
             courses: BTreeMap::new(),
             earlier_rules: BTreeMap::new(),
@@ -158,7 +164,7 @@ impl<'a> Draft<'a> {
     /// `room` has been taken.
     pub fn place(&mut self, Room { node, group, ports, .. }: Room, slot: u32, replaces: Option<AllocId>) {
         self.leaving.extend(replaces);
-        let placement = Placement { alloc: self.rng.u128(..).into(), node: node.id, group, slot, ports, replaces };
+        let placement = Placement { alloc: self.id_for(&group, node.id), node: node.id, group, slot, ports, replaces };
         self.steps.push(match self.cast {
             Cast::Current => Step::Place(placement),
             Cast::Canary => Step::PlaceCanary(placement),

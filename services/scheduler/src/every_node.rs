@@ -181,7 +181,10 @@ fn meet<'a>(draft: &mut Draft<'a>, node: &'a Node, group: &Group, need: Need<'a>
                 Cast::Current | Cast::Canary => group,
             };
             draft.casting(cast, |draft| {
-                let room = draft.fit(group, node)?;
+            let room = match draft.fit(group, node) {
+                Err(Filter::Exhausted(_)) if draft.preempt_on(group, node) => return Ok(Standing::MakingWay),
+                room => room?,
+            };
                 draft.take(&room);
                 draft.place(room, 0, replaces);
                 Ok(Standing::Served)
@@ -192,8 +195,10 @@ fn meet<'a>(draft: &mut Draft<'a>, node: &'a Node, group: &Group, need: Need<'a>
             let Some(old) = draft.room_of(alloc) else { return Ok(Standing::Served) };
             draft.give_back(&old);
             let successor = draft.fit(group, node);
+            let preempts = matches!(successor, Err(Filter::Exhausted(_))) && draft.preempt_on(group, node);
             draft.take(&old);
             match successor {
+                Err(_) if preempts => {}
                 Ok(_) => draft.stop(alloc, StopReason::JobChanged),
                 Err(limit @ Filter::Constraint(_)) => {
                     draft.stop(alloc, StopReason::NodeUnsuitable);

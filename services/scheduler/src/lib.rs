@@ -10,10 +10,15 @@ mod drain;
 mod every_node;
 mod gauges;
 mod launcher;
+mod holds;
 mod placer;
 mod plans;
+mod preempt;
 mod preview;
 mod recruiter;
+mod ranking;
+mod rebalance;
+mod rehearsal;
 mod replicas;
 mod reschedule;
 mod restored;
@@ -34,18 +39,23 @@ use std::{
 use async_nats::Message;
 use drayman_bus::{Bus, Context, Interrupted, Seat, now};
 use drayman_events::{
-    RefusalKind, Role, subjects,
-    wire::{self, PreviewDrain},
+    RefusalKind, Role,
+    preview::{Preview, Previewed},
+    subjects, wire,
 };
 use drayman_state::{Scope, State};
 use futures_util::{FutureExt, StreamExt};
 use tracing::{debug, warn};
 
-pub use self::{preview::preview_drain, scheduler::Scheduler};
+pub use self::{
+    preview::{preview_drain, preview_rebalance},
+    rehearsal::rehearse,
+    scheduler::Scheduler,
+};
 
 /// Deadlines are in wall time, which may be stepped during a long sleep.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
-const WAITING_PREVIEWS: usize = 16;
+const WAITING_PREVIEWS: usize = 64;
 
 /// Returns only on an error that waiting cannot mend.
 pub async fn run(context: Context) -> anyhow::Result<Infallible> {
@@ -55,7 +65,7 @@ pub async fn run(context: Context) -> anyhow::Result<Infallible> {
 
 async fn serve(bus: &Bus, seat: &mut Seat) -> Result<Infallible, Interrupted> {
     let mut scheduler = Scheduler::new(seat.state(), drayman_bus::random_id::<u128>() as u64);
-    let (mut questions, mut previews) = (bus.subscribe(subjects::PREVIEW_DRAIN.to_owned()).await?, Previews::default());
+    let (mut questions, mut previews) = (bus.subscribe(subjects::PREVIEW.to_owned()).await?, Previews::default());
     let waiting = gauges::Waiting;
     loop {
         previews.add(questions.next().now_or_never().flatten());
@@ -87,7 +97,7 @@ async fn serve(bus: &Bus, seat: &mut Seat) -> Result<Infallible, Interrupted> {
 
 /// Questions, each with where to answer, that wait for the state to reach what their asker had seen.
 #[derive(Default)]
-struct Previews(VecDeque<(PreviewDrain, String)>);
+struct Previews(VecDeque<(Preview, String)>);
 
 impl Previews {
     fn add(&mut self, message: Option<Message>) {
@@ -104,7 +114,14 @@ impl Previews {
             if question.after > state.index() {
                 self.0.push_back((question, reply_to));
             } else {
-                bus.publish(reply_to, wire::encode(&preview_drain(state, question.node, question.ignore_system))).await;
+                let answer = match question.of {
+                    Previewed::Drain { node, ignore_system } => {
+                        wire::encode(&preview_drain(state, node, ignore_system))
+                    }
+                    Previewed::Submission(job) => wire::encode(&rehearse(state, job, now())),
+                    Previewed::Rebalance(job) => wire::encode(&preview_rebalance(state, &job)),
+                };
+                bus.publish(reply_to, answer).await;
             }
         }
     }

@@ -13,6 +13,7 @@ use drayman_events::{
 use crate::{
     board::Rank,
     draft::{Draft, Room},
+    ranking::Ranking,
 };
 
 #[derive(Clone)]
@@ -21,16 +22,22 @@ pub(crate) struct Placer<'g> {
     replicas: BTreeMap<NodeId, u32>,
     candidates: BTreeSet<(u32, Rank)>,
     drawn: Option<Rank>,
+    /// It chooses instead if the group has affinities or spreads. Made for the first placement.
+    ranking: Option<Ranking<'g>>,
 }
 
 impl<'g> Placer<'g> {
     /// `replicas` is how many the group already has on each node.
     pub fn new(group: &'g Group, replicas: BTreeMap<NodeId, u32>) -> Self {
-        Self { group, replicas, candidates: BTreeSet::new(), drawn: None }
+        Self { group, replicas, candidates: BTreeSet::new(), drawn: None, ranking: None }
     }
 
     /// Finds room and takes it. `avoid` is chosen only if nothing else will do.
     pub fn take_room<'a>(&mut self, draft: &mut Draft<'a>, avoid: Option<NodeId>) -> Option<Room<'a>> {
+        if self.ranking.is_some() || draft.rules.has_preferences(self.group) {
+            let ranking = self.ranking.get_or_insert_with(|| Ranking::new(draft, self.group, &self.replicas));
+            return ranking.find_room(draft, avoid, None).inspect(|room| ranking.settle(draft, room));
+        }
         let mut avoided = None;
         let room = loop {
             let Some((replicas, rank)) = self.best(draft) else {

@@ -1,6 +1,6 @@
 //! Turns a finished draft into plans, with the evaluation that they belong to and how it concludes.
 
-use drayman_events::{Conclusion, JobKey, Plan, Step, codec, record::TARGET_RECORD_BYTES};
+use drayman_events::{Conclusion, JobKey, Plan, Step, Trigger, codec, record::TARGET_RECORD_BYTES};
 
 use crate::{
     agenda::Due,
@@ -32,7 +32,9 @@ pub(crate) fn write(draft: &mut Draft, due: &Due, outcome: &Outcome, coverage: O
     let open = pending.or(blocked.filter(|_| steps.iter().all(|step| step.placement().is_some())));
     let eval = open.map_or_else(|| draft.rng.u128(..).into(), |eval| eval.id);
     let cause = pending.map_or(due.cause, |eval| eval.created.index);
-    let (job_index, trigger, seen) = (draft.job.job_index, due.trigger, state.index());
+    let is_move = due.trigger == Trigger::AllocChanged && state.rebalancing(&key).is_some();
+    let trigger = if is_move { Trigger::Rebalance } else { due.trigger };
+    let (job_index, seen) = (draft.job.job_index, state.index());
     let plan = |steps, conclusion| Plan { job: key.clone(), job_index, eval, trigger, cause, seen, steps, conclusion };
     let mut parts = split(steps);
     if parts.len() <= 1 {

@@ -1,22 +1,54 @@
-//! What a drain would do, worked out on a board of its own.
+//! What a drain or a rebalance would do, worked out on a board of its own.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use drayman_events::{
-    NodeId, Timestamp,
+    JobKey, NodeId, Timestamp,
     job::JobKind,
+    preview::{MOST_LISTED, Misplaced, Move},
     wire::{Fate, PreviewedMove},
 };
 use drayman_state::{Alloc, State, suitability::Rules};
 use fastrand::Rng;
 
-use crate::{board::Board, draft::Draft, placer::Placer};
+use crate::{board::Board, draft::Draft, placer::Placer, rebalance};
+
+fn board_of(state: &State) -> Board {
+    let mut board = Board::default();
+    state.nodes().values().for_each(|node| board.touch(node.id));
+    board.begin_round(state);
+    board
+}
+
+/// Room that one move frees is not counted for the next, so the rebalance itself may get further.
+pub fn preview_rebalance(state: &State, key: &JobKey) -> Misplaced {
+    let (mut board, mut rng, mut misplaced) = (board_of(state), Rng::with_seed(0), Misplaced::default());
+    let Some(job) = state.job(key) else { return misplaced };
+    let rules = Rules::new(&job.spec);
+    let mut draft = Draft::new(state, job, &rules, Timestamp::default(), &mut board, &mut rng);
+    for alloc in state.present_allocs_of(key).filter(|alloc| alloc.fills_slot()) {
+        draft.node(alloc.node).into_iter().for_each(|node| draft.crowding.count(&alloc.group, node, 1));
+    }
+    for group in &job.spec.groups {
+        for stray in rebalance::survey(&mut draft, group, |_| true, usize::MAX) {
+            if let Some(room) = &stray.room {
+                draft.crowding.count(&group.name, stray.from, -1);
+                draft.take(room);
+                misplaced.movable += 1;
+            } else {
+                misplaced.stuck += 1;
+            }
+            let planned = Move { alloc: stray.alloc.id, misfit: stray.misfit, to: stray.room.map(|room| room.node.id) };
+            misplaced.moves.push(planned);
+        }
+    }
+    misplaced.moves.truncate(MOST_LISTED);
+    misplaced
+}
 
 /// The fate of each of the node's allocations, if nothing else changed meanwhile.
 pub fn preview_drain(state: &State, node: NodeId, ignore_system: bool) -> Vec<PreviewedMove> {
-    let (mut board, mut rng, mut moves) = (Board::default(), Rng::with_seed(0), Vec::new());
-    state.nodes().values().for_each(|node| board.touch(node.id));
-    board.begin_round(state);
+    let (mut board, mut rng, mut moves) = (board_of(state), Rng::with_seed(0), Vec::new());
     let mut jobs: Vec<_> = state.live_allocs_on(node).filter_map(|alloc| state.job(&alloc.job)).collect();
     jobs.sort_by_key(|job| (Reverse(job.spec.priority), job.job_index));
     jobs.dedup_by_key(|job| job.job_index);

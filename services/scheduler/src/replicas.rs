@@ -170,6 +170,8 @@ fn retire_outdated(draft: &mut Draft, groups: &[Outdated], outcome: &mut Outcome
         }
         if missing > 0 {
             *outcome.missing.entry(outdated.group.name.clone()).or_default() += missing;
+            let kept = outdated.due().iter().map(|alloc| alloc.id).filter(|id| !fitting.contains(id));
+            outcome.outgrown.extend(kept.take(missing as usize));
         }
     }
 }

@@ -19,7 +19,7 @@ use crate::{
     drain,
     every_node::{self, Coverage},
     launcher::Launcher,
-    plans, replicas, restored, watch,
+    plans, preempt, rebalance, replicas, restored, watch,
 };
 
 /// A round takes no further job after this many, so that urgent work that has come meanwhile goes next.
@@ -52,8 +52,7 @@ pub struct Scheduler {
 impl Scheduler {
     /// Everything is due once, because nothing says what the last scheduler had got to.
     pub fn new(state: &State, seed: u64) -> Self {
-        let mut scheduler = Self { rng: Rng::with_seed(seed), launcher: Launcher::new(state), ..Self::default() };
-        state.nodes().values().for_each(|node| scheduler.open(node.id, state.index()));
+        let mut scheduler = Self { launcher: Launcher::new(state), ..Self::with_no_job_due(state, seed) };
         for job in state.jobs(..) {
             let due = Due { trigger: Trigger::Takeover, cause: state.index(), reach: Reach::Everywhere };
             let key = job.spec.key();
@@ -66,6 +65,12 @@ impl Scheduler {
         scheduler
     }
 
+    pub(crate) fn with_no_job_due(state: &State, seed: u64) -> Self {
+        let mut scheduler = Self { rng: Rng::with_seed(seed), ..Self::default() };
+        state.nodes().values().for_each(|node| scheduler.open(node.id, state.index()));
+        scheduler
+    }
+
     /// `state` has yet to apply the event.
     pub fn observe(&mut self, state: &State, logged: &Logged) {
         self.launcher.observe(logged);
@@ -75,6 +80,9 @@ impl Scheduler {
         let starts_deployment = matches!(logged.event, Event::DeploymentStarted(_));
         if let Some(job) = job().filter(|job| starts_deployment || state.active_deployment(job).is_some()) {
             self.agenda.add(&job, Due { trigger: Trigger::Deployment, cause, reach: Reach::Everywhere });
+        }
+        if preempt::makes_victims(state, &logged.event) {
+            self.waiting.keys().for_each(|job| self.agenda.add(job, due(Trigger::Waiting)));
         }
         match &logged.event {
             Event::EvalRequested(event) if !matches!(logged.actor, Actor::Service(Role::Scheduler, _)) => {
@@ -124,6 +132,9 @@ impl Scheduler {
     fn open(&mut self, node: NodeId, cause: Index) {
         self.board.touch(node);
         self.opened.insert(node, cause);
+        for hold in self.board.holds.on(node) {
+            self.agenda.add(&hold.job, Due { trigger: Trigger::AllocChanged, cause, reach: Reach::node(node) });
+        }
     }
 
     /// The answers to the last round's commands, in order.
@@ -171,7 +182,7 @@ impl Scheduler {
         for (job, key, due) in due {
             if let Some(until) = held_until.filter(|_| state.predates_restore(job)) {
                 self.agenda.set_alarm(&key, until, due.cause);
-            } else if steps >= STEPS_PER_ROUND {
+            } else if steps >= STEPS_PER_ROUND || self.board.holds.has_victim_of(&key) {
                 self.agenda.add(&key, due);
             } else if self.is_worth_a_look(state, job, &key, &due) {
                 let planned = self.look_at(state, job, &key, &due, now);
@@ -211,6 +222,7 @@ impl Scheduler {
         let job = &*job.as_scheduled();
         let rules = Arc::new(Rules::new(&job.spec));
         let mut draft = Draft::new(state, job, &rules, now, &mut self.board, &mut self.rng);
+        draft.release_holds(&due.reach);
         let mut coverage = self.everywhere.remove(key).unwrap_or_default();
         let everywhere = job.spec.kind.runs_on_every_node();
         if !job.is_stand_in() {
@@ -224,6 +236,11 @@ impl Scheduler {
             replicas::plan(&mut draft)
         };
         outcome.making_way |= draft.clearing && !outcome.missing.is_empty();
+        if !everywhere {
+            preempt::make_way(&mut draft, &mut outcome);
+            rebalance::advance(&mut draft, &outcome);
+        }
+        self.opened.extend(draft.settle_holds(&outcome).into_iter().map(|node| (node, due.cause)));
         let plans = plans::write(&mut draft, due, &outcome, everywhere.then_some(&coverage));
         let tending = watch::tend(&mut draft, &outcome, plans.is_empty(), *self.took_over.get_or_insert(now));
         let (alarm, awaits_start) = (draft.alarm, draft.awaits_start);
@@ -266,7 +283,7 @@ fn may_take(state: &State, board: &Board, job: &JobVersion, rules: &Rules, node:
     // What waits may be of the version that a deployment holds back.
     let mut rollouts = state.unfinished_deployment(&job.spec.key()).into_iter().flat_map(|it| it.groups.values());
     rollouts.any(|rollout| rollout.terms.baseline.is_some())
-        || suited.any(|group| board.fit(state, node, group, 0).is_ok() || runs_older())
+        || suited.any(|group| board.fit(state, node, group, 0).is_ok() || runs_older() || preempt::way(state, board, &job.spec, group, node).is_some())
 }
 
 /// What already runs on the node stays, except in a job that runs everywhere.

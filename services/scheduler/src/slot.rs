@@ -97,6 +97,8 @@ impl<'a> Draft<'a> {
         if still_serves {
             self.awaits_start = true;
             drain.into_iter().for_each(|drain| self.wake_at(drain.deadline_at, drain.started.index));
+        } else if other.is_rebalanced() && other.verdict.is_none() && drain.is_none() {
+            self.stop(other, StopReason::Rebalanced);
         } else {
             self.stop(other, if drain.is_some() { StopReason::Drain } else { StopReason::Replaced });
         }

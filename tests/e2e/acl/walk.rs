@@ -55,9 +55,11 @@ const CAPABILITIES: &[&str] = &[
     "fail-deployment",
     "pause-deployment",
     "set-alloc-health-deployment",
+    "plan-job",
+    "alloc-lifecycle",
 ];
 const OTHER_RIGHTS: &[&str] =
-    &["node-read", "node-write", "pool", "agent-read", "variables", "token", "something", "management"];
+    &["node-read", "node-write", "pool", "agent-read", "operator-read", "operator-write", "variables", "token", "something", "management"];
 
 /// A route that is not named here must need management.
 fn right_for(method: &str, pattern: &str) -> &'static str {
@@ -85,6 +87,10 @@ fn right_for(method: &str, pattern: &str) -> &'static str {
         ("/v1/deployment/allocation-health/:id", _) => "set-alloc-health-deployment",
         ("/v1/job/:id/dispatch" | "/v1/job/:id/dispatch/payload" | "/v1/job/:id/periodic/force", _) => "dispatch-job",
         _ if under(&["/v1/node/pool"]) => "pool",
+        ("/v1/job/:id/plan", _) => "plan-job",
+        ("/v1/job/:id/rebalance", false) => "alloc-lifecycle",
+        ("/v1/operator/scheduler/configuration", true) => "operator-read",
+        ("/v1/operator/scheduler/configuration", false) => "operator-write",
         ("/v1/jobs/parse", _) => "parse-job",
         ("/v1/validate/job", _) => "read-job",
         ("/v1/job/:id", _) if method == "DELETE" => "deregister-job",
@@ -110,6 +116,8 @@ fn only(right: &str) -> String {
         // The list of a pool's nodes needs both.
         "pool" => r#"node_pool "*" { policy = "write" } node { policy = "read" }"#.to_owned(),
         "agent-read" => r#"agent { policy = "read" }"#.to_owned(),
+        "operator-read" => r#"operator { policy = "read" }"#.to_owned(),
+        "operator-write" => r#"operator { policy = "write" }"#.to_owned(),
         "token" => r#"node { policy = "deny" }"#.to_owned(),
         "variables" => {
             r#"namespace "default" { variables { path "*" { capabilities = ["read", "write", "destroy"] } } }"#
@@ -132,13 +140,18 @@ fn all_but(right: &str) -> String {
         _ => ("write", "write"),
     };
     let pools = if right == "pool" { "deny" } else { "write" };
+    let operator = match right {
+        "operator-read" => "deny",
+        "operator-write" => "read",
+        _ => agent,
+    };
     format!(
         r#"namespace "default" {{ capabilities = {capabilities:?} }}
            namespace "*" {{ policy = "write" }}
            node_pool "*" {{ policy = {pools:?} }}
            node {{ policy = {node:?} }}
            agent {{ policy = {agent:?} }}
-           operator {{ policy = {agent:?} }}"#
+           operator {{ policy = {operator:?} }}"#
     )
 }
 
@@ -176,7 +189,7 @@ fn every_route_serves_only_those_who_have_its_right() {
             // Those who are let in must change nothing: the job is as it was, and any other body is malformed.
             let body = match (method, pattern) {
                 ("GET" | "HEAD", _) => "",
-                ("PUT" | "POST", "/v1/jobs" | "/v1/job/:id" | "/v1/validate/job") => &job,
+                ("PUT" | "POST", "/v1/jobs" | "/v1/job/:id" | "/v1/job/:id/plan" | "/v1/validate/job") => &job,
                 _ => "{",
             };
             // All topics together need management.

@@ -26,7 +26,7 @@ macro_rules! audited {
 audited! {
     named: NodeJoined NodeLeft NodeDown NodeDisconnected NodeUp NodeVerdictLifted NodeRemoved NodeReadmitted NodePurged
         NodeEligibilityChanged NodeDrainStarted NodeDrainCompleted NodeDrainCanceled NodeDrainAbandoned
-        AllocEvicted AllocLost NodeEnrolled NodeCredentialRevoked;
+        AllocEvicted AllocPreempted AllocLost NodeEnrolled NodeCredentialRevoked;
     others: LogRestored PolicyApplied PolicyDeleted TokenCreated TokenUpdated TokenDeleted NamespaceApplied
-        NamespaceDeleted NamespaceLimited
+        NamespaceDeleted NamespaceLimited SchedulerConfigured
 }

@@ -12,13 +12,14 @@ mod jobs;
 mod launches;
 mod nodes;
 mod pools;
+mod placement;
 mod services;
 mod variables;
 
 use serde::Serialize;
 
 pub use self::{
-    access::*, allocs::*, cluster::*, deployments::*, jobs::*, launches::*, nodes::*, pools::*, services::*,
+    access::*, allocs::*, cluster::*, deployments::*, jobs::*, launches::*, nodes::*, placement::*, pools::*, services::*,
     variables::*,
 };
 use crate::{
@@ -216,6 +217,12 @@ events! {
         790 NodePoolApplied: cluster,
         791 NodePoolDeleted: cluster,
         795 NamespaceLimited: cluster,
+
+        800 SchedulerConfigured: cluster,
+        801 AllocPreempted: alloc,
+        810 JobRebalanceStarted: job,
+        811 JobRebalanceEnded: job,
+        812 AllocMoveStarted: alloc,
     }
 }
 

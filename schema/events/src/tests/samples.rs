@@ -193,6 +193,7 @@ fn cluster_events() -> Vec<Event> {
     events.extend(pressure_events());
     events.extend(access_events());
     events.extend(launch_events());
+    events.extend(placement_events());
     events
 }
 
@@ -234,6 +235,24 @@ fn launch_events() -> Vec<Event> {
         NodePoolDeleted { pool: pool() }.into(),
         NamespaceLimited { namespace: "ci".into(), limits }.into(),
     ]
+}
+
+fn placement_events() -> Vec<Event> {
+    use crate::{Misfit, Preemption, Preemptor};
+    let by = Preemptor { alloc: (ALLOC + 2).into(), namespace: "ci".into(), job: "logs".into(), priority: 90 };
+    let eval = EVAL.into();
+    let mut events = vec![
+        SchedulerConfigured { preemption: Preemption { service: true, ..Preemption::default() } }.into(),
+        of_alloc!(AllocPreempted { name: "web-1".to_owned(), group: "api".into(), slot: 2, priority: 50, by }),
+        of_job!(EvalRequested { eval, trigger: Trigger::Rebalance }),
+        of_job!(JobRebalanceStarted { eval }),
+        of_job!(JobRebalanceEnded { eval, left: 1 }),
+    ];
+    let misfits = [Misfit::Unsuited(Filter::Datacenter), Misfit::Spread("${meta.rack}".to_owned())];
+    events.extend(misfits.map(|misfit| of_alloc!(AllocMoveStarted { eval, misfit })));
+    let reasons = [StopReason::Preempted, StopReason::Rebalanced, StopReason::MoveAbandoned];
+    events.extend(reasons.map(|reason| of_alloc!(AllocStopRequested { reason, skip_shutdown_delay: false })));
+    events
 }
 
 fn node_events() -> Vec<Event> {

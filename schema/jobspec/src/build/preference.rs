@@ -8,6 +8,8 @@ use drayman_hcl::quote;
 use super::{View, constraint};
 
 const DEFAULT_WEIGHT: u8 = 50;
+/// In a job, and in each group. The scheduler sorts every node by each of them.
+const MAX_SPREADS: usize = 8;
 
 /// A job that runs on every node has no choice to make.
 fn blocks<'a, 's>(owner: &View<'a, 's>, key: &str, kind: JobKind) -> Vec<View<'a, 's>> {
@@ -34,7 +36,11 @@ pub(super) fn affinities(owner: &View<'_, '_>, kind: JobKind) -> Vec<Affinity> {
 }
 
 pub(super) fn spreads(owner: &View<'_, '_>, kind: JobKind) -> Vec<Spread> {
-    blocks(owner, "Spreads", kind).iter().map(spread).collect()
+    let blocks = blocks(owner, "Spreads", kind);
+    if blocks.len() > MAX_SPREADS {
+        owner.error("Spreads", format_args!("is given {} times, and the limit is {MAX_SPREADS}", blocks.len()));
+    }
+    blocks.iter().map(spread).collect()
 }
 
 fn spread(block: &View<'_, '_>) -> Spread {

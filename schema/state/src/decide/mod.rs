@@ -34,6 +34,7 @@ mod liveness;
 mod membership;
 pub(crate) mod meta;
 mod namespaces;
+mod placement;
 mod plan;
 mod pools;
 mod pressure;
@@ -167,6 +168,8 @@ impl State {
                 namespaces::apply(self, namespace.clone(), description, meta, out)?;
                 namespaces::limit(self, namespace, limits, out)
             }
+            ConfigureScheduler { preemption, expect } => placement::configure(self, preemption, expect, out),
+            RebalanceJob { job, eval } => placement::rebalance(self, job, eval, out),
             AcceptRoster => discovery::accept(self, out),
             StopAlloc { alloc, eval, skip_shutdown_delay } => {
                 interventions::stop(self, alloc, eval, skip_shutdown_delay, out)

@@ -1,5 +1,7 @@
 //! Checks a plan against the present state, which may have moved on since the scheduler read it.
 
+mod displace;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use drayman_events::{
@@ -105,6 +107,9 @@ impl<'a> Check<'a> {
                 let version = self.state.versions.get(job_index).filter(|it| it.spec.key() == *self.key);
                 self.place(placement, version.ok_or(Refusal::StalePlan)?, false)?;
             }
+            Step::Preempt { victim, successor } => self.preempt(victim, successor)?,
+            Step::Move(placement, misfit) => self.start_move(placement, misfit)?,
+            Step::EndRebalance { left } => self.end_rebalance(left)?,
             Step::Update(id) => {
                 let alloc = self.alloc(id)?;
                 let running = self.state.versions.get(alloc.job_index);
@@ -211,7 +216,7 @@ impl<'a> Check<'a> {
         if let Some(id) = placement.replaces {
             let old = self.alloc(id)?;
             require(old.replaced_by.is_none() && self.so_far.replaced.insert(id), old, "is already replaced")?;
-            // Only a drain starts a replacement while the old copy is still wanted.
+            // Apart from a move, only a drain starts a replacement while the old copy is still wanted.
             if old.fills_slot() && !self.so_far.vacated.contains_key(&id) {
                 let drain =
                     self.state.node(old.node)?.drain.as_ref().ok_or(Refusal::AllocState(id, "is not being drained"))?;

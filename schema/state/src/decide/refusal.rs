@@ -25,6 +25,10 @@ pub(super) enum Refusal {
     StalePlan,
     #[error("evaluation {0} cannot be used for this")]
     EvalUnusable(EvalId),
+    #[error("job {0:?} cannot be rebalanced: {1}")]
+    NoRebalance(JobId, &'static str),
+    #[error("the scheduler's configuration has changed since it was read")]
+    StaleConfiguration,
 
     #[error("job {0:?} at version {1} not found")]
     NoSuchVersion(JobId, u64),
@@ -174,6 +178,7 @@ impl From<Refusal> for Refused {
             }
             TooLarge { .. }
             | KindChanged(..)
+            | NoRebalance(..)
             | NamelessNode
             | NoMeta
             | BadMetaKey(_)
@@ -191,6 +196,7 @@ impl From<Refusal> for Refused {
             FormatLevel(..)
             | JobIndexMismatch { .. }
             | StalePlan
+            | StaleConfiguration
             | NodeRemoved(_)
             | Draining(_)
             | DrainNotYours(..)

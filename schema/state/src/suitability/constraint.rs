@@ -10,7 +10,7 @@ use drayman_events::{
 use regex_lite::Regex;
 
 /// One side of a constraint.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum Operand {
     Literal(String),
     Property(String),
@@ -111,7 +111,10 @@ impl Test {
 
 /// A constraint as it is recorded for each group that it holds up, so not at any length.
 pub(super) fn shown(constraint: &Constraint) -> String {
-    let text = constraint.to_string();
+    clipped(constraint.to_string())
+}
+
+pub(super) fn clipped(text: String) -> String {
     text.char_indices().nth(200).map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
 }
 

@@ -2,17 +2,19 @@
 
 mod constraint;
 mod volumes;
+mod spread;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::Node;
 use drayman_events::{
     Filter, GroupName, Job,
-    job::{ALL_POOLS, Constraint, Group, Operator},
+    job::{ALL_POOLS, Affinity, Constraint, Group, Operator},
 };
 
 use self::constraint::{Operand, Test, shown};
 pub use self::volumes::lacking_volume;
+pub use self::spread::Spreading;
 
 #[derive(Debug)]
 pub struct Rules {
@@ -20,6 +22,7 @@ pub struct Rules {
     /// Each holds for one group, or for all.
     tests: Vec<(Option<GroupName>, Test)>,
     limits: Vec<Limit>,
+    affinities: Vec<(Option<GroupName>, Test, i8)>,
 }
 
 /// At most so many allocations may share a value of a property. `distinct_hosts` is one to a node ID.
@@ -37,11 +40,14 @@ fn applies(scope: Option<&GroupName>, group: &GroupName) -> bool {
 
 impl Rules {
     pub fn new(job: &Arc<Job>) -> Self {
-        let mut rules = Self { job: Arc::clone(job), tests: Vec::new(), limits: Vec::new() };
+        let mut rules = Self { job: Arc::clone(job), tests: Vec::new(), limits: Vec::new(), affinities: Vec::new() };
+        job.affinities.iter().for_each(|affinity| rules.prefer(None, affinity));
         job.constraints.iter().for_each(|constraint| rules.add(None, constraint));
         for group in &job.groups {
             let constraints = group.constraints.iter().chain(group.tasks.iter().flat_map(|task| &task.constraints));
             constraints.for_each(|constraint| rules.add(Some(group.name.clone()), constraint));
+            let affinities = group.affinities.iter().chain(group.tasks.iter().flat_map(|task| &task.affinities));
+            affinities.for_each(|affinity| rules.prefer(Some(group.name.clone()), affinity));
         }
         rules
     }
@@ -75,6 +81,22 @@ impl Rules {
         }
         let missing = group.tasks.iter().map(|task| task.driver.name()).find(|driver| !profile.has_driver(driver));
         missing.map(|driver| Filter::Driver(driver.to_owned()))
+    }
+
+    fn prefer(&mut self, group: Option<GroupName>, affinity: &Affinity) {
+        self.affinities.push((group, Test::new(&affinity.test), affinity.weight));
+    }
+
+    /// Whether any affinity or spread holds for the group.
+    pub fn has_preferences(&self, group: &Group) -> bool {
+        !(self.job.spreads.is_empty() && group.spreads.is_empty())
+            || self.affinities.iter().any(|(scope, ..)| applies(scope.as_ref(), &group.name))
+    }
+
+    /// The sum of the weights of the affinities that the node meets.
+    pub fn affinity(&self, group: &Group, node: &Node) -> i64 {
+        let affinities = self.affinities.iter().filter(|(scope, ..)| applies(scope.as_ref(), &group.name));
+        affinities.filter(|(_, test, _)| test.passes(node)).map(|(.., weight)| i64::from(*weight)).sum()
     }
 
     /// Whether one node's allocations bear on another's.

@@ -276,6 +276,20 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
             format!("{} is unknown, because its node is out of reach; it is waited for {wait}", alloc())
         }
         Event::AllocEvicted(it) => format!("{} was evicted {}", replica(&it.group, it.slot), it.eviction.explain()),
+        Event::AllocPreempted(it) => format!(
+            "{} of priority {}, was preempted for {}",
+            replica(&it.group, it.slot),
+            it.priority,
+            parts::preemptor(&it.by)
+        ),
+        Event::AllocMoveStarted(it) => format!("{} is to move, as it no longer meets: {}", alloc(), it.misfit),
+        Event::JobRebalanceStarted(_) => format!("A rebalance of job {job} was started by {}", by()),
+        Event::JobRebalanceEnded(it) => {
+            format!("The rebalance of job {job} is over, with {} out of place", counted(it.left as usize, "allocation"))
+        }
+        Event::SchedulerConfigured(it) => {
+            format!("The scheduler was configured by {}: {}", by(), parts::preempting(it.preemption))
+        }
         Event::AllocRescheduleDelayed(it) => format!("{} is to be replaced in {}", alloc(), until(it.until)),
         Event::AllocRescheduleDenied(_) => format!("{} will not be replaced: no reschedule attempt is left", alloc()),
         Event::AllocCollected(_) => format!("{} was collected", alloc()),

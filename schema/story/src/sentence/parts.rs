@@ -79,7 +79,25 @@ pub fn trigger(trigger: Trigger) -> &'static str {
         Trigger::Waiting => "there may be room for its waiting work",
         Trigger::Deployment => "its deployment moved on",
         Trigger::Takeover => "a scheduler took over",
+        Trigger::Rebalance => "it is to be rebalanced",
     }
+}
+
+/// Such as `job web, of priority 90`.
+pub fn preemptor(by: &drayman_events::Preemptor) -> String {
+    let key = drayman_events::JobKey::new(&by.namespace, &by.job);
+    let job = if by.job.is_empty() {
+        "a job in another namespace".to_owned()
+    } else {
+        format!("job {}", super::job_called(&key))
+    };
+    format!("{job}, of priority {}", by.priority)
+}
+
+pub fn preempting(preemption: drayman_events::Preemption) -> String {
+    let kinds = drayman_events::job::JobKind::ALL.iter().filter(|kind| preemption.allows(**kind));
+    let names: Vec<_> = kinds.map(|kind| kind.name()).collect();
+    if names.is_empty() { "no job may preempt".to_owned() } else { format!("{} jobs may preempt", names.join(", ")) }
 }
 
 pub fn shortfall(Shortfall { group, missing, excluded, .. }: &Shortfall) -> String {

@@ -57,6 +57,7 @@ impl Inquiry<'_> {
     pub fn story(&mut self, alloc: &Arc<Alloc>, depth: usize) -> Found<String> {
         let mut story = format!("{}.", self.fate(alloc)?);
         let origin = self.origin(alloc)?;
+        self.tell_of_victims(alloc)?;
         if alloc.fills_slot() {
             story += &format!(" It {origin}.");
         } else {

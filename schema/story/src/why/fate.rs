@@ -12,6 +12,7 @@ use crate::{
 const TURNS: &[&str] = &[
     "AllocStopRequested",
     "AllocEvicted",
+    "AllocPreempted",
     "AllocLost",
     "AllocUnknown",
     "AllocFound",
@@ -58,12 +59,14 @@ impl Inquiry<'_> {
 
     /// All that is known of one that cannot be recalled.
     pub fn fate_on_record(&mut self, id: AllocId) -> Found<Option<String>> {
-        let Some(logged) = self.last(&Subject::Alloc(id), &["AllocEvicted", "AllocLost"], self.at)? else {
+        let Some(logged) = self.last(&Subject::Alloc(id), &["AllocEvicted", "AllocPreempted", "AllocLost"], self.at)?
+        else {
             return Ok(None);
         };
         self.cite(&logged);
         Ok(match &logged.event {
             Event::AllocEvicted(it) => Some(self.evicted(it.node, it.eviction.grounds, logged.index)?),
+            Event::AllocPreempted(it) => Some(self.preempted(it.node, &it.by)),
             Event::AllocLost(it) => Some(format!("was lost when {}", self.silence(it.node, logged.index)?)),
             _ => None,
         })
@@ -84,6 +87,9 @@ impl Inquiry<'_> {
             (Phase::Ended { ending: Ending::Stopped, .. }, None) => {
                 self.cite_tasks(alloc, None, &["TaskStopping"], 1)?;
                 format!("was stopped by the agent of {node}{}", own_accord(alloc))
+            }
+            (Phase::Placed | Phase::Running, None) if alloc.is_rebalanced() => {
+                format!("runs on {node} until its replacement is healthy, because {}", self.rebalanced(alloc)?)
             }
             (Phase::Placed | Phase::Running, None) if alloc.replaced_by.is_some() => {
                 format!(
@@ -173,6 +179,12 @@ impl Inquiry<'_> {
                 format!("{}, which no longer needs it", self.job_turn(alloc, "JobRegistered", stop)?)
             }
             StopReason::CanaryDropped => self.dropped_canary(alloc)?,
+            StopReason::Preempted => match self.cite_index(stop.index)?.map(|logged| logged.event) {
+                Some(Event::AllocPreempted(it)) => return Ok(self.preempted(alloc.node, &it.by)),
+                _ => stop.reason.to_string(),
+            },
+            StopReason::Rebalanced => self.rebalanced(alloc)?,
+            StopReason::MoveAbandoned => stop.reason.to_string(),
             StopReason::NodeUnsuitable | StopReason::Replaced | StopReason::Evicted => {
                 if let Some(order) = self.event(stop.index)?
                     && let Some(cause) = self.cause(&order)?

@@ -6,6 +6,7 @@
 mod absence;
 mod alloc;
 mod deployment;
+mod displacement;
 mod explanation;
 mod fate;
 mod fit;

@@ -42,7 +42,8 @@ impl Inquiry<'_> {
     pub fn explain_node(&mut self, id: NodeId) -> Found<Option<String>> {
         let (subject, name, state) = (Subject::Node(id), self.node(id), Arc::clone(&self.state));
         let milestones = self.recent(&subject, MILESTONES, self.at, MOST_MILESTONES + 1)?;
-        let casualties = self.recent(&subject, &["AllocEvicted", "AllocLost"], self.at, MOST_CASUALTIES + 1)?;
+        let casualties =
+            self.recent(&subject, &["AllocEvicted", "AllocPreempted", "AllocLost"], self.at, MOST_CASUALTIES + 1)?;
         milestones
             .iter()
             .take(MOST_MILESTONES)

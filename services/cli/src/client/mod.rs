@@ -12,6 +12,7 @@ mod job;
 mod model;
 mod namespace;
 mod node;
+mod operator;
 mod output;
 mod resolve;
 mod scaling;
@@ -66,6 +67,9 @@ pub enum Command {
     /// Look after the cluster as a whole
     #[command(subcommand)]
     System(system::Command),
+    /// Configure the scheduler
+    #[command(subcommand)]
+    Operator(operator::Command),
     /// Make and renew a cluster's certificates and keys
     #[command(subcommand)]
     Credentials(credentials::Command),
@@ -105,6 +109,7 @@ impl Command {
             Self::Status(command) => command.run(),
             Self::Acl(command) => command.run(),
             Self::System(command) => command.run().map(succeeded),
+            Self::Operator(command) => command.run().map(succeeded),
             Self::Credentials(command) => command.run().map(succeeded),
             Self::Log(command) => command.run().map(succeeded),
             Self::Replay(command) => command.run().map(succeeded),

@@ -1,11 +1,12 @@
 //! Drains and eligibility.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use axum::body::Body;
 use drayman_events::{
-    Command, DrainSpec, NodeId, Span, subjects,
-    wire::{Fate, PreviewDrain, PreviewedMove},
+    Command, DrainSpec, NodeId, Span,
+    preview::Previewed,
+    wire::{Fate, PreviewedMove},
 };
 use drayman_hcl::quote;
 use drayman_state::State;
@@ -20,7 +21,6 @@ use crate::{
 
 /// Where the stock CLI puts the `-m` of a cancel, beside the notes of the drain itself.
 const CANCEL_MESSAGE_KEY: &str = "cancel_message";
-const PREVIEW_PATIENCE: Duration = Duration::from_secs(10);
 
 pub async fn set_eligibility(call: Call, body: Body) -> Outcome {
     let (node, mut fields) = body_about(&call, body).await?;
@@ -71,10 +71,8 @@ async fn start(call: &Call, node: NodeId, spec: DrainSpec) -> Outcome {
 }
 
 async fn preview(call: &Call, node: NodeId, ignore_system: bool) -> Outcome {
-    let after = call.read(|state| state.nodes().get(node).map(|_| state.index())).await?;
-    let question = PreviewDrain { node, ignore_system, after: after.ok_or_else(|| Failure::missing("node"))? };
-    let moves: Vec<PreviewedMove> =
-        call.ask("the scheduler", subjects::PREVIEW_DRAIN, &question, PREVIEW_PATIENCE).await?;
+    call.read(|state| state.nodes().get(node).map(drop)).await?.ok_or_else(|| Failure::missing("node"))?;
+    let (moves, index): (Vec<PreviewedMove>, _) = call.preview(Previewed::Drain { node, ignore_system }).await?;
     let look = |state: &State| {
         let with_rows = |PreviewedMove { alloc, fate }| {
             let target = if let Fate::MovesTo(target) = fate { state.nodes().get(target).cloned() } else { None };
@@ -90,5 +88,5 @@ async fn preview(call: &Call, node: NodeId, ignore_system: bool) -> Outcome {
         }
         row
     });
-    call.indexed(question.after, call.json(&json!({"Moves": moves.collect::<Vec<_>>()})))
+    call.indexed(index, call.json(&json!({"Moves": moves.collect::<Vec<_>>()})))
 }

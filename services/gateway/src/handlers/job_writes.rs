@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Takes the job and the fields that clients add to every write, and refuses whatever else is left.
-async fn checked_job(call: &Call, mut fields: Fields) -> Result<Result<Validated, Diagnostics>, Failure> {
+pub(super) async fn checked_job(call: &Call, mut fields: Fields) -> Result<Result<Validated, Diagnostics>, Failure> {
     let job: Option<Map<_, _>> = fields.take("Job")?;
     let mut job = job.ok_or_else(|| Failure::invalid("the body has no \"Job\"; send {\"Job\": {...}}"))?;
     check_region(Some(&fields.take::<String>("Region")?))?;

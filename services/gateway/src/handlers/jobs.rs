@@ -12,7 +12,7 @@ use crate::{
     call::Call,
     http::{Failure, Outcome},
     page::{PageSize, Seen},
-    shapes::{job, merged},
+    shapes::{diff, job, merged},
     topics::Topic,
     views::{JobView, listed_job},
 };
@@ -84,14 +84,29 @@ pub async fn versions(call: Call) -> Outcome {
         let found = listed_job(state, &key).map(|job| (versions, state.job_status(job), state.ledger(job).cloned()));
         Seen::new(found, state.job(&key).map(|job| state.last_amended(job)))
     };
-    call.one(call.watch(Topic::Job(key.clone()), look).await?, "job", |(versions, status, ledger)| {
+    let seen = call.watch(Topic::Job(key.clone()), look).await?;
+    let diffs = seen.value.as_ref().map(|found| diffs(&call, &found.0)).transpose()?;
+    call.one(seen, "job", |(versions, status, ledger)| {
         let shape = |version: &Arc<JobVersion>| {
             let is_stable = ledger.as_ref().is_some_and(|ledger| ledger.stable.contains(&version.job_index));
             job::with_stability(job::whole(version, *status, version.job_index), is_stable)
         };
         let versions: Vec<_> = versions.iter().map(shape).collect();
-        json!({"Versions": versions, "Diffs": null})
+        json!({"Versions": versions, "Diffs": diffs})
     })
+}
+
+/// Of each version from the one before it, or from the one that `diff_version` names.
+fn diffs(call: &Call, versions: &[Arc<JobVersion>]) -> Result<Option<Vec<serde_json::Value>>, Failure> {
+    let (wanted, base) = (call.query.flag("diffs")?, call.query.parsed::<u64>("diff_version")?);
+    let numbered =
+        |number| versions.iter().find(|it| it.version == number).ok_or_else(|| Failure::missing("job version"));
+    let diffs: Vec<_> = match base.map(numbered).transpose()? {
+        Some(base) => versions.iter().map(|version| diff::between(base, version)).collect(),
+        None if wanted => versions.windows(2).map(|pair| diff::between(&pair[1], &pair[0])).collect(),
+        None => Vec::new(),
+    };
+    Ok(Some(diffs).filter(|diffs| !diffs.is_empty()))
 }
 
 pub async fn submission(call: Call) -> Outcome {

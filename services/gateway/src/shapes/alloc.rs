@@ -32,15 +32,17 @@ pub fn stub(view: &AllocView, parts: Parts) -> Value {
         AllocStatus::Unknown => ("unknown", "Its node is out of reach, and is waited for"),
         AllocStatus::Lost => ("lost", "Its node is down, so its tasks may or may not be running"),
     };
+    let successor = id_or_empty(alloc.preempted_by.as_ref().map(|by| by.alloc));
     let (desired_status, desired_description) = match (&alloc.eviction, alloc.stop, alloc.verdict) {
         (Some((eviction, _)), ..) => ("evict", format!("evicted {}", eviction.explain())),
+        (None, Some(_), _) if !successor.is_empty() => ("evict", format!("Preempted by alloc ID {successor}")),
         (None, Some(stop), _) => ("stop", stop.reason.to_string()),
         (None, None, Some(Verdict::Lost)) => ("stop", "its node went down".to_owned()),
         (None, None, Some(Verdict::Unknown(_)) | None) => ("run", String::new()),
     };
     // In a drain that starts replacements first, an allocation has one before it is told to stop.
     let outlived = alloc.replaced_by.is_some() && alloc.verdict.is_none() && !alloc.has_ended();
-    let migrates = alloc.stop.map_or(outlived, |stop| matches!(stop.reason, StopReason::Drain | StopReason::Operator));
+    let migrates = alloc.stop.map_or(outlived, |stop| matches!(stop.reason, StopReason::Drain | StopReason::Operator | StopReason::Rebalanced));
     let tracker = || json!({"Events": reschedules.iter().map(|(old, new)| reschedule(old, new)).collect::<Value>()});
     json!({
         "ID": alloc.id,
@@ -67,6 +69,8 @@ pub fn stub(view: &AllocView, parts: Parts) -> Value {
         "FollowupEvalID": "",
         "PreviousAllocation": id_or_empty(alloc.replaces),
         "NextAllocation": id_or_empty(alloc.replaced_by),
+        "PreemptedAllocations": (!view.victims.is_empty()).then_some(&view.victims),
+        "PreemptedByAllocation": successor,
         "RescheduleTracker": (!reschedules.is_empty()).then(tracker),
         "RescheduleAt": reschedule_at,
         "RescheduleDenied": alloc.follow_up == Some(FollowUp::Never),

@@ -28,6 +28,7 @@ pub fn whole(EvalView { eval, version, deployment }: &EvalView) -> Value {
         Trigger::Waiting => "queued-allocs",
         Trigger::Deployment => "deployment-watcher",
         Trigger::Takeover => "scheduler-takeover",
+        Trigger::Rebalance => "job-rebalance",
     };
     let description = match eval.status {
         EvalStatus::Blocked => "waiting for a node that fits",
@@ -60,7 +61,7 @@ pub fn whole(EvalView { eval, version, deployment }: &EvalView) -> Value {
 }
 
 /// Every filter other than exhaustion goes with the constraints, the only free text that Nomad's CLI prints.
-fn metrics(shortfall: &Shortfall) -> Value {
+pub(super) fn metrics(shortfall: &Shortfall) -> Value {
     let (mut filtered, mut exhausted) = (Vec::new(), Vec::new());
     for (filter, nodes) in &shortfall.excluded {
         match filter {

@@ -3,12 +3,14 @@
 pub mod access;
 pub mod alloc;
 pub mod deployment;
+pub mod diff;
 pub mod drain;
 pub mod eval;
 pub mod file;
 pub mod job;
 pub mod metrics;
 pub mod node;
+pub mod plan;
 mod pressure;
 pub mod service;
 pub mod stats;

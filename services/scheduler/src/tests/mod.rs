@@ -9,9 +9,14 @@ mod evictions;
 mod failures;
 mod launches;
 mod placement;
+mod preemptions;
+mod preferences;
+mod rebalances;
+mod rehearsals;
 mod restores;
 mod rollouts;
 mod volumes;
+mod storms;
 
 use std::{collections::BTreeMap, sync::Arc};
 

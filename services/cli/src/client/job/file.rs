@@ -11,7 +11,9 @@ use anyhow::{Context, Result};
 use drayman_hcl::MAX_SOURCE_BYTES;
 use drayman_jobspec::Diagnostics;
 
-use crate::client::{output::note, text::escaped};
+use serde_json::Value;
+
+use crate::client::{api::Api, output::note, text::escaped};
 
 pub struct JobFile {
     pub name: String,
@@ -47,4 +49,13 @@ pub fn reject(diagnostics: &Diagnostics) -> ExitCode {
 
 pub fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| note(format_args!("warning: {}", escaped(warning))));
+}
+
+/// As with Nomad's command line, a file that names its namespace has the last word.
+pub fn in_its_namespace(api: Api, job: &Value, own: &str) -> Api {
+    let (asked, is_named) = (api.namespace().filter(|name| *name != "*"), job["Namespace"] == own);
+    if let Some(asked) = asked.filter(|asked| is_named && *asked != own) {
+        warn(&[format!("the job goes to the namespace {own:?}, as its file says, and not to {asked:?}")]);
+    }
+    if is_named || asked.is_none() { api.in_namespace(own) } else { api }
 }

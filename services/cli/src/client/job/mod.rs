@@ -1,10 +1,13 @@
 //! `drayman job`.
 
+mod diff;
 mod file;
 mod inspect;
 mod launch;
 mod progress;
 mod restart;
+mod plan;
+mod rebalance;
 mod run;
 mod status;
 mod stop;
@@ -30,6 +33,14 @@ pub enum Command {
     Run(run::Run),
     #[command(flatten)]
     Inspect(inspect::Command),
+    /// Show what submitting a job would change, and submit nothing
+    ///
+    /// Exits 0 if no allocation would be created or destroyed, 1 if some would, and 255 if anything goes wrong.
+    Plan(plan::Plan),
+    /// Move the allocations that no longer meet the job's constraints or spreads
+    ///
+    /// Each replacement is healthy before its original stops. Exits 2 if some allocations are left out of place.
+    Rebalance(rebalance::Rebalance),
     /// Make a child of a parameterized job, and watch it start
     ///
     /// Exits as `job run` does.
@@ -58,6 +69,8 @@ impl Command {
             Self::Inspect(command) => command.run().map(|()| ExitCode::SUCCESS),
             Self::Dispatch(command) => command.run(),
             Self::Periodic(command) => command.run(),
+            Self::Plan(command) => Ok(command.run()),
+            Self::Rebalance(command) => command.run(),
             Self::Validate(command) => command.run(),
             Self::Restart(command) => command.run(),
             Self::Action(command) => command.run(),

@@ -76,16 +76,7 @@ impl Run {
         if self.wait && valid.job.is_parent() {
             bail!("{id:?} runs nothing itself; --wait goes with `job dispatch` and `job periodic force`");
         }
-        let mut api = self.connection.open()?;
-        // As with Nomad's command line, a file that names its namespace has the last word.
-        let (own, asked) = (valid.job.namespace.as_str(), api.namespace().filter(|name| *name != "*"));
-        let is_named = parsed.api["Namespace"] == own;
-        if let Some(asked) = asked.filter(|asked| is_named && *asked != own) {
-            file::warn(&[format!("the job goes to the namespace {own:?}, as its file says, and not to {asked:?}")]);
-        }
-        if is_named || asked.is_none() {
-            api = api.in_namespace(own);
-        }
+        let api = file::in_its_namespace(self.connection.open()?, &parsed.api, &valid.job.namespace);
         let before: Option<Job> = api.find(Route::to(&["job", id]))?;
         let request = json!({
             "Job": parsed.api,

@@ -3,6 +3,7 @@
 mod access;
 mod deployment;
 mod node;
+mod placement;
 mod usage;
 
 use std::collections::BTreeMap;
@@ -12,7 +13,7 @@ use drayman_events::{Ending, Exit, Span, Timestamp, job::JobKind};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::{access::*, deployment::*, node::*, usage::*};
+pub use self::{access::*, deployment::*, node::*, placement::*, usage::*};
 use super::text::rough;
 
 pub fn read<T: DeserializeOwned>(mut value: Value) -> Result<T> {

@@ -100,6 +100,7 @@ impl Heading {
             AllocPlaced(_)
             | AllocUpdated(_)
             | AllocStopRequested(_)
+            | AllocPreempted(_)
             | AllocLost(_)
             | AllocUnknown(_)
             | AllocFound(_) => (Topic::Allocation, "PlanResult"),
@@ -111,7 +112,7 @@ impl Heading {
             ServiceRegistered(_) | ServiceDeregistered(_) | ServiceCheckChanged(_) | ServiceDeleted(_) => return None,
             DeploymentStarted(_) => (Topic::Deployment, "PlanResult"),
             DeploymentPromoted(_) => (Topic::Deployment, "DeploymentPromotion"),
-            DeploymentCollected(_) => return None,
+            DeploymentCollected(_) | AllocMoveStarted(_) => return None,
             _ if event.deployment().is_some() => (Topic::Deployment, "DeploymentStatusUpdate"),
             _ if eval_of(event).is_some() => (Topic::Evaluation, "EvaluationUpdated"),
             _ if about.alloc.is_some() => (Topic::Allocation, "AllocationUpdated"),
