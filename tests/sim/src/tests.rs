@@ -10,6 +10,8 @@ use crate::{
 };
 
 const SEEDS: RangeInclusive<u64> = 1..=15;
+/// In these, jobs preempt, spread and are rebalanced.
+const CONTEST_SEEDS: [u64; 3] = [72, 73, 74];
 /// In these, machines run short.
 const SCARCE_SEEDS: [u64; 5] = [1000, 1003, 1005, 1010, 1017];
 
@@ -21,7 +23,7 @@ const PAST_FAILURES: &[u64] = &[23, 32, 38, 39, 95, 271, 295, 644, 730, 886, 129
 
 static RESULTS: LazyLock<Vec<Result<Outcome, Failure>>> = LazyLock::new(|| {
     let mut results = Vec::new();
-    run_all(SEEDS.chain(SCARCE_SEEDS).chain(LAUNCH_SEEDS).chain(PAST_FAILURES.iter().copied()), |result| {
+    run_all(SEEDS.chain(SCARCE_SEEDS).chain(CONTEST_SEEDS).chain(LAUNCH_SEEDS).chain(PAST_FAILURES.iter().copied()), |result| {
         results.push(result)
     });
     results

@@ -36,6 +36,8 @@ pub struct World {
     pub listed: Option<BTreeSet<String>>,
     /// Machines run short in this run.
     pub is_scarce: bool,
+    /// Jobs preempt, spread and are rebalanced in this run.
+    pub has_contests: bool,
     /// Faults have stopped, and so tasks no longer fail.
     pub calm: bool,
     /// What the checker has yet to see.

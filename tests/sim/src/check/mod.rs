@@ -5,6 +5,7 @@
 mod batch;
 mod commands;
 pub mod convergence;
+mod displacement;
 mod evictions;
 mod launches;
 mod liveness;
@@ -123,6 +124,7 @@ impl Checker {
             ("drains keep the migrate pace", Box::<pace::Pace>::default()),
             ("a rollout keeps its pace, and comes to an end", Box::<rollouts::Rollouts>::default()),
             ("each time on a schedule is launched once", Box::<launches::Launches>::default()),
+            ("work gives way only as its rules allow", Box::new(displacement::Displacement)),
             ("finished batch work never runs again", Box::<batch::Batch>::default()),
         ];
         let (last_append, reached, ledger) = Default::default();

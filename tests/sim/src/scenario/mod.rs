@@ -1,5 +1,6 @@
 //! What a seed makes of a run: the cluster's shape, what its operators do, and what goes wrong.
 
+pub mod contests;
 pub mod faults;
 mod jobs;
 pub mod launches;
@@ -51,6 +52,7 @@ pub fn cluster(seed: u64, prints_story: bool) -> Cluster {
         listed: Some(machines.values().map(|machine| machine.profile.name.clone()).collect()),
         machines,
         is_scarce,
+        has_contests: contests::are_part_of(seed),
         calm: false,
         notes: Vec::new(),
         prints_story,

@@ -42,6 +42,9 @@ const ACTS: &[(u32, Act)] = &[
 pub fn act(cluster: &mut Cluster, state: &State) -> NodeId {
     let node = cluster.world.any_node();
     cluster.world.dice.weighted(ACTS)(cluster, state, node);
+    if cluster.world.has_contests {
+        super::contests::act(cluster, state, node);
+    }
     node
 }
 
