@@ -57,8 +57,10 @@ pub(crate) struct Outcome {
     pub missing: BTreeMap<GroupName, u32>,
     /// The groups that their deployment has more to do for.
     pub unfinished: BTreeSet<GroupName>,
-    /// The outdated allocations whose successors are among those.
+    /// The outdated allocations whose successors are missing.
     pub outgrown: Vec<AllocId>,
+    /// How many of the missing are of the version that a rollout holds back.
+    pub missing_earlier: BTreeMap<GroupName, u32>,
 }
 
 /// Room on a node that has been found but not yet given to an allocation.

@@ -75,12 +75,16 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
 
     let is_rolling = draft.courses.values().any(|course| course.stage != Stage::Failed);
     let (mut nodes, allocs): (BTreeSet<NodeId>, Vec<_>) = match reach {
-        Reach::Nodes(nodes) if !draft.rules.has_limits() && !finished && !is_rolling => (
-            nodes.clone(),
-            nodes.iter().flat_map(|node| state.allocs_on(*node)).filter(|alloc| alloc.job == key).collect(),
-        ),
+        Reach::Nodes(nodes) if !draft.rules.has_limits() && !finished && !is_rolling => {
+            draft.release_holds(Some(nodes));
+            (
+                nodes.clone(),
+                nodes.iter().flat_map(|node| state.allocs_on(*node)).filter(|alloc| alloc.job == key).collect(),
+            )
+        }
         _ => {
             *coverage = Coverage::default();
+            draft.release_holds(None);
             (state.nodes().values().map(|node| node.id).collect(), state.present_allocs_of(&key).collect())
         }
     };
@@ -181,10 +185,10 @@ fn meet<'a>(draft: &mut Draft<'a>, node: &'a Node, group: &Group, need: Need<'a>
                 Cast::Current | Cast::Canary => group,
             };
             draft.casting(cast, |draft| {
-            let room = match draft.fit(group, node) {
-                Err(Filter::Exhausted(_)) if draft.preempt_on(group, node) => return Ok(Standing::MakingWay),
-                room => room?,
-            };
+                let room = match draft.fit(group, node) {
+                    Err(Filter::Exhausted(_)) if draft.preempt_on(group, node) => return Ok(Standing::MakingWay),
+                    room => room?,
+                };
                 draft.take(&room);
                 draft.place(room, 0, replaces);
                 Ok(Standing::Served)

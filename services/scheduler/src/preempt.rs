@@ -3,13 +3,15 @@
 //! A victim keeps its room until it has ended, so this places nothing. It holds the room, and a later look finds that
 //! the work fits.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use drayman_events::{AllocId, Event, GroupName, Job, NodeId, Step, StopReason, job::Group};
 use drayman_state::{Alloc, Node, State, Usage};
 
 use crate::{
-    agenda::Reach,
     board::{Board, size},
     draft::{Draft, Outcome},
     holds::Hold,
@@ -87,11 +89,7 @@ pub(crate) fn way<'a>(state: &'a State, board: &Board, job: &Job, group: &Group,
 
 impl<'a> Draft<'a> {
     /// Lets the job have the room that was held for it, on the nodes that this look will see to.
-    pub fn release_holds(&mut self, reach: &Reach) {
-        let only = match reach {
-            Reach::Nodes(nodes) if self.job.spec.kind.runs_on_every_node() && !self.rules.has_limits() => Some(nodes),
-            _ => None,
-        };
+    pub fn release_holds(&mut self, only: Option<&BTreeSet<NodeId>>) {
         self.released = self.board.holds.release(&self.job.spec.key(), only);
     }
 
@@ -157,7 +155,9 @@ pub(crate) fn make_way(draft: &mut Draft, outcome: &mut Outcome) {
         let outgrown = outcome.outgrown.iter().filter_map(|id| state.allocs().get(*id));
         let outgrown: Vec<_> =
             outgrown.filter(|old| old.group == group.name).filter_map(|old| draft.room_of(old)).collect();
-        let mut left = *missing;
+        // Room for the present version may not do for the one that a rollout holds back.
+        let wanted = missing.saturating_sub(outcome.missing_earlier.get(&group.name).copied().unwrap_or(0));
+        let mut left = wanted;
         // A successor has the room of its forerunner too, if it stays on that node.
         for old in outgrown {
             draft.give_back(&old);
@@ -168,8 +168,8 @@ pub(crate) fn make_way(draft: &mut Draft, outcome: &mut Outcome) {
             draft.take(&old);
         }
         left -= make_room(draft, group, left);
-        outcome.making_way |= left < *missing;
-        *missing = left;
+        outcome.making_way |= left < wanted;
+        *missing -= wanted - left;
     }
     outcome.missing.retain(|_, missing| *missing > 0);
 }

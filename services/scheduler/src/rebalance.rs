@@ -5,12 +5,15 @@
 
 use std::collections::BTreeMap;
 
-use drayman_events::{Misfit, Placement, Step, StopReason, job::Group};
+use drayman_events::{
+    Misfit, Placement, Step, StopReason,
+    job::{DiskHandover, Group},
+};
 use drayman_state::{Alloc, Health, Node, Rebalance};
 
 use crate::{
     draft::{Draft, Outcome, Room},
-    ranking::Ranking,
+    ranking::{Ranking, Score},
 };
 
 /// An allocation that is out of place.
@@ -104,6 +107,10 @@ fn move_group(draft: &mut Draft, group: &Group, rebalance: &Rebalance, moving: &
         let (alloc, slot, replaces) = (draft.id_for(&group.name, room.node.id), original.slot, Some(original.id));
         let placement = Placement { alloc, node: room.node.id, group: room.group, slot, ports: room.ports, replaces };
         draft.steps.push(Step::Move(placement, misfit));
+        // Its replacement cannot start without the disk, which it gives up only at its end.
+        if group.disk_handover == DiskHandover::Migrate {
+            draft.stop(original, StopReason::Rebalanced);
+        }
     }
     true
 }
@@ -120,6 +127,7 @@ pub(crate) fn survey<'a>(
     allocs.sort_by_key(|alloc| (counts[&alloc.node], alloc.slot));
     let mut search = Search { group, ranking: Ranking::new(draft, group, &counts), strays: Vec::new(), wanted: most };
 
+    let sought = draft.sought.remove(&group.name);
     let mut suited = BTreeMap::<usize, Vec<_>>::new();
     // An outdated one is its rollout's to replace, and one on a draining node its drain's.
     for alloc in allocs.into_iter().filter(|alloc| alloc.job_index == draft.job.job_index && may_move(alloc)) {
@@ -130,6 +138,8 @@ pub(crate) fn survey<'a>(
             suited.entry(search.ranking.class_of(draft.rules, node)).or_default().push((alloc, node));
         }
     }
+    // A better spread is not worth a disk that would be left behind.
+    suited.retain(|_, _| group.disk_handover != DiskHandover::Sticky);
     // From where there are most too many. If one of a class can do no better, neither can the others.
     while search.wanted > 0
         && let Some(class) = suited.keys().copied().min_by_key(|class| search.ranking.score(*class).total)
@@ -140,6 +150,8 @@ pub(crate) fn survey<'a>(
         }
     }
 
+    draft.sought.remove(&group.name);
+    draft.sought.extend(sought.map(|slot| (group.name.clone(), slot)));
     for stray in &search.strays {
         let Some(room) = &stray.room else { continue };
         draft.give_back(room);
@@ -162,14 +174,23 @@ impl<'a> Search<'a, '_> {
         self.ranking.count(node, change);
     }
 
+    fn find_room(&mut self, draft: &mut Draft<'a>, alloc: &Alloc, to_beat: Option<Score>) -> Option<Room<'a>> {
+        draft.sought.insert(self.group.name.clone(), alloc.slot);
+        // A ranking drops the nodes that fail, and one that lacks this replica's volume may have the next one's.
+        let is_particular = self.group.volumes.values().any(|volume| volume.per_alloc);
+        let mut copy = is_particular.then(|| self.ranking.clone());
+        copy.as_mut().unwrap_or(&mut self.ranking).find_room(draft, None, to_beat)
+    }
+
     /// Whether the job's rules object to the allocation where it is.
     fn consider(&mut self, draft: &mut Draft<'a>, alloc: &'a Alloc, from: &'a Node) -> bool {
         self.count(draft, from, -1);
+        draft.sought.insert(self.group.name.clone(), alloc.slot);
         let Some(filter) = draft.objection(self.group, from) else {
             self.count(draft, from, 1);
             return false;
         };
-        let room = self.ranking.find_room(draft, None, None);
+        let room = self.find_room(draft, alloc, None);
         self.add(draft, Stray { alloc, from, misfit: Misfit::Unsuited(filter), room });
         true
     }
@@ -178,7 +199,7 @@ impl<'a> Search<'a, '_> {
     fn improve(&mut self, draft: &mut Draft<'a>, alloc: &'a Alloc, from: &'a Node, class: usize) -> bool {
         self.count(draft, from, -1);
         let to_beat = self.ranking.score(class);
-        let Some(room) = self.ranking.find_room(draft, None, Some(to_beat)) else {
+        let Some(room) = self.find_room(draft, alloc, Some(to_beat)) else {
             self.count(draft, from, 1);
             return false;
         };

@@ -7,7 +7,7 @@ use drayman_events::{
     StopReason, Timestamp,
     preview::{MOST_LISTED, Rehearsal, Updates},
 };
-use drayman_state::{Alloc, State};
+use drayman_state::{Alloc, Rollout, State};
 
 use crate::Scheduler;
 
@@ -131,6 +131,10 @@ fn count_missing(after: &State, job: &Job, group: &GroupName, missing: u32, upda
     let empty = if job.kind.runs_on_every_node() { 0 } else { count.saturating_sub(replicas.len() as u32) };
     let replacing = missing.saturating_sub(empty).min(outdated);
     updates.place += missing - replacing;
-    updates.destructive += replacing;
-    updates.ignore = updates.ignore.saturating_sub(replacing);
+    if after.unfinished_deployment(&key).and_then(|it| it.groups.get(group)).is_some_and(Rollout::awaits_promotion) {
+        updates.canary += replacing;
+    } else {
+        updates.destructive += replacing;
+        updates.ignore = updates.ignore.saturating_sub(replacing);
+    }
 }

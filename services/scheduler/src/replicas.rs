@@ -43,6 +43,7 @@ impl<'a> Outdated<'a> {
 
 pub(crate) fn plan(draft: &mut Draft) -> Outcome {
     let mut outcome = Outcome::default();
+    draft.release_holds(None);
     let work = tend(draft, &mut outcome);
     let mut groups = Vec::new();
     for Work { group, filled, canaries, empty, mut outdated, mut pace } in work {
@@ -57,7 +58,9 @@ pub(crate) fn plan(draft: &mut Draft) -> Outcome {
         let mut recruiter = Recruiter::new(draft, group, replicas);
         for vacancy in empty {
             let is_new = vacancy.replaces.is_none() && matches!(vacancy.cast, Cast::Current) && !draft.clearing;
+            let is_earlier = matches!(vacancy.cast, Cast::Earlier(_));
             if !recruiter.fill(draft, vacancy) {
+                *outcome.missing_earlier.entry(group.name.clone()).or_default() += u32::from(is_earlier);
                 *outcome.missing.entry(group.name.clone()).or_default() += 1;
                 // A replica that there has never been room for does not hold up the others.
                 pace.unsettled = pace.unsettled.saturating_sub(is_new.into());

@@ -222,7 +222,6 @@ impl Scheduler {
         let job = &*job.as_scheduled();
         let rules = Arc::new(Rules::new(&job.spec));
         let mut draft = Draft::new(state, job, &rules, now, &mut self.board, &mut self.rng);
-        draft.release_holds(&due.reach);
         let mut coverage = self.everywhere.remove(key).unwrap_or_default();
         let everywhere = job.spec.kind.runs_on_every_node();
         if !job.is_stand_in() {
@@ -283,7 +282,11 @@ fn may_take(state: &State, board: &Board, job: &JobVersion, rules: &Rules, node:
     // What waits may be of the version that a deployment holds back.
     let mut rollouts = state.unfinished_deployment(&job.spec.key()).into_iter().flat_map(|it| it.groups.values());
     rollouts.any(|rollout| rollout.terms.baseline.is_some())
-        || suited.any(|group| board.fit(state, node, group, 0).is_ok() || runs_older() || preempt::way(state, board, &job.spec, group, node).is_some())
+        || suited.any(|group| {
+            board.fit(state, node, group, 0).is_ok()
+                || runs_older()
+                || preempt::way(state, board, &job.spec, group, node).is_some()
+        })
 }
 
 /// What already runs on the node stays, except in a job that runs everywhere.

@@ -1,8 +1,8 @@
 //! What a job asks of a node, apart from room.
 
 mod constraint;
-mod volumes;
 mod spread;
+mod volumes;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -13,8 +13,8 @@ use drayman_events::{
 };
 
 use self::constraint::{Operand, Test, shown};
-pub use self::volumes::lacking_volume;
 pub use self::spread::Spreading;
+pub use self::volumes::lacking_volume;
 
 #[derive(Debug)]
 pub struct Rules {

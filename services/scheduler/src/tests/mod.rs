@@ -15,8 +15,8 @@ mod rebalances;
 mod rehearsals;
 mod restores;
 mod rollouts;
-mod volumes;
 mod storms;
+mod volumes;
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -1,4 +1,7 @@
-use drayman_events::{AllocId, Preemption, job::Port};
+use drayman_events::{
+    AllocId, Preemption,
+    job::{Port, UpdatePolicy},
+};
 
 use super::*;
 
@@ -120,4 +123,19 @@ fn held_room_is_let_go_when_its_job_stops() {
     story.schedule();
     story.settle();
     assert_eq!((story.count("AllocPreempted"), story.spread(&low)), (2, vec![("a", 4)]));
+}
+
+#[test]
+fn a_rolling_update_preempts_for_one_turn_at_a_time() {
+    let (mut story, low) = (Story::with_nodes(&["a", "b"]), ranked("low", JobKind::Service, 20, 4, 1));
+    story.let_services_preempt();
+    story.run(&ranked("high", JobKind::Service, 80, 2, 2));
+    story.run(&low);
+    let mut grown = ranked("high", JobKind::Service, 80, 2, 3);
+    grown.groups[0].update = Some(UpdatePolicy::default());
+    story.run(&grown);
+    assert_eq!(story.count("AllocPreempted"), 1);
+    story.pass(10);
+    story.pass(10);
+    assert_eq!((story.count("AllocPreempted"), story.count("DeploymentSucceeded")), (2, 1));
 }

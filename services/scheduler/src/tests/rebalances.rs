@@ -1,4 +1,4 @@
-use drayman_events::{MetaChange, Misfit, StopReason, preview::Move};
+use drayman_events::{MetaChange, Misfit, StopReason, job::DiskHandover, preview::Move};
 
 use super::{preferences::*, *};
 use crate::preview_rebalance;
@@ -117,4 +117,18 @@ fn stopping_the_job_ends_its_rebalance() {
     story.settle();
     assert_eq!(story.rebalanced(&web), (1, Some(0)));
     assert!(story.log.state.allocs().values().all(|alloc| alloc.has_ended()));
+}
+
+#[test]
+fn a_sticky_disk_is_not_left_for_a_spread_and_a_migrating_one_is_given_up_at_once() {
+    for (handover, moves) in [(DiskHandover::Sticky, 0), (DiskHandover::Migrate, 1)] {
+        let (mut story, mut web) = (Story::with_racks(&["a"]), service("web", 2));
+        web.spreads.push(over_racks(&[]));
+        web.groups[0].disk_handover = handover;
+        story.run(&web);
+        story.log.add_node(in_rack("b", "b"));
+        story.rebalance(&web);
+        story.schedule();
+        assert_eq!([story.count("AllocMoveStarted"), story.count("AllocStopRequested")], [moves; 2]);
+    }
 }

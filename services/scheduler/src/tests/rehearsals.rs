@@ -1,4 +1,7 @@
-use drayman_events::preview::{Rehearsal, Updates};
+use drayman_events::{
+    job::UpdatePolicy,
+    preview::{Rehearsal, Updates},
+};
 
 use super::{preemptions::ranked, *};
 
@@ -52,4 +55,14 @@ fn the_victims_are_those_that_a_submission_then_has() {
     let foretold = story.rehearse(&high).preempted;
     story.run(&high);
     assert!(foretold.iter().all(|id| story.log.state.allocs().get(*id).unwrap().preempted_by.is_some()));
+}
+
+#[test]
+fn a_rollout_counts_its_first_batch_or_its_canaries() {
+    let (mut story, mut web, none) = (Story::with_nodes(&["a"]), service("web", 3), Updates::default());
+    story.run(&web);
+    web.groups[0].update = Some(UpdatePolicy { max_parallel: 2, ..UpdatePolicy::default() });
+    assert_eq!(story.updates(&changed(&web)), (Updates { destructive: 2, ignore: 1, ..none }, 0));
+    web.groups[0].update = Some(UpdatePolicy { canary: 2, ..UpdatePolicy::default() });
+    assert_eq!(story.updates(&changed(&web)), (Updates { canary: 2, ignore: 3, ..none }, 1));
 }
