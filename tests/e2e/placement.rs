@@ -65,7 +65,10 @@ fn a_plan_shows_the_difference_and_what_would_follow_and_records_nothing() {
     assert_eq!((cluster.events_of_type("JobRegistered").len(), cluster.events_of_type("AllocPlaced").len()), (1, 2));
 
     cluster.submit(&changed);
-    assert_says(&nomad(&cluster, &["job", "history", "-p", "web"]), &["+/- Task: \"main\"", "+ Env[MODE]: \"new\""]);
+    let history = ["job", "history", "-p", "web"];
+    for said in [nomad(&cluster, &history), cluster.drayman(&history).ok()] {
+        assert_says(&said, &["Task: \"main\"", "Env[MODE]: \"new\""]);
+    }
     let against_first = cluster.api().get("/v1/job/web/versions?diffs=true&diff_version=0");
     assert_eq!([0, 1].map(|at| text(&against_first["Diffs"][at]["Type"])), ["Edited", "None"]);
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::run::see_through;
+use super::{diff, run::see_through};
 use crate::client::{
     api::{Api, Connection, Route},
     deployment,
@@ -40,7 +40,13 @@ pub struct Patience {
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// List a job's versions, newest first
-    History(Named),
+    History {
+        #[command(flatten)]
+        named: Named,
+        /// Also show how each differs from the one before it
+        #[arg(short = 'p', long)]
+        patch: bool,
+    },
     /// List a job's deployments, newest first
     Deployments(Named),
     /// Submit an earlier version of a job again
@@ -100,7 +106,7 @@ impl Named {
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
-            Self::History(named) => named.open()?.history()?,
+            Self::History { named, patch } => named.open()?.history(patch)?,
             Self::Deployments(named) => {
                 let target = named.open()?;
                 deployment::show_list(target.api.json(target.below("deployments"))?, target.style)?;
@@ -146,16 +152,23 @@ impl Target {
         model::read(self.api.json(self.below("versions"))?["Versions"].take())
     }
 
-    fn history(&self) -> Result<()> {
+    fn history(&self, patch: bool) -> Result<()> {
+        let answer = self.api.json(self.below("versions").with("diffs", patch))?;
         if self.style.json {
-            return output::json(&self.api.json(self.below("versions"))?);
+            return output::json(&answer);
         }
-        let rows = self.versions()?.into_iter().map(|it| {
+        let model::JobHistory { versions, diffs } = model::read(answer)?;
+        let rows = versions.iter().map(|it| {
             let counts: Vec<_> = it.task_groups.iter().map(|group| format!("{} {}", group.name, group.count)).collect();
             let groups = if it.stop { "stopped".to_owned() } else { counts.join(", ") };
             [it.version.to_string(), it.stable.to_string(), self.style.time(it.submit_time, text::now()), groups]
         });
-        output::line(table(["Version", "Stable", "Submitted", "Groups"], rows, ""))
+        let list = (String::new(), table(["Version", "Stable", "Submitted", "Groups"], rows, ""));
+        let changes = versions
+            .iter()
+            .zip(&diffs)
+            .map(|(it, changes)| (format!("Version {}", it.version), diff::render(changes, self.style.verbose)));
+        output::line(sections([list].into_iter().chain(changes)))
     }
 
     fn start(&self, patience: Patience) -> Result<ExitCode> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Alloc, Shortfall, objects};
+use super::{Alloc, Job, Shortfall, objects};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
 pub enum Change {
@@ -25,6 +25,12 @@ objects! {
         tasks: Vec<Diff>,
         annotations: Vec<String>,
         updates: BTreeMap<String, u32>,
+    }
+
+    /// Newest first.
+    JobHistory {
+        versions: Vec<Job>,
+        diffs: Vec<Diff>,
     }
 
     FieldDiff {
