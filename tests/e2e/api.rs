@@ -153,7 +153,7 @@ fn a_mistake_is_named_and_changes_nothing() {
         ("GET /v1/drayman/replay?to=noon", "", 400, "RFC 3339"),
         ("DELETE /v1/jobs", "", 405, "takes GET, HEAD, PUT, POST"),
         ("DELETE /v1/job/web?purge", "", 400, "\"purge\" must be true or false"),
-        ("PUT /v1/job/web/action", &plain, 404, "\"/v1/job/web/action\" is not supported"),
+        ("PUT /v1/quota/web", &plain, 404, "\"/v1/quota/web\" is not supported"),
         ("PUT /v1/job/api/plan", &plain, 400, "the path names \"api\""),
         ("PUT /v1/job/api", &plain, 400, "the path names \"api\""),
         ("PUT /v1/jobs?namespace=prod", &plain, 404, "namespace \"prod\" not found"),

@@ -61,6 +61,13 @@ fn a_plan_shows_the_difference_and_what_would_follow_and_records_nothing() {
         plan(&cluster, &web(2, "resources {\n memory = 99999\n }"), 1, &["MemoryMB: \"10\" => \"99999\""]);
     assert_says(&stock, &["failed to place 2 allocations", "Dimension \"memory\" exhausted on 1 nodes"]);
     assert_says(&own, &["cannot place 2 allocations", "memory exhausted"]);
+    let cron = "periodic {\n crons = [\"0 0 1 1 * 2099\"]\n }\n type =";
+    plan(
+        &cluster,
+        &witness(&cluster, "cron", "batch", "", SMALL).replacen("type =", cron, 1),
+        1,
+        &["(1 create)", "2099-01-01"],
+    );
     plan(&cluster, &witness(&cluster, "web", "batch", "", SMALL), 255, &["service"]);
     assert_eq!((cluster.events_of_type("JobRegistered").len(), cluster.events_of_type("AllocPlaced").len()), (1, 2));
 

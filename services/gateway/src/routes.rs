@@ -262,7 +262,7 @@ mod tests {
         assert_eq!(find("/v1/job/a%2Fsummary"), Some(("/v1/job/:id", "a%2Fsummary")));
         assert_eq!(find("/v1/job/summary"), Some(("/v1/job/:id", "summary")));
         assert_eq!(find("/v1/job/plan"), Some(("/v1/job/:id", "plan")));
-        for path in ["/v1/job/a/action", "/v1/job/", "/v1/node/a/b/drain"] {
+        for path in ["/v1/job/", "/v1/node/a/b/drain"] {
             assert_eq!(find(path), None, "{path}");
         }
     }

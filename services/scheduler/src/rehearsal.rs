@@ -61,13 +61,24 @@ impl Stage {
 }
 
 /// Fails if the submission would be refused.
-pub fn rehearse(state: &State, spec: Document<Job>, now: Timestamp) -> Result<Rehearsal, Refused> {
+pub fn rehearse(state: &State, mut spec: Document<Job>, now: Timestamp) -> Result<Rehearsal, Refused> {
     let (key, mut rng) = (spec.key(), fastrand::Rng::with_seed(!state.index().0));
     let scheduler = Scheduler::with_no_job_due(state, rng.u64(..));
     let mut stage = Stage { state: state.clone(), scheduler, now, preempted: Vec::new() };
-    let register =
-        Command::RegisterJob { spec: spec.clone(), submission: None, eval: rng.u128(..).into(), expect: None };
-    stage.submit(&key, Actor::anonymous(), register)?;
+    let job_index = state.job(&key).filter(|job| !job.is_purged()).map_or(Index::ZERO, |job| job.job_index);
+    let mut register = |spec: &Document<Job>| {
+        let command =
+            Command::RegisterJob { spec: spec.clone(), submission: None, eval: rng.u128(..).into(), expect: None };
+        stage.submit(&spec.key(), Actor::anonymous(), command)
+    };
+    register(&spec)?;
+    // A periodic or parameterized job runs nothing itself, so the plan is for its next child.
+    if spec.is_parent() {
+        let id = format!("{}/planned", spec.id).into();
+        spec = Job { id, periodic: None, parameterized: None, ..Job::clone(&spec) }.into();
+        register(&spec)?;
+    }
+    let key = spec.key();
     for _ in 0..MOST_ROUNDS {
         if !stage.round(&key) || stage.state.pending_evals(&key).next().is_none() {
             break;
@@ -90,7 +101,7 @@ pub fn rehearse(state: &State, spec: Document<Job>, now: Timestamp) -> Result<Re
         );
     }
     Ok(Rehearsal {
-        job_index: state.job(&key).filter(|job| !job.is_purged()).map_or(Index::ZERO, |job| job.job_index),
+        job_index,
         groups,
         shortfalls,
         preempted: preempted.into_iter().map(|(victim, _)| victim).take(MOST_LISTED).collect(),

@@ -56,10 +56,19 @@ const CAPABILITIES: &[&str] = &[
     "pause-deployment",
     "set-alloc-health-deployment",
     "plan-job",
-    "alloc-lifecycle",
 ];
-const OTHER_RIGHTS: &[&str] =
-    &["node-read", "node-write", "pool", "agent-read", "operator-read", "operator-write", "variables", "token", "something", "management"];
+const OTHER_RIGHTS: &[&str] = &[
+    "node-read",
+    "node-write",
+    "pool",
+    "agent-read",
+    "operator-read",
+    "operator-write",
+    "variables",
+    "token",
+    "something",
+    "management",
+];
 
 /// A route that is not named here must need management.
 fn right_for(method: &str, pattern: &str) -> &'static str {

@@ -23,9 +23,10 @@ const PAST_FAILURES: &[u64] = &[23, 32, 38, 39, 95, 271, 295, 644, 730, 886, 129
 
 static RESULTS: LazyLock<Vec<Result<Outcome, Failure>>> = LazyLock::new(|| {
     let mut results = Vec::new();
-    run_all(SEEDS.chain(SCARCE_SEEDS).chain(CONTEST_SEEDS).chain(LAUNCH_SEEDS).chain(PAST_FAILURES.iter().copied()), |result| {
-        results.push(result)
-    });
+    run_all(
+        SEEDS.chain(SCARCE_SEEDS).chain(CONTEST_SEEDS).chain(LAUNCH_SEEDS).chain(PAST_FAILURES.iter().copied()),
+        |result| results.push(result),
+    );
     results
 });
 

@@ -11,16 +11,16 @@ mod deployments;
 mod jobs;
 mod launches;
 mod nodes;
-mod pools;
 mod placement;
+mod pools;
 mod services;
 mod variables;
 
 use serde::Serialize;
 
 pub use self::{
-    access::*, allocs::*, cluster::*, deployments::*, jobs::*, launches::*, nodes::*, placement::*, pools::*, services::*,
-    variables::*,
+    access::*, allocs::*, cluster::*, deployments::*, jobs::*, launches::*, nodes::*, placement::*, pools::*,
+    services::*, variables::*,
 };
 use crate::{
     AllocId, JobId, Namespace, NodeId,

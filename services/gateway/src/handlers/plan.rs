@@ -3,7 +3,7 @@
 use axum::body::Body;
 use drayman_acl::Capability;
 use drayman_events::{
-    Document, Refused, codec,
+    Document, Refused, Schedule, codec,
     job::MAX_JOB_BYTES,
     preview::{Previewed, Rehearsal},
 };
@@ -52,8 +52,9 @@ async fn job(call: Call, body: Body) -> Outcome {
     };
     let (old, victims) = call.read(look).await?;
     let answer = reply::aside(move || {
+        let next = spec.launch_terms().and_then(|terms| Schedule::new(terms).ok()?.first_after(drayman_bus::now()));
         let diff = with_diff.then(|| plan::diff(old.as_deref(), &spec, &rehearsal));
-        let more = json!({"Diff": diff, "NextPeriodicLaunch": null, "Warnings": warnings.join("\n"), "Index": index});
+        let more = json!({"Diff": diff, "NextPeriodicLaunch": next, "Warnings": warnings.join("\n"), "Index": index});
         merged(plan::outcome(&rehearsal, &victims), more)
     });
     let answer = answer.await?;

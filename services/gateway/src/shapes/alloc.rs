@@ -42,7 +42,9 @@ pub fn stub(view: &AllocView, parts: Parts) -> Value {
     };
     // In a drain that starts replacements first, an allocation has one before it is told to stop.
     let outlived = alloc.replaced_by.is_some() && alloc.verdict.is_none() && !alloc.has_ended();
-    let migrates = alloc.stop.map_or(outlived, |stop| matches!(stop.reason, StopReason::Drain | StopReason::Operator | StopReason::Rebalanced));
+    let migrates = alloc.stop.map_or(outlived, |stop| {
+        matches!(stop.reason, StopReason::Drain | StopReason::Operator | StopReason::Rebalanced)
+    });
     let tracker = || json!({"Events": reschedules.iter().map(|(old, new)| reschedule(old, new)).collect::<Value>()});
     json!({
         "ID": alloc.id,

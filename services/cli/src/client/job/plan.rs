@@ -10,6 +10,7 @@ use ureq::http::Method;
 use super::{
     diff,
     file::{self, JobFile},
+    variables::Variables,
 };
 use crate::client::{
     api::{Connection, Route},
@@ -31,6 +32,8 @@ pub struct Plan {
     #[arg(default_missing_value = "true", value_name = "BOOL")]
     diff: bool,
     #[command(flatten)]
+    variables: Variables,
+    #[command(flatten)]
     style: Style,
     #[command(flatten)]
     connection: Connection,
@@ -46,7 +49,8 @@ impl Plan {
 
     fn plan(self) -> Result<u8> {
         let (source, style) = (JobFile::read(&self.file)?, self.style);
-        let (parsed, valid) = match drayman_jobspec::load(&source.name, &source.bytes) {
+        let given = self.variables.read()?;
+        let (parsed, valid) = match drayman_jobspec::load_with(&source.name, &source.bytes, &given.inputs) {
             Ok(loaded) => loaded,
             Err(diagnostics) => {
                 note(diagnostics);
