@@ -50,6 +50,7 @@ mod services;
 mod shortage;
 mod status;
 mod tasks;
+mod templates;
 mod tls;
 mod variables;
 mod visibility;

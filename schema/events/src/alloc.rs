@@ -234,4 +234,8 @@ pub enum TaskChange {
     Signalled {
         signal: Signal,
     },
+    /// What came of a change in its templates' inputs while it ran.
+    Templated {
+        message: String,
+    },
 }

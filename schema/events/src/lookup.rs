@@ -7,7 +7,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, Index, JobId, Namespace, NodeId, Span, TaskName, Timestamp, VariablePath, variable::Items};
+use crate::{
+    AllocId, Index, JobId, Namespace, NodeId, Span, TaskName, Timestamp, VariablePath, catalogue::Instance, codec,
+    variable::Items,
+};
 
 /// For all the templates of one task.
 pub const MAX_NEEDS: usize = 1024;
@@ -20,7 +23,7 @@ pub struct Lookup {
     pub needs: BTreeSet<Need>,
     /// Of the last answer. A gateway that is behind it gives none, so nothing that a task sees goes backwards.
     pub after: Progress,
-    /// The answer is held while it would have this digest, for at most that long.
+    /// The answer is held while it would have this [`digest`], for at most that long.
     pub hold: Option<(u64, Span)>,
 }
 
@@ -44,18 +47,22 @@ pub enum Need {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Findings {
     pub progress: Progress,
-    pub digest: u64,
     /// `None` if the digest is the one that was held.
     pub facts: Option<Facts>,
 }
 
 pub type Facts = BTreeMap<Need, Fact>;
 
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// The same in every process and version.
+pub fn digest(value: &impl Serialize) -> u64 {
+    blake3::hash(&codec::encode(value)).as_bytes().iter().take(8).fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fact {
     Variable(Option<(VariableInfo, Items)>),
     Variables(Vec<VariableInfo>),
-    Service(Vec<Instance>),
+    Service(Vec<Listed>),
     /// Each name with the tags of all its instances.
     Services(BTreeMap<String, BTreeSet<String>>),
     /// The task may not know, for this reason.
@@ -69,7 +76,7 @@ impl fmt::Debug for Fact {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VariableInfo {
     pub namespace: Namespace,
     pub path: VariablePath,
@@ -78,15 +85,10 @@ pub struct VariableInfo {
 }
 
 /// One registration of a service.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Instance {
-    pub id: String,
-    pub address: String,
-    pub port: u16,
-    pub tags: Vec<String>,
-    pub meta: BTreeMap<String, String>,
-    /// All its checks pass.
-    pub is_passing: bool,
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listed {
+    /// Without its checks.
+    pub instance: Instance,
     pub job: JobId,
     pub alloc: AllocId,
     pub node: NodeId,

@@ -263,7 +263,10 @@ impl TaskState {
                 (self.restarts, self.restarted_at) = (self.restarts.saturating_add(1), Some(time));
                 (self.ending, self.ended_at) = (None, None);
             }
-            TaskChange::Stopping { .. } | TaskChange::Preparing { .. } | TaskChange::Signalled { .. } => {}
+            TaskChange::Stopping { .. }
+            | TaskChange::Preparing { .. }
+            | TaskChange::Signalled { .. }
+            | TaskChange::Templated { .. } => {}
             TaskChange::Ended { ending, .. } => {
                 (self.running, self.ending, self.ended_at) = (false, Some(*ending), Some(time))
             }

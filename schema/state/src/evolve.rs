@@ -185,6 +185,7 @@ impl State {
             | Event::AllocEvicted(_)
             | Event::AllocPreempted(_)
             | Event::TaskPreparing(_)
+            | Event::TaskTemplated(_)
             | Event::AllocLost(_)
             | Event::AllocUnknown(_)
             | Event::AllocFound(_)

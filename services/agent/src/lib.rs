@@ -1,7 +1,7 @@
 //! Runs a node's allocations and reports what happened.
 //!
 //! - [`core`] decides. `runner` feeds it, commits its effects to the `store`, and hands its actions to a `driver`.
-//! - `prepare` puts a task's files in place before its driver starts it.
+//! - `prepare` puts a task's files in place before its driver starts it. `templates` keeps its own current.
 //! - `supervisor` is the separate process that holds one task, so that tasks outlive the agent.
 //! - `uplink` sends heartbeats, requests and reports, once `twin` has found no other agent with this identity.
 //! - `signals`, `health_check` and `driver_watch` are further inputs. `answers` serves logs and usage.
@@ -31,6 +31,7 @@ mod services;
 mod signals;
 mod store;
 mod supervisor;
+mod templates;
 mod twin;
 mod uplink;
 
@@ -184,7 +185,7 @@ impl Agent {
         let Options { config, reload, signals, health, .. } = options;
         let shared = SharedCore { core: core.clone(), clock: machine.clock.clone(), inbox: inbox.clone() };
         let housekeeper = Arc::new(Housekeeper::new(&config, shared.clone(), data.clone(), drivers.engine(), strays));
-        let preparer = Arc::new(Preparer::new(&config, shared.clone(), &data, bus.clone()));
+        let preparer = Arc::new(Preparer::new(&config, shared.clone(), &data, bus.clone(), drivers.clone()));
         let evictor = evictor::Link {
             policy: config.client.eviction.clone(),
             core: shared.clone(),

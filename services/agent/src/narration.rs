@@ -57,7 +57,10 @@ fn task_changed(alloc: AllocId, task: &str, change: &TaskChange) {
         }
         TaskChange::Signalled { signal } => info!(%alloc, task, %signal, "task signalled"),
         TaskChange::Ended { ending, reason } => info!(%alloc, task, ?ending, reason, "task ended"),
-        TaskChange::Exited { .. } | TaskChange::Stopping { .. } | TaskChange::Preparing { .. } => {
+        TaskChange::Exited { .. }
+        | TaskChange::Stopping { .. }
+        | TaskChange::Preparing { .. }
+        | TaskChange::Templated { .. } => {
             debug!(%alloc, task, ?change, "task changed")
         }
     }

@@ -194,17 +194,16 @@ impl Runner {
     fn act(&self, action: Action, runs: &mut Runs) {
         match action {
             Action::Start(run, assignment) => {
-                let Some(task) = assignment.group.task(&run.task).cloned() else { return };
-                let (driver, preparer) = (self.drivers.of(&task), self.preparer.clone());
-                let (dirs, node) =
-                    (TaskDirs::new(self.data.alloc(run.alloc), &task.name), self.core.borrow().node().clone());
-                let launch = Launch { dirs, assignment, task, node, variables: BTreeMap::new() };
+                let Some(launch) = self.launch(&run, assignment) else { return };
+                let (driver, preparer) = (self.drivers.of(&launch.task), self.preparer.clone());
                 runs.attend(run, driver, move |driver, link| preparer.start(driver, launch, link));
             }
             Action::Adopt(run, assignment, asked) => {
-                let Some(task) = assignment.group.task(&run.task) else { return };
-                let rebooted = self.clock.rebooted_since(asked);
-                runs.attend(run, self.drivers.of(task), move |driver, link| driver.adopt(link, rebooted));
+                let Some(launch) = self.launch(&run, assignment) else { return };
+                let (rebooted, preparer) = (self.clock.rebooted_since(asked), self.preparer.clone());
+                runs.attend(run, self.drivers.of(&launch.task), async move |driver, link| {
+                    preparer.templater.beside(link.run.clone(), launch, driver.adopt(link, rebooted)).await
+                });
             }
             Action::Halt(run, halt) => _ = runs.attended.get(&run).map(|run| run.order.send_replace(Some(halt))),
             Action::Signal(run, signal) => {
@@ -225,6 +224,12 @@ impl Runner {
             Action::Say(notice) if notice.is_warning() => warn!("{notice}"),
             Action::Say(notice) => info!("{notice}"),
         }
+    }
+
+    fn launch(&self, run: &RunId, assignment: Arc<crate::core::Assignment>) -> Option<Launch> {
+        let task = assignment.group.task(&run.task)?.clone();
+        let (dirs, node) = (TaskDirs::new(self.data.alloc(run.alloc), &task.name), self.core.borrow().node().clone());
+        Some(Launch { dirs, assignment, task, node, variables: BTreeMap::new() })
     }
 
     /// Updates the gauges. Gives the core's next wake-up.

@@ -10,6 +10,7 @@ mod filter;
 mod handlers;
 mod http;
 mod keyring;
+mod lookups;
 pub mod offline;
 mod page;
 mod past;
@@ -130,6 +131,7 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
     tokio::select! {
         never = gateway.past.keep(&context.bus, index) => Ok(never),
         never = gateway.access.keep(&context, &gateway.projection) => Ok(never),
+        ended = lookups::serve(&gateway) => ended,
         never = gateway.keyring.keep(&gateway.projection) => Ok(never),
         broken = gateway.projection.follow(follower, &context) => Ok(broken?),
         failed = disks::relay(&gateway) => failed,

@@ -25,6 +25,8 @@ pub enum Topic {
     /// Tokens and policies.
     Access,
     Variables,
+    /// Variables and the catalogue, which templates read.
+    Lookups,
     Everything,
     /// For a result that no event changes.
     Nothing,
@@ -35,6 +37,7 @@ impl Topic {
     pub fn gather(state: &State, event: &Event, topics: &mut HashSet<Self>) {
         let about = event.about();
         topics.insert(Self::Everything);
+        topics.extend(state.bears_on_catalogue(event).then_some(Self::Lookups));
         topics.extend(about.node.map(Self::Node));
         topics.extend(state.bears_on_catalogue(event).then_some(Self::Services));
         let job = about.job.map(|(namespace, id)| JobKey::new(namespace, id));
@@ -72,7 +75,7 @@ impl Topic {
             }
             Event::NodePoolApplied(_) | Event::NodePoolDeleted(_) => _ = topics.insert(Self::Nodes),
             Event::JobCollected(_) => job.flat_map(|job| state.allocs_of(job)).for_each(touch),
-            Event::VariableWritten(_) | Event::VariableDeleted(_) => _ = topics.insert(Self::Variables),
+            Event::VariableWritten(_) | Event::VariableDeleted(_) => topics.extend([Self::Variables, Self::Lookups]),
             Event::PolicyApplied(_)
             | Event::PolicyDeleted(_)
             | Event::TokenCreated(_)

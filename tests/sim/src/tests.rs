@@ -78,7 +78,7 @@ fn the_fixed_seeds_reach_every_event_and_the_hard_cases() {
     let unreached = "ServiceRegistered ServiceDeregistered ServiceCheckChanged ServiceDeleted AllocExecRequested \
         DiscoveryStopped LogRestored PolicyApplied PolicyDeleted TokenCreated TokenUpdated TokenDeleted \
         VariableWritten VariableDeleted NodeEnrolled NodeCredentialRevoked NamespaceApplied NamespaceDeleted \
-        NamespaceLimited NodePoolApplied NodePoolDeleted";
+        NamespaceLimited NodePoolApplied NodePoolDeleted TaskTemplated";
     let events = Event::NAMES.iter().filter(|name| !unreached.split(' ').any(|it| it == **name));
     let missed: Vec<_> = events.chain(&situations).filter(|wanted| !reached.contains(*wanted)).collect();
     assert!(missed.is_empty(), "no seed reaches {missed:?}");

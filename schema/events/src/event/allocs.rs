@@ -68,6 +68,7 @@ super::fields! {
     TaskStopping { task: TaskName, at: Timestamp, why: TaskStopCause, delay: Span, kill_timeout: Span }
     TaskEnded { task: TaskName, at: Timestamp, ending: Ending, reason: String }
     TaskPreparing { task: TaskName, at: Timestamp, message: String }
+    TaskTemplated { task: TaskName, at: Timestamp, message: String }
 }
 
 /// Each kind of [`TaskChange`] has an event of its own, so that people can subscribe to it by name.
@@ -108,4 +109,5 @@ task_events! {
     TaskStopping = Stopping { why, delay, kill_timeout },
     TaskEnded = Ended { ending, reason },
     TaskPreparing = Preparing { message },
+    TaskTemplated = Templated { message },
 }

@@ -210,6 +210,7 @@ events! {
 
         740 VariableWritten: cluster,
         741 VariableDeleted: cluster,
+        742 TaskTemplated: alloc,
 
         780 JobLaunched: job,
         781 JobLaunchSkipped: job,

@@ -484,6 +484,7 @@ fn alloc_events() -> Vec<Event> {
     );
     changes.push(TaskChange::Restarting { delay });
     changes.push(TaskChange::Signalled { signal: crate::Signal::Hup });
+    changes.push(TaskChange::Templated { message: "a template changed".to_owned() });
     changes.push(TaskChange::Preparing { message: "Downloading image".to_owned() });
     let causes = [
         TaskStopCause::Requested,

@@ -11,6 +11,7 @@ use drayman_events::{
     },
 };
 use drayman_hcl::quote;
+use drayman_template::{Compiled, Problem};
 
 use super::View;
 use crate::schema::NO_CSI;
@@ -125,12 +126,26 @@ pub(super) fn templates(task: &View<'_, '_>) -> Vec<Template> {
     let mut destinations = BTreeSet::new();
     let distinct = |block: &View<'_, '_>| {
         let template = template(block)?;
+        check_text(block, &template);
         if !destinations.insert(template.destination.clone()) {
             block.error("DestPath", format_args!("{} is that of another template", quote(&template.destination)));
         }
         Some(template)
     };
     task.blocks("Templates").iter().filter_map(distinct).collect()
+}
+
+fn check_text(block: &View<'_, '_>, Template { source, delimiters, .. }: &Template) {
+    let TemplateSource::Text(text) = source else { return };
+    let place = block.place("EmbeddedTmpl");
+    let worded = |Problem { line, message, help }| {
+        let line = if line > 0 { format!("line {line} of ") } else { String::new() };
+        (format!("{line}{}: {message}", block.title("EmbeddedTmpl")), help)
+    };
+    match Compiled::new(text, (&delimiters.0, &delimiters.1)) {
+        Ok(it) => it.warnings.into_iter().map(worded).for_each(|(text, help)| block.warn_at(place, text, help)),
+        Err(problems) => problems.into_iter().map(worded).for_each(|(text, help)| block.error_at(place, text, help)),
+    }
 }
 
 fn template(block: &View<'_, '_>) -> Option<Template> {

@@ -301,6 +301,7 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
         Event::ServiceDeregistered(it) => format!("{} was deregistered", service(&it.service)),
         Event::ServiceDeleted(it) => format!("{} was taken out of the catalogue by {}", service(&it.service), by()),
 
+        Event::TaskTemplated(it) => with_reason(format!("{} had news for its templates", task(&it.task)), &it.message),
         Event::TaskPreparing(it) => with_reason(format!("{} is being prepared", task(&it.task)), &it.message),
         Event::AllocRestartRequested(it) => {
             use drayman_events::intervention::Restarted;

@@ -222,6 +222,7 @@ impl TaskStep<'_> {
         let forget = Action::Forget(self.run());
         match observation {
             Observation::Preparing(message) => return self.report(TaskChange::Preparing { message: bounded(message) }),
+            Observation::Templated(message) => return self.report(TaskChange::Templated { message: bounded(message) }),
             Observation::Started { at } => {
                 if self.task.phase == (TaskPhase::Starting { asked }) {
                     self.task.phase = TaskPhase::Running { asked };

@@ -11,6 +11,8 @@ use super::{AllocRecord, Assignment, Conditions, DynamicMeta, Finished, Notice, 
 pub enum Observation {
     /// What it is doing before the run can start. Each is recorded, so there must be few.
     Preparing(String),
+    /// What came of a change in its templates. Each is recorded too.
+    Templated(String),
     Started {
         at: Timestamp,
     },

@@ -52,6 +52,11 @@ pub trait Driver: Send + Sync {
         Box::pin(async { Ok(None) })
     }
 
+    /// The variables that the task has beneath its own. Call it where blocking is allowed.
+    fn inherited(&self, _task: &Task) -> Variables {
+        Variables::new()
+    }
+
     /// Discards what is kept of a run whose end is stored.
     fn forget(&self, run: &RunId);
 

@@ -16,9 +16,10 @@ pub use self::disk::Departures;
 use self::{artifact::Downloader, disk::Arrivals};
 use crate::{
     core::{Observation, RunId, StartError},
-    driver::{Driver, Launch, Link},
+    driver::{Driver, Drivers, Launch, Link},
     layout::{self, DataDir},
     runner::SharedCore,
+    templates::Templater,
 };
 
 /// Holds what the steps need of the agent.
@@ -26,15 +27,17 @@ pub struct Preparer {
     users: Users,
     arrivals: Arrivals,
     downloader: Arc<Downloader>,
+    pub templater: Templater,
 }
 
 /// Records a task event, so call it seldom.
 pub type Tell<'a> = &'a (dyn Fn(String) + Sync);
 
 impl Preparer {
-    pub fn new(config: &Config, core: SharedCore, data: &DataDir, bus: Bus) -> Self {
+    pub fn new(config: &Config, core: SharedCore, data: &DataDir, bus: Bus, drivers: Drivers) -> Self {
         let client = &config.client;
         Self {
+            templater: Templater { bus: bus.clone(), core: core.clone(), drivers },
             users: client.users.clone(),
             arrivals: Arrivals::new(core, data.clone(), bus),
             downloader: Downloader::new(client.artifacts.clone(), data).into(),
@@ -54,7 +57,7 @@ impl Preparer {
             failed => failed,
         };
         match prepared {
-            Ok(()) => driver.start(launch, link).await,
+            Ok(()) => self.templater.beside(link.run.clone(), launch.clone(), driver.start(launch, link)).await,
             Err(error) => Observation::StartFailed(error),
         }
     }
@@ -68,7 +71,7 @@ impl Preparer {
         user::check(&self.users, &launch.task).await?;
         payload::write(launch).await?;
         self.downloader.download_all(run.alloc, launch, tell).await?;
-        Ok(())
+        self.templater.prepare(run, launch, tell).await
     }
 }
 

@@ -29,6 +29,7 @@ fn event(at: Timestamp, change: &TaskChange) -> Option<Value> {
     let (kind, message, more) = match change {
         TaskChange::Started => ("Started", "Task started".to_owned(), Value::Null),
         TaskChange::StartFailed { error } => ("Driver Failure", error.clone(), json!({"DriverError": error})),
+        TaskChange::Templated { message } => ("Template", message.clone(), json!({"Message": message})),
         TaskChange::Preparing { message } => ("Driver", message.clone(), json!({"DriverMessage": message})),
         TaskChange::Signalled { signal } => {
             ("Signaling", format!("Task being sent signal {signal}"), json!({"TaskSignal": signal}))

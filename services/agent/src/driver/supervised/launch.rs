@@ -63,6 +63,11 @@ impl Supervisors {
         Ok((supervisor, complaint))
     }
 
+    pub(super) fn inherited_by(&self, task: &drayman_events::job::Task) -> Variables {
+        let own = own_variables(Account::of(task).ok().flatten().as_ref(), matches!(task.driver, Driver::Exec(_)));
+        self.inherited.clone().into_iter().chain(own).collect()
+    }
+
     fn spec(&self, run: &RunId, launch: &Launch) -> Result<Spec, String> {
         let Launch { task, dirs, .. } = launch;
         let (command, args, work_dir, isolated) = match &task.driver {

@@ -54,6 +54,10 @@ impl Driver for Supervised {
         std::future::ready(Fingerprint { health, attributes: self.supervisors.limiter.attributes() }).boxed()
     }
 
+    fn inherited(&self, task: &drayman_events::job::Task) -> crate::environment::Variables {
+        self.supervisors.inherited_by(task)
+    }
+
     fn start(self: Arc<Self>, launch: Launch, link: Link) -> BoxFuture<'static, Observation> {
         async move {
             if let Some(obstacle) = &self.obstacle {

@@ -1,0 +1,145 @@
+//! The functions that a template may call, and what to say of those that it may not.
+
+mod cluster;
+mod collections;
+mod formats;
+mod numbers;
+mod sprig;
+mod text;
+mod time;
+
+use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
+
+use drayman_hcl::{nearest, quote};
+use gotmpl::Value;
+
+pub(crate) use self::cluster::judge_literal;
+use crate::{Problem, session::Session};
+
+pub(crate) type Answer = Result<Value, String>;
+pub(crate) type Map = BTreeMap<Arc<str>, Value>;
+/// A name, how many arguments it takes, and what it does. A pipe's value is the last argument.
+pub(crate) type Function = (&'static str, RangeInclusive<usize>, fn(&Session, Args<'_>) -> Answer);
+
+const ANY: usize = usize::MAX;
+const TABLES: [&[Function]; 6] = [cluster::ALL, collections::ALL, formats::ALL, numbers::ALL, text::ALL, time::ALL];
+/// The engine's own.
+const BUILT_IN: [&str; 13] = ["and", "or", "not", "eq", "ne", "lt", "le", "gt", "ge", "len", "index", "slice", "call"];
+
+/// The functions, what they are for, and the nearest alternative.
+const LACKING: &[(&str, &str, &str)] = &[
+    (
+        "key keyExists keyOrDefault ls safeLs tree safeTree byKey explode",
+        "needs Consul's key-value store",
+        "keep the values in a variable (`drayman var put nomad/jobs/JOB KEY=VALUE`), and read it with `nomadVar`",
+    ),
+    (
+        "secret secrets pkiCert",
+        "needs Vault",
+        "keep the secret in a variable (`drayman var put nomad/jobs/JOB KEY=VALUE`), and read it with `nomadVar`",
+    ),
+    ("connect caLeaf caRoots", "needs Consul Connect", "find the service with `nomadService`"),
+    (
+        "node nodes datacenters peerings partitions exportedServices importedServices",
+        "needs Consul's catalogue of nodes",
+        "`env \"node.unique.name\"` and the like describe this node, and `service` gives the nodes of a service",
+    ),
+    ("sockaddr", "is not supported", "use `env \"attr.unique.network.ip-address\"` or `env \"NOMAD_IP_label\"`"),
+    ("plugin writeToFile", "would act on the node", "use a prestart task"),
+    (
+        "toTOML parseYAML spew_dump spew_sdump spew_printf spew_sprintf",
+        "is not supported",
+        "`toJSON` and `parseJSON` are",
+    ),
+];
+
+/// Sprig's functions have a prefix, which may be left out where no other has the name.
+pub(crate) fn find(name: &str) -> Option<&'static Function> {
+    let bare = name.strip_prefix("sprig_").unwrap_or(name);
+    TABLES.into_iter().flatten().find(|it| it.0 == name).or_else(|| sprig::ALL.iter().find(|it| it.0 == bare))
+}
+
+pub(crate) fn refusal(name: &str, line: usize) -> Option<Problem> {
+    if BUILT_IN.contains(&name) || find(name).is_some() {
+        return None;
+    }
+    if let Some((_, why, advice)) = LACKING.iter().find(|(names, ..)| names.split(' ').any(|it| it == name)) {
+        return Some(Problem::new(line, format!("the function {} {why}", quote(name))).with_help(*advice));
+    }
+    let sprigs: Vec<_> = sprig::ALL.iter().map(|it| format!("sprig_{}", it.0)).collect();
+    let known = TABLES.into_iter().flatten().map(|it| it.0).chain(BUILT_IN).chain(sprigs.iter().map(String::as_str));
+    let help = match nearest(name, known) {
+        Some(nearest) => format!("did you mean {nearest:?}?"),
+        None => "docs/templates.md lists the functions".to_owned(),
+    };
+    Some(Problem::new(line, format!("there is no function {}", quote(name))).with_help(help))
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Args<'a>(pub &'a [Value]);
+
+impl<'a> Args<'a> {
+    pub fn value(self, place: usize) -> &'a Value {
+        static NIL: Value = Value::Nil;
+        self.0.get(place).unwrap_or(&NIL)
+    }
+
+    fn unfit(self, place: usize, wanted: &str) -> String {
+        format!("argument {} must be {wanted}, and is of type {}", place + 1, self.value(place).type_name())
+    }
+
+    fn text(self, place: usize) -> Result<&'a str, String> {
+        self.value(place).as_str().ok_or_else(|| self.unfit(place, "a string"))
+    }
+
+    fn integer(self, place: usize) -> Result<i64, String> {
+        match self.value(place) {
+            Value::Int(number) => Ok(*number),
+            _ => Err(self.unfit(place, "an integer")),
+        }
+    }
+
+    fn count(self, place: usize) -> Result<usize, String> {
+        usize::try_from(self.integer(place)?).map_err(|_| format!("argument {} cannot be negative", place + 1))
+    }
+
+    fn list(self, place: usize) -> Result<&'a [Value], String> {
+        match self.value(place) {
+            Value::List(items) => Ok(items),
+            Value::Nil => Ok(&[]),
+            _ => Err(self.unfit(place, "a list")),
+        }
+    }
+
+    fn map(self, place: usize) -> Result<&'a Map, String> {
+        match self.value(place) {
+            Value::Map(map) => Ok(map),
+            _ => Err(self.unfit(place, "a map")),
+        }
+    }
+
+    /// As Sprig shows any value.
+    fn shown(self, place: usize) -> String {
+        shown(self.value(place))
+    }
+}
+
+fn shown(value: &Value) -> String {
+    if matches!(value, Value::Nil) { String::new() } else { value.to_string() }
+}
+
+fn string(text: impl AsRef<str>) -> Value {
+    Value::String(text.as_ref().into())
+}
+
+fn list(items: impl IntoIterator<Item = Value>) -> Value {
+    Value::List(items.into_iter().collect())
+}
+
+fn strings(items: impl IntoIterator<Item = impl AsRef<str>>) -> Value {
+    list(items.into_iter().map(string))
+}
+
+fn map(entries: impl IntoIterator<Item = (impl Into<Arc<str>>, Value)>) -> Value {
+    Value::Map(Arc::new(entries.into_iter().map(|(key, value)| (key.into(), value)).collect()))
+}
