@@ -74,7 +74,7 @@ fn hooks_keep_their_order_through_signals_restarts_and_a_stop() {
     ];
     let update = "update { max_parallel = 0 }\nrestart { attempts = 0 }";
     cluster.write("web.hcl", format!("job \"web\" {{\ngroup \"web\" {{\n{update}\n{}}}\n}}", tasks.concat()));
-    nomad(&cluster, &["job", "run", "-detach", "web.hcl"]);
+    cluster.drayman(&["job", "run", "web.hcl"]).ok();
     let alloc = id(&cluster.await_allocs("web", "running", 1)[0]);
     let assert_all_started = |from| {
         assert_eq!(
@@ -98,6 +98,10 @@ fn hooks_keep_their_order_through_signals_restarts_and_a_stop() {
     let proxy = &cluster.api().get(&format!("/v1/allocation/{alloc}"))["TaskStates"]["proxy"];
     assert_eq!((&proxy["State"], &proxy["Restarts"]), (&json!("running"), &json!(1)));
     assert_eq!(story(&cluster, 2), ["proxy stops", "proxy starts"]);
+    assert_says(
+        &cluster.drayman(&["why", &alloc]).ok(),
+        &["task proxy was told to restart, because an operator asked"],
+    );
     assert_says(&cluster.drayman(&["alloc", "restart", &alloc]).ok(), &["Task \"main\"", "Task \"proxy\""]);
     assert_eq!(sorted(story(&cluster, 4)), ["main starts", "main stops", "proxy starts", "proxy stops"]);
     let from = cluster.events().len();

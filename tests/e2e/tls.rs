@@ -52,7 +52,10 @@ fn both_command_lines_work_over_mutual_tls_and_each_mistake_is_explained() {
     let variables = "NOMAD_CACERT=a.pem NOMAD_CLIENT_CERT=a-client.pem NOMAD_CLIENT_KEY=a-client-key.pem";
     sandbox.write("job.hcl", shell_job("big", "batch", "head -c 3000000 /dev/zero", "", ""));
     run(&sandbox, &format!("{variables} drayman job run --wait job.hcl")).ok();
+    sandbox.write("job.hcl", shell_job("web", "service", "exec sleep 600", "", ""));
+    run(&sandbox, &format!("{variables} drayman job run job.hcl")).ok();
     for tool in ["drayman", "nomad"] {
+        assert_eq!(run(&sandbox, &format!("{variables} {tool} alloc exec -job web echo in")).ok(), "in\n", "{tool}");
         assert_eq!(run(&sandbox, &format!("{variables} {tool} alloc logs -job big")).ok().len(), 3_000_000, "{tool}");
         run(&sandbox, &format!("{variables} {tool} job status -tls-server-name server.global.nomad")).ok();
     }

@@ -11,6 +11,7 @@ use crate::{
 
 const TURNS: &[&str] = &[
     "AllocStopRequested",
+    "AllocRestartRequested",
     "AllocEvicted",
     "AllocPreempted",
     "AllocLost",
@@ -145,7 +146,14 @@ impl Inquiry<'_> {
             TaskChange::Ended { reason, .. } if !reason.is_empty() => Some(format!("gave up ({reason})")),
             _ => None,
         });
-        let what = last_run.or(last_word).unwrap_or_else(|| "ended".to_owned());
+        let mut before_exit = latest_first().skip_while(|change| !matches!(change, TaskChange::Exited { .. })).skip(1);
+        let told = match before_exit.next() {
+            Some(TaskChange::Stopping { why: drayman_events::TaskStopCause::Restart(cause), .. }) => {
+                Some(format!("was told to restart, because {cause}"))
+            }
+            _ => None,
+        };
+        let what = told.or(last_run).or(last_word).unwrap_or_else(|| "ended".to_owned());
         let restarts = counted(task.restarts as usize, "restart");
         Ok(match (task.restarts, task.ending) {
             (0, _) => format!(": task {name} {what}"),

@@ -104,6 +104,7 @@ pub fn await_sequel(api: &Api, old: &Alloc, eval: &str) -> Result<Sequel> {
             let new = alloc(&now.next_allocation)?;
             match new.client_status {
                 ClientStatus::Pending => {}
+                ClientStatus::Running if new.job.as_ref().is_some_and(|job| job.is_starting(&new)) => {}
                 ClientStatus::Running | ClientStatus::Complete => return Ok(Sequel::Replaced(new.into())),
                 _ => bail!("the replacement {0:.8} is {1}; `drayman why {0:.8}` says more", new.id, new.status()),
             }

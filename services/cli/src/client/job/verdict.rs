@@ -6,7 +6,7 @@ use drayman_events::{Ending, Timestamp};
 
 use super::watch::Sight;
 use crate::client::{
-    model::{Alloc, ClientStatus, Deployment, DeploymentStatus, Desired, Job, TaskEvent, TaskPhase, TaskState},
+    model::{Alloc, ClientStatus, Deployment, DeploymentStatus, Desired, Job, TaskEvent},
     tables,
 };
 
@@ -122,7 +122,7 @@ pub fn judge(sight: &Sight, goal: Goal) -> Option<Verdict> {
     let excused = |alloc: &Alloc| {
         unplaced.is_some() && !job.runs_on_every_node() && (alloc.is_out_of_reach() || alloc.is_evicted())
     };
-    let mut ailing = replicas.iter().filter(|alloc| !is_up(alloc) && !excused(alloc)).peekable();
+    let mut ailing = replicas.iter().filter(|alloc| !is_up(alloc, job) && !excused(alloc)).peekable();
     let all_up = ailing.peek().is_none();
     let outcome = match (ailing.find_map(|alloc| failure(alloc, job)), unplaced) {
         (Some(failure), _) if goal.to_end => Outcome::Failed(failure),
@@ -157,12 +157,12 @@ pub fn replicas<'a>(sight: &'a Sight, job: &Job) -> Vec<&'a Alloc> {
     allocs.into_iter().map(|alloc| (slot(alloc), alloc)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
-fn is_up(alloc: &Alloc) -> bool {
-    let is_well = |task: &TaskState| task.state != TaskPhase::Pending && !task.failed;
+fn is_up(alloc: &Alloc, job: &Job) -> bool {
     alloc.ending == Some(Ending::Succeeded)
         || (alloc.client_status == ClientStatus::Running
             && !alloc.is_evicted()
-            && alloc.task_states.values().all(is_well))
+            && !job.is_starting(alloc)
+            && !alloc.task_states.values().any(|task| task.failed))
 }
 
 /// It may have been placed just before this run, as by `--detach`.
@@ -182,8 +182,9 @@ fn will_be_replaced(alloc: &Alloc, job: &Job) -> bool {
 fn failure(alloc: &Alloc, job: &Job) -> Option<Failure> {
     let faults = alloc.task_states.iter().filter_map(|(name, task)| {
         // A task that is told to stop is not at fault for how it exits.
-        let before_stop = task.events.iter().take_while(|event| !event.is_stop());
-        let is_fault = |event: &&TaskEvent| event.is_failure() || (event.is_exit() && !job.runs_to_completion());
+        let runs = task.events.split_inclusive(|event| event.kind == "Restarting");
+        let before_stop = runs.flat_map(|run| run.iter().take_while(|event| !event.is_stop()));
+        let is_fault = |event: &&TaskEvent| event.is_failure() || (event.is_exit() && !job.lets_finish(alloc, name));
         before_stop.filter(is_fault).last().map(|event| (name, event))
     });
     let (task, what) = match (faults.max_by_key(|(_, event)| event.time), alloc.client_status, alloc.ending) {

@@ -9,7 +9,10 @@ mod usage;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use drayman_events::{Ending, Exit, Span, Timestamp, job::JobKind};
+use drayman_events::{
+    Ending, Exit, Span, Timestamp,
+    job::{Hook, JobKind},
+};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -110,6 +113,11 @@ objects! {
     }
     Task {
         name: String,
+        lifecycle: Option<Lifecycle>,
+    }
+    Lifecycle {
+        hook: Option<Hook>,
+        sidecar: bool,
     }
     JobSummary {
         summary: BTreeMap<String, GroupSummary>,
@@ -266,6 +274,21 @@ impl Job {
         self.kind.is_some_and(JobKind::runs_to_completion)
     }
 
+    fn lifecycle(&self, alloc: &Alloc, task: &str) -> Option<&Lifecycle> {
+        self.group(&alloc.task_group)?.tasks.iter().find(|it| it.name == task)?.lifecycle.as_ref()
+    }
+
+    /// Whether the task may exit with code 0 and be none the worse for it.
+    pub fn lets_finish(&self, alloc: &Alloc, task: &str) -> bool {
+        self.runs_to_completion() || self.lifecycle(alloc, task).is_some_and(|it| !it.sidecar)
+    }
+
+    /// Whether a task has yet to start, other than those that run after all the others.
+    pub fn is_starting(&self, alloc: &Alloc) -> bool {
+        let is_poststop = |name| self.lifecycle(alloc, name).is_some_and(|it| it.hook == Some(Hook::Poststop));
+        alloc.task_states.iter().any(|(name, task)| task.state == TaskPhase::Pending && !is_poststop(name))
+    }
+
     pub fn runs_on_every_node(&self) -> bool {
         self.kind.is_some_and(JobKind::runs_on_every_node)
     }
@@ -329,7 +352,7 @@ impl TaskEvent {
             "Terminated" => format!("is gone, with its {message}"),
             "Restarting" => format!("restarts in {}", rough(Span::from_nanos(self.start_delay))),
             "Not Restarting" => "will not be restarted".to_owned(),
-            "Killing" | "Sibling Task Failed" => format!("is stopping ({message})"),
+            _ if self.is_stop() => format!("is stopping ({message})"),
             "Killed" => return None,
             other => format!("reports {other}: {message}"),
         })
@@ -348,6 +371,9 @@ impl TaskEvent {
     }
 
     pub fn is_stop(&self) -> bool {
-        matches!(self.kind.as_str(), "Killing" | "Sibling Task Failed")
+        matches!(
+            self.kind.as_str(),
+            "Killing" | "Sibling Task Failed" | "Leader Task Dead" | "Main Tasks Dead" | "Restart Signaled"
+        )
     }
 }
