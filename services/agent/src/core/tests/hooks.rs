@@ -9,7 +9,7 @@ pub(super) fn hooked(kind: JobKind, tasks: &[&str]) -> Story {
     Story::new(kind, tasks, |group| {
         for task in &mut group.tasks {
             task.leader = task.name.as_str() == "leader";
-            task.kill_timeout = seconds(5);
+            (task.cpu_mhz, task.memory_mb, task.kill_timeout) = (10, 10, seconds(5));
             task.restart =
                 job::RestartPolicy { attempts: 1, delay: seconds(1), mode: RestartMode::Fail, ..task.restart };
             task.lifecycle = match task.name.as_str() {
