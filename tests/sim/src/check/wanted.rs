@@ -30,7 +30,7 @@ pub fn check(job: &JobVersion, scene: &Scene) -> Result<()> {
             alloc.id
         );
     }
-    for group in job.spec.groups.iter().filter(|_| job.stopped.is_none()) {
+    for group in job.spec.groups.iter().filter(|group| job.stopped.is_none() && group.count > 0) {
         let earlier = held_back(job, group, scene);
         let is_vacant = |is_in_slot: &dyn Fn(&Alloc) -> bool| {
             let mut allocs = state.allocs_of(&key).filter(|alloc| alloc.group == group.name && is_in_slot(alloc));
