@@ -159,7 +159,7 @@ fn a_mistake_is_named_and_changes_nothing() {
         ("PUT /v1/jobs?namespace=prod", &plain, 404, "namespace \"prod\" not found"),
         ("PUT /v1/jobs", "{", 400, "not a JSON object"),
         ("PUT /v1/jobs", "{}", 400, "no \"Job\""),
-        ("PUT /v1/jobs", &with("PreserveCounts", json!(true)), 400, "\"PreserveCounts\" is not supported"),
+        ("PUT /v1/jobs", &with("PreserveResources", json!(true)), 400, "\"PreserveResources\" is not supported"),
         ("PUT /v1/jobs", &plain.replace("\"command\"", "\"comand\""), 400, "did you mean \"command\""),
         ("PUT /v1/jobs", &enforced, 409, "Enforcing job modify index 7"),
         ("PUT /v1/jobs", &with("Submission", json!({"Source": "#".repeat(1 << 20)})), 400, "the limit is"),

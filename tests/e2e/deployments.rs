@@ -178,6 +178,7 @@ fn our_cli_steers_a_rollout_that_outlives_its_scheduler() {
     drayman(&cluster, "deployment status --monitor web").ok();
     assert_eq!(versions(&cluster, "web", 2), [3, 3]);
     let canary = await_deployment(&cluster, "web", 2, |_| true)["TaskGroups"]["main"]["PlacedCanaries"][0].take();
+    assert_has(&drayman(&cluster, &format!("alloc status {}", text(&canary))).ok(), &["healthy canary"]);
     assert_has(
         &drayman(&cluster, &format!("why {}", text(&canary))).ok(),
         &["it is a canary, and its deployment failed"],

@@ -180,7 +180,7 @@ fn a_token_for_one_namespace_finds_no_trace_of_another() {
     for (api, finding) in [(&some, "rules out agent-1 (taken)."), (&few, "rules out 1 node.")] {
         let told = api.get(&waiting);
         assert!(text(&told["findings"][0]["sentence"]).ends_with(finding), "{told}");
-        assert!(text(&told["notes"][0]).contains("hidden"), "{told}");
+        assert!(text(told["notes"].as_array().unwrap().last().unwrap()).contains("hidden"), "{told}");
     }
     assert_eq!(few.get("/v1/drayman/why?subject=sho&namespace=*")["about"]["job"], "shop");
     assert_eq!(few.get("/v1/drayman/replay")["nodes"], json!([]));

@@ -61,6 +61,7 @@ fn describe(alloc: &Alloc, stats: Result<AllocStats>, style: Style, now: Timesta
         ("Status", format!("{}{doubt}{next}", alloc.status())),
         ("Violation", alloc.violation.as_ref().map(|it| format!("its node no longer meets {it}")).unwrap_or_default()),
         ("Desired", with_reason(alloc.desired_status, &alloc.desired_description)),
+        ("Deployment", alloc.deployment_status.describe()),
         ("Replaces", style.id(&alloc.previous_allocation)),
         ("Evaluation", style.id(&alloc.eval_id)),
         ("Created", style.time(alloc.create_time, now)),

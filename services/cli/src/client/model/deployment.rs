@@ -29,6 +29,11 @@ objects! {
         healthy_allocs: u32,
         unhealthy_allocs: u32,
     }
+    /// How an allocation stands in its deployment.
+    Probation {
+        healthy: Option<bool>,
+        canary: bool,
+    }
 
     ScaleStatus {
         task_groups: BTreeMap<String, GroupScale>,
@@ -72,6 +77,14 @@ pub enum DeploymentStatus {
 impl DeploymentStatus {
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
+    }
+}
+
+impl Probation {
+    /// Empty if there is nothing to say.
+    pub fn describe(&self) -> String {
+        let health = self.healthy.map(|is_healthy| if is_healthy { "healthy" } else { "unhealthy" });
+        health.into_iter().chain(self.canary.then_some("canary")).collect::<Vec<_>>().join(" ")
     }
 }
 

@@ -166,6 +166,7 @@ objects! {
         eval_id "EvalID": String,
         desired_status: Desired,
         desired_description: String,
+        deployment_status: Probation,
         desired_transition: Transition,
         /// `Unknown` while its node is disconnected.
         client_status: ClientStatus,
