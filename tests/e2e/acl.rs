@@ -2,6 +2,7 @@
 
 mod commands;
 mod lapses;
+mod launches;
 mod namespaces;
 mod sessions;
 mod volumes;

@@ -88,7 +88,12 @@ fn a_running_child_holds_back_the_schedule_but_not_a_forced_launch() {
     wait_until("both to run", || counts(&cluster, "slow")["Running"] == 2);
     assert_says(&cluster.drayman(&words("job status slow")).ok(), &["batch/periodic", "Next launch", first]);
     assert_says(&cluster.drayman(&words("job periodic force off")).stderr, &["disabled"]);
-    assert!(children(&cluster, "off").is_empty());
+    for line in ["job stop off", "job start off", "job scale off 2"] {
+        cluster.drayman(&words(line)).ok();
+    }
+    let off = cluster.api().get("/v1/job/off");
+    assert_eq!(json!([off["Status"], off["TaskGroups"][0]["Count"]]), json!(["running", 2]));
+    assert!(children(&cluster, "off").is_empty() && cluster.api().list("/v1/job/off/allocations").is_empty());
 
     assert_says(&cluster.drayman(&words("job stop --purge slow")).ok(), &["left to finish"]);
     let left = children(&cluster, "slow");

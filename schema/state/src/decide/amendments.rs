@@ -115,7 +115,7 @@ fn scale(
         count,
         previous,
         remark,
-        eval: count.map(|_| eval),
+        eval: count.filter(|_| !job.spec.is_parent()).map(|_| eval),
     });
     let Some(count) = count else { return Ok(()) };
     let mut spec = Job::clone(&job.spec);

@@ -32,7 +32,7 @@ pub const ROUTES: &[Route] = routes! {
 /// What Nomad fills in, and its clients send back.
 const USUAL_IDENTITY_TTL: Span = Span::from_secs(24 * 3600);
 
-fn shape(pool: &Pool) -> Value {
+pub fn shape(pool: &Pool) -> Value {
     json!({
         "Name": pool.name,
         "Description": pool.description,

@@ -141,7 +141,12 @@ impl Target {
     fn amend(&self, route: &str, body: &Value, news: &str, Patience { detach, wait }: Patience) -> Result<ExitCode> {
         let (id, style) = (&self.job.id, self.style);
         let receipt: Receipt = self.api.write(Method::PUT, self.below(route), Some(body))?;
-        style.progress(format_args!("Job {id:?} {news} (evaluation {})", style.id(&receipt.eval_id)));
+        // A periodic or parameterized job has no evaluation to follow.
+        let detach = detach || receipt.eval_id.is_empty();
+        match receipt.eval_id.as_str() {
+            "" => style.progress(format_args!("Job {id:?} {news}")),
+            eval => style.progress(format_args!("Job {id:?} {news} (evaluation {})", style.id(eval))),
+        }
         let mut result = json!({"job": id, "eval": receipt.eval_id, "job_modify_index": receipt.job_modify_index, "outcome": "submitted"});
         let code =
             if detach { ExitCode::SUCCESS } else { see_through(&self.api, id, &receipt, wait, style, &mut result)? };

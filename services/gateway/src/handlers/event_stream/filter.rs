@@ -11,8 +11,7 @@ use crate::{
 };
 
 /// Nomad's topics for what a cluster here has none of. Tools subscribe to them beside the others.
-const SILENT_TOPICS: &str = "ACLAuthMethod ACLBindingRule ACLRole CSIPlugin CSIVolume HostVolume \
-    NodePool Operator";
+const SILENT_TOPICS: &str = "ACLAuthMethod ACLBindingRule ACLRole CSIPlugin CSIVolume HostVolume Operator";
 
 #[derive(Debug, Clone)]
 pub struct Filter {
@@ -70,7 +69,7 @@ impl Filter {
                 None => self.clearance.sees_some_jobs(),
             },
             Kind::Silent("Operator") => self.clearance.allows(Realm::Services),
-            Kind::Any | Kind::Topic(Topic::Token | Topic::Policy) | Kind::Silent(_) => {
+            Kind::Any | Kind::Topic(Topic::Token | Topic::Policy | Topic::Pool) | Kind::Silent(_) => {
                 self.clearance.allows(Realm::Access)
             }
         }

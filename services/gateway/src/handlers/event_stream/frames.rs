@@ -97,7 +97,11 @@ fn apply(state: &mut State, logged: &Logged, filter: &Filter) -> Option<Frame> {
     };
     let forgets = matches!(
         logged.event,
-        Event::NodePurged(_) | Event::JobCollected(_) | Event::TokenDeleted(_) | Event::PolicyDeleted(_)
+        Event::NodePurged(_)
+            | Event::JobCollected(_)
+            | Event::TokenDeleted(_)
+            | Event::PolicyDeleted(_)
+            | Event::NodePoolDeleted(_)
     );
     let last_seen = forgets.then(|| payload(state, logged, &heading)).flatten();
     state.evolve(logged);
@@ -154,6 +158,7 @@ fn payload(state: &State, logged: &Logged, heading: &Heading) -> Option<(Value, 
             json!({"Allocation": shapes::alloc::without_job(&view)})
         }
         Topic::Service => return None,
+        Topic::Pool => json!({"NodePool": crate::handlers::pools::shape(state.registers().pools.get(&heading.key)?)}),
         Topic::Token => {
             json!({"ACLToken": shapes::access::token(state.registers().tokens.get(token_of(&logged.event)?)?, None)})
         }

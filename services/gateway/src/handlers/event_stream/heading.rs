@@ -15,10 +15,11 @@ pub enum Topic {
     Token,
     Policy,
     Service,
+    Pool,
 }
 
 impl Topic {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Node,
         Self::Job,
         Self::Evaluation,
@@ -27,6 +28,7 @@ impl Topic {
         Self::Service,
         Self::Token,
         Self::Policy,
+        Self::Pool,
     ];
 
     pub const fn name(self) -> &'static str {
@@ -39,6 +41,7 @@ impl Topic {
             Self::Token => "ACLToken",
             Self::Policy => "ACLPolicy",
             Self::Service => "Service",
+            Self::Pool => "NodePool",
         }
     }
 }
@@ -80,6 +83,14 @@ pub fn policy_of(event: &Event) -> Option<&PolicyName> {
     }
 }
 
+fn pool_of(event: &Event) -> Option<&String> {
+    match event {
+        Event::NodePoolApplied(event) => Some(&event.pool),
+        Event::NodePoolDeleted(event) => Some(&event.pool),
+        _ => None,
+    }
+}
+
 impl Heading {
     /// `None` if Nomad has no such event.
     pub fn of(event: &Event) -> Option<Self> {
@@ -106,6 +117,8 @@ impl Heading {
             | AllocFound(_) => (Topic::Allocation, "PlanResult"),
             TokenCreated(_) | TokenUpdated(_) => (Topic::Token, "ACLTokenUpserted"),
             TokenDeleted(_) => (Topic::Token, "ACLTokenDeleted"),
+            NodePoolApplied(_) => (Topic::Pool, "NodePoolUpserted"),
+            NodePoolDeleted(_) => (Topic::Pool, "NodePoolDeleted"),
             PolicyApplied(_) => (Topic::Policy, "ACLPolicyUpserted"),
             PolicyDeleted(_) => (Topic::Policy, "ACLPolicyDeleted"),
             AllocCollected(_) | NodeTidied(_) | NodeEnrolled(_) | NodeCredentialRevoked(_) => return None,
@@ -126,6 +139,7 @@ impl Heading {
             Topic::Allocation => about.alloc?.to_string(),
             Topic::Deployment => event.deployment()?.to_string(),
             Topic::Token => token_of(event)?.to_string(),
+            Topic::Pool => pool_of(event)?.clone(),
             Topic::Policy => policy_of(event)?.to_string(),
             Topic::Service => return None,
         };
