@@ -89,7 +89,9 @@ impl<'a> Reader<'a> {
         let found = alloc.and_then(|alloc| {
             let task = state.group_of(alloc)?.task(&lookup.task)?;
             let job = &state.versions().get(alloc.job_index)?.spec;
-            let paths = VariablePath::of_task(job.parent.as_ref().unwrap_or(&job.id), &alloc.group, &task.name);
+            // A launch of a dispatched job is two steps from the job that was submitted.
+            let submitted = job.parent.as_ref().map(|parent| parent.parent().unwrap_or_else(|| parent.clone()));
+            let paths = VariablePath::of_task(submitted.as_ref().unwrap_or(&job.id), &alloc.group, &task.name);
             (!task.templates.is_empty()).then_some(Self { state, keyring, namespace: &alloc.job.namespace, paths })
         });
         found.ok_or_else(|| "the gateway knows of no such task on this node".to_owned())
