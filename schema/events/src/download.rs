@@ -26,6 +26,7 @@ pub struct Download {
     pub address: String,
     /// What follows `//`, by its parts. Only that is taken.
     pub subdirectory: Vec<String>,
+    pub mode: ArtifactMode,
     pub way: Way,
 }
 
@@ -92,20 +93,26 @@ fn read(artifact: &Artifact, is_open: fn(&str) -> bool) -> Result<Download, Stri
     known_options(options.keys(), &known, whose)?;
     options.retain(|_, value| !value.is_empty() && !is_open(value));
 
+    let mut mode = artifact.mode;
     let way = if is_git {
         Way::Git(git(artifact, options)?)
     } else {
         let is_settled = !is_open(source) && !artifact.options.values().any(|value| is_open(value));
         let http = http(&address[authority..], options)?;
+        // As in Nomad, the destination names a file whose source does not.
+        let is_nameless = matches!(http.packing, Packing::Single(_)) && http.local_name().is_empty();
+        if mode == ArtifactMode::Any && is_nameless && !artifact.destination.ends_with('/') {
+            mode = ArtifactMode::File;
+        }
         if is_settled {
-            check_shape(&http, artifact.mode, &subdirectory)?;
+            check_shape(&http, mode, &subdirectory)?;
         }
         Way::Http(http)
     };
     if !passed_on.is_empty() {
         address = format!("{address}?{}", passed_on.join("&"));
     }
-    Ok(Download { address, subdirectory, way })
+    Ok(Download { address, subdirectory, mode, way })
 }
 
 /// Whether it is a repository, and its address in full.

@@ -81,3 +81,11 @@ fn credentials_are_neither_shown_nor_left_in_events() {
     assert!(private.redact() && !format!("{private:?}").contains("secret") && private.source.ends_with("archive=zip"));
     assert!(!artifact("https://h:8/a@v1", &[("checksum", MD5)]).redact());
 }
+
+#[test]
+fn the_destination_names_a_file_whose_source_does_not() {
+    let mode = |source| {
+        Download::read(&Artifact { destination: "local/a.html".into(), ..artifact(source, &[]) }).unwrap().mode
+    };
+    assert_eq!((mode("https://h"), mode("https://h/b.html")), (ArtifactMode::File, ArtifactMode::Any));
+}

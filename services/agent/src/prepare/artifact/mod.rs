@@ -97,12 +97,12 @@ impl Downloader {
         let staging = crate::blocking(move || {
             fs::create_dir_all(&this.staging).and_then(|()| tempfile::tempdir_in(&this.staging))
         });
-        let (staging, limits, Download { address, subdirectory, way }) = (staging.await?, &self.limits, download);
+        let (staging, limits, Download { address, subdirectory, mode, way }) = (staging.await?, &self.limits, download);
         let count = if matches!(way, Way::Git(_)) { 0 } else { limits.max_unpacked_files };
         let target = Target {
             site,
             owner,
-            mode: artifact.mode,
+            mode,
             subdirectory,
             entries: interest.allow(count, "decompression_file_count_limit"),
             bytes: interest.allow(limits.max_unpacked_bytes, "decompression_size_limit"),
