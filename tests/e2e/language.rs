@@ -66,6 +66,8 @@ fn variables_reach_a_task_and_mean_the_same_to_both_command_lines() {
     assert_eq!((&stored["VariableFlags"]["mark"], &stored["VariableFlags"]["word"]), (&json!("!"), &Value::Null));
     assert_has(stored["Variables"].as_str().unwrap(), &["word = \"hello\""]);
 
+    assert_has(&run(cluster.drayman_command(&[&["job", "plan"], &args[2..]].concat())), &["greet"]);
+
     let output = [&args[..2], &["-output"], &args[2..]].concat();
     let [ours, stock] = [cluster.drayman_command(&output), cluster.nomad_command(&output)]
         .map(|command| bare(&serde_json::from_str(&run(command)).unwrap()));

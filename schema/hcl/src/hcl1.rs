@@ -140,7 +140,7 @@ impl<'a> Parser<'a> {
             ends
         });
         let quoted = end.map(|end| self.take(end + 2)).filter(|quoted| quoted.ends_with('"'));
-        let quoted = quoted.ok_or((start, syntax::UNCLOSED_STRING.to_owned()))?;
+        let quoted = quoted.ok_or_else(|| (start, syntax::unclosed(&self.text[start..])))?;
         // The escapes are JSON's, but a tab may stand for itself.
         serde_json::from_str(&quoted.replace('\t', "\\t"))
             .map_err(|_| (start, r"this string has a bad escape or a control character; write \\ for \".to_owned()))

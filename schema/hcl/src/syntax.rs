@@ -2,7 +2,12 @@
 
 use crate::{MAX_DEPTH, Place, Report, Source};
 
-pub(crate) const UNCLOSED_STRING: &str = "this string is not closed on its line";
+/// `string` is the source from the opening quote on.
+pub(crate) fn unclosed(string: &str) -> String {
+    let is_curly = string.lines().next().is_some_and(|line| line.contains(['“', '”']));
+    let cause = if is_curly { ": a curly quote does not close it, so write a straight one" } else { "" };
+    format!("this string is not closed on its line{cause}")
+}
 
 pub(crate) fn too_deep() -> String {
     format!("the nesting is more than {MAX_DEPTH} levels deep")

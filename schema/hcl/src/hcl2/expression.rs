@@ -72,7 +72,7 @@ impl Evaluator<'_, '_> {
 
     fn string(&self, text: &str, here: Place) -> Outcome {
         if self.source.slice(here).contains('\n') {
-            return Err(mistake(here, syntax::UNCLOSED_STRING));
+            return Err(mistake(here, syntax::unclosed(self.source.slice(here))));
         }
         self.budget.spend(text.len()).at(here).map(|()| text.into())
     }

@@ -48,7 +48,7 @@ pub(super) fn explain(source: &Source, error: &Error, report: &mut Report<'_>) {
     } else if after.trim_start().starts_with(',') && !complaint.contains("expression") {
         (here, "a comma between the keys of a block is HCL1".to_owned(), Some("put each key on its own line"))
     } else if let Some(place) = unclosed_string(source, line.end) {
-        (place, syntax::UNCLOSED_STRING.to_owned(), None)
+        (place, syntax::unclosed(source.slice(place)), None)
     } else if complaint.contains("heredoc end") {
         (here, "a heredoc is never closed".to_owned(), Some("end it with its marker on a line of its own"))
     } else if complaint.contains("block body") && source.text()[offset..].trim().is_empty() {

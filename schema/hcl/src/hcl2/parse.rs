@@ -17,7 +17,7 @@ pub(super) fn body(source: &Source, report: &mut Report<'_>) -> Option<Body> {
             Ok(body) => return Some(body),
             Err(error) => error,
         };
-        match break_in_for(&text, error.location().offset()).filter(|_| joined < MOST_JOINED_LINES) {
+        match break_in_operation(&text, error.location().offset()).filter(|_| joined < MOST_JOINED_LINES) {
             Some(at) => text.replace_range(at..=at, " "),
             None => {
                 mistakes::explain(source, &error, report);
@@ -53,15 +53,18 @@ fn without_false_heredoc_ends(source: &str) -> String {
     text
 }
 
-/// The line break at an error, if it only interrupts an operation in a `for`, where the parser allows none.
-fn break_in_for(text: &str, error: usize) -> Option<usize> {
+/// The line break at an error, if it only interrupts an operation in a `for` or a `%{ if }`, where the parser allows none.
+fn break_in_operation(text: &str, error: usize) -> Option<usize> {
     let (before, after) = text.split_at(text.floor_char_boundary(error));
     let (before, after) = (before.trim_end(), after.trim_start());
     let gap = text[before.len()..text.len() - after.len()].find('\n')?;
     let last_line = before.rsplit('\n').next()?;
     let is_comment = last_line.split('"').step_by(2).any(|code| code.contains('#') || code.contains("//"));
-    let operators = ["?", ":", "&&", "||", "==", "!=", "+", "-", "*"];
+    let operators = ["?", ":", "&&", "||", "==", "!=", "+", "-", "*", "<", ">", "."];
     let goes_on = operators.iter().any(|operator| before.ends_with(operator) || after.starts_with(operator));
-    let is_in_for = before.rsplit('\n').take(20).any(|line| line.contains("for ") && line.contains(" in "));
-    (goes_on && is_in_for && !is_comment).then_some(before.len() + gap)
+    let is_inside = before
+        .rsplit('\n')
+        .take(20)
+        .any(|line| line.contains("%{") || (line.contains("for ") && line.contains(" in ")));
+    (goes_on && is_inside && !is_comment).then_some(before.len() + gap)
 }

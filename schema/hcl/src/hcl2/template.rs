@@ -83,7 +83,7 @@ impl Evaluator<'_, '_> {
                     let (start, end) = match quoting {
                         Quoting::Heredoc => (false, false),
                         Quoting::Quotes if self.source.slice(place(text)).contains('\n') => {
-                            return Err(mistake(place(text), syntax::UNCLOSED_STRING));
+                            return Err(mistake(place(text), syntax::unclosed(self.source.slice(place(text)))));
                         }
                         Quoting::Quotes => trim_at(template, at, trim),
                     };

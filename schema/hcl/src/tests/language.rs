@@ -130,6 +130,7 @@ fn dynamic_blocks_nest_and_keep_their_place_among_the_others() {
 #[test]
 fn what_only_the_parser_would_refuse_is_read() {
     let file = "a = <<PORT; PORT=1;  PORT x; PORT; b = {; for k in [1] : k => k > 0;   ? \"y\" :; \"n\"; }";
+    assert_eq!(plain("a = <<E; %{ if 1; < 2 }y%{ endif }; E").unwrap()["a"], "y\n");
     assert_eq!(plain(file).unwrap(), json!({"a": "PORT=1\n PORT x\n", "b": {"1": "y"}}));
 }
 

@@ -129,6 +129,8 @@ fn a_syntax_error_names_its_cause() {
         (read_hcl1, b"a = x", "f:1:5: expected a value"),
         (read_hcl1, b"a 1\nb = 2", "f:1:1: expected `=` or `{`"),
         (read_hcl1, "a = “x”".as_bytes(), "f:1:5: this is a curly quote"),
+        (read_hcl1, "a = \"x”".as_bytes(), "a curly quote does not close it"),
+        (read_hcl2, "a = \"x”\nb = \"y\"".as_bytes(), "f:1:5: this string is not closed on its line: a curly quote"),
         (read_json, b"{\n\"a\": 1,\n}", "f:3:1: invalid JSON: trailing comma"),
         (read_json, "{“a”: 1}".as_bytes(), "f:1:2: this is a curly quote"),
     ];

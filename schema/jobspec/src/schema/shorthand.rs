@@ -121,6 +121,7 @@ pub(super) fn ports(network: &mut Vec<Entry>, _: &mut Report<'_>) {
     let Some(ports) = take(network, "DynamicPorts") else { return };
     let is_static = |entry: &Entry| entry.key.text == "Value" && entry.node.value.to_integer() != Some(0);
     let (fixed, dynamic) = ports.items().iter().cloned().partition(|port| port.entries().iter().any(is_static));
+    let fixed = [take(network, "ReservedPorts").as_ref().map_or(&[][..], Node::items).to_vec(), fixed].concat();
     network.extend([list("ReservedPorts", ports.place, fixed), list("DynamicPorts", ports.place, dynamic)]);
 }
 

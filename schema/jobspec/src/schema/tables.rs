@@ -302,7 +302,7 @@ static NETWORK: Table = interpolated(
     "network",
     &[
         field("port", "DynamicPorts", Blocks(&PORT)),
-        field("", "ReservedPorts", Blocks(&PORT)),
+        field("reserved_ports", "ReservedPorts", Blocks(&PORT)),
         field("dns", "DNS", Block(&DNS)),
         field("mode", "Mode", Text).lacking_unless(Idle::Or(&[r#""host""#]), NO_BRIDGE),
         field("hostname", "Hostname", Text).lacking("set `hostname` in the `config` of a docker task"),
@@ -347,7 +347,7 @@ pub(super) static RESOURCES: Table = table(
         field("network", "Networks", Blocks(&NETWORK)),
         field("iops", "IOPS", Integer).obsolete(),
         field("secrets", "SecretsMB", Integer).inert("`secrets` counts towards the group's disk"),
-        field("disk", "DiskMB", Integer).lacking("set `size` in the group's `ephemeral_disk`"),
+        field("disk", "DiskMB", Integer).inert("set `size` in the group's `ephemeral_disk`"),
         field("device", "Devices", Blocks(&foreign::DEVICE))
             .lacking("mark the nodes that have one with `meta`, and add a `constraint`"),
         field("numa", "NUMA", Block(&foreign::NUMA)).lacking_unless(Idle::EMPTY, "start the task with `numactl`"),

@@ -34,6 +34,14 @@ fn a_job_with_its_defaults_is_the_same_job() {
 }
 
 #[test]
+fn forms_that_nomad_takes_without_a_word_pass() {
+    let ports = "network {; port \"a\" { static = 1 }; reserved_ports \"b\" { static = 2 }; }";
+    let Validated { job, warnings } = valid(file("", ports, "resources { disk = 64 }"));
+    assert_eq!(job.groups[0].ports.iter().filter(|port| port.fixed.is_some()).count(), 2);
+    assert!(matches!(&warnings[..], [only] if only.contains("`disk` has no effect")), "{warnings:?}");
+}
+
+#[test]
 fn what_cannot_run_still_converts_and_names_what_it_needs() {
     let source = file("datacenters = [dc]", "network { mode = \"bridge\" }", "vault {}").replace("raw_exec", "java");
     let parsed = parse("f", source.as_bytes()).unwrap();
