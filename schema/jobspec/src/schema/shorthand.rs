@@ -97,6 +97,7 @@ pub(super) fn group_scaling(scaling: &mut Vec<Entry>, _: &mut Report<'_>) {
     default(scaling, "Type", text("horizontal"));
 }
 
+#[allow(clippy::ptr_arg, reason = "every expansion has this signature")]
 pub(super) fn task_scaling(scaling: &mut Vec<Entry>, _: &mut Report<'_>) {
     if let Some(Node { value: Value::String(label), .. }) = find(scaling, "Type") {
         label.insert_str(0, "vertical_");
