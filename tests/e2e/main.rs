@@ -16,6 +16,7 @@ mod crashes;
 mod credentials;
 mod deployments;
 mod dev;
+mod differential;
 mod discovery;
 mod docker;
 mod drain;

@@ -31,7 +31,7 @@ use drayman_state::Scope;
 use futures_util::FutureExt;
 use tokio::net::TcpListener;
 
-pub use crate::routes::listing as route_listing;
+pub use crate::routes::{listing as route_listing, parameters as route_parameters};
 use crate::{
     handlers::event_stream::SharedWindow,
     http::{guard::Hosts, stream::Limit},

@@ -1,6 +1,6 @@
 //! The tables of routes, and the way from a request to its row.
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use axum::{
     body::Body,
@@ -163,6 +163,11 @@ fn all() -> impl Iterator<Item = &'static Route> {
 /// Every method and pattern that is served, for tests that must leave none out.
 pub fn listing() -> impl Iterator<Item = (&'static str, &'static str)> {
     all().flat_map(|route| route.verb.methods().iter().map(|method| (*method, route.pattern)))
+}
+
+/// Each route's main method, its pattern and the query parameters that it takes.
+pub fn parameters() -> impl Iterator<Item = (&'static str, &'static str, BTreeSet<&'static str>)> {
+    all().map(|route| (route.verb.methods()[0], route.pattern, Query::names(route.parameters).collect()))
 }
 
 /// Nomad has these below a job. They must not be taken for the end of a job's ID.

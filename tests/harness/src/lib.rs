@@ -10,6 +10,7 @@ pub mod docker;
 pub mod hosts;
 mod mounts;
 mod needs;
+mod peer;
 mod process;
 mod sandbox;
 
@@ -20,6 +21,7 @@ pub use self::{
     cgroups::remove_cgroup,
     cluster::{Cluster, SERVICES},
     needs::{needs, needs_root},
+    peer::Peer,
     process::{Output, Process, is_alive, signal},
     sandbox::{Sandbox, nats_servers, tool},
 };

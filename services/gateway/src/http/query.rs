@@ -34,6 +34,12 @@ impl Query {
         Self::of(pairs.map_err(|error| Failure::invalid(error.body_text()))?.0, accepted)
     }
 
+    /// Of all that [`Self::parse`] takes, given `accepted`.
+    pub fn names<'a>(accepted: &'a [&'a str]) -> impl Iterator<Item = &'a str> {
+        let rules = accepted.iter().chain([&EVERYWHERE]).flat_map(|names| names.split_whitespace());
+        rules.filter_map(|rule| rule.split(['=', '.']).next())
+    }
+
     pub fn of(pairs: Vec<(String, String)>, accepted: &[&str]) -> Result<Self, Failure> {
         let rules = accepted.iter().chain([&EVERYWHERE]).flat_map(|names| names.split_whitespace());
         let repeatable: Vec<_> = rules.clone().filter_map(|rule| rule.strip_suffix("...")).collect();

@@ -1,0 +1,14 @@
+job "once" {
+  type = "batch"
+
+  group "main" {
+    task "main" {
+      driver = "raw_exec"
+
+      config {
+        command = "/bin/echo"
+        args    = ["done"]
+      }
+    }
+  }
+}
