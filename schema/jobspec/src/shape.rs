@@ -10,7 +10,7 @@ use drayman_hcl::{Entry, Name, Node, Place, Report, Value, did_you_mean, nearest
 use crate::{
     Format,
     schema::{
-        Field, Kind, Support, Table,
+        Field, Idle, Kind, Support, Table,
         tables::{FILE, JOB},
     },
 };
@@ -129,6 +129,12 @@ impl Shaper<'_, '_> {
             return None;
         }
         let (key, format) = (entry.key.text.as_str(), self.format);
+        // Clients built for another version of Nomad send keys that this one lacks.
+        if format == Format::Json && Idle::Unset.covers(&entry.node.to_json()) {
+            let message = format!("{}the unknown key {} asks for nothing, and is left out", self.context, quote(key));
+            self.report.warning(entry.key.place, message);
+            return None;
+        }
         let fields = || table.fields.iter().filter(|field| !field.name(format).is_empty());
         let alias = fields().find(|field| [field.hcl, field.api].iter().any(|name| name.eq_ignore_ascii_case(key)));
         let meant = alias.or_else(|| table.find(nearest(key, fields().map(|field| field.name(format)))?, format));
@@ -151,7 +157,7 @@ impl Shaper<'_, '_> {
             Support::ServerSet => return None,
             Support::Built => false,
             // JSON is in the API's form already.
-            Support::Lacking(..) | Support::Inert(_) => self.format == Format::Json,
+            Support::Lacking(..) | Support::Inert(..) => self.format == Format::Json,
         };
         Some(match (if is_unread { Kind::Opaque } else { field.kind }, &node.value) {
             (_, Value::Null) => return None,

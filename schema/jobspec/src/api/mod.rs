@@ -48,7 +48,7 @@ pub fn to_api(job: &Job) -> Value {
         "AllAtOnce": false, "Stop": false,
         "Dispatched": job.dispatch.is_some(), "ParentID": job.parent.as_deref().unwrap_or_default(),
         "DispatchIdempotencyToken": job.dispatch.as_ref().and_then(|it| it.idempotency_token.as_deref()).unwrap_or_default(),
-        "ConsulNamespace": "", "VaultNamespace": "",
+        "VersionTag": null, "ConsulNamespace": "", "VaultNamespace": "",
     });
     with_nulls(object, &JOB)
 }
@@ -189,7 +189,7 @@ fn task(job: &Job, group: &Group, task: &Task) -> Value {
         "VolumeMounts": list(&task.volume_mounts, files::volume_mount),
         "DispatchPayload": task.payload_file.as_ref().map(|file| json!({"File": file})),
         "Actions": (!actions.is_empty()).then_some(actions),
-        "Kind": "",
+        "Kind": "", "Identity": null, "Identities": null,
     });
     with_nulls(object, &TASK)
 }

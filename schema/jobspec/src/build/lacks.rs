@@ -30,7 +30,7 @@ fn refuse_in(view: &View<'_, '_>) {
         let asks = |idle: Idle| view.get(field.api).is_some_and(|node| !idle.covers(&node.to_json()));
         match field.support {
             Support::Lacking(idle, advice) if asks(idle) => view.refuse(field.api, advice),
-            Support::Inert(why) if asks(Idle::EMPTY) => view.warn(field.api, format_args!("has no effect: {why}")),
+            Support::Inert(idle, why) if asks(idle) => view.warn(field.api, format_args!("has no effect: {why}")),
             _ => {}
         }
     }

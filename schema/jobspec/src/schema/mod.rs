@@ -67,8 +67,8 @@ pub(crate) enum Support {
     Built,
     /// Refused, with this advice, unless it asks for nothing.
     Lacking(Idle, &'static str),
-    /// The job runs the same without it. It gets a warning that ends with this.
-    Inert(&'static str),
+    /// The job runs the same without it. Unless it asks for nothing, it gets a warning that ends with this.
+    Inert(Idle, &'static str),
     /// A server's own note on a job, which clients send back with it.
     ServerSet,
 }
@@ -100,7 +100,11 @@ impl Field {
     }
 
     const fn inert(self, why: &'static str) -> Self {
-        Self { support: Support::Inert(why), ..self }
+        self.inert_unless(Idle::EMPTY, why)
+    }
+
+    const fn inert_unless(self, idle: Idle, why: &'static str) -> Self {
+        Self { support: Support::Inert(idle, why), ..self }
     }
 
     const fn obsolete(self) -> Self {

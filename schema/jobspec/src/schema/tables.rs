@@ -133,9 +133,9 @@ static TASK_FIELDS: &[Field] = &[
     field("csi_plugin", "CSIPluginConfig", Block(&foreign::CSI_PLUGIN)).lacking(foreign::NO_CSI),
     field("scaling", "ScalingPolicies", Blocks(&TASK_SCALING))
         .lacking("set the task's `resources`, and scale its group"),
-    field("identity", "Identities", Blocks(&foreign::IDENTITY)).lacking(foreign::NO_IDENTITY),
+    field("identity", "Identities", Blocks(&foreign::IDENTITY)).inert(foreign::NO_IDENTITY),
     field("identity", "Identity", Block(&foreign::IDENTITY))
-        .lacking_unless(foreign::DEFAULT_IDENTITY, foreign::NO_IDENTITY),
+        .inert_unless(foreign::DEFAULT_IDENTITY, foreign::NO_IDENTITY),
     field("schedule", "Schedule", Block(&foreign::SCHEDULE)).lacking("use a `periodic` job"),
 ];
 

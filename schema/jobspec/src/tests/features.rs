@@ -51,7 +51,6 @@ fn what_drayman_lacks_is_refused_by_name_with_an_alternative() {
         ("\"csi\"", "of the type \"host\""),
         ("`csi_plugin`", "of the type \"host\""),
         ("\"java\"", "the driver \"exec\""),
-        ("`identity`", "ACL token"),
         ("`device`", "`constraint`"),
         ("\"grpc\"", "grpc_health_probe"),
     ];

@@ -289,11 +289,23 @@ fn what_is_accepted_but_doubtful_gets_a_warning() {
 }
 
 #[test]
+fn what_a_job_runs_without_gets_a_warning() {
+    let cases = [
+        ("/TaskGroups/0/Tasks/0/Identity/Env", json!(true), "`identity` (Identity) has no effect"),
+        ("/TaskGroups/0/Tasks/0/Resources/DiskMB", json!(300), "`disk` (DiskMB) has no effect"),
+        ("/TaskGroups/0/Public", json!(false), "unknown key \"Public\" asks for nothing"),
+    ];
+    for (pointer, value, cause) in cases {
+        let warnings = format!("{:?}", stored_with(pointer, value).unwrap().warnings).replace('\\', "");
+        assert!(warnings.contains(cause), "{warnings}");
+    }
+}
+
+#[test]
 fn the_api_refuses_by_name_whatever_asks_for_a_missing_feature() {
     let cases = [
         ("/Stop", json!(true), "`Stop` = true"),
         ("/TaskGroups/0/Volumes", json!({"v": {"Type": "csi", "Source": "s"}}), "group \"g\", volume \"v\": `type`"),
-        ("/TaskGroups/0/Tasks/0/Identity/Env", json!(true), "group \"g\", task \"t\": `identity`"),
         ("/TaskGroups/0/Cuont", json!(1), "group \"g\": unknown key \"Cuont\"; did you mean \"Count\"?"),
     ];
     for (pointer, value, start) in cases {
