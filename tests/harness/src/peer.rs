@@ -36,7 +36,14 @@ impl Peer {
             fs::create_dir(&home).unwrap();
             std::os::unix::fs::chown(&home, Some(NOBODY), Some(NOBODY)).unwrap();
             let mut command = sandbox.command(&nomad, &["agent", "-acl-enabled", "-node", node]);
-            command.arg("-config").arg(config).arg("-data-dir").arg(home.join("data")).env("TMPDIR", &home).uid(NOBODY).gid(NOBODY);
+            command
+                .arg("-config")
+                .arg(config)
+                .arg("-data-dir")
+                .arg(home.join("data"))
+                .env("TMPDIR", &home)
+                .uid(NOBODY)
+                .gid(NOBODY);
             sandbox.spawn(role, command)
         };
         let server = agent("server", include_str!("peer/nomad-server.hcl"));

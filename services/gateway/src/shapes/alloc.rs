@@ -6,7 +6,7 @@ use drayman_jobspec::memory_max_to_api;
 use drayman_state::{Alloc, AllocStatus, FollowUp, JobStatus, Phase, Verdict};
 use serde_json::{Value, json};
 
-use super::{id_or_empty, job, map_or_null, merged, node::legacy_resources, pressure, task};
+use super::{blank, id_or_empty, job, map_or_null, merged, node::legacy_resources, pressure, task};
 use crate::views::{AllocView, shown_status};
 
 /// The optional parts of a stub.
@@ -59,7 +59,7 @@ pub fn stub(view: &AllocView, parts: Parts) -> Value {
         "TaskGroup": alloc.group,
         "DesiredStatus": desired_status,
         "DesiredDescription": desired_description,
-        "DesiredTransition": {"Migrate": migrates.then_some(true), "Reschedule": null},
+        "DesiredTransition": blank::transition(json!({"Migrate": migrates.then_some(true)})),
         "ClientStatus": client_status,
         "ClientDescription": client_description,
         "Ending": alloc.ending(),
@@ -91,9 +91,11 @@ pub fn without_job(view: &AllocView) -> Value {
     let more = json!({
         "Job": null,
         "Resources": legacy_resources(view.alloc.resources),
-        "TaskResources": by_task(view, |task| merged(json!({"CPU": task.cpu_mhz, "DiskMB": 0}), memory(task))),
+        "TaskResources": by_task(view, |task| blank::resources(merged(json!({"CPU": task.cpu_mhz}), memory(task)))),
+        "SharedResources": blank::resources(json!({"DiskMB": view.alloc.resources.disk_mb})),
+        "NetworkStatus": {"InterfaceName": "", "Address": "", "AddressIPv6": "", "DNS": null},
         // The log names only the node that was chosen. With a count of zero, Nomad's CLI says that none was eligible.
-        "Metrics": {"NodesEvaluated": 1},
+        "Metrics": blank::placement_metrics(json!({"NodesEvaluated": 1})),
         "DeploymentID": id_or_empty(view.alloc.probation.map(|probation| probation.deployment)),
         "AllocModifyIndex": view.alloc.modified.index,
     });
@@ -135,9 +137,14 @@ fn allocated(view: &AllocView) -> Value {
     };
     let networks =
         || json!([{"Mode": "host", "IP": address, "ReservedPorts": of_kind(true), "DynamicPorts": of_kind(false)}]);
-    let task = |task: &Task| json!({"Cpu": {"CpuShares": task.cpu_mhz}, "Memory": memory(task)});
+    let task = |task: &Task| {
+        let cpu = json!({"CpuShares": task.cpu_mhz, "ReservedCores": null});
+        json!({"Cpu": cpu, "Memory": memory(task), "Devices": null, "Networks": null})
+    };
+    let lifecycle = |task: &Task| task.lifecycle.map(|it| json!({"Hook": it.hook, "Sidecar": it.sidecar})).into();
     json!({
         "Tasks": by_task(view, task),
+        "TaskLifecycles": by_task(view, lifecycle),
         "Shared": {
             "DiskMB": view.alloc.resources.disk_mb,
             "Networks": (!ports.is_empty()).then(networks),

@@ -2,7 +2,7 @@ use drayman_events::{Filter, GroupName, Shortfall, Trigger};
 use drayman_state::EvalStatus;
 use serde_json::{Value, json};
 
-use super::{id_or_empty, map_or_null};
+use super::{blank, id_or_empty, map_or_null};
 use crate::views::EvalView;
 
 pub const STATUSES: [EvalStatus; 4] =
@@ -70,12 +70,12 @@ pub(super) fn metrics(shortfall: &Shortfall) -> Value {
         }
     }
     let total = |counts: &[(String, u32)]| counts.iter().map(|(_, nodes)| u64::from(*nodes)).sum::<u64>();
-    json!({
+    blank::placement_metrics(json!({
         "NodesEvaluated": shortfall.nodes,
         "NodesFiltered": total(&filtered),
         "ConstraintFiltered": map_or_null(filtered),
         "NodesExhausted": total(&exhausted),
         "DimensionExhausted": map_or_null(exhausted),
         "CoalescedFailures": shortfall.missing.saturating_sub(1),
-    })
+    }))
 }

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod alloc;
+pub mod blank;
 pub mod deployment;
 pub mod diff;
 pub mod drain;

@@ -2,7 +2,7 @@ use drayman_events::{DriverHealth, HostVolume, PortRange, Resources};
 use drayman_state::{Liveness, Membership, Node, Removal, Stamp};
 use serde_json::{Value, json};
 
-use super::{drain, map_or_null, merged, pressure};
+use super::{blank, drain, map_or_null, merged, pressure};
 use crate::views::NodeView;
 
 fn removed(Removal { by, reason, .. }: &Removal) -> String {
@@ -81,6 +81,7 @@ pub fn resources(node: &Node) -> Value {
     let ports = profile.reserved_ports.iter().map(range).collect::<Vec<_>>().join(",");
     let network = json!({
         "Networks": [{"Mode": "host", "Device": profile.network_interface, "IP": profile.address}],
+        "Devices": null,
         "MinDynamicPort": profile.dynamic_ports.first,
         "MaxDynamicPort": profile.dynamic_ports.last,
     });
@@ -91,7 +92,7 @@ pub fn resources(node: &Node) -> Value {
 }
 
 pub fn legacy_resources(of: Resources) -> Value {
-    json!({"CPU": of.cpu_mhz, "MemoryMB": of.memory_mb, "DiskMB": of.disk_mb})
+    blank::resources(json!({"CPU": of.cpu_mhz, "MemoryMB": of.memory_mb, "DiskMB": of.disk_mb}))
 }
 
 pub fn whole(NodeView { node, waiting, .. }: &NodeView) -> Value {
@@ -107,7 +108,7 @@ pub fn whole(NodeView { node, waiting, .. }: &NodeView) -> Value {
         "StatusUpdatedAt": node.liveness_changed.time.unix_nanos() / 1_000_000_000,
         "Events": events(node),
     });
-    merged(merged(stub(node), resources(node)), more)
+    blank::node(merged(merged(stub(node), resources(node)), more))
 }
 
 pub fn metadata(node: &Node) -> Value {
@@ -136,6 +137,6 @@ fn events(node: &Node) -> Value {
     let mut events: Vec<_> = events.into_iter().flatten().collect();
     events.extend(pressure::events(node).map(|(at, text)| (at, "Eviction", text)));
     events.sort_by_key(|(at, ..)| at.index);
-    let event = |(at, part, text): (Stamp, &str, _)| json!({"Message": text, "Subsystem": part, "Timestamp": at.time});
+    let event = |(at, part, text): (Stamp, &str, _)| json!({"Message": text, "Subsystem": part, "Timestamp": at.time, "CreateIndex": at.index, "Details": null});
     events.into_iter().map(event).collect()
 }

@@ -2,7 +2,7 @@ use drayman_events::{Ending, Exit, TaskChange, TaskStopCause, Timestamp};
 use drayman_state::{Alloc, TaskState};
 use serde_json::{Value, json};
 
-use super::merged;
+use super::{blank, merged};
 
 /// A task that its agent has not reported on is pending.
 pub fn state(alloc: &Alloc, name: &str) -> Value {
@@ -17,6 +17,7 @@ pub fn state(alloc: &Alloc, name: &str) -> Value {
     json!({
         "State": state,
         "Failed": task.ending == Some(Ending::Failed) || evicted,
+        "Paused": "",
         "Restarts": task.restarts,
         "LastRestart": task.restarted_at,
         "StartedAt": task.started_at,
@@ -66,11 +67,7 @@ fn event(at: Timestamp, change: &TaskChange) -> Option<Value> {
             ("Not Restarting", reason.clone(), json!({"FailsTask": true, "RestartReason": reason}))
         }
     };
-    let event = json!({
-        "Type": kind, "Time": at.unix_nanos(), "DisplayMessage": message,
-        "Message": "", "Details": {}, "ExitCode": 0, "Signal": 0, "FailsTask": false,
-    });
-    Some(merged(event, more))
+    Some(blank::task_event(merged(json!({"Type": kind, "Time": at.unix_nanos(), "DisplayMessage": message}), more)))
 }
 
 fn terminated(exit: &Exit) -> (&'static str, String, Value) {
