@@ -170,9 +170,6 @@ pub fn parameters() -> impl Iterator<Item = (&'static str, &'static str, BTreeSe
     all().map(|route| (route.verb.methods()[0], route.pattern, Query::names(route.parameters).collect()))
 }
 
-/// Nomad has these below a job. They must not be taken for the end of a job's ID.
-const UNSUPPORTED_OF_JOB: &[&str] = &["evaluate", "revert", "scale", "stable"];
-
 impl Verb {
     const fn methods(self) -> &'static [&'static str] {
         match self {
@@ -189,13 +186,7 @@ impl Verb {
 fn capture<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
     let Some((before, after)) = pattern.split_once(":id") else { return (pattern == path).then_some("") };
     let id = path.strip_prefix(before)?.strip_suffix(after).filter(|id| !id.is_empty())?;
-    let fits = match id.split_once('/') {
-        None => true,
-        Some(_) if matches!(before, "/ui/" | "/ui/jobs/" | "/v1/var/") => true,
-        Some(_) if before == "/v1/service/" => true,
-        Some(_) if before != "/v1/job/" => false,
-        Some(_) => !UNSUPPORTED_OF_JOB.iter().any(|end| id.strip_suffix(end).is_some_and(|job| job.ends_with('/'))),
-    };
+    let fits = !id.contains('/') || matches!(before, "/ui/" | "/ui/jobs/" | "/v1/job/" | "/v1/var/" | "/v1/service/");
     fits.then_some(id)
 }
 

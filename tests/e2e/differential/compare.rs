@@ -16,7 +16,7 @@ use super::{
     script::Leeway,
 };
 
-/// A field is its keys, each after a dot.
+/// A field is its route and then its keys, each after a dot: `.node/pools.Name`.
 type Fields = BTreeMap<String, BTreeSet<String>>;
 
 /// The fields and requests in the first column of the manual's tables of differences.
@@ -46,6 +46,7 @@ fn without_ids_and_times(text: &str) -> String {
 /// `None` for a value that says nothing.
 fn describe(field: &str, value: &Value, varies: bool) -> Option<String> {
     let is_time = |number: &serde_json::Number| number.as_u64().is_some_and(|nanoseconds| nanoseconds > 1 << 60);
+    let varies = varies || field.ends_with("Index");
     Some(match value {
         Value::Null | Value::Array(_) | Value::Object(_) => return None,
         Value::Bool(_) if varies => "a flag".to_owned(),
@@ -53,7 +54,7 @@ fn describe(field: &str, value: &Value, varies: bool) -> Option<String> {
         Value::String(_) if varies => "text".to_owned(),
         Value::Bool(set) => set.then(|| "true".to_owned())?,
         Value::Number(number) if number.as_f64() == Some(0.0) => return None,
-        Value::Number(number) if is_time(number) || field.ends_with("Index") => "*".to_owned(),
+        Value::Number(number) if is_time(number) => "*".to_owned(),
         Value::Number(number) => number.as_f64()?.to_string(),
         Value::String(text) if text.is_empty() || text.starts_with("0001-01-01T") => return None,
         Value::String(text) => format!("{:?}", without_ids_and_times(text)),
@@ -93,9 +94,11 @@ fn between(leeway: &Leeway, nomad: &Exchange, drayman: &Exchange) -> Vec<(String
     if nomad.indexed && !drayman.indexed {
         return whole("has no X-Nomad-Index".to_owned());
     }
+    let parts = nomad.path.split('?').next().unwrap().split('/').skip(2).filter(|part| !part.starts_with('$'));
+    let route = format!(".{}", parts.collect::<Vec<_>>().join("/"));
     let [theirs, ours] = [nomad, drayman].map(|exchange| {
         let mut fields = Fields::new();
-        gather(leeway, "", &exchange.json.clone().unwrap_or_else(|| exchange.text.as_str().into()), &mut fields);
+        gather(leeway, &route, &exchange.json.clone().unwrap_or_else(|| exchange.text.as_str().into()), &mut fields);
         fields
     });
     let differing = theirs.iter().filter_map(|(field, expected)| match ours.get(field) {
@@ -112,7 +115,8 @@ fn between(leeway: &Leeway, nomad: &Exchange, drayman: &Exchange) -> Vec<(String
 pub fn differences(leeway: &Leeway, intended: &Intended, nomad: &Record, ours: [&Record; 2]) -> Vec<String> {
     let mut found = BTreeMap::new();
     for record in ours {
-        for (theirs, ours) in nomad.exchanges.iter().zip(&record.exchanges) {
+        let pairs = nomad.exchanges.iter().zip(&record.exchanges);
+        for (theirs, ours) in pairs.filter(|(theirs, _)| !theirs.path.starts_with("/v1/drayman/")) {
             let request = format!("{} {}", theirs.method, theirs.path);
             for (field, how) in between(leeway, theirs, ours) {
                 let subject = if field.is_empty() { request.clone() } else { field };
@@ -136,5 +140,5 @@ fn a_changed_or_missing_field_is_a_difference_and_an_id_or_an_extra_field_is_not
     let ours =
         answer(r#"[{"ID": "ffffffff-0000-4000-8000-000000000002", "Count": 3, "Meta": {}, "Ending": "stopped"}]"#);
     let fields: Vec<_> = between(&Leeway::default(), &nomad, &ours).into_iter().map(|(field, _)| field).collect();
-    assert_eq!(fields, [".Count", ".Update"]);
+    assert_eq!(fields, ["..Count", "..Update"]);
 }

@@ -75,5 +75,5 @@ pub async fn body_about(call: &Call, body: Body) -> Result<(NodeId, Fields), Fai
 /// Nomad's answer to a change of a node. The scheduler opens its own evaluations, later.
 pub fn updated(call: &Call, index: Index) -> Outcome {
     let reply = json!({"NodeModifyIndex": index, "EvalIDs": null, "EvalCreateIndex": 0, "Index": index});
-    call.indexed(index, call.json(&reply))
+    call.indexed(index, call.json(&crate::shapes::blank::reply(reply)))
 }

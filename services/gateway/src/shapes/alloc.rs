@@ -129,7 +129,7 @@ fn allocated(view: &AllocView) -> Value {
     let asked = |port: &AssignedPort| group(view)?.ports.iter().find(|asked| asked.label == port.label);
     let port = |port: &AssignedPort| {
         let to = asked(port).and_then(|asked| asked.to).unwrap_or(0);
-        json!({"Label": port.label, "Value": port.port, "To": to, "HostIP": address})
+        json!({"Label": port.label, "Value": port.port, "To": to, "HostIP": address, "HostNetwork": "default"})
     };
     let of_kind = |fixed: bool| {
         let matching = ports.iter().filter(|port| asked(port).is_some_and(|asked| asked.fixed.is_some() == fixed));

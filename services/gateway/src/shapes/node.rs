@@ -75,7 +75,7 @@ pub fn resources(node: &Node) -> Value {
     let profile = &node.profile;
     let amounts = |of: Resources| {
         let Resources { cpu_mhz, memory_mb, disk_mb } = of;
-        json!({"Cpu": {"CpuShares": cpu_mhz}, "Memory": {"MemoryMB": memory_mb}, "Disk": {"DiskMB": disk_mb}})
+        json!({"Cpu": {"CpuShares": cpu_mhz, "ReservedCpuCores": null}, "Memory": {"MemoryMB": memory_mb}, "Disk": {"DiskMB": disk_mb}})
     };
     let range = |&PortRange { first, last }| if first == last { first.to_string() } else { format!("{first}-{last}") };
     let ports = profile.reserved_ports.iter().map(range).collect::<Vec<_>>().join(",");
