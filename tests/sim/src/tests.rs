@@ -11,7 +11,7 @@ use crate::{
 
 const SEEDS: RangeInclusive<u64> = 1..=15;
 /// In these, jobs preempt, spread and are rebalanced.
-const CONTEST_SEEDS: [u64; 3] = [72, 73, 74];
+const CONTEST_SEEDS: [u64; 3] = [76, 77, 81];
 /// In these, machines run short.
 const SCARCE_SEEDS: [u64; 5] = [1000, 1003, 1005, 1010, 1017];
 

@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use drayman_agent::core::{Parting, RunId};
-use drayman_events::{Command, Event, Logged, NodeId, TaskChange, TaskStopCause, job::JobKind, record::Entry};
+use drayman_events::{
+    Command, Event, Logged, NodeId, RestartCause, TaskChange, TaskStopCause, job::JobKind, record::Entry,
+};
 
 use super::{Check, Note, Scene};
 
@@ -62,6 +64,7 @@ fn may_stop(node: NodeId, run: &RunId, scene: &Scene) -> bool {
     is_unwanted
         || machine.evicted.contains(&run.alloc)
         || (machine.was_shut_down && told(|why| *why == TaskStopCause::AgentStopping))
+        || told(|why| *why == TaskStopCause::Restart(RestartCause::Operator))
         || (stops_alone && told(|why| *why == TaskStopCause::Disconnected))
         || (group.tasks.len() > 1 && told(|why| matches!(why, TaskStopCause::SiblingFailed(_))))
 }

@@ -25,11 +25,11 @@ pub fn act(cluster: &mut Cluster, state: &State, node: NodeId) {
             let [service, batch, system, sysbatch] = [80, 50, 80, 50].map(|chance| dice.percent(chance));
             Command::ConfigureScheduler { preemption: Preemption { service, batch, system, sysbatch }, expect: None }
         }
-        (2, Some(present)) => {
+        (2..=6, Some(present)) if present.spec.spreads.is_empty() => {
             let spec = with_preferences(Job::clone(&present.spec), dice).into();
             Command::RegisterJob { spec, submission: None, eval, expect: None }
         }
-        (3 | 4, _) => {
+        (2..=5, _) => {
             let change = MetaChange::Set(dice.pick(&META_VALUES).to_owned());
             Command::ApplyMeta { node, changes: [(META_KEYS[0].to_owned(), change)].into() }
         }
