@@ -15,6 +15,8 @@ const KEPT_RESCHEDULES: usize = 1024;
 const SETTLED: Span = Span::from_secs(3600);
 
 /// One replica of a group on one node. Intent (`stop`), observation (`phase`) and verdict are kept apart.
+///
+/// The gateway's index holds it in bincode, so no field may be skipped.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Alloc {
     pub id: AllocId,
@@ -39,10 +41,10 @@ pub struct Alloc {
     pub eviction: Option<(Box<Eviction>, Stamp)>,
     /// How many of its forerunners in a row were evicted soon after they were placed.
     pub evicted_forerunners: u32,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub preempted_by: Option<Box<drayman_events::Preemptor>>,
     /// The event at which a rebalance last began to move it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub moved: Option<Index>,
     pub phase: Phase,
     pub verdict: Option<Verdict>,
@@ -52,7 +54,7 @@ pub struct Alloc {
     /// A task is here once its agent has reported on it.
     pub tasks: Tasks,
     /// What its node has registered, in order of key.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub services: Vec<Arc<Registration>>,
     pub created: Stamp,
     pub modified: Stamp,

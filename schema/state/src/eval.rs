@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use crate::Stamp;
 
 /// One look by the scheduler at one job.
+///
+/// The gateway's index holds it in bincode, so no field may be skipped.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Eval {
     pub id: EvalId,
@@ -15,7 +17,7 @@ pub struct Eval {
     pub shortfalls: Vec<Shortfall>,
     /// Where that work waits.
     pub blocked_eval: Option<EvalId>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub rebalance: Option<Box<crate::Rebalance>>,
     pub created: Stamp,
     pub modified: Stamp,

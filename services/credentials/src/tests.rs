@@ -21,7 +21,8 @@ fn credentials_are_private_and_never_overwritten() {
     assert_eq!(mode(&path), 0o700);
     for file in fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()) {
         let text = fs::read_to_string(&file).unwrap();
-        let is_secret = ["PRIVATE KEY", "SEED", "_seed"].iter().any(|sign| text.contains(sign));
+        let is_secret =
+            ["PRIVATE KEY", "SEED", "_seed"].iter().any(|sign| text.contains(sign)) || file.ends_with("variables.key");
         assert_eq!(mode(&file), if is_secret { 0o600 } else { 0o644 }, "{}", file.display());
     }
     assert!(create(&path).unwrap_err().to_string().contains("is not overwritten"));

@@ -37,7 +37,7 @@ fn is_within(field: &str, patterns: &[String]) -> bool {
 
 fn without_ids_and_times(text: &str) -> String {
     static UNIQUE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{10}(-[0-9a-f]{8})?|20\d\d-\d\d-\d\dT[\d:.Z+-]+")
+        Regex::new(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|-\d{10}(-[0-9a-f]{8})?|20\d\d-\d\d-\d\dT[\d:.Z+-]+")
             .unwrap()
     });
     UNIQUE.replace_all(text, "*").into_owned()

@@ -174,12 +174,18 @@ fn parts(job: &JobVersion) -> Vec<(&'static str, String, Vec<String>)> {
 }
 
 /// Each kind has been given one match more than `most`, if there is one.
-fn answer(call: &Call, index: Index, mut matches: BTreeMap<&str, Vec<Value>>, most: usize) -> Outcome {
-    let truncations: BTreeMap<_, _> = matches.iter().map(|(kind, found)| (*kind, found.len() > most)).collect();
+fn answer(
+    call: &Call,
+    index: Index,
+    contexts: &[&str],
+    mut matches: BTreeMap<&str, Vec<Value>>,
+    most: usize,
+) -> Outcome {
+    let mut truncations: BTreeMap<_, _> = contexts.iter().map(|context| (*context, false)).collect();
+    truncations.extend(matches.iter().map(|(kind, found)| (*kind, found.len() > most)));
     matches.values_mut().for_each(|found| found.truncate(most));
-    let reply =
-        json!({"Matches": matches, "Truncations": truncations, "Index": index, "KnownLeader": true, "LastContact": 0});
-    call.indexed(index, call.json(&reply))
+    let reply = json!({"Matches": matches, "Truncations": truncations, "Index": index, "KnownLeader": true});
+    call.indexed(index, call.json(&crate::shapes::blank::reply(reply)))
 }
 
 async fn by_prefix(call: Call, body: Body) -> Outcome {
@@ -191,7 +197,7 @@ async fn by_prefix(call: Call, body: Body) -> Outcome {
         (state.index(), contexts.iter().map(|context| (*context, found(context))).collect())
     };
     let (index, matches) = call.read(look).await?;
-    answer(&call, index, matches, MOST_BY_PREFIX)
+    answer(&call, index, &contexts, matches, MOST_BY_PREFIX)
 }
 
 async fn by_name(call: Call, body: Body) -> Outcome {
@@ -215,5 +221,5 @@ async fn by_name(call: Call, body: Body) -> Outcome {
         (state.index(), matches)
     };
     let (index, matches) = call.read(look).await?;
-    answer(&call, index, matches, MOST_BY_NAME)
+    answer(&call, index, &contexts, matches, MOST_BY_NAME)
 }

@@ -172,7 +172,7 @@ fn a_shortfall_shows_every_filter_with_its_count() {
         "NodesFiltered": 3, "ConstraintFiltered": {"node is down": 1, "not in the job's datacenters": 2},
         "NodesExhausted": 4, "DimensionExhausted": {"memory": 4},
     });
-    assert_eq!(shown["FailedTGAllocs"]["main"], metrics);
+    assert_eq!(shown["FailedTGAllocs"]["main"], super::blank::placement_metrics(metrics));
     assert_eq!(story.tally()["Queued"], 3);
 }
 

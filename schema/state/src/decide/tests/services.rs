@@ -89,6 +89,15 @@ fn checks_decide_soundness_and_only_changes_are_recorded() {
 }
 
 #[test]
+fn an_allocation_with_services_survives_bincode() {
+    use drayman_events::codec;
+    let mut scene = Scene::new();
+    scene.report(Some(Passing));
+    let alloc = scene.log.state.allocs().get(scene.alloc).unwrap();
+    assert_eq!(&codec::decode::<std::sync::Arc<crate::Alloc>>(&codec::encode(alloc)).unwrap(), alloc);
+}
+
+#[test]
 fn an_instance_is_listed_only_while_its_node_is_heard_and_its_allocation_lasts() {
     let mut scene = Scene::new();
     scene.report(Some(Passing));
