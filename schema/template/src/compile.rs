@@ -3,7 +3,7 @@
 //! The engine has neither methods nor a limit on work, and its errors have no line. So each field becomes a call, and
 //! so does each step.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, thread};
 
 use drayman_hcl::quote;
 use gotmpl::{
@@ -23,7 +23,11 @@ pub(crate) const STEP: &str = "<step>";
 const LAST: &str = "draymanEndOfTemplate";
 const SEAM: char = '\u{1}';
 /// The parser recurses for each, and has no limit of its own.
-const MAX_ELSE_CHAINED: usize = 256;
+const MAX_ELSE_CHAINED: usize = 1024;
+/// For that many in an unoptimized build. The caller's own stack may be a small part of this.
+const PARSER_STACK_BYTES: usize = 32 * 1024 * 1024;
+/// Each takes a search for the nearest name.
+const MAX_REFUSED_FUNCTIONS: usize = 16;
 
 #[derive(Debug, Clone)]
 pub struct Compiled {
@@ -34,7 +38,17 @@ pub struct Compiled {
 }
 
 impl Compiled {
-    pub fn new(text: &str, (left, right): (&str, &str)) -> Result<Self, Vec<Problem>> {
+    pub fn new(text: &str, delimiters: (&str, &str)) -> Result<Self, Vec<Problem>> {
+        let broken = |why: String| vec![Problem::new(0, format!("it cannot be parsed: {why}"))];
+        thread::scope(|scope| {
+            let parser = thread::Builder::new().name("template".to_owned()).stack_size(PARSER_STACK_BYTES);
+            let parser = parser.spawn_scoped(scope, || Self::build(text, delimiters));
+            let parser = parser.map_err(|error| broken(error.to_string()))?;
+            parser.join().map_err(|_| broken("the parser broke off".to_owned()))?
+        })
+    }
+
+    fn build(text: &str, (left, right): (&str, &str)) -> Result<Self, Vec<Problem>> {
         let trees = parse(text, left, right).map_err(|problem| vec![problem])?;
         let mut adapter = Adapter::default();
         let adapt = |(name, mut tree)| {
@@ -53,13 +67,8 @@ fn parse(text: &str, left: &str, right: &str) -> Result<Vec<(String, ListNode)>,
         return Err(Problem::new(0, format!("it is longer than {} MiB", MAX_BYTES >> 20)));
     }
     let is_chained = |rest: &&str| ["if", "with"].iter().any(|word| rest.trim_start().starts_with(word));
-    if text
-        .split(left)
-        .filter_map(|action| action.trim_start_matches('-').trim_start().strip_prefix("else"))
-        .filter(is_chained)
-        .count()
-        > MAX_ELSE_CHAINED
-    {
+    // Inside an action or not, since a delimiter may itself be a part of these words.
+    if text.split("else").skip(1).filter(is_chained).count() > MAX_ELSE_CHAINED {
         return Err(Problem::new(0, format!("it has over {MAX_ELSE_CHAINED} of `else if` and `else with`")));
     }
     let whole = format!("{text}{SEAM}{left} {LAST} {right}");
@@ -149,7 +158,7 @@ impl Adapter {
         let pos = expression.pos();
         let (owner, fields) = match expression {
             Expr::Identifier(_, name) => {
-                if self.called.insert(name.to_string()) {
+                if self.called.insert(name.to_string()) && self.problems.len() < MAX_REFUSED_FUNCTIONS {
                     self.problems.extend(functions::refusal(name, pos.line));
                 }
                 return;

@@ -38,6 +38,8 @@ pub struct World {
     /// Each one's text, or why it cannot be read. `None` if it does not exist.
     pub files: BTreeMap<String, Option<Result<Arc<str>, String>>>,
     pub now: Timestamp,
+    /// Asked between steps. One step can be made costly in too many ways to count them all.
+    pub is_overdue: Option<fn() -> bool>,
 }
 
 /// What a rendering asked for that may change.

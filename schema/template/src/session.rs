@@ -170,7 +170,12 @@ impl Session {
         value
     }
 
+    pub fn check_time(&self) -> Result<(), String> {
+        if self.world.is_overdue.is_some_and(|is_overdue| is_overdue()) { Err(too_long()) } else { Ok(()) }
+    }
+
     fn step(&self, values: &[Value]) -> Answer {
+        self.check_time()?;
         let mut ledger = self.ledger();
         ledger.line = values.first().and_then(Value::as_int).unwrap_or(0) as usize;
         ledger.steps += 1;
@@ -214,6 +219,7 @@ impl Session {
     }
 
     fn metered(&self, arguments: &[Value], call: impl FnOnce() -> Answer) -> Answer {
+        self.check_time()?;
         let mut room = 2 * MAX_BYTES;
         arguments.iter().try_for_each(|value| weigh(value, 0, &mut room))?;
         let (read, answer) = (2 * MAX_BYTES - room, call()?);

@@ -55,6 +55,7 @@ fn world() -> World {
         facts: Arc::new(facts.into()),
         files: [("local/a".to_owned(), Some(Ok("text".into()))), ("local/b".to_owned(), None)].into(),
         now: stamp.1,
+        is_overdue: None,
     }
 }
 
@@ -97,6 +98,7 @@ fn functions_take_their_arguments_as_in_consul_template() {
         {{ splitToMap "," "=" "a/b=1,a/c=2" | explodeMap | toJSON }} => {"a":{"b":"1","c":"2"}}
         {{ dict "a" 1 "b" 2 | mergeMap (dict "a" 0) | toJSON }} => {"a":0,"b":2}
         {{ "hi" | base64Encode }} {{ "aGk=" | base64Decode }} {{ sha256Hex "" | sprig_trunc 8 }} => aGk= hi e3b0c442
+        {{ slice "abc" 1 }} {{ slice "abc" 0 1 }} {{ slice (loop 4) 1 2 3 }} {{ slice "a" }} => bc a [1] a
         {{ md5sum "" }} => d41d8cd98f00b204e9800998ecf8427e
         {{ define "t" }}<{{ . }}>{{ end }}{{ executeTemplate "t" "a" | toUpper }}{{ template "t" 1 }} => <A><1>
         {{ scratch.Set "a" 1 }}{{ scratch.SetX "a" 2 }}{{ scratch.MapSet "m" "k" 3 }}{{ scratch.Get "a" }}{{ scratch.MapValues "m" }} => 1[3]
@@ -166,6 +168,9 @@ fn a_failure_names_its_cause_and_no_value_and_work_is_bounded() {
         {{ $a := repeat 1000000 "a" }}{{ replaceAll "a" $a $a }} => larger than 4 MiB
         {{ $a := repeat 1000000 "a" }}{{ printf (repeat 1000 "%[1]s") $a }} => larger than 4 MiB
         {{ $a := repeat 1000000 "a" }}{{ range 9 }}{{ $a }}{{ end }} => larger than 4 MiB
+        {{ $a := repeat 4000000 "a" }}{{ range 100 }}{{ $b := slice $a 1 }}{{ end }} => too much work
+        {{ slice "a" 2 }} => out of range
+        {{ dict (repeat 100000 "/") 1 | explodeMap }} => larger than 4 MiB
         {{ loop 9000000000 }} => larger than 4 MiB
         {{ range 9000000000 }}{{ end }} => too much work
         {{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }} => recursion limit
@@ -201,6 +206,29 @@ fn what_can_never_be_rendered_is_refused_by_name() {
     let whole = r#"{{ define "a" }}{{ range $i, $v := (f .A "b").C | g 'x' -}}{{ else with $v = 1 }}{{/* c */}}{{ template "a" . }}"#;
     assert!((3..whole.len()).all(|end| Compiled::new(&whole[..end], BRACES).is_err()));
     assert_eq!(Compiled::new(r#"{{ nomadVar "team/db" }}"#, BRACES).unwrap().warnings.len(), 1);
+}
+
+#[test]
+fn no_chain_of_branches_overflows_the_callers_stack() {
+    for left in ["e", "s", "i"] {
+        let text = format!("{left}if 1>{}", format!("{left}else if 1>").repeat(20_000));
+        assert!(Compiled::new(&text, (left, ">")).is_err());
+    }
+    assert!(Compiled::new(&format!("{{{{if 1}}}}{}", "{{else/**/if 1}}".repeat(20_000)), BRACES).is_err());
+    let deepest = ["{{if 1}}".repeat(98), "{{else if 1}}".repeat(1024), "{{end}}".repeat(98)].concat();
+    assert_eq!(render(&deepest), Outcome::Text(String::new()));
+}
+
+#[test]
+fn a_rendering_ends_when_its_time_is_up() {
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+    static ASKED: AtomicU32 = AtomicU32::new(0);
+    let world = World { is_overdue: Some(|| ASKED.fetch_add(1, Relaxed) > 50), ..world() };
+    for text in ["{{ range 100 }}{{ eq 1 1 }}{{ end }}", r#"{{ regexReplaceAll "a" "" (repeat 100 "a") }}"#] {
+        ASKED.store(0, Relaxed);
+        let outcome = Compiled::new(text, BRACES).unwrap().render(&world, false).0;
+        assert!(matches!(outcome, Outcome::Failed(it) if it.message.contains("too much work")), "{text}");
+    }
 }
 
 #[test]

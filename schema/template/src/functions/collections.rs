@@ -7,7 +7,7 @@ use gotmpl::Value;
 use super::{Answer, Args, Function, Map, list, map, string};
 use crate::{
     MAX_BYTES,
-    session::{Session, too_large},
+    session::{Session, describe, too_large},
 };
 
 pub const ALL: &[Function] = &[
@@ -21,6 +21,7 @@ pub const ALL: &[Function] = &[
         1 => integers(0, bound(args, 0)?),
         _ => integers(bound(args, 0)?, bound(args, 1)?),
     }),
+    ("slice", 1..=4, |_, args| slice(args)),
     ("explodeMap", 1..=1, |_, args| explode(args.map(0)?)),
     ("mergeMap", 2..=2, |_, args| Ok(map(merge(args.map(1)?, args.map(0)?)))),
     ("mergeMapWithOverride", 2..=2, |_, args| Ok(map(merge(args.map(0)?, args.map(1)?)))),
@@ -64,6 +65,17 @@ pub(super) fn integers(first: i64, end: i64) -> Answer {
     Ok(list((first..end).map(Value::Int)))
 }
 
+/// In place of the engine's, whose copies would not be metered. A third index is a capacity, which nothing here has.
+fn slice(args: Args<'_>) -> Answer {
+    let index = |place| match args.0.get(place) {
+        Some(Value::Uint(number)) => Ok(Some(i64::try_from(*number).unwrap_or(i64::MAX))),
+        given => given.map(|_| args.integer(place)).transpose(),
+    };
+    let (whole, (start, end)) = (args.value(0), (index(1)?, index(2)?));
+    let most = index(3)?.map_or(Ok(whole.clone()), |most| whole.slice(None, Some(most)));
+    most.and_then(|most| most.slice(start, end)).map_err(describe)
+}
+
 /// `over` wins, but maps that both have are merged.
 fn merge(under: &Map, over: &Map) -> Map {
     let mut merged = under.clone();
@@ -78,6 +90,10 @@ fn merge(under: &Map, over: &Map) -> Map {
 }
 
 fn explode(flat: &Map) -> Answer {
+    // Each slash may make a map, which takes far more than its byte.
+    if flat.keys().map(|path| path.matches('/').count()).sum::<usize>() > MAX_BYTES / 64 {
+        return Err(too_large());
+    }
     let mut root = Map::new();
     for (path, value) in flat {
         let mut parts: Vec<_> = path.splitn(32, '/').collect();

@@ -24,7 +24,7 @@ pub(crate) type Function = (&'static str, RangeInclusive<usize>, fn(&Session, Ar
 const ANY: usize = usize::MAX;
 const TABLES: [&[Function]; 6] = [cluster::ALL, collections::ALL, formats::ALL, numbers::ALL, text::ALL, time::ALL];
 /// The engine's own.
-const BUILT_IN: [&str; 13] = ["and", "or", "not", "eq", "ne", "lt", "le", "gt", "ge", "len", "index", "slice", "call"];
+const BUILT_IN: [&str; 12] = ["and", "or", "not", "eq", "ne", "lt", "le", "gt", "ge", "len", "index", "call"];
 
 /// The functions, what they are for, and the nearest alternative.
 const LACKING: &[(&str, &str, &str)] = &[

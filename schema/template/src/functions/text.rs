@@ -6,7 +6,7 @@ use regex_lite::Regex;
 use super::{ANY, Answer, Args, Function, list, map, shown, string, strings};
 use crate::{
     MAX_BYTES,
-    session::{Bounded, describe, too_large},
+    session::{Bounded, Session, describe, too_large},
 };
 
 pub const ALL: &[Function] = &[
@@ -35,7 +35,7 @@ pub const ALL: &[Function] = &[
     ("replaceAll", 3..=3, |_, args| replace(args)),
     ("indent", 2..=2, |_, args| indent(args, false).map(string)),
     ("regexMatch", 2..=2, |_, args| matches(args)),
-    ("regexReplaceAll", 3..=3, |_, args| replace_matches(args.text(0)?, args.text(1)?, args.text(2)?)),
+    ("regexReplaceAll", 3..=3, |it, args| replace_matches(it, args.text(0)?, args.text(1)?, args.text(2)?)),
 ];
 
 /// The engine's own function, which can only be reached through a template. Calling it from here has it metered.
@@ -121,9 +121,11 @@ pub(super) fn matches(args: Args<'_>) -> Answer {
     Ok(Value::Bool(regex(args.text(0)?, args.text(1)?)?.is_match(args.text(1)?)))
 }
 
-pub(super) fn replace_matches(pattern: &str, replacement: &str, text: &str) -> Answer {
+pub(super) fn replace_matches(session: &Session, pattern: &str, replacement: &str, text: &str) -> Answer {
     let (mut replaced, mut end, references) = (String::new(), 0, replacement.matches('$').count());
     for groups in regex(pattern, text)?.captures_iter(text) {
+        // The search for each match may read all the rest.
+        session.check_time()?;
         let Some(whole) = groups.get(0) else { continue };
         if replaced.len().saturating_add(references.saturating_mul(whole.len())) > 4 * MAX_BYTES {
             return Err(too_large());

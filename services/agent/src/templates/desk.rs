@@ -11,6 +11,7 @@ use drayman_events::{
 };
 use drayman_state::Node;
 use drayman_template::{Compiled, MAX_BYTES, STACK_BYTES, World};
+use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::ledger::{Hitch, Ledger, Memo, Round, Stage};
@@ -25,6 +26,8 @@ use crate::{
 const MEMO: &str = "private/templates.json";
 /// Of a memo, and of all that a task's templates read with `file`.
 const MAX_READ_BYTES: usize = 16 * MAX_BYTES;
+/// Of processor time, for all of a task's templates in one round. Other tasks' wait meanwhile.
+const MAX_ROUND_SECONDS: i64 = 10;
 const NODE_PROPERTIES: [&str; 6] =
     ["node.unique.id", "node.unique.name", "node.datacenter", "node.class", "node.pool", "node.region"];
 
@@ -85,7 +88,7 @@ impl Desk {
             destinations.push(destination);
         }
         let env = inherited.clone().into_iter().chain(environment.variables).chain(properties(&launch.node)).collect();
-        let world = World { env: Arc::new(env), ..World::default() };
+        let world = World { env: Arc::new(env), is_overdue: Some(is_overdue), ..World::default() };
         let ledger = Mutex::new(Ledger::new(templates, stage, memo, world, fastrand::u64(..)));
         Ok(Self { launch, alloc, inherited: inherited.clone(), destinations, ledger, stored: Mutex::new(stored) })
     }
@@ -142,6 +145,11 @@ impl Desk {
         let args = args.iter().map(|arg| environment.fill_option(arg)).collect::<Result<_, _>>()?;
         Ok(Program { command: environment.fill_option(command)?, args })
     }
+}
+
+/// Each round has a new thread, so that thread's time is the round's.
+fn is_overdue() -> bool {
+    clock_gettime(ClockId::ThreadCPUTime).tv_sec >= MAX_ROUND_SECONDS
 }
 
 fn read(site: &Site, most: usize) -> io::Result<String> {
