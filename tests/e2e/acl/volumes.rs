@@ -18,4 +18,15 @@ fn a_job_may_mount_only_the_host_volumes_that_its_token_may() {
         let output = guarded.nomad(&token.secret, &["job", "run", "-detach", "job.hcl"]);
         assert_eq!((output.code == Some(0), output.stderr.contains("403")), (is_allowed, !is_allowed), "{output:?}");
     }
+
+    // Version 0 mounts `data` for writing, and version 1 `certs` for reading.
+    let rules = r#"namespace "default" { policy = "write" }
+        host_volume "*" { policy = "read" }"#;
+    let reader = guarded.token("reader", rules);
+    let revert = |secret, version| guarded.nomad(secret, &["job", "revert", "-detach", "web", version]);
+    let refused = revert(&reader.secret, "0");
+    assert!(refused.stderr.contains("403"), "{refused:?}");
+    for output in [revert(&token.secret, "0"), revert(&reader.secret, "1")] {
+        assert_eq!(output.code, Some(0), "{output:?}");
+    }
 }

@@ -2,8 +2,8 @@ use std::{sync::Arc, time::Duration};
 
 use axum::http::StatusCode;
 use drayman_acl::Grants;
-use drayman_events::{Actor, Job};
-use drayman_state::Token;
+use drayman_events::{Actor, Job, JobKey};
+use drayman_state::{State, Token};
 
 use super::{Secret, denied};
 use crate::{Gateway, http::Failure};
@@ -49,6 +49,21 @@ impl Caller {
     pub fn may_mount_volumes_of(&self, job: &Job) -> bool {
         let mut volumes = job.groups.iter().flat_map(|group| group.volumes.values());
         volumes.all(|volume| self.grants.may_mount(&volume.source, volume.read_only))
+    }
+
+    /// Going back to a version submits it again.
+    pub async fn may_revert_to(&self, gateway: &Gateway, job: &JobKey, version: u64) -> Result<bool, Failure> {
+        if self.grants.is_management() {
+            return Ok(true);
+        }
+        // A version that this gateway has yet to read would pass unseen.
+        gateway.access.freshness.now().await?;
+        let look = |state: &State| {
+            let since = state.job(job).map(|current| current.create_index);
+            let mut named = state.versions_of(job).filter(|it| Some(it.create_index) == since && it.version == version);
+            named.all(|it| self.may_mount_volumes_of(&it.spec))
+        };
+        gateway.projection.read(look).await
     }
 
     /// A token is named by its ID if its own name would say nothing, or would pass for no token at all.

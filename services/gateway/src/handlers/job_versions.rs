@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::job_writes::written;
 use crate::{
+    access::require,
     call::Call,
     http::{Failure, Fields, Outcome, check_region},
     routes::{Route, routes},
@@ -45,6 +46,7 @@ async fn revert(call: Call, body: Body) -> Outcome {
     let mut fields = Fields::read(body).await?;
     let ((job, version), from) = (version(&call, &mut fields)?, fields.take("EnforcePriorVersion")?);
     finish(fields)?;
+    require(call.caller.may_revert_to(&call.gateway, &job, version).await?)?;
     let eval = drayman_bus::random_id();
     let answer = call.write(Command::AmendJob { amendment: Amendment::Revert { job, version, from }, eval }).await?;
     written(&call, answer, eval, &[]).await
