@@ -22,7 +22,12 @@ fn judge(policy: &Users, task: &Task, account: Option<Account>) -> Result<(), St
     let written = task.user.as_deref().and_then(|user| user.split(':').next());
     let is_root = account.as_ref().map_or(written.and_then(account::id), |it| Some(it.user.uid)) == Some(0);
     let names = [written, account.as_ref().map(|it| it.name.as_str()), is_root.then_some("root")];
-    if policy.checked_drivers.iter().any(|checked| checked == driver)
+    let is_checked = policy.checked_drivers.iter().any(|checked| checked == driver);
+    // A container's is filled in later, even from its templates, and may then be anybody.
+    if is_checked && !policy.denied.is_empty() && written.is_some_and(|user| user.contains("${")) {
+        return Err("`user` cannot hold `${...}` where this node's `user.denylist` holds for its driver".to_owned());
+    }
+    if is_checked
         && let Some(name) = names.into_iter().flatten().find(|name| policy.denied.iter().any(|denied| denied == name))
     {
         return Err(format!("the user {name:?} is in this node's `user.denylist`"));
@@ -56,5 +61,27 @@ pub fn owner(task: &Task) -> Result<Owner, String> {
     match (&task.driver, account::id(name)) {
         (Driver::Docker(_), Some(uid)) => Ok(Owner { uid: Some(uid), gid: account::id(group) }),
         _ => Ok(of(Account::find(name).map_err(|why| format!("`chown` needs the user's number: {why}"))?.user)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drayman_events::job::{Docker, JobKind};
+
+    use super::*;
+
+    #[test]
+    fn a_reference_does_not_get_a_containers_user_past_the_denylist() {
+        let job = drayman_state::fixtures::job("web", JobKind::Service, 1);
+        let (driver, user) = (Driver::Docker(Docker::default().into()), Some("${NOMAD_META_user}".to_owned()));
+        let task = Task { driver, user, ..job.groups[0].tasks[0].clone() };
+        let policy = |checked: &str| Users {
+            denied: vec!["root".to_owned()],
+            checked_drivers: vec![checked.to_owned()],
+            denied_to_exec: Default::default(),
+            denied_to_raw_exec: Default::default(),
+        };
+        assert!(judge(&policy("docker"), &task, None).unwrap_err().contains("user.denylist"));
+        assert_eq!(judge(&policy("exec"), &task, None), Ok(()));
     }
 }

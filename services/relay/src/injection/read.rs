@@ -64,7 +64,7 @@ fn check_job(injection: &Injection) -> Result<(), String> {
         }
     }
     if has_redacted_password(spec) || submission.as_ref().is_some_and(|submission| submission.source == REDACTED) {
-        return Err(format!("the job holds {REDACTED:?} in place of a registry password or of its source"));
+        return Err(format!("the job holds {REDACTED:?} in place of a credential or of its source"));
     }
     let bytes = codec::encoded_len(&(spec, submission));
     if bytes > MAX_JOB_BYTES {
@@ -80,7 +80,11 @@ fn check_job(injection: &Injection) -> Result<(), String> {
 
 fn has_redacted_password(job: &Job) -> bool {
     job.groups.iter().flat_map(|group| &group.tasks).any(|task| {
-        matches!(&task.driver, Driver::Docker(options)
+        let mut texts = task.artifacts.iter().flat_map(|artifact| {
+            [&artifact.source].into_iter().chain(artifact.options.values()).chain(artifact.headers.values())
+        });
+        texts.any(|text| text.contains(REDACTED))
+            || matches!(&task.driver, Driver::Docker(options)
             if options.auth.as_ref().is_some_and(|auth| auth.password == REDACTED))
     })
 }

@@ -112,7 +112,12 @@ fn a_job_must_be_one_that_the_api_would_store() {
     };
     let auth = Some(RegistryAuth { username: "me".into(), password: "<redacted>".into(), server_address: None });
     let redacted = json!(Driver::Docker(Docker { image: "nginx".into(), auth, ..Docker::default() }.into()));
+    let artifacts = json!([{
+        "source": "https://<redacted>@host/file", "destination": "local/", "mode": "any",
+        "options": {}, "headers": {}, "insecure": false, "chown": false,
+    }]);
     for (refusal, names) in [
+        (refusal(&|it| it["spec"]["groups"][0]["tasks"][0]["artifacts"] = artifacts.clone()), "\"<redacted>\""),
         (refusal(&|it| it["job"] = "api".into()), "\"api\""),
         (refusal(&|it| it["spec"]["priority"] = 200.into()), "not valid"),
         (refusal(&|it| it["spec"]["priority"] = "high".into()), "\"spec.priority\""),

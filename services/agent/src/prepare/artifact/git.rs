@@ -111,5 +111,23 @@ async fn git(directory: &Path, variables: &[(String, OsString)], args: &[&str]) 
         return Ok(());
     }
     let complaint = String::from_utf8_lossy(&complaint).split_whitespace().collect::<Vec<_>>().join(" ");
-    Err(io::Error::other(format!("git says: {complaint:.600}")))
+    Err(io::Error::other(format!("git says: {:.600}", without_credentials(&complaint))))
+}
+
+/// git repeats an address as it is if it cannot make sense of it, as when a password holds a slash.
+fn without_credentials(complaint: &str) -> String {
+    let clean = |word: &str| match word.split_once("://") {
+        Some((scheme, rest)) => format!("{scheme}://{}", rest.rsplit('@').next().unwrap_or_default()),
+        None => word.to_owned(),
+    };
+    complaint.split(' ').map(clean).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_complaint_loses_its_passwords() {
+        let clean = super::without_credentials("unable to access 'https://me:a/b@host/r.git/': git@host said no");
+        assert_eq!(clean, "unable to access 'https://host/r.git/': git@host said no");
+    }
 }

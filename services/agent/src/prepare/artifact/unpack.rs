@@ -100,13 +100,14 @@ fn read_tar(source: impl Read, mut stream: Allowance, visit: Visit<'_>) -> io::R
             Ok(count)
         }
     }
-    let left = std::cell::Cell::new(MAX_HEADER_BYTES);
+    // The holes of a sparse file are read although they are not in the stream.
+    let (left, mut skipped) = (std::cell::Cell::new(MAX_HEADER_BYTES), stream.clone());
     tree::read_tar(Bounded(stream.meter(source), &left), &mut |entry| {
         left.set(u64::MAX);
         match entry.kind {
             Kind::File(content) => {
                 visit(Entry { kind: Kind::File(&mut *content), ..entry })?;
-                io::copy(content, &mut io::sink())?;
+                io::copy(&mut skipped.meter(content), &mut io::sink())?;
             }
             _ => visit(entry)?,
         }
@@ -131,4 +132,27 @@ fn read_zip(file: File, visit: Visit<'_>) -> io::Result<()> {
         visit(Entry { path: &path, kind, mode: mode.unwrap_or(usual), owner: Owner::default(), modified: None })?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::prepare::tree::Interest;
+
+    #[test]
+    fn the_holes_of_a_sparse_file_count_even_if_it_is_not_taken() {
+        let (mut header, size) = (tar::Header::new_gnu(), 1 << 20);
+        header.set_path("holes").unwrap();
+        header.set_entry_type(tar::EntryType::GNUSparse);
+        header.set_size(0);
+        let gnu = header.as_gnu_mut().unwrap();
+        gnu.set_real_size(size);
+        gnu.sparse[0].set_offset(size);
+        gnu.sparse[0].set_length(0);
+        header.set_cksum();
+        let interest = Interest::default();
+        let read = |limit| read_tar(&header.as_bytes()[..], interest.allow(limit, "size"), &mut |_| Ok(()));
+        read(size).unwrap();
+        assert!(read(size / 2).unwrap_err().to_string().contains("`size`"));
+    }
 }
