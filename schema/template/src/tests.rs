@@ -29,8 +29,8 @@ fn listed(port: u16, tag: &str, health: Option<CheckStatus>) -> Listed {
         instance,
         job: "web".into(),
         alloc: AllocId::from(u128::from(port)),
-        node: NodeId::from(1),
-        node_name: "n1".to_owned(),
+        node: NodeId::from(1 + u128::from(port / 4)),
+        node_name: format!("n{}", 1 + port / 4),
         node_address: "192.0.2.1".to_owned(),
         datacenter: "dc1".to_owned(),
     }
@@ -51,7 +51,15 @@ fn world() -> World {
         (Need::Services, Fact::Services([("web".to_owned(), ["a".to_owned()].into())].into())),
     ];
     World {
-        env: pairs(&[("PORT", "80"), ("NOMAD_NAMESPACE", "default")]).into(),
+        env: pairs(&[
+            ("PORT", "80"),
+            ("NOMAD_NAMESPACE", "default"),
+            ("node.unique.id", &NodeId::from(2).to_string()),
+            ("node.unique.name", "n2"),
+            ("attr.unique.network.ip-address", "10.0.0.2"),
+            ("meta.rack", "r1"),
+        ])
+        .into(),
         facts: Arc::new(facts.into()),
         files: [("local/a".to_owned(), Some(Ok("text".into()))), ("local/b".to_owned(), None)].into(),
         now: stamp.1,
@@ -104,6 +112,9 @@ fn functions_take_their_arguments_as_in_consul_template() {
         {{ scratch.Set "a" 1 }}{{ scratch.SetX "a" 2 }}{{ scratch.MapSet "m" "k" 3 }}{{ scratch.Get "a" }}{{ scratch.MapValues "m" }} => 1[3]
         {{ timestamp }} {{ timestamp "unix" }} {{ timestamp "Jan 2, 06 3PM" }} => 2023-11-14T22:13:20Z 1700000000 Nov 14, 23 10PM
         {{ env "NONE" | sprig_default "x" | sprig_quote }} {{ sprig_sub 5 2 }} {{ file "local/a" }} => "x" 3 text
+        {{ (sprig_split ":" "a:b")._1 }} {{ substr 1 3 "abcd" }} {{ nospace "a b" }} {{ regexFind "[0-9]+" "a12b" }} => b bc ab 12
+        {{ prepend (list 1 0 2) 3 | compact | reverse | rest }} {{ without (list 1 2) 1 | toStrings | toRawJson }} => [1 3] ["2"]
+        {{ with node }}{{ .Node.Node }} {{ .Node.Address }} {{ .Node.Meta.rack }}{{ end }} {{ sockaddr "GetPrivateIP" }} => n2 10.0.0.2 r1 10.0.0.2
         {{ if eq 1 2 }}a{{ else if eq 1 1 }}b{{ else }}c{{ end }} => b
         "#,
     );
@@ -119,6 +130,7 @@ fn services_are_chosen_by_health_tag_and_key() {
         {{ with index (service "web") 0 }}{{ .Node }} {{ .Address }} {{ .Tags }}{{ .ServiceMeta.no }}{{ end }} => n1 192.0.2.1 [a]
         {{ range $tag, $all := service "web|any" | byTag }}{{ $tag }}{{ len $all }}{{ end }} => a3b1
         {{ range $zone, $all := service "web" | byMeta "zone" }}{{ $zone }}{{ end }} => ab
+        {{ range service "web~_agent|any" }}{{ .Port }}{{ end }} => 4123
         {{ len (nomadService 2 "key" "web") }} {{ range nomadServices }}{{ .Name }}{{ .Tags }}{{ end }} => 2 web[a]
         "#,
     );
@@ -189,6 +201,8 @@ fn what_can_never_be_rendered_is_refused_by_name() {
         {{ define "a" }}{{ (secret "a").Data }}{{ end }} => "secret" needs Vault
         {{ "a" | toJSONPrety }} => did you mean "toJSONPretty"?
         {{ .Tags.Contains "a" }} => "Contains" cannot be given arguments
+        {{ node "other" }} => with a name is not supported
+        {{ sockaddr "GetAllInterfaces" }} => is not supported
         {{ service "a|fine" }} => a status is one of
         {{ if true }}a => exactly one `end`
         a{{ end }}b => exactly one `end`

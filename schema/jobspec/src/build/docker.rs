@@ -9,7 +9,7 @@ use drayman_events::{
     Span, capability,
     job::{Device, Docker, Plugin, Port, RegistryAuth},
 };
-use drayman_hcl::did_you_mean;
+use drayman_hcl::{did_you_mean, quote};
 
 use super::{MAX_AMOUNT, View, mounts, network};
 
@@ -79,6 +79,15 @@ pub(super) fn options(config: &View<'_, '_>, task: &str, ports: &mut [Port]) -> 
     }
 }
 
+pub(super) fn check_advertising(config: &View<'_, '_>, has_services: bool) {
+    const KEY: &str = "advertise_ipv6_address";
+    if config.is_on(KEY) && has_services {
+        config.refuse(KEY, "publish the port, and set `address` in the service");
+    } else if config.is_on(KEY) {
+        config.warn(KEY, "has no effect: the task has no service");
+    }
+}
+
 pub(super) fn capabilities(config: &View<'_, '_>, key: &str) -> Vec<String> {
     config.checked_texts(key, |name| unless_filled_in(name, known_capability))
 }
@@ -140,14 +149,22 @@ fn auth(block: &View<'_, '_>) -> Option<RegistryAuth> {
 /// Those that `ports` or `port_map` name, and those that the task's own `resources` ask for.
 fn published(config: &View<'_, '_>, task: &str, ports: &mut [Port]) -> Vec<String> {
     let find = |label: &str| network::find(ports, label, Some(task)).map(|port| port.label.clone());
-    let named = config.checked_texts("ports", |label| find(label).map(drop));
-    let mut labels: Vec<_> = named.iter().filter_map(|label| find(label).ok()).collect();
-    let mut seen: BTreeSet<_> = labels.iter().cloned().collect();
-    if seen.len() < labels.len() {
-        config.error("ports", "names a port twice");
-    }
+    // Nomad reads `ports` only if the group has some, and passes over the labels in `port_map` that no port has.
+    let group_has_ports = ports.iter().any(|port| port.owner.is_none());
+    let look_up = |key: &str, label: &str, is_fatal: bool| match find(label) {
+        Err(problem) if !is_fatal => {
+            config.warn(key, format_args!("publishes nothing for {}, which {problem}", quote(label)));
+            Ok(())
+        }
+        found => found.map(drop),
+    };
+    let named = config.checked_texts("ports", |label| look_up("ports", label, group_has_ports));
+    let mut seen = BTreeSet::new();
+    let mut labels: Vec<_> =
+        named.iter().filter_map(|label| find(label).ok()).filter(|label| seen.insert(label.clone())).collect();
     let inner = |to: &str| to.parse().ok().filter(|to| *to > 0).ok_or("must be a port's number".to_owned());
-    let mapped = config.option_map("port_map", |label, to| find(label).and(inner(to)).map(drop));
+    let mapped = config
+        .option_map("port_map", |label, to| look_up("port_map", label, ports.is_empty()).and(inner(to)).map(drop));
     let mapped: BTreeMap<_, u16> =
         mapped.iter().filter_map(|(label, to)| find(label).ok().zip(inner(to).ok())).collect();
     for port in ports {

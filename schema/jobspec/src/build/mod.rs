@@ -66,7 +66,8 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
         view.error("Name", "must have at most 256 bytes, and no control character");
     }
     if let Some(other) = view.text("Region").filter(|given| *given != REGION) {
-        view.error("Region", format_args!("{} does not exist: this version has only {REGION:?}", quote(other)));
+        let problem = format_args!("{} does not exist: this version has only {REGION:?}; leave it out", quote(other));
+        view.error("Region", problem);
     }
     Scope::new(None).check_map(&view, "Meta");
     let job = Job {
@@ -162,7 +163,7 @@ fn group<'a, 's>(job: &View<'a, 's>, job_name: &str, view: &View<'a, 's>, kind: 
     let group = Group {
         name: group_name.into(),
         count,
-        constraints: constraint::all(view),
+        constraints: [constraint::all(view), network::host_networks(view, &blocks)].concat(),
         restart,
         reschedule: policy::reschedule(view, kind, job.block("Reschedule").as_ref()),
         migrate: moving::migrate(job, view, kind),

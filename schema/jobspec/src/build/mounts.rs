@@ -9,7 +9,7 @@ use super::{View, view::is_absolute};
 pub(super) const MAX_BYTES: u64 = i64::MAX.unsigned_abs();
 const KINDS: [&str; 3] = ["volume", "bind", "tmpfs"];
 const PROPAGATIONS: [&str; 6] = ["private", "rprivate", "shared", "rshared", "slave", "rslave"];
-const VOLUME_OPTIONS: [&str; 5] = ["ro", "rw", "z", "Z", "nocopy"];
+const VOLUME_OPTIONS: [&str; 8] = ["ro", "rw", "z", "Z", "nocopy", "cached", "delegated", "consistent"];
 
 pub(super) fn check_volume(volume: &str) -> Result<(), String> {
     let (target, options) = match volume.split(':').collect::<Vec<_>>()[..] {

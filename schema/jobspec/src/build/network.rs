@@ -1,9 +1,9 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use drayman_events::job::{Driver, Port, Task};
+use drayman_events::job::{Constraint, Driver, Operator, Port, Task};
 use drayman_hcl::{did_you_mean, quote};
 
-use super::{View, references::MOST_COMPARED};
+use super::{View, constraint, references::MOST_COMPARED};
 
 /// The group's own, and then each task's. Within each, static ports come first, as in the API.
 pub(super) fn ports<'a, 's>(group: &View<'a, 's>, tasks: &[View<'a, 's>]) -> Vec<Port> {
@@ -40,6 +40,32 @@ pub(super) fn ports<'a, 's>(group: &View<'a, 's>, tasks: &[View<'a, 's>]) -> Vec
         }
     }
     ports
+}
+
+/// A node has one address. So a port on a host network needs a node whose metadata says that its address is on it.
+pub(super) fn host_networks<'a, 's>(group: &View<'a, 's>, tasks: &[View<'a, 's>]) -> Vec<Constraint> {
+    let of_tasks = tasks.iter().filter_map(|task| task.block("Resources")).flat_map(|block| block.blocks("Networks"));
+    let networks = group.blocks("Networks").into_iter().chain(of_tasks);
+    let mut names = BTreeSet::new();
+    for port in
+        networks.flat_map(|network| ["ReservedPorts", "DynamicPorts"].map(|list| network.blocks(list))).flatten()
+    {
+        let name = constraint::side(&port, "HostNetwork");
+        if !matches!(name, "" | "default") && names.insert(name) {
+            let problem = format_args!(
+                "`host_network` places the group only on nodes whose metadata `host_networks` lists {}",
+                quote(name)
+            );
+            let help = "a node has one address, so set that where its `network_interface` is on this network";
+            port.warn_at(port.place("HostNetwork"), problem, Some(help.to_owned()));
+        }
+    }
+    let listed = |name: &str| Constraint {
+        attribute: "${meta.host_networks}".to_owned(),
+        operator: Operator::SetContains,
+        value: name.to_owned(),
+    };
+    names.into_iter().map(listed).collect()
 }
 
 /// The port that a label means to a task, or to its group. The error follows the label in a message.

@@ -35,18 +35,17 @@ pub(super) fn restart(owner: &View<'_, '_>, inherited: RestartPolicy) -> Restart
     if policy == inherited {
         return policy;
     }
+    // Nomad refuses these only in a group, so there are job files with them in a task.
+    let doubt = |key: &str, problem: &str| {
+        if std::ptr::eq(owner.table, &GROUP) { block.error(key, problem) } else { block.warn(key, problem) }
+    };
     if policy.mode == RestartMode::Delay && policy.attempts == 0 {
-        block.error("Attempts", "must be at least 1 in the mode \"delay\"");
+        doubt("Attempts", "should be at least 1 in the mode \"delay\", which never gives up");
     }
     if policy.interval == Span::ZERO {
         block.error("Interval", "must be longer than zero");
     } else if let Some(problem) = too_short(policy.interval, policy.attempts, policy.delay) {
-        // Nomad refuses this only in a group, so there are job files with it in a task.
-        if std::ptr::eq(owner.table, &GROUP) {
-            block.error("Interval", problem)
-        } else {
-            block.warn("Interval", problem)
-        }
+        doubt("Interval", &problem);
     }
     policy
 }

@@ -13,6 +13,7 @@ use super::{Setting, View, network};
 const PROVIDERS: &[(&str, Provider)] = &[("consul", Provider::Consul), ("nomad", Provider::Nomad)];
 const ADDRESS_MODES: &[(&str, AddressMode)] =
     &[("auto", AddressMode::Auto), ("host", AddressMode::Host), ("driver", AddressMode::Driver)];
+const PROTOCOLS: &[(&str, bool)] = &[("http", false), ("https", true), ("HTTP", false), ("HTTPS", true)];
 const ON_UPDATES: &[(&str, OnUpdate)] = &[
     ("require_healthy", OnUpdate::RequireHealthy),
     ("ignore_warnings", OnUpdate::IgnoreWarnings),
@@ -94,6 +95,9 @@ impl<'a, 's> Reader<'_, 'a, 's> {
 
     fn port(&self, block: &View<'_, '_>) -> Option<PortChoice> {
         let written = block.text("PortLabel")?;
+        if let Some(choice) = self.port_variable(written) {
+            return Some(choice);
+        }
         Some(match (network::find(self.setting.ports, written, self.task), written.parse()) {
             (Ok(port), _) => PortChoice::Label(port.label.clone()),
             (Err(_), Ok(number @ 1..)) => PortChoice::Number(number),
@@ -102,6 +106,17 @@ impl<'a, 's> Reader<'_, 'a, 's> {
                 PortChoice::Label(written.to_owned())
             }
         })
+    }
+
+    /// Nomad fills in a port's variable, and takes the result as a number.
+    fn port_variable(&self, written: &str) -> Option<PortChoice> {
+        let (side, label) = written.strip_prefix("${NOMAD_")?.strip_suffix('}')?.split_once("PORT_")?;
+        let port = network::find(self.setting.ports, label, self.task).ok()?;
+        match (side, port.to) {
+            ("", Some(inner)) => Some(PortChoice::Number(inner)),
+            ("" | "HOST_", _) => Some(PortChoice::Label(port.label.clone())),
+            _ => None,
+        }
     }
 
     fn check(&self, block: &View<'a, 's>, service: &Service) -> Option<Check> {
@@ -175,7 +190,7 @@ fn http(check: &View<'_, '_>) -> HttpProbe {
         method: method.to_owned(),
         headers,
         body: check.owned_text("Body").unwrap_or_default(),
-        https: check.choice("Protocol", &[("http", false), ("https", true)]).unwrap_or(false),
+        https: check.choice("Protocol", PROTOCOLS).unwrap_or(false),
         tls_server_name: check.owned_text("TLSServerName"),
         tls_skip_verify: check.is_on("TLSSkipVerify"),
     }

@@ -135,7 +135,13 @@ fn driver(task: &View<'_, '_>, name: &str, ports: &mut [Port]) -> Option<Driver>
     match task.required_text("Driver")? {
         "raw_exec" => options(task, &RAW_EXEC, program).map(Driver::RawExec),
         "exec" => options(task, &EXEC, isolated_program).map(Driver::Exec),
-        "docker" => options(task, &DOCKER, |config| Driver::Docker(Box::new(docker::options(config, name, ports)))),
+        "docker" => {
+            let has_services = task.get("Services").is_some_and(|services| !services.items().is_empty());
+            options(task, &DOCKER, |config| {
+                docker::check_advertising(config, has_services);
+                Driver::Docker(Box::new(docker::options(config, name, ports)))
+            })
+        }
         other => {
             let help = match other {
                 "java" => "use the driver \"exec\" with `command = \"java\"`".to_owned(),

@@ -98,7 +98,7 @@ pub static DOCKER: Table = options(
         option("cpu_cfs_period", Integer),
         option("oom_score_adj", Integer),
         option("container_exists_attempts", Integer).inert("each run's container has a name of its own"),
-        lacking("advertise_ipv6_address", Idle::Unset, "publish the port, and set `address` in the service"),
+        option("advertise_ipv6_address", Flag),
         lacking("mac_address", Idle::Unset, "a fixed `ipv4_address` on a network of your own identifies it too"),
         lacking("isolation", Idle::Unset, "it is for Windows; on Linux, `runtime` chooses a sandbox"),
     ],

@@ -18,8 +18,15 @@ pub(crate) const NO_IDENTITY: &str =
 
 pub(super) const DEFAULT_IDENTITY: Idle = Idle::Or(&[r#"{"Name": "default", "Audience": ["nomadproject.io"]}"#]);
 
+/// All that there is without Consul Enterprise.
+const DEFAULT_CONSUL: Idle = Idle::Or(&[
+    r#"{"Cluster": "default"}"#,
+    r#"{"Namespace": "default"}"#,
+    r#"{"Cluster": "default", "Namespace": "default"}"#,
+]);
+
 pub(super) const CONSUL_FIELD: Field =
-    field("consul", "Consul", Block(&CONSUL)).lacking_unless(Idle::Or(&[r#"{"Cluster": "default"}"#]), NO_CONSUL);
+    field("consul", "Consul", Block(&CONSUL)).lacking_unless(DEFAULT_CONSUL, NO_CONSUL);
 
 static CONSUL: Table = interpolated(
     "consul",

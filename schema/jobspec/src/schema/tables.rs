@@ -305,7 +305,7 @@ static NETWORK: Table = interpolated(
         field("reserved_ports", "ReservedPorts", Blocks(&PORT)),
         field("dns", "DNS", Block(&DNS)),
         field("mode", "Mode", Text).lacking_unless(Idle::Or(&[r#""host""#]), NO_BRIDGE),
-        field("hostname", "Hostname", Text).lacking("set `hostname` in the `config` of a docker task"),
+        field("hostname", "Hostname", Text).inert("it is for the mode \"bridge\"; set it in a docker task's `config`"),
         field("cni", "CNI", Block(&foreign::CNI)).lacking_unless(Idle::EMPTY, NO_BRIDGE),
         field("mbits", "MBits", Integer).obsolete(),
         field("device", "Device", Text).obsolete(),
@@ -324,14 +324,13 @@ static DNS: Table = interpolated(
     ],
 );
 
-static PORT: Table = table(
+static PORT: Table = interpolated(
     "port",
     &[
         field("", "Label", Text),
         field("static", "Value", Integer),
         field("to", "To", Integer),
-        field("host_network", "HostNetwork", Text)
-            .lacking_unless(Idle::Or(&[r#""default""#]), "a node has one address, that of its `network_interface`"),
+        field("host_network", "HostNetwork", Text),
         field("ignore_collision", "IgnoreCollision", Flag).lacking("use a dynamic port, or leave the port out"),
     ],
 )

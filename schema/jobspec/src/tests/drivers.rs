@@ -127,7 +127,10 @@ fn each_mistake_in_an_option_gives_one_error_that_names_it() {
         ),
         (container("port_map { http = 0 }"), "must be a port's number"),
         (container("ports = [\"htp\"]"), "did you mean \"http\""),
-        (container("ports = [\"http\", \"http\"]"), "`ports` names a port twice"),
+        (
+            container("advertise_ipv6_address = true").replace("driver", "service { provider = \"nomad\" }\ndriver"),
+            "set `address`",
+        ),
         (container("volumes = [\"/data\"]"), "must be SOURCE:TARGET"),
         (container("volumes = [\"a:b\"]"), "an absolute path"),
         (container("volumes = [\"a:/b:readonly\"]"), "invalid option \"readonly\""),
@@ -149,4 +152,22 @@ fn each_mistake_in_an_option_gives_one_error_that_names_it() {
         (file("", "", "resources { memory_max = -2 }"), "-1 sets no limit"),
     ];
     assert_one_error_each(&cases);
+}
+
+#[test]
+fn options_that_nomad_passes_over_get_a_warning() {
+    let portless = |lines| container(lines).replace("port \"http\" {}", "");
+    let cases = [
+        (portless("ports = [\"http\"]"), "publishes nothing for \"http\""),
+        (container("port_map { db = 1 }"), "publishes nothing for \"db\""),
+        (container("advertise_ipv6_address = true"), "the task has no service"),
+    ];
+    for (file, cause) in cases {
+        let Validated { job, warnings } = valid(file);
+        assert!(matches!(&warnings[..], [only] if only.contains(cause)), "{warnings:?}");
+        assert!(matches!(&job.groups[0].tasks[0].driver, Driver::Docker(options) if options.ports.is_empty()));
+    }
+    assert!(errors(&portless("port_map { db = 1 }"))[0].contains("names no port"));
+    assert_eq!(valid(container("ports = [\"http\", \"http\"]")), valid(container("ports = [\"http\"]")));
+    assert_eq!(valid(container("volumes = [\"a:/b:ro,cached\"]")).warnings, [""; 0]);
 }

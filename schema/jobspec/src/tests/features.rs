@@ -130,3 +130,39 @@ fn each_mistake_gives_one_error_that_names_it() {
     ];
     assert_one_error_each(&cases);
 }
+
+#[test]
+fn a_host_network_asks_for_a_node_whose_address_is_on_it() {
+    let port = |label, name| format!("port {label:?} {{ host_network = {name:?} }}");
+    let ports = [port("a", "vpn"), port("b", "vpn"), port("c", "default"), port("d", "${meta.inner}")].join("; ");
+    let Validated { job, warnings } = valid(file("", &format!("network {{; {ports}; }}"), ""));
+    let listed = |name: &str| Constraint {
+        attribute: "${meta.host_networks}".into(),
+        operator: Operator::SetContains,
+        value: name.into(),
+    };
+    assert_eq!(job.groups[0].constraints, [listed("${meta.inner}"), listed("vpn")]);
+    assert!(warnings.len() == 2 && warnings[0].contains("`host_networks` lists \"vpn\""), "{warnings:?}");
+    assert_eq!(from_api(&to_api(&job)).unwrap().job, job);
+}
+
+#[test]
+fn rarer_forms_that_nomad_runs_are_taken() {
+    let service = |port: &str| {
+        let check =
+            "check {; type = \"http\"; protocol = \"HTTPS\"; path = \"/\"; interval = \"1s\"; timeout = \"1s\"; }";
+        let group = format!(
+            "network {{; port \"a\" {{ to = 80 }}; port \"b\" {{}}; }}; service {{; port = {port:?}; {check}; }}"
+        );
+        valid(file("", &group, "")).job.groups.remove(0).services.remove(0)
+    };
+    assert_eq!(service("${NOMAD_HOST_PORT_a}"), service("a"));
+    assert_eq!(service("${NOMAD_PORT_a}"), service("80"));
+    assert_eq!(service("${NOMAD_PORT_b}"), service("b"));
+    assert!(matches!(&service("a").checks[0].probe, Probe::Http(probe) if probe.https));
+    assert_eq!(valid(file("", "consul { namespace = \"default\" }", "consul {}")), valid(file("", "", "")));
+    let doubtful = file("", "network { hostname = \"h\" }", "restart {; attempts = 0; mode = \"delay\"; }");
+    let warnings = valid(doubtful).warnings;
+    let causes = ["`hostname` has no effect", "never gives up"];
+    assert!(warnings.len() == 2 && warnings.iter().zip(causes).all(|(it, cause)| it.contains(cause)), "{warnings:#?}");
+}

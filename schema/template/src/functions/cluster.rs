@@ -1,6 +1,6 @@
 //! What a template learns of its task, of services and of variables.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use drayman_events::{
     VariablePath,
@@ -17,6 +17,8 @@ use crate::{
     session::{Lack, Session},
 };
 
+const ADDRESS: &str = "attr.unique.network.ip-address";
+
 pub const ALL: &[Function] = &[
     ("env", 1..=1, |it, args| Ok(string(env(it, args)?.unwrap_or_default()))),
     ("envOrDefault", 2..=2, |it, args| Ok(string(env(it, args)?.unwrap_or(args.text(1)?)))),
@@ -29,6 +31,8 @@ pub const ALL: &[Function] = &[
     ("service", 1..=2, service),
     ("nomadServices", 0..=1, services),
     ("services", 0..=1, services),
+    ("node", 0..=0, own_node),
+    ("sockaddr", 1..=1, private_address),
     ("byTag", 1..=1, by_tag),
     ("byMeta", 2..=2, by_meta),
     ("nomadVar", 1..=1, variable),
@@ -45,6 +49,8 @@ pub const ALL: &[Function] = &[
 pub fn judge_literal(function: &str, text: &str) -> (Option<String>, Option<String>) {
     match function {
         "service" | "nomadService" => (Query::parse(text).err().map(|why| format!("`{function}`: {why}")), None),
+        "node" => (Some("`node` with a name is not supported; without one, it gives the task's own".to_owned()), None),
+        "sockaddr" => (check_sockaddr(text).err().map(|why| format!("`sockaddr`: {why}")), None),
         "nomadVar" | "nomadVarExists" if !text.trim_start_matches('/').starts_with("nomad/jobs") => {
             let own = "a task may read only nomad/jobs and, beneath it, JOB, JOB/GROUP and JOB/GROUP/TASK";
             (None, Some(format!("reading the variable {} will fail: {own}", quote(text))))
@@ -65,11 +71,47 @@ fn string_map(session: &Session, entries: &BTreeMap<String, String>) -> Value {
     session.endow(map(entries.iter().map(|(key, value)| (key.as_str(), string(value)))), Lack::Empty, [])
 }
 
-/// `TAG.NAME@PLACE|STATUS,STATUS`, of which only the name is needed.
+fn property<'a>(session: &'a Session, name: &str) -> &'a str {
+    session.world.env.get(name).map_or("", String::as_str)
+}
+
+fn own_node(session: &Session, _: Args<'_>) -> Answer {
+    let entry = |(name, value): (&String, &String)| Some((name.strip_prefix("meta.")?.to_owned(), value.clone()));
+    let fields = [
+        ("ID", string(property(session, "node.unique.id"))),
+        ("Node", string(property(session, "node.unique.name"))),
+        ("Address", string(property(session, ADDRESS))),
+        ("Datacenter", string(property(session, "node.datacenter"))),
+        ("Meta", string_map(session, &session.world.env.iter().filter_map(entry).collect())),
+    ];
+    Ok(record(session, [("Node", record(session, fields))]))
+}
+
+fn check_sockaddr(query: &str) -> Result<(), String> {
+    if query.trim() == "GetPrivateIP" {
+        return Ok(());
+    }
+    Err(format!("a query other than \"GetPrivateIP\" is not supported; use `env {ADDRESS:?}`, or the node's metadata"))
+}
+
+fn private_address(session: &Session, args: Args<'_>) -> Answer {
+    check_sockaddr(args.text(0)?)?;
+    let address = property(session, ADDRESS);
+    let is_private = match address.parse() {
+        // 100.64.0.0/10 is private too, as on overlay networks.
+        Ok(IpAddr::V4(it)) => it.is_private() || matches!(it.octets(), [100, 64..128, ..]),
+        Ok(IpAddr::V6(it)) => it.is_unique_local(),
+        Err(_) => false,
+    };
+    if is_private { Ok(string(address)) } else { Err("the node's address is not a private one".to_owned()) }
+}
+
+/// `TAG.NAME@PLACE~_agent|STATUS,STATUS`, of which only the name is needed.
 struct Query<'a> {
     tag: Option<&'a str>,
     name: &'a str,
     place: Option<&'a str>,
+    nearest_first: bool,
     statuses: Option<Vec<&'a str>>,
 }
 
@@ -77,8 +119,11 @@ impl<'a> Query<'a> {
     fn parse(text: &'a str) -> Result<Self, String> {
         let cut = |text: &'a str, sign| text.split_once(sign).map_or((text, None), |(one, other)| (one, Some(other)));
         let (rest, statuses) = cut(text, '|');
+        let (rest, nearest_first) = rest.strip_suffix("~_agent").map_or((rest, false), |rest| (rest, true));
         if rest.contains(['~', '?']) {
-            return Err("sorting by nearness (`~`) and Consul's parameters (`?`) are not supported".to_owned());
+            return Err(
+                "nearness to another than `~_agent`, and Consul's parameters (`?`), are not supported".to_owned()
+            );
         }
         let (rest, place) = cut(rest, '@');
         let (tag, name) = rest.rsplit_once('.').map_or((None, rest), |(tag, name)| (Some(tag), name));
@@ -87,7 +132,7 @@ impl<'a> Query<'a> {
         if statuses.iter().flatten().any(|status| !known.contains(status)) {
             return Err(format!("a status is one of: {}", known.join(", ")));
         }
-        Ok(Self { tag, name: name.trim(), place, statuses })
+        Ok(Self { tag, name: name.trim(), place, nearest_first, statuses })
     }
 
     fn instances<'s>(&self, session: &'s Session) -> Result<Vec<&'s Listed>, String> {
@@ -150,7 +195,8 @@ fn service(session: &Session, args: Args<'_>) -> Answer {
     let mut found = query.instances(session)?;
     found.retain(|it| query.admits(it).unwrap_or(status(it) == "passing"));
     found.retain(|it| query.place.is_none_or(|place| it.datacenter == place));
-    found.sort_by_key(|it| it.node_name.as_str());
+    let own_node = property(session, "node.unique.id");
+    found.sort_by_cached_key(|it| (query.nearest_first && it.node.to_string() != own_node, it.node_name.as_str()));
     Ok(list(found.into_iter().map(|it| {
         let fields = [
             ("ID", string(it.instance.id(it.alloc))),

@@ -40,11 +40,10 @@ const LACKING: &[(&str, &str, &str)] = &[
     ),
     ("connect caLeaf caRoots", "needs Consul Connect", "find the service with `nomadService`"),
     (
-        "node nodes datacenters peerings partitions exportedServices importedServices",
+        "nodes datacenters peerings partitions exportedServices importedServices",
         "needs Consul's catalogue of nodes",
-        "`env \"node.unique.name\"` and the like describe this node, and `service` gives the nodes of a service",
+        "`node` describes this node, and `service` gives the nodes of a service",
     ),
-    ("sockaddr", "is not supported", "use `env \"attr.unique.network.ip-address\"` or `env \"NOMAD_IP_label\"`"),
     ("plugin writeToFile", "would act on the node", "use a prestart task"),
     (
         "toTOML parseYAML spew_dump spew_sdump spew_printf spew_sprintf",

@@ -38,6 +38,23 @@ pub const ALL: &[Function] = &[
     ("indent", 2..=2, |_, args| text::indent(args, true).map(string)),
     ("nindent", 2..=2, |_, args| Ok(string(format!("\n{}", text::indent(args, true)?)))),
     ("splitList", 2..=2, |_, args| text::split(args.text(0)?, args.text(1)?)),
+    ("split", 2..=2, |_, args| {
+        let parts = text::split(args.text(0)?, args.text(1)?)?;
+        let numbered = |(place, part): (usize, &Value)| (format!("_{place}"), part.clone());
+        Ok(map(Args(&[parts]).list(0)?.iter().enumerate().map(numbered)))
+    }),
+    ("substr", 3..=3, |_, args| {
+        let start = usize::try_from(args.integer(0)?).unwrap_or(0);
+        let end = usize::try_from(args.integer(1)?).unwrap_or(usize::MAX);
+        Ok(string(args.text(2)?.chars().take(end).skip(start).collect::<String>()))
+    }),
+    ("nospace", 1..=1, |_, args| Ok(string(args.text(0)?.split_whitespace().collect::<String>()))),
+    ("regexFind", 2..=2, |_, args| {
+        let text = args.text(1)?;
+        Ok(string(text::regex(args.text(0)?, text)?.find(text).map_or("", |found| found.as_str())))
+    }),
+    ("toStrings", 1..=1, |_, args| Ok(strings(args.list(0)?.iter().map(shown)))),
+    ("toRawJson", 1..=1, |_, args| Ok(string(formats::json(args.value(0)).to_string()))),
     ("join", 2..=2, |_, args| text::join(args)),
     ("regexMatch", 2..=2, |_, args| text::matches(args)),
     ("regexReplaceAll", 3..=3, |it, args| text::replace_matches(it, args.text(0)?, args.text(2)?, args.text(1)?)),
@@ -62,6 +79,11 @@ pub const ALL: &[Function] = &[
     ("until", 1..=1, |_, args| collections::integers(0, args.integer(0)?)),
     ("list", 0..=ANY, |_, args| Ok(list(args.0.iter().cloned()))),
     ("append", 2..=2, |_, args| Ok(list(args.list(0)?.iter().chain([args.value(1)]).cloned()))),
+    ("prepend", 2..=2, |_, args| Ok(list([args.value(1)].into_iter().chain(args.list(0)?).cloned()))),
+    ("rest", 1..=1, |_, args| Ok(list(args.list(0)?.iter().skip(1).cloned()))),
+    ("reverse", 1..=1, |_, args| Ok(list(args.list(0)?.iter().rev().cloned()))),
+    ("compact", 1..=1, |_, args| Ok(list(args.list(0)?.iter().filter(|item| item.is_truthy()).cloned()))),
+    ("without", 1..=ANY, |_, args| Ok(list(args.list(0)?.iter().filter(|item| !args.0[1..].contains(item)).cloned()))),
     ("first", 1..=1, |_, args| Ok(or_nil(args.list(0)?.first()))),
     ("last", 1..=1, |_, args| Ok(or_nil(args.list(0)?.last()))),
     ("has", 2..=2, |_, args| Ok(Value::Bool(args.list(1)?.contains(args.value(0))))),

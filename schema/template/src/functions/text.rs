@@ -108,7 +108,7 @@ pub(super) fn indent(args: Args<'_>, empty_lines_too: bool) -> Result<String, St
     Ok(indented.0)
 }
 
-fn regex(pattern: &str, text: &str) -> Result<Regex, String> {
+pub(super) fn regex(pattern: &str, text: &str) -> Result<Regex, String> {
     // Matching takes time in proportion to both.
     if pattern.len().saturating_mul(text.len()) > 64 * MAX_BYTES {
         return Err("the pattern and the text are too long together".to_owned());
