@@ -5,7 +5,7 @@ use std::{
     os::unix::fs::{MetadataExt, PermissionsExt},
 };
 
-use drayman_harness::{Cluster, needs_root, shell_job, wait_for, wait_until};
+use drayman_harness::{Cluster, Signal, needs_root, shell_job, wait_for, wait_until};
 use serde_json::Value;
 
 use crate::exec::{AGENT, NO_RETRY, Task, cluster};
@@ -81,7 +81,9 @@ fn a_task_goes_where_its_host_volumes_are_and_sees_them_as_its_user() {
 #[test]
 fn a_disk_passes_to_its_successor_here_or_on_another_node_and_the_old_logs_stay() {
     let mut cluster = cluster(0);
-    let nodes = ["agent-1", "agent-2"].map(|name| cluster.add_agent(name, "client { gc_interval = \"50ms\" }"));
+    let config =
+        "leave_on_interrupt = true\nclient {\ngc_interval = \"50ms\"\ndrain_on_shutdown { deadline = \"1m\" }\n}";
+    let nodes = ["agent-1", "agent-2"].map(|name| cluster.add_agent(name, config));
     let script = "cd local; [ -e big ] || { seq 200000 > big; chmod 640 big; ln -s /nowhere link; mkdir -p a/empty; }
         echo $RUN >> runs; trap 'echo bye >> ../../alloc/data/log; exit' INT
         echo $(cat runs ../../alloc/data/log) $(tail -1 big) $(stat -c %a big) $(readlink link) a/*
@@ -116,4 +118,11 @@ fn a_disk_passes_to_its_successor_here_or_on_another_node_and_the_old_logs_stay(
     assert_eq!(removal.status, 200, "{}", removal.body);
     let tidied = wait_for("the record", || cluster.events_of_type("NodeTidied").pop()).to_string();
     assert!(tidied.contains("requested") && tidied.contains(text(&first["ID"])), "{tidied}");
+
+    // An agent that shuts down stays until the disk has gone.
+    cluster.drayman(&["node", "eligibility", "--enable", home]).ok();
+    let leaver = if *other == nodes[0] { "agent-1" } else { "agent-2" };
+    cluster.process(leaver).signal(Signal::INT);
+    assert_eq!(next(3, "1 2 2 2 bye bye bye")["NodeID"], home);
+    assert_eq!(cluster.await_exit(leaver).code, Some(0));
 }

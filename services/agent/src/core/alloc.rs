@@ -1,7 +1,8 @@
 //! The life of one allocation and its tasks.
 
 use drayman_events::{
-    AllocId, Command, Ending, Exit, RestartCause, Span, TaskChange, TaskName, TaskStopCause, Timestamp, job::Task,
+    AllocId, Command, Ending, Exit, RestartCause, Span, TaskChange, TaskName, TaskStopCause, Timestamp,
+    job::{DiskHandover, Task},
     wire::SliceHead,
 };
 use drayman_state::Alloc;
@@ -138,6 +139,11 @@ impl Step<'_> {
             // One that was disowned has not started under this record, and its tasks may still be using its directory.
             if self.record.has_started() {
                 self.context.finished.set(self.id, Finished::new(self.record, now, ending));
+                let Assignment { group, kind, .. } = &*self.record.assignment;
+                let may_move = ending != Ending::Succeeded && !kind.runs_on_every_node();
+                if may_move && group.disk_handover == DiskHandover::Migrate {
+                    self.context.finished.expect_heir(self.id, now);
+                }
             }
         }
     }

@@ -11,6 +11,8 @@ use super::{AllocRecord, Core, Steady};
 const REMEMBERED: usize = 4096;
 /// How long routine clean-up leaves a sticky disk for a successor to take. No `reschedule` waits longer by default.
 const DISK_RESERVATION: Span = Span::from_secs(2 * 3600);
+/// How long a shutdown waits for a successor to ask for a migrating disk, or for more of it.
+const HEIR_PATIENCE: Span = Span::from_secs(15);
 
 /// It is stored as JSON, so a field added later needs a default.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,11 +57,24 @@ pub enum Files {
 pub(super) struct Ledger {
     entries: BTreeMap<AllocId, Finished>,
     pub changes: BTreeMap<AllocId, Option<Finished>>,
+    /// Until when another node is expected to ask for each disk.
+    departures: BTreeMap<AllocId, Steady>,
 }
 
 impl Ledger {
     pub fn resume(entries: BTreeMap<AllocId, Finished>) -> Self {
-        Self { entries, changes: BTreeMap::new() }
+        Self { entries, changes: BTreeMap::new(), departures: BTreeMap::new() }
+    }
+
+    pub fn expect_heir(&mut self, alloc: AllocId, now: Steady) {
+        self.departures.retain(|_, until| now < *until);
+        self.departures.insert(alloc, now + HEIR_PATIENCE);
+    }
+
+    /// When the last disk that is still to be fetched will be given up.
+    pub fn heirs_expected_until(&self) -> Option<Steady> {
+        let is_untaken = |alloc| self.entries.get(alloc).is_some_and(|it| it.awaits_heir && it.files == Files::Kept);
+        self.departures.iter().filter(|(alloc, _)| is_untaken(*alloc)).map(|(_, until)| *until).max()
     }
 
     pub fn get(&self, alloc: AllocId) -> Option<Finished> {
@@ -113,6 +128,11 @@ impl Core {
     /// Whether only a shortage or an operator may have its directory removed.
     pub fn is_disk_reserved(&self, alloc: AllocId, now: Steady) -> bool {
         self.context.finished.get(alloc).is_some_and(|it| it.awaits_heir && now < it.at + DISK_RESERVATION)
+    }
+
+    /// Another node is fetching the allocation's disk.
+    pub fn handing_over(&mut self, alloc: AllocId, now: Steady) {
+        self.context.finished.expect_heir(alloc, now);
     }
 
     pub fn handed_over(&mut self, alloc: AllocId) {

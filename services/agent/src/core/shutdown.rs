@@ -175,6 +175,13 @@ impl Core {
             shutdown.idle_since = None;
             return None;
         }
+        // Once the node has left, a successor would start without its forerunner's disk.
+        let heirs = self.context.finished.heirs_expected_until().filter(|_| !shutdown.has_left);
+        let heirs =
+            heirs.and_then(|until| Steady::earliest([Some(until.min(shutdown.deadline)), self.contact.lost_at()]));
+        if heirs.is_some_and(|until| now < until) {
+            return heirs;
+        }
         let idle_since = *shutdown.idle_since.get_or_insert(now);
         let is_quick = !shutdown.drains || shutdown.haste == Haste::Kill;
         let at_latest = idle_since.max(shutdown.deadline) + if is_quick { SHORT_PATIENCE } else { LONG_PATIENCE };

@@ -110,6 +110,44 @@ fn a_drain_that_an_outage_ended_is_asked_for_again_once_with_the_time_that_is_le
 }
 
 #[test]
+fn it_stays_while_a_migrating_disk_is_fetched_but_not_for_nobody_nor_past_the_deadline() {
+    let drained = || {
+        let mut story = Story::new(JobKind::Service, &["a"], |group| group.disk_handover = job::DiskHandover::Migrate);
+        story.settings.on_terminate = OnSignal::Drain(DRAIN);
+        story.restart_agent();
+        story.heartbeat();
+        story.answer();
+        story.follow();
+        story.started("a");
+        story.signal();
+        story.answer();
+        story.stop();
+        story.exits("a", 0);
+        story.acknowledge();
+        assert_eq!((story.ending(), story.listed().departure), (Some(Ending::Stopped), None));
+        story
+    };
+    let mut story = drained();
+    story.core.handed_over(story.alloc);
+    story.settle();
+    assert_eq!(story.listed().departure, Some(Departure::Shutdown));
+
+    for (is_fetched, stays) in [(false, 15), (true, 100)] {
+        let mut story = drained();
+        let left = (1..200).find(|_| {
+            story.now.steady = story.now.steady + seconds(1);
+            story.heartbeat();
+            if is_fetched {
+                story.core.handing_over(story.alloc, story.now.steady);
+            }
+            story.settle();
+            story.listed().departure.is_some()
+        });
+        assert_eq!(left, Some(stays));
+    }
+}
+
+#[test]
 fn a_second_signal_forces_the_drain_without_delays_and_a_third_kills() {
     let (mut story, _) = busy(OnSignal::Drain(DRAIN));
     story.signal();

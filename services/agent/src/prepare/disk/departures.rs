@@ -26,6 +26,8 @@ use crate::{
 const PIECE_BYTES: usize = 256 * 1024;
 /// A transfer that nobody has asked about for this long is given up.
 const IDLE: Duration = Duration::from_secs(120);
+/// How often it is noted that one goes on.
+const NOTE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Departures {
     core: SharedCore,
@@ -59,7 +61,10 @@ impl Departures {
         let lost = || DiskReply::Broken("its node has lost track of the transfer".to_owned());
         let Some(transfer) = self.transfers.lock().await.get(&alloc).cloned() else { return lost() };
         let mut transfer = transfer.lock().await;
-        transfer.asked = Instant::now();
+        if offset == 0 || transfer.asked.elapsed() >= NOTE_INTERVAL {
+            transfer.asked = Instant::now();
+            self.core.tell(|core, now| core.handing_over(alloc, now.steady));
+        }
         if offset == transfer.sent {
             transfer.last = match transfer.pieces.recv().await.transpose() {
                 Ok(piece) => piece.unwrap_or_default(),
