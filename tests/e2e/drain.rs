@@ -58,7 +58,7 @@ fn assert_in_order(cluster: &Cluster, story: &[(&str, &str)]) {
 }
 
 /// By the recorder's clock.
-fn millis_between(earlier: &Value, later: &Value) -> u64 {
+pub fn millis_between(earlier: &Value, later: &Value) -> u64 {
     let time = |event: &Value| event["time"].as_str().unwrap().parse::<drayman_events::Timestamp>().unwrap();
     time(later).since(time(earlier)).as_nanos() / 1_000_000
 }

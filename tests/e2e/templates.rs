@@ -134,6 +134,27 @@ fn a_template_follows_the_catalogue() {
     await_file(file.clone(), &format!("127.0.0.1:{port} agent-1 db {tail}"));
     cluster.drayman(&["job", "stop", "--detach", "db"]).ok();
     await_file(file, tail);
+
+    // A poststop task does not hold a stopped allocation for ever.
+    let last = format!(
+        "task \"last\" {{\ndriver = \"raw_exec\"\nlifecycle {{ hook = \"poststop\" }}\nkill_timeout = \"10ms\"\n\
+         config {{ command = \"/bin/true\" }}\n{}}}",
+        template("local/a", r#"{{ nomadVar "nomad/jobs/gone" }}"#, "")
+    );
+    cluster.submit(&shell_job("gone", "service", IDLE, &last, ""));
+    cluster.await_allocs("gone", "running", 1);
+    cluster.drayman(&["job", "stop", "--detach", "gone"]).ok();
+    await_event(&cluster, "gone", "TaskStartFailed", "and its allocation is to stop");
+    cluster.await_allocs("gone", "failed", 1);
+
+    // Just after a restore, the catalogue is the backup's, and nothing is rendered from it.
+    cluster.drayman(&["log", "export", "backup"]).ok();
+    cluster.drayman(&["log", "restore", "backup", "--replace"]).ok();
+    let restored = wait_for("the restore", || cluster.events_of_type("LogRestored").pop());
+    cluster.submit(&shell_job("late", "batch", "true", "", &template("local/a", "{{ nomadServices }}", "")));
+    let is_late = |event: &Value| event["job"] == "late";
+    let started = wait_for("its start", || cluster.events_of_type("TaskStarted").into_iter().find(is_late));
+    assert!(crate::drain::millis_between(&restored, &started) >= 4999, "{restored} {started}");
 }
 
 #[test]

@@ -65,6 +65,11 @@ async fn answer(gateway: &Gateway, node: NodeId, lookup: &Lookup) -> Result<Find
         if progress < lookup.after {
             return Err("the gateway is behind the log".to_owned());
         }
+        // A backup lists instances that have gone, and lacks their successors. Tasks would restart for both.
+        let reads_catalogue = || lookup.needs.iter().any(|need| matches!(need, Need::Service(_) | Need::Services));
+        if state.wait_for_recounts(drayman_bus::now()).is_some() && reads_catalogue() {
+            return Err("the log was restored, and nodes have yet to report their services".to_owned());
+        }
         let reader = Reader::of(state, &gateway.keyring, node, lookup)?;
         let facts = lookup.needs.iter().map(|need| Ok((need.clone(), reader.fact(need)?)));
         let facts = facts.collect::<Result<Facts, Failure>>().map_err(|failure| failure.message)?;

@@ -5,7 +5,7 @@ use drayman_events::{Command, DueLaunch, Event, Index, JobKey, Logged, Schedule,
 use drayman_state::{JobVersion, State};
 use fastrand::Rng;
 
-use crate::{agenda::Agenda, restored};
+use crate::agenda::Agenda;
 
 /// Every time this recent gets its launch, so a failover loses none. After a longer outage they would pile up.
 const CATCH_UP: Span = Span::from_secs(60);
@@ -49,7 +49,7 @@ impl Launcher {
             let Some(launch) = state.job(&key).and_then(|job| next_launch(state, job, now)) else { continue };
             if launch.due > now {
                 self.look_at(&key, launch.due);
-            } else if let Some(until) = restored::wait_for_recounts(state, now) {
+            } else if let Some(until) = state.wait_for_recounts(now) {
                 // Nodes may yet report a child that this one must not overlap.
                 self.look_at(&key, until);
             } else {

@@ -1,28 +1,12 @@
-//! What a restored log asks of the scheduler: to wait for the nodes' word, and to start nothing for a stand-in.
+//! What a restored log asks of the scheduler: to start nothing for a stand-in.
 
-use drayman_events::{Span, Step, StopReason, Timestamp};
-use drayman_state::{Alloc, State};
+use drayman_events::{Step, StopReason};
+use drayman_state::Alloc;
 
 use crate::{
     draft::{Draft, Outcome},
     slot::is_expelled,
 };
-
-/// For nodes that joined after the backup. Nothing says how many there are, and they notice at their next heartbeat.
-const SHORTEST_WAIT: Span = Span::from_secs(5);
-/// For nodes that are gone but not marked down, as while most of the fleet is silent.
-const LONGEST_WAIT: Span = Span::from_secs(60);
-const CHECK_INTERVAL: Span = Span::from_millis(250);
-
-/// When to look again, if nodes may yet report work that the backup's jobs seem to lack.
-pub(crate) fn wait_for_recounts(state: &State, now: Timestamp) -> Option<Timestamp> {
-    let restored = state.cluster().restored?.time;
-    if now < restored + SHORTEST_WAIT {
-        return Some(restored + SHORTEST_WAIT);
-    }
-    let is_owed = || state.nodes().values().any(|node| node.owes_recount && node.is_ready());
-    (now < restored + LONGEST_WAIT && is_owed()).then(|| now + CHECK_INTERVAL)
-}
 
 /// Its allocations run until they end, or must leave their node. Too little is known of the job to replace one.
 pub(crate) fn plan_stand_in(draft: &mut Draft) -> Outcome {

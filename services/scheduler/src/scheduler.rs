@@ -178,7 +178,7 @@ impl Scheduler {
         due.sort_by_key(|(job, key, _)| (!self.making_way.contains(key), Reverse(job.spec.priority), job.job_index));
 
         let (mut plans, mut steps) = (Vec::new(), 0);
-        let held_until = restored::wait_for_recounts(state, now);
+        let held_until = state.wait_for_recounts(now);
         for (job, key, due) in due {
             if let Some(until) = held_until.filter(|_| state.predates_restore(job)) {
                 self.agenda.set_alarm(&key, until, due.cause);

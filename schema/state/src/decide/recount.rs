@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use drayman_events::{
-    AllocId, AssignedPort, Document, Ending, EvalId, Event, GroupName, Index, Job, JobKey, StopReason, TaskChange,
-    Timestamp, Trigger,
+    AllocId, AssignedPort, Document, Ending, EvalId, Event, GroupName, Index, Job, JobKey, Span, StopReason,
+    TaskChange, Timestamp, Trigger,
     event::{AllocPlaced, JobRegistered, NodeRegistered},
     job::{Group, MAX_JOB_BYTES},
     recount::{AllocAccount, BatchSlot, PastWork, TaskAccount},
@@ -15,6 +15,12 @@ use drayman_events::{
 
 use super::{Decision, Refusal, jobs::request_eval, refusal::check_size, reports};
 use crate::{Alloc, JobVersion, Node, Phase, Stamp, State};
+
+/// For nodes that joined after the backup. Nothing says how many there are, and they notice at their next heartbeat.
+const SHORTEST_WAIT: Span = Span::from_secs(5);
+/// For nodes that are gone but not marked down, as while most of the fleet is silent.
+const LONGEST_WAIT: Span = Span::from_secs(60);
+const CHECK_INTERVAL: Span = Span::from_millis(250);
 
 impl JobVersion {
     /// Whether it only stands for work that nodes run and the log had lost. A submitted job always has a datacenter.
@@ -34,6 +40,16 @@ impl State {
     /// Whether the job was last changed before the log was restored.
     pub fn predates_restore(&self, job: &JobVersion) -> bool {
         job.job_index < self.restored_at()
+    }
+
+    /// When to look again, if nodes may yet report work that the backup's jobs seem to lack.
+    pub fn wait_for_recounts(&self, now: Timestamp) -> Option<Timestamp> {
+        let restored = self.cluster().restored?.time;
+        if now < restored + SHORTEST_WAIT {
+            return Some(restored + SHORTEST_WAIT);
+        }
+        let is_owed = || self.nodes().values().any(|node| node.owes_recount && node.is_ready());
+        (now < restored + LONGEST_WAIT && is_owed()).then(|| now + CHECK_INTERVAL)
     }
 
     fn restored_at(&self) -> Index {

@@ -297,6 +297,16 @@ impl Core {
         self.records.get(&alloc).map(|record| &*record.assignment)
     }
 
+    /// Whether the cluster has asked for the allocation to stop.
+    pub fn is_unwanted(&self, alloc: AllocId) -> bool {
+        self.slice.as_ref().and_then(|slice| slice.allocs.get(&alloc)).is_some_and(|alloc| alloc.stop.is_some())
+    }
+
+    /// The log that the node follows.
+    pub fn log(&self) -> Option<Incarnation> {
+        self.slice.as_ref().map(|slice| slice.head.incarnation)
+    }
+
     /// Whether the task is running, or will be.
     pub fn is_live(&self, alloc: AllocId, task: &str) -> bool {
         self.records.get(&alloc).and_then(|record| record.tasks.get(task)).is_some_and(|task| task.ending().is_none())

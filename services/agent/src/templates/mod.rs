@@ -2,6 +2,7 @@
 //!
 //! `ledger` decides what is rendered when, `desk` has the files, and this module asks a gateway and acts on the task.
 
+mod bookmark;
 mod desk;
 mod ledger;
 
@@ -11,13 +12,14 @@ use drayman_bus::Bus;
 use drayman_events::{
     Exit, RestartCause, Span,
     job::{OnChange, Program},
-    lookup::{self, Findings, Lookup, LookupError, Progress},
+    lookup::{self, Findings, Lookup, LookupError},
     subjects::FromNode,
     wire,
 };
 use tokio::time::{Instant, sleep};
 
 use self::{
+    bookmark::Bookmark,
     desk::Desk,
     ledger::{Hitch, Round, Stage},
 };
@@ -49,7 +51,7 @@ struct Work<'a> {
     templater: &'a Templater,
     run: &'a RunId,
     desk: Arc<Desk>,
-    progress: Progress,
+    bookmark: Bookmark,
     pause: Duration,
     /// What was last recorded, so that a lasting hitch is recorded once.
     said: Option<String>,
@@ -63,17 +65,23 @@ impl Templater {
         }
         let mut work = self.open(run, launch, Stage::Starting).await.map_err(StartError::lasting)?;
         let (has_earlier, began) = (work.desk.ledger().is_complete(), Instant::now());
+        // Nothing else ends a poststop task's wait, and until then its allocation holds its room and its ports.
+        let (is_poststop, limit) = (launch.task.is_poststop(), Duration::from(launch.task.kill_timeout));
+        let is_overdue = || is_poststop && began.elapsed() >= limit && self.core.read().is_unwanted(run.alloc);
         loop {
             match work.settle().await.hitch {
                 None => break,
                 Some(Hitch::Unwritten(message)) => return Err(StartError { message, transient: true }),
                 Some(hitch) if has_earlier => break tell(format!("{hitch}; the last rendering is kept")),
                 Some(Hitch::Failed(message)) => return Err(StartError::lasting(message)),
+                Some(Hitch::Awaits(what)) if is_overdue() => {
+                    return Err(StartError::lasting(format!("{what}, and its allocation is to stop")));
+                }
                 // A gateway may be a moment behind this node.
                 Some(Hitch::Unanswered(_)) if began.elapsed() < PATIENCE => {}
                 Some(hitch) => work.say(Some(hitch.to_string()), tell),
             }
-            work.await_news(None).await;
+            work.await_news(is_poststop.then_some(FILE_POLL)).await;
         }
         launch.variables.extend(work.desk.ledger().variables());
         Ok(())
@@ -127,7 +135,7 @@ impl Templater {
         let (alloc, launch, driver) = (run.alloc, launch.clone(), self.drivers.of(&launch.task));
         let open = move || Desk::open(alloc, &driver.inherited(&launch.task), launch, stage);
         let desk = desk::on_large_stack(open).await??;
-        Ok(Work { templater: self, run, desk: desk.into(), progress: Progress::default(), pause: PAUSE, said: None })
+        Ok(Work { templater: self, run, desk: desk.into(), bookmark: Bookmark::default(), pause: PAUSE, said: None })
     }
 
     async fn act(&self, run: &RunId, desk: &Arc<Desk>, due: &[OnChange], note: Tell<'_>) {
@@ -209,7 +217,9 @@ impl Work<'_> {
             let ledger = self.desk.ledger();
             (ledger.wanted.needs.clone(), lookup::digest(&*ledger.world.facts))
         };
-        let (alloc, task, after) = (self.run.alloc, self.run.task.clone(), self.progress);
+        let log = self.templater.core.read().log();
+        let after = self.bookmark.after(log, self.templater.core.clock.now().steady);
+        let (alloc, task) = (self.run.alloc, self.run.task.clone());
         let question = wire::encode(&Lookup { alloc, task, needs, after, hold: hold.map(|hold| (known, hold)) });
         let (subject, patience) = (FromNode::Lookup.subject(self.desk.launch.node.id), hold.unwrap_or_default());
         let answer = self.templater.bus.request(subject, question.into(), PATIENCE + Duration::from(patience)).await;
@@ -220,7 +230,7 @@ impl Work<'_> {
         metrics::counter!("drayman_agent_template_lookup_failures_total").increment(answer.is_err().into());
         self.pause = if answer.is_ok() { PAUSE } else { LONGEST_PAUSE.min(2 * self.pause) };
         let Findings { progress, facts } = answer?;
-        self.progress = progress;
+        self.bookmark.progress = progress;
         Ok(facts.map(|facts| self.desk.ledger().world.facts = facts.into()).is_some())
     }
 
