@@ -84,7 +84,7 @@ fn the_stock_cli_rolls_out_promotes_reverts_scales_and_starts() {
     assert_says(&nomad(&cluster, &["deployment", "promote", &id[..8]]), &["Status = successful"]);
     assert_has(&run.wait().ok(), &["Deployment completed successfully"]);
     assert_eq!(versions(&cluster, "web", 2), [2, 2]);
-    assert_says(&cluster.nomad(&["deployment", "promote", id]).stderr, &["is over"]);
+    assert_says(&cluster.nomad(&["deployment", "promote", id]).stderr, &["can't promote terminal deployment"]);
 
     assert_says(&nomad(&cluster, &["job", "revert", "web", "0"]), &["Job Version = 3", "Status = successful"]);
     assert_says(&nomad(&cluster, &["job", "inspect", "-hcl", "web"]), &["BUILD = \"a\""]);
@@ -203,7 +203,7 @@ fn our_cli_steers_a_rollout_that_outlives_its_scheduler() {
 #[test]
 fn a_request_that_makes_no_sense_is_refused_with_its_cause() {
     let cluster = cluster(0);
-    cluster.submit(&shell_job("web", "service", "true", "", ""));
+    cluster.submit(&shell_job("web", "service", "true", "update {}", ""));
     let id = await_deployment(&cluster, "web", 0, |_| true)["ID"].take();
     let (id, unknown) = (text(&id), "00000000-0000-4000-8000-000000000000");
     let (target, steer) = (json!({"Group": "main"}), |verb| format!("/v1/deployment/{verb}/{id}"));

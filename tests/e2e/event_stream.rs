@@ -99,7 +99,7 @@ fn the_past_is_streamed_just_as_it_was_live_from_any_index() {
 fn topics_keys_and_the_namespace_choose_the_events() {
     let cluster = cluster(1);
     for job in ["web", "api:v2"] {
-        cluster.submit(&shell_job(job, "service", "exec sleep 600", "", ""));
+        cluster.submit(&shell_job(job, "service", "exec sleep 600", "update {}", ""));
         cluster.await_allocs(job, "running", 1);
     }
     let node = cluster.await_node("agent-1", "ready")["ID"].as_str().unwrap().to_owned();

@@ -55,6 +55,9 @@ fn lists_are_filtered_reversed_paged_and_searched() {
     assert_says(&nomad(&cluster, &["server", "members"]), &["alive", "global"]);
     assert_says(&nomad(&cluster, &["operator", "api", "/v1/regions"]), &["global"]);
     assert_eq!(cluster.drayman(&["api", "/v1/regions"]).json(), json!(["global"]));
+    assert_eq!(api.send("PUT", "/v1/agent/join?address=absent", "").json()["num_joined"], 0);
+    assert_says(&api.send("PUT", "/v1/agent/force-leave?node=absent", "").body, &["nothing was done"]);
+    assert!(api.get("/v1/client/stats")["Memory"]["Total"].as_u64() > Some(0), "the only node needs no name");
     let metrics = api.get("/v1/metrics");
     let is_listing = |it: &&Value| it["Labels"]["route"] == "/v1/evaluations/count";
     let counted = |kind: &str| metrics[kind].as_array().unwrap().iter().find(is_listing).unwrap()["Count"].clone();

@@ -21,6 +21,10 @@ const MAX_NAME_BYTES: usize = 128;
 
 /// What one policy grants. `name` is for the messages, which report every problem at once.
 pub fn parse(name: &str, text: &[u8]) -> Result<Grants, Diagnostics> {
+    // Nomad's clients make a policy first and fill it later. Text that comes to no rule is more likely a mistake.
+    if text.is_empty() {
+        return Ok(Grants::default());
+    }
     let source = Source::decode(name, text)?;
     let mut reader = Reader { report: Report::new(Some(&source)), grants: Grants::default() };
     let read = if source.is_json() { read_json } else { read_hcl1 };

@@ -49,8 +49,12 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 }
 
 /// A job of one `raw_exec` task, `main`, that runs `script` in a shell. `group` and `task` go inside those blocks.
+///
+/// It has a deployment only if `group` has an `update` block. The default one would write to the log ten seconds later.
 pub fn shell_job(id: &str, kind: &str, script: &str, group: &str, task: &str) -> String {
     let script = serde_json::Value::from(script).to_string().replace("${", "$${").replace("%{", "%%{");
+    let rolls_out = matches!(kind, "service" | "system") && !group.contains("update");
+    let update = if rolls_out { "  update {\n    max_parallel = 0\n  }\n" } else { "" };
     format!(
         r#"job "{id}" {{
   type = "{kind}"
@@ -65,7 +69,7 @@ pub fn shell_job(id: &str, kind: &str, script: &str, group: &str, task: &str) ->
       {task}
     }}
   }}
-}}
+{update}}}
 "#
     )
 }

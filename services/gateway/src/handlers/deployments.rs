@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::body::Body;
+use axum::{body::Body, http::StatusCode};
 use drayman_acl::Capability;
 use drayman_events::{Ailment, AllocId, Command, DeploymentId, EvalId, GroupName, Index, Setback, Steer};
 use drayman_state::{Deployment, State};
@@ -88,6 +88,7 @@ async fn of_job(call: Call) -> Outcome {
 
 async fn promote(call: Call, body: Body) -> Outcome {
     let id = existing(&call, Capability::PromoteDeployment).await?;
+    require_active(&call, id, "promote").await?;
     let mut fields = Fields::read(body).await?;
     let groups = match (fields.take("All")?, fields.take::<Vec<GroupName>>("Groups")?) {
         (true, _) => None,
@@ -99,18 +100,21 @@ async fn promote(call: Call, body: Body) -> Outcome {
 
 async fn fail(call: Call, body: Body) -> Outcome {
     let id = existing(&call, Capability::FailDeployment).await?;
+    require_active(&call, id, "fail").await?;
     steer(&call, Fields::read_if_any(body).await?, id, Steer::Fail(Setback::Marked)).await
 }
 
 async fn pause(call: Call, body: Body) -> Outcome {
     let id = existing(&call, Capability::PauseDeployment).await?;
     let mut fields = Fields::read(body).await?;
-    let act = if fields.take("Pause")? { Steer::Pause } else { Steer::Resume };
+    let (act, verb) = if fields.take("Pause")? { (Steer::Pause, "pause") } else { (Steer::Resume, "resume") };
+    require_active(&call, id, verb).await?;
     steer(&call, fields, id, act).await
 }
 
 async fn judge(call: Call, body: Body) -> Outcome {
     let id = existing(&call, Capability::SetAllocHealthDeployment).await?;
+    require_active(&call, id, "set health of allocations for a").await?;
     let (mut fields, mut verdicts) = (Fields::read(body).await?, Vec::new());
     for (name, ailment) in [("HealthyAllocationIDs", None), ("UnhealthyAllocationIDs", Some(Ailment::Marked))] {
         verdicts.extend(fields.take::<Vec<AllocId>>(name)?.into_iter().map(|id| (id, ailment)));
@@ -126,6 +130,12 @@ async fn existing(call: &Call, capability: Capability) -> Result<DeploymentId, F
         (id, Topic::Job(_)) => Ok(id),
         _ => Err(Failure::missing("deployment")),
     }
+}
+
+/// Clients compare these very words. The recorder checks again.
+async fn require_active(call: &Call, id: DeploymentId, verb: &str) -> Result<(), Failure> {
+    let is_over = call.read(|state| state.deployments().get(id).is_some_and(|it| !it.is_active())).await?;
+    if is_over { Err(Failure::new(StatusCode::CONFLICT, format!("can't {verb} terminal deployment"))) } else { Ok(()) }
 }
 
 async fn steer(call: &Call, mut fields: Fields, id: DeploymentId, act: Steer) -> Outcome {

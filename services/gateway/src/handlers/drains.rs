@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use axum::body::Body;
+use axum::{
+    body::Body,
+    http::{HeaderValue, header::WARNING},
+};
 use drayman_events::{
     Command, DrainSpec, NodeId, Span,
     preview::Previewed,
@@ -49,17 +52,24 @@ fn drain_spec(mut fields: Fields, reason: String, meta: BTreeMap<String, String>
 pub async fn update(call: Call, body: Body) -> Outcome {
     let (node, mut fields) = body_about(&call, body).await?;
     let (meta, mark_eligible): (BTreeMap<String, String>, _) = (fields.take("Meta")?, fields.take("MarkEligible")?);
-    let spec = fields.take::<Option<Map<_, _>>>("DrainSpec")?;
+    let mut spec = fields.take::<Option<Map<_, _>>>("DrainSpec")?;
+    // A widespread client's examples have this member, which Nomad passes over.
+    let has_duration = spec.as_mut().and_then(|spec| spec.remove("Duration")).is_some();
     let message = meta.get(if spec.is_some() { MESSAGE_KEY } else { CANCEL_MESSAGE_KEY }).cloned();
     let reason = Some(fields.take::<String>("Reason")?).filter(|own| !own.is_empty()).or(message).unwrap_or_default();
     let spec = spec.map(|spec| drain_spec(spec.into(), reason.clone(), meta)).transpose()?;
     fields.finish()?;
-    match (spec, call.query.flag("dry_run")?) {
+    let mut answer = match (spec, call.query.flag("dry_run")?) {
         (Some(spec), false) => start(&call, node, spec).await,
         (Some(spec), true) => preview(&call, node, spec.ignore_system).await,
         (None, false) => updated(&call, call.change(Command::CancelDrain { node, mark_eligible, reason }).await?),
         (None, true) => Err(Failure::invalid("a dry run needs a \"DrainSpec\"")),
+    }?;
+    if has_duration {
+        let warning = HeaderValue::from_static(r#"299 - "Duration has no effect; Deadline ends a drain""#);
+        answer.headers_mut().insert(WARNING, warning);
     }
+    Ok(answer)
 }
 
 /// Nomad's monitor waits for a change after the index that this gives. A drain may end in the same write that starts

@@ -61,7 +61,7 @@ async fn read(call: &Call, body: Body, task_field: &str) -> Result<(AllocView, O
 async fn signal(call: Call, body: Body) -> Outcome {
     let (view, task, mut fields) = read(&call, body, "Task").await?;
     let name: String = fields.take("Signal")?;
-    let unknown = |_| Failure::invalid(format!("\"Signal\" must be a name such as SIGHUP, not {}", quote(&name)));
+    let unknown = |_| Failure::invalid(format!("invalid signal {}: give a name such as SIGHUP", quote(&name)));
     let (alloc, signal) = (view.alloc.id, name.parse::<Signal>().map_err(unknown)?);
     fields.finish()?;
     let index = call.change(Command::Intervene(alloc, Intervention::Signal(task.clone(), signal))).await?;

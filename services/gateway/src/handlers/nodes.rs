@@ -61,6 +61,15 @@ pub async fn one(call: Call) -> Outcome {
     })
 }
 
+/// `node_id` may be left out where there is one node, as it may on Nomad's development agent.
+pub async fn named_or_only(call: &Call) -> Result<NodeId, Failure> {
+    let nodes = call.read(|state| state.nodes().values().map(|node| node.id).take(2).collect::<Vec<_>>()).await?;
+    match (call.query.text("node_id"), &nodes[..]) {
+        (None, [only]) => Ok(*only),
+        _ => call.query.required("node_id"),
+    }
+}
+
 /// The node in the path, and a body that may name it again.
 pub async fn body_about(call: &Call, body: Body) -> Result<(NodeId, Fields), Failure> {
     let (id, mut fields) = (call.uuid()?, Fields::read(body).await?);

@@ -14,6 +14,8 @@ use crate::{
 
 pub const ROUTES: &[Route] = routes! {
     Get "/v1/agent/servers"               []         super::cluster::peers => Agent(Read);
+    Put "/v1/agent/join"                  ["address..."] join              => Management;
+    Put "/v1/agent/force-leave"           ["node prune"] force_leave       => Management;
     Get "/v1/metrics"                     ["format"] metrics               => Agent(Read);
     Get "/v1/operator/raft/configuration" []         configuration         => Management;
     Put "/v1/system/reconcile/summaries"  []         reconcile             => Management;
@@ -38,6 +40,18 @@ async fn configuration(call: Call) -> Outcome {
         "ID": address, "Node": "drayman", "Address": address, "Leader": true, "Voter": true, "RaftProtocol": "none",
     });
     call.json(&json!({"Servers": [server], "Index": call.gateway.projection.index()}))
+}
+
+/// As when Nomad reaches none of the addresses.
+async fn join(call: Call, body: Body) -> Outcome {
+    Fields::expect_none(body).await?;
+    call.json(&json!({"num_joined": 0, "error": "Drayman's servers join as they start: see `drayman server --join`"}))
+}
+
+/// As when Nomad has no such member.
+async fn force_leave(_: Call, body: Body) -> Outcome {
+    Fields::expect_none(body).await?;
+    Ok("nothing was done: a process that has ended leaves the list of members by itself\n".into_response())
 }
 
 /// A summary is worked out at each read, so it cannot be adrift.

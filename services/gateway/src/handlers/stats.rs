@@ -18,7 +18,7 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub async fn of_node(call: Call) -> Outcome {
-    let id = call.query.required("node_id")?;
+    let id = super::nodes::named_or_only(&call).await?;
     let node = call.read(|state| state.nodes().get(id).cloned()).await?.ok_or_else(|| Failure::missing("node"))?;
     let host: Document<HostStats> = call.gateway.bus.ask_node(id, &NodeRequest::HostStats, PATIENCE).await?;
     call.json(&stats::host(&node, &host))

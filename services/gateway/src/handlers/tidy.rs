@@ -15,7 +15,7 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub async fn node(call: Call) -> Outcome {
-    let id = call.query.required("node_id")?;
+    let id = super::nodes::named_or_only(&call).await?;
     call.read(|state| state.nodes().get(id).map(drop)).await?.ok_or_else(|| Failure::missing("node"))?;
     tidy(&call, id, None).await
 }
