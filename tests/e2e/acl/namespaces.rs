@@ -75,7 +75,7 @@ fn a_token_sees_and_changes_only_its_own_namespace() {
     // A cookie counts only for reading.
     let (bearer, cookie) = (format!("Bearer {}", operator.secret), format!("a=b; drayman_token={}", operator.secret));
     for (header, expected) in [(("Authorization", &*bearer), [200, 400, 400]), (("Cookie", &cookie), [200, 403, 403])] {
-        let requests = [("GET", "/v1/nodes"), ("PUT", "/v1/client/metadata"), ("GET", "/v1/client/gc")];
+        let requests = [("GET", "/v1/nodes"), ("PUT", "/v1/client/metadata"), ("GET", "/v1/client/gc?node_id=no")];
         assert_eq!(requests.map(|(method, path)| api.try_send(method, path, &[header], "").unwrap().status), expected);
     }
 }
