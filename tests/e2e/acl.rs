@@ -77,7 +77,8 @@ impl Guarded {
 
     /// A service that prints its name, as the API takes it.
     fn job(&self, id: &str) -> Value {
-        let source = shell_job(id, "service", &format!("echo {id}; exec sleep 600"), "update {}\nscaling {\n max = 2\n}", "");
+        let source =
+            shell_job(id, "service", &format!("echo {id}; exec sleep 600"), "update {}\nscaling {\n max = 2\n}", "");
         serde_json::from_str(&self.write("PUT", "/v1/jobs/parse", json!({"JobHCL": source}))).unwrap()
     }
 
