@@ -53,6 +53,7 @@ mod status;
 mod tasks;
 mod templates;
 mod tls;
+mod upgrades;
 mod variables;
 mod visibility;
 mod volumes;

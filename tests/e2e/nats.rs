@@ -45,6 +45,16 @@ impl Nats {
         (1..=stream.cached_info().state.last_sequence).map(message).collect()
     }
 
+    /// Answers every request on `subject` with `answer`, until the result is dropped.
+    pub fn serve(&self, subject: &str, answer: Vec<u8>) -> Serving {
+        let (client, mut requests) = (self.client.clone(), self.subscribe(subject).messages.take().unwrap());
+        Serving(self.runtime.spawn(async move {
+            while let Some(reply) = requests.next().await.and_then(|request| request.reply) {
+                _ = client.publish(reply, answer.clone().into()).await;
+            }
+        }))
+    }
+
     pub fn purge_before(&self, sequence: u64) {
         let stream = self.stream();
         self.runtime.block_on(async { stream.purge().sequence(sequence).await }).unwrap();
@@ -55,6 +65,14 @@ impl Nats {
         // An answer from the server shows that it has the subscription.
         self.stream();
         Subscription { nats: self, messages: Some(messages) }
+    }
+}
+
+pub struct Serving(tokio::task::JoinHandle<()>);
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        self.0.abort();
     }
 }
 

@@ -25,6 +25,15 @@ pub enum FormatError {
 }
 
 impl FormatError {
+    /// Whether the object is sound, and only needs a newer build.
+    pub fn needs_upgrade(&self) -> bool {
+        match self {
+            Self::UnknownLevel(_) => true,
+            Self::Chain(error) => error.needs_upgrade(),
+            _ => false,
+        }
+    }
+
     pub(crate) fn malformed(problem: impl ToString) -> Self {
         Self::Malformed(problem.to_string())
     }

@@ -21,6 +21,8 @@ pub enum ExportError {
     NoExport,
     #[error("its format version, {0}, is unknown to this build: it is damaged, or was written by a newer one")]
     UnknownVersion(u16),
+    #[error("its format level, {0}, is unknown to this build; it was written by a newer one, so upgrade this process")]
+    UnknownLevel(u32),
     #[error("it ends too soon, after {0} bytes: it was cut short, or a length in it is damaged")]
     CutShort(u64),
     #[error("the block at byte {offset} {problem}")]

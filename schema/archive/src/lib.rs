@@ -6,6 +6,7 @@ mod audit;
 mod container;
 mod error;
 pub mod export;
+mod level;
 mod segment;
 mod snapshot;
 #[cfg(test)]

@@ -3,12 +3,13 @@
 //! Once the records before it have expired, nothing else holds that state. So a new field in an entity needs a default,
 //! a renamed one an alias, and any other change a new version that converts the old JSON.
 
-use drayman_events::{event::FORMAT_LEVEL, record::Position};
+use drayman_events::record::Position;
 use drayman_state::{Entity, Scope, State};
 
 use crate::{
     Coverage, Format, FormatError,
     container::{self, Writer},
+    level::unknown_level,
 };
 
 #[derive(Debug, Clone)]
@@ -37,14 +38,10 @@ impl Snapshot {
         let (Coverage { end: position, .. }, chunks) = container::open(Format::Snapshot, bytes)?;
         let mut entities = Vec::new();
         for chunk in chunks {
-            for entity in serde_json::Deserializer::from_slice(&chunk?).into_iter() {
-                match entity.map_err(FormatError::malformed)? {
-                    // Its entities may have fields that this build would drop.
-                    Entity::Cluster(cluster) if cluster.format_level > FORMAT_LEVEL => {
-                        return Err(FormatError::UnknownLevel(cluster.format_level));
-                    }
-                    entity => entities.extend(entity.narrowed(scope)),
-                }
+            let chunk = chunk?;
+            unknown_level(&chunk).map_or(Ok(()), |level| Err(FormatError::UnknownLevel(level)))?;
+            for entity in serde_json::Deserializer::from_slice(&chunk).into_iter::<Entity>() {
+                entities.extend(entity.map_err(FormatError::malformed)?.narrowed(scope));
             }
         }
         let state = State::from_entities(scope, entities);

@@ -3,7 +3,7 @@
 use bincode::config::{self, Config};
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
-use crate::Event;
+use crate::{Event, event::FORMAT_LEVEL};
 
 /// Bounds what a length in damaged input can make a decoder allocate.
 const DECODE_LIMIT_BYTES: usize = 16 << 20;
@@ -18,6 +18,10 @@ pub enum DecodeError {
     UnknownTag(u16),
     #[error("format version {0} is unknown to this build; it was written by a newer one, so upgrade this process")]
     UnknownVersion(u16),
+    #[error(
+        "the log was raised to format level {0}, and this build knows levels up to {FORMAT_LEVEL}; upgrade this process"
+    )]
+    UnknownLevel(u32),
     #[error("malformed data: {0}")]
     Malformed(String),
 }
@@ -66,7 +70,13 @@ pub fn take_event(input: &mut &[u8]) -> Result<Event, DecodeError> {
         .and_then(|length| input.split_at_checked(length))
         .ok_or_else(|| DecodeError::Malformed("an event runs past the end".to_owned()))?;
     *input = rest;
-    Event::from_tagged(tag, payload)
+    match Event::from_tagged(tag, payload) {
+        // What follows it may have another meaning even where it can be read.
+        Ok(Event::FormatLevelRaised(raised)) if raised.level > FORMAT_LEVEL => {
+            Err(DecodeError::UnknownLevel(raised.level))
+        }
+        event => event,
+    }
 }
 
 /// Reads what `[u8; 16]` wrote, in two steps instead of sixteen. Floats are bincode's only numbers of a fixed width,

@@ -245,6 +245,9 @@ pub enum Command {
         job: JobKey,
         eval: EvalId,
     },
+    RaiseFormatLevel {
+        level: u32,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

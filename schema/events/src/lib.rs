@@ -58,7 +58,7 @@ pub use launch::{DispatchRequest, DueLaunch};
 pub use lifecycle::{Brake, Departure, DrainPurpose, DrainSpec, MetaChange};
 pub use limits::{NamespaceLimits, Permitted};
 pub use logged::{Actor, Cause, Logged, Origin, Role, Sender};
-pub use node::{DriverHealth, HostVolume, NodeProfile, PortRange};
+pub use node::{DriverHealth, FORMAT_LEVEL_ATTRIBUTE, HostVolume, NodeProfile, PortRange};
 pub use placement::{Misfit, Preemption, Preemptor};
 pub use pressure::{Breach, Choice, Cleaned, Cleanup, Eviction, Grounds, PressureSignal, Relief, Retention, Severity};
 pub use schedule::{InvalidSchedule, Schedule};

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{NodeId, Resources};
 
+/// Holds the highest format level that a node's agent knows.
+pub const FORMAT_LEVEL_ATTRIBUTE: &str = "drayman.format_level";
+
 /// What an agent knows of its node from its configuration and from looking at the machine. Stored as JSON.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -66,6 +69,11 @@ impl NodeProfile {
     /// What allocations may take in all.
     pub fn allocatable(&self) -> Resources {
         self.capacity - self.reserved
+    }
+
+    /// The highest that its agent knows. Every agent knows the first.
+    pub fn format_level(&self) -> u32 {
+        self.attributes.get(FORMAT_LEVEL_ATTRIBUTE).and_then(|level| level.parse().ok()).unwrap_or(1)
     }
 
     pub fn reserves_port(&self, port: u16) -> bool {

@@ -72,6 +72,13 @@ pub enum ChainError {
     Unreadable { serial: u64, error: DecodeError },
 }
 
+impl ChainError {
+    /// Whether the record is sound, and only needs a newer build.
+    pub fn needs_upgrade(&self) -> bool {
+        matches!(self, Self::Unreadable { error, .. } if !matches!(error, DecodeError::Malformed(_)))
+    }
+}
+
 struct Envelope<'a> {
     version: u16,
     cluster: ClusterId,

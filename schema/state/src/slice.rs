@@ -14,6 +14,8 @@ use crate::{Alloc, JobVersion, Node, Stamp, State};
 /// The node, its allocations that have not ended, and their job versions.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slice {
+    /// The log's, when the slice was fetched. An agent reads this before the rest, so it never changes its form.
+    pub format_level: u32,
     pub head: SliceHead,
     /// `None` until the node has registered.
     pub node: Option<Arc<Node>>,
@@ -49,6 +51,7 @@ impl State {
         let allocs: BTreeMap<_, _> = self.live_allocs_on(node).map(|alloc| (alloc.id, Arc::clone(alloc))).collect();
         let versions = allocs.values().filter_map(|alloc| self.versions.get(alloc.job_index));
         Slice {
+            format_level: self.cluster.format_level,
             head: self.slice_head(node, incarnation),
             node: self.nodes.get(node).cloned(),
             versions: versions.map(|version| (version.job_index, Arc::clone(version))).collect(),

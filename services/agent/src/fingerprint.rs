@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, ensure};
 use drayman_bus::telemetry::{ADDRESS_ATTRIBUTE, advertised, default_interface};
 use drayman_config::Config;
-use drayman_events::{NodeProfile, Resources};
+use drayman_events::{FORMAT_LEVEL_ATTRIBUTE, NodeProfile, Resources, event::FORMAT_LEVEL};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
@@ -109,6 +109,7 @@ pub fn profile(
         ("unique.storage.bytestotal", capacity.disk_mb.saturating_mul(MEBIBYTE).to_string()),
         ("nomad.version", NOMAD_VERSION.to_owned()),
         ("drayman.version", env!("CARGO_PKG_VERSION").to_owned()),
+        (FORMAT_LEVEL_ATTRIBUTE, FORMAT_LEVEL.to_string()),
         (ADDRESS_ATTRIBUTE, telemetry.unwrap_or_default()),
     ];
     let known = facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.to_owned(), value));

@@ -197,6 +197,7 @@ impl Agent {
 
         let questions = bus.subscribe(subjects::ask(node.id)).await?;
         let follower = SliceFollower::start(&bus, node.id).await?;
+        let outdated = follower.outdated();
         let inputs = Inputs { slice: follower.watch(), alone: alone.clone(), inbox: received };
         let answerer = Answerer::new(shown.clone(), node, machine.hardware.cpu_mhz, &evictor);
         tokio::spawn(answerer.serve(bus.clone(), questions));
@@ -215,6 +216,7 @@ impl Agent {
             Runner { core, clock: machine.clock, data, drivers, preparer, health, outbox, requests, heartbeat_now };
         tokio::select! {
             parting = runner.run(store, inputs) => Ok(parting),
+            error = outdated => Err(error).context("exiting; tasks keep running"),
             never = checks => match never {},
             never = checker.keep_checking() => match never {},
             never = looks => match never {},

@@ -10,7 +10,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use drayman_events::{Index, Role, SessionId};
+use drayman_events::{Index, Role, SessionId, event::FORMAT_LEVEL};
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
@@ -37,6 +37,8 @@ pub struct Member {
     /// Its subcommand. A later version may have more.
     pub kind: String,
     pub version: String,
+    /// The highest that it knows.
+    pub format_level: u32,
     pub host: String,
     pub condition: Condition,
     /// The last event in its state.
@@ -70,6 +72,7 @@ pub async fn answer(bus: Bus, health: Health, kind: String) {
             id,
             kind: kind.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
+            format_level: FORMAT_LEVEL,
             host: host.clone(),
             condition: health.condition(),
             index: health.index(),

@@ -6,6 +6,8 @@ use anyhow::bail;
 use async_nats::Subscriber;
 use drayman_events::{
     NodeId,
+    codec::DecodeError,
+    event::FORMAT_LEVEL,
     subjects::{self, FromNode},
     wire::{self, SliceHead, SyncReply, SyncRequest},
 };
@@ -25,7 +27,14 @@ const FEED_LATENESS: Duration = Duration::from_millis(250);
 pub struct SliceFollower {
     slice: watch::Receiver<Option<Slice>>,
     heard: watch::Sender<Option<SliceHead>>,
+    outdated: watch::Receiver<Option<u32>>,
     _task: Owned,
+}
+
+/// All of a slice that a build of any age can read.
+#[derive(serde::Deserialize)]
+struct Heading {
+    format_level: u32,
 }
 
 impl SliceFollower {
@@ -34,7 +43,19 @@ impl SliceFollower {
         let (heard, hear) = watch::channel(None);
         let task =
             Task { bus: bus.clone(), node, feed: bus.subscribe(subjects::feed(node)).await?, slice: publish, hear };
-        Ok(Self { slice, heard, _task: Owned::spawn(task.run()) })
+        let (give_up, outdated) = watch::channel(None);
+        let task = async move { _ = give_up.send(Some(task.run().await)) };
+        Ok(Self { slice, heard, outdated, _task: Owned::spawn(task) })
+    }
+
+    /// Returns if the log turns out to be at a format level that this build does not know. No slice follows.
+    pub fn outdated(&self) -> impl Future<Output = DecodeError> + use<> {
+        let mut outdated = self.outdated.clone();
+        async move {
+            let level = outdated.wait_for(Option::is_some).await.ok().and_then(|level| *level);
+            let Some(level) = level else { return std::future::pending().await };
+            DecodeError::UnknownLevel(level)
+        }
     }
 
     /// `None` until the relay has been reached once.
@@ -57,7 +78,8 @@ struct Task {
 }
 
 impl Task {
-    async fn run(mut self) {
+    /// Ends only on a format level that is too high, which it gives.
+    async fn run(mut self) -> u32 {
         let mut failures = 0u32;
         loop {
             self.bus.wait_until_connected().await;
@@ -65,7 +87,8 @@ impl Task {
             // What has come so far is older than the slice will be, and would pile up while the relay does not answer.
             while let Some(Some(_)) = self.feed.next().now_or_never() {}
             match self.fetch().await {
-                Ok(slice) => {
+                Ok(Err(Heading { format_level })) => return format_level,
+                Ok(Ok(slice)) => {
                     metrics::counter!("drayman_slice_fetches_total").increment(1);
                     failures = 0;
                     self.slice.send_replace(Some(slice));
@@ -79,7 +102,7 @@ impl Task {
         }
     }
 
-    async fn fetch(&self) -> anyhow::Result<Slice> {
+    async fn fetch(&self) -> anyhow::Result<Result<Slice, Heading>> {
         let (mut request, mut whole) = (SyncRequest::Begin, Vec::new());
         loop {
             let reply =
@@ -87,7 +110,12 @@ impl Task {
             let SyncReply::Chunk { head, bytes, last } = wire::decode(&reply)? else { bail!("the transfer expired") };
             whole.extend(bytes);
             if last {
-                return Ok(serde_json::from_slice(&whole)?);
+                let heading: Heading = serde_json::from_slice(&whole)?;
+                return Ok(if heading.format_level > FORMAT_LEVEL {
+                    Err(heading)
+                } else {
+                    Ok(serde_json::from_slice(&whole)?)
+                });
             }
             request = SyncRequest::Continue { head, offset: whole.len() as u64 };
         }

@@ -44,6 +44,11 @@ impl<R: Read> ExportReader<R> {
         let mut entities = Vec::new();
         while reader.upcoming()? == Kind::Entities {
             let item = reader.next_item()?;
+            if entities.is_empty()
+                && let Some(level) = crate::level::unknown_level(&reader.content[item.clone()])
+            {
+                return Err(ExportError::UnknownLevel(level));
+            }
             let entity = serde_json::from_slice(&reader.content[item]);
             entities.push(entity.map_err(|error| reader.blocks.damaged(format!("holds no entity: {error}")))?);
         }

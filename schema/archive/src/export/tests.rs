@@ -6,7 +6,7 @@ use drayman_events::{
     record::{ChainError, Position, RecordWriter},
 };
 use drayman_state::{
-    Scope, State,
+    Cluster, Entity, Scope, State,
     fixtures::{self, MemoryLog},
 };
 
@@ -98,6 +98,14 @@ fn a_missing_record_is_detected_though_every_checksum_holds() {
     assert!(matches!(gap, ExportError::Chain(ChainError::Gap { last: 7, found: 9 })), "{gap}");
     let end = replay(&export(&history(), |serial| serial != 9)).unwrap_err();
     assert!(end.to_string().contains("does not follow record 8"), "{end}");
+}
+
+#[test]
+fn an_export_whose_base_is_of_a_higher_format_level_asks_for_an_upgrade() {
+    let cluster = Entity::Cluster(Cluster { format_level: 99, ..Cluster::default() });
+    let (base, position) = (State::from_entities(Scope::Everything, [cluster]), Position::start(7.into()));
+    let file = ExportWriter::start(Vec::new(), position, &base).unwrap().finish(position).unwrap();
+    assert!(matches!(replay(&file), Err(ExportError::UnknownLevel(99))));
 }
 
 #[test]

@@ -66,6 +66,8 @@ macro_rules! events {
 
         impl Event {
             pub const NAMES: &[&str] = &[$($(stringify!($name),)*)*];
+            /// In the order of [`Event::NAMES`].
+            pub const TAGS: &[u16] = &[$($($tag,)*)*];
 
             pub const fn name(&self) -> &'static str {
                 match self {

@@ -56,6 +56,10 @@ fn what_a_newer_build_wrote_stops_the_reader_by_name() {
         start().read(&resealed(&first, |content| content[tag_at] = 99)),
         unreadable(DecodeError::UnknownTag(99))
     );
+    // Then come its length and the level.
+    let raised = start().read(&resealed(&first, |content| content[tag_at + 2] = 99));
+    assert_eq!(raised, unreadable(DecodeError::UnknownLevel(99)));
+    assert!(raised.unwrap_err().needs_upgrade());
 }
 
 #[test]

@@ -24,6 +24,7 @@ pub(super) fn register(
     if profile.name.is_empty() {
         return Err(Refusal::NamelessNode);
     }
+    super::levels::check_agent(state, &profile)?;
     let (name, pool) = (profile.name.clone(), profile.pool.clone());
     enrolment::check_registration(state, id, &name)?;
     join(state, id, profile, out);

@@ -30,6 +30,7 @@ mod garbage;
 mod interventions;
 mod jobs;
 mod launches;
+mod levels;
 mod liveness;
 mod membership;
 pub(crate) mod meta;
@@ -82,7 +83,8 @@ impl State {
     /// What becomes of `command`: its events, or a refusal. Needs [`crate::Scope::Work`] or more.
     pub fn decide(&self, actor: Actor, origin: Origin, command: Command, now: Timestamp) -> Entry {
         let mut decision = Decision { now, last: self.index(), events: Vec::new() };
-        let outcome = self.dispatch(&actor, command, &mut decision).and_then(|()| self.check_format_level(&decision));
+        let outcome =
+            self.dispatch(&actor, command, &mut decision).and_then(|()| levels::check_events(self, &decision));
         if let Err(refusal) = outcome {
             return Entry { time: now, actor, origin, refused: Some(refusal.into()), events: Vec::new() };
         }
@@ -116,7 +118,7 @@ impl State {
             }
             (Service(Role::Heartbeater, _), command) => self.for_heartbeater(actor, command, out),
             (Service(Role::Gc, _), Collect(item)) => garbage::collect(self, item, out),
-            (Injection, Access(_)) => Err(Refusal::NotAllowed(actor.clone())),
+            (Injection, Access(_) | RaiseFormatLevel { .. }) => Err(Refusal::NotAllowed(actor.clone())),
             (Operator(_) | Injection, command) => self.for_operator(actor, command, out),
             (Node(node), command) => self.for_agent(*node, command, out),
             _ => Err(Refusal::NotAllowed(actor.clone())),
@@ -170,6 +172,7 @@ impl State {
             }
             ConfigureScheduler { preemption, expect } => placement::configure(self, preemption, expect, out),
             RebalanceJob { job, eval } => placement::rebalance(self, job, eval, out),
+            RaiseFormatLevel { level } => levels::raise(self, level, out),
             AcceptRoster => discovery::accept(self, out),
             StopAlloc { alloc, eval, skip_shutdown_delay } => {
                 interventions::stop(self, alloc, eval, skip_shutdown_delay, out)
@@ -218,19 +221,6 @@ impl State {
             out.record(FormatLevelRaised { level: FORMAT_LEVEL });
         }
         out.record(EpochClaimed { role, epoch });
-        Ok(())
-    }
-
-    /// Keeps out of the log what a process that has yet to be upgraded could not read.
-    fn check_format_level(&self, decision: &Decision) -> Result<(), Refusal> {
-        let mut level = self.cluster.format_level;
-        for (_, event) in &decision.events {
-            match event {
-                Event::FormatLevelRaised(raised) => level = raised.level,
-                event if event.level() > level => return Err(Refusal::FormatLevel(event.name(), event.level())),
-                _ => {}
-            }
-        }
         Ok(())
     }
 }

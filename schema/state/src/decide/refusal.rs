@@ -9,8 +9,8 @@ pub(super) enum Refusal {
     NotAllowed(Actor),
     #[error("the {0} is at epoch {1}")]
     StaleEpoch(Role, Epoch),
-    #[error("{0} needs format level {1}, which this log has not been raised to")]
-    FormatLevel(&'static str, u32),
+    #[error(transparent)]
+    Level(#[from] super::levels::LevelRefusal),
     #[error("{what} takes {bytes} bytes, and the limit is {limit}")]
     TooLarge { what: &'static str, bytes: usize, limit: usize },
 
@@ -172,6 +172,7 @@ impl From<Refusal> for Refused {
             }
             Launch(ref refusal) => refusal.kind(),
             Pool(ref refusal) => refusal.kind(),
+            Level(ref refusal) => refusal.kind(),
             NamespaceForbids(..) => RefusalKind::Invalid,
             NoSuchJob(_) | NoSuchNode(_) | NoSuchAlloc(_) | NoSuchNamespace(_) | NoSuchToken(_) | NotEnrolled(_) => {
                 RefusalKind::NotFound
@@ -193,8 +194,7 @@ impl From<Refusal> for Refused {
             | OtherVariablesKey
             | NoPolicies
             | Bootstrapped(_) => RefusalKind::Invalid,
-            FormatLevel(..)
-            | JobIndexMismatch { .. }
+            JobIndexMismatch { .. }
             | StalePlan
             | StaleConfiguration
             | NodeRemoved(_)

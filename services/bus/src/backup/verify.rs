@@ -45,6 +45,7 @@ impl From<ArchiveError> for Stop {
     fn from(error: ArchiveError) -> Self {
         match error {
             ArchiveError::Gone(_) => Self::Moved,
+            ArchiveError::Damaged { error: ref cause, .. } if cause.needs_upgrade() => Self::Failed(error.into()),
             ArchiveError::Damaged { .. } => Self::Damage(error.to_string()),
             ArchiveError::Unreachable(_) => Self::Failed(error.into()),
         }
@@ -128,7 +129,11 @@ impl Walk<'_> {
             return Err(damaged(format!("does not continue record {}", self.position.serial)));
         }
         for read in segment.records_after(self.position) {
-            self.take(read.map_err(|error| damaged(format!("cannot be read: {error}")))?.0).await?;
+            match read {
+                Ok((record, _)) => self.take(record).await?,
+                Err(error) if error.needs_upgrade() => return Err(Stop::Failed(error.into())),
+                Err(error) => return Err(damaged(format!("cannot be read: {error}"))),
+            }
         }
         self.segments += 1;
         Ok(())
@@ -181,6 +186,7 @@ impl Walk<'_> {
                     return Err(self.next_record(format!("is damaged: message {sequence} does not match its checksum")));
                 }
                 Ok(Reading::Junk | Reading::Repeat) => self.skip(sequence),
+                Err(error) if error.needs_upgrade() => return Err(Stop::Failed(error.into())),
                 Err(_) if lost.is_some() => break,
                 Err(error) => {
                     self.check_unmoved().await?;

@@ -63,7 +63,7 @@ pub enum ReadError {
     Purged(u64),
     #[error("a stream named DRAYMAN exists that Drayman did not make; delete it, or use another NATS account")]
     ForeignStream,
-    #[error("the log is broken at message {sequence}: {error}")]
+    #[error("the log is {} at message {sequence}: {error}", if .error.needs_upgrade() { "too new" } else { "broken" })]
     Chain { sequence: u64, error: ChainError },
     #[error("{name} in the archive cannot be read: {error}")]
     Archive { name: String, error: FormatError },

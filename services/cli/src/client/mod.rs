@@ -67,7 +67,7 @@ pub enum Command {
     /// Look after the cluster as a whole
     #[command(subcommand)]
     System(system::Command),
-    /// Configure the scheduler
+    /// Configure the scheduler, and end an upgrade
     #[command(subcommand)]
     Operator(operator::Command),
     /// Make and renew a cluster's certificates and keys

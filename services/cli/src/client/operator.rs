@@ -23,6 +23,13 @@ pub enum Command {
     /// Show or change the scheduler's configuration
     #[command(subcommand)]
     Scheduler(Scheduler),
+    /// End an upgrade: let the log hold what only the new release can read. It cannot be undone
+    RaiseFormatLevel {
+        /// Every service and agent must know it; `drayman status` shows which they do
+        level: u32,
+        #[command(flatten)]
+        common: Common,
+    },
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -71,8 +78,15 @@ impl Command {
         match self {
             Self::Scheduler(Scheduler::GetConfig(Common { style, connection })) => show(&connection.open()?, style),
             Self::Scheduler(Scheduler::SetConfig(command)) => command.run(),
+            Self::RaiseFormatLevel { level, common } => raise(&common.connection.open()?, level, common.style),
         }
     }
+}
+
+fn raise(api: &Api, level: u32, style: Style) -> Result<()> {
+    let answer =
+        api.write_json(Method::PUT, Route::to(&["drayman", "format-level"]), Some(&json!({"Level": level})))?;
+    if style.json { output::json(&answer) } else { output::line(format_args!("The log is at format level {level}.")) }
 }
 
 fn show(api: &Api, style: Style) -> Result<()> {

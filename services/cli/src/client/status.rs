@@ -37,6 +37,34 @@ struct Report {
     services: Vec<Service>,
     stores: Vec<Store>,
     nodes: Option<BTreeMap<String, u64>>,
+    format_level: Option<Levels>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Levels {
+    log: u32,
+    known_by_all: Option<u32>,
+    agents: Vec<AgentsAtLevel>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct AgentsAtLevel {
+    level: u32,
+    count: u64,
+}
+
+impl Levels {
+    fn describe(&self) -> String {
+        let agents = self.agents.iter().map(|AgentsAtLevel { level, count }| match count {
+            1 => format!(" 1 agent knows level {level}."),
+            _ => format!(" {count} agents know level {level}."),
+        });
+        let advice = self.known_by_all.filter(|level| *level > self.log);
+        let advice = advice.map(|level| format!(" All are ready for `drayman operator raise-format-level {level}`."));
+        format!("The log is at level {}.{}", self.log, agents.chain(advice).collect::<String>())
+    }
 }
 
 #[derive(Deserialize)]
@@ -74,6 +102,7 @@ impl Report {
                 member.index.to_string(),
                 behind.to_string(),
                 member.version.clone(),
+                member.format_level.to_string(),
                 server(&member.server),
                 member.telemetry.map(|address| address.to_string()).unwrap_or_default(),
             ]
@@ -94,11 +123,12 @@ impl Report {
             [] => ("", "Nothing is wrong.".to_owned()),
             problems => ("Problems", columns(problems.iter().map(|problem| [format!("- {problem}")]))),
         };
-        let heads = ["Service", "Host", "Condition", "Index", "Behind", "Version", "NATS", "Telemetry"];
+        let heads = ["Service", "Host", "Condition", "Index", "Behind", "Version", "Level", "NATS", "Telemetry"];
         sections([
             ("", table(heads, services, "")),
             ("", table(["Store", "NATS", "Replica", "Behind"], replicas, "")),
             ("Nodes", nodes.unwrap_or_default()),
+            ("Format", self.format_level.as_ref().map(Levels::describe).unwrap_or_default()),
             verdict,
         ])
     }

@@ -1,5 +1,6 @@
 //! Routes about Drayman's own processes. They answer while NATS or any service is down, since that is their use.
 
+mod levels;
 mod problems;
 mod targets;
 
@@ -16,6 +17,7 @@ use drayman_state::State;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
+use self::levels::Levels;
 use crate::{
     call::Call,
     http::{Failure, Outcome, REGION},
@@ -26,6 +28,7 @@ pub const ROUTES: &[Route] = routes! {
     Get "/v1/drayman/status"  [] status => Either(&Agent(Read), &Operator(Read));
     Get "/v1/drayman/targets" [] targets::list => Either(&Agent(Read), &Operator(Read));
     Get "/v1/agent/members"   [] members => Either(&Agent(Read), &Operator(Read));
+    Put "/v1/drayman/format-level" [] levels::raise => Management;
 };
 
 /// Under load every reader is a little behind. One that lags has not made that up after this long.
@@ -55,6 +58,7 @@ struct Fleet {
     nodes: BTreeMap<&'static str, Vec<String>>,
     /// How many ready nodes run each.
     versions: BTreeMap<String, usize>,
+    levels: Levels,
     brake: Option<Brake>,
     holds_roster: bool,
 }
@@ -63,7 +67,8 @@ impl Fleet {
     fn of(state: &State) -> Self {
         let brake = state.cluster().brake.as_ref().map(|(brake, _)| *brake);
         let nodes = NODE_STATES.map(|name| (name, Vec::new())).into();
-        let mut fleet = Self { nodes, brake, holds_roster: state.roster().held.is_some(), ..Self::default() };
+        let (levels, holds_roster) = (Levels::of(state), state.roster().held.is_some());
+        let mut fleet = Self { nodes, levels, brake, holds_roster, ..Self::default() };
         for node in state.nodes().values() {
             fleet.nodes.entry(node_state(node)).or_default().push(node.profile.name.clone());
             if let Some(version) = node.profile.attributes.get("drayman.version").filter(|_| node.is_ready()) {
@@ -116,6 +121,7 @@ async fn status(call: Call) -> Outcome {
         "Services": services.iter().map(service).collect::<Value>(),
         "Stores": stores,
         "Nodes": sight.fleet.as_ref().map(counts),
+        "FormatLevel": sight.fleet.as_ref().map(|fleet| fleet.levels.shape(services)),
     }))
 }
 

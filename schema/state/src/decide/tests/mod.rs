@@ -1,5 +1,6 @@
 mod access;
 mod enrolment;
+mod levels;
 mod nodes;
 mod services;
 mod work;

@@ -140,6 +140,7 @@ mod tests {
             id: 1.into(),
             kind: role.to_string(),
             version: "1.0.0".to_owned(),
+            format_level: 1,
             host: "a".to_owned(),
             condition: Condition::Active,
             index: Index(10),
