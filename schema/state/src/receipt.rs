@@ -1,6 +1,6 @@
 //! What the recorder remembers of each sender, so that a resent command takes effect once.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, sync::Arc};
 
 use drayman_events::{
     Origin, Refused, Sender, Span,
@@ -40,7 +40,7 @@ impl State {
         let last = Stamp { index: self.index(), time: entry.time };
         if self.receipts.get(sender).is_none() {
             if matches!(sender, Sender::Session(_)) {
-                self.forget_idle_sessions(last);
+                self.forget_idle_senders(last);
             }
             let receipt = Receipt { sender, last_number: 0, last, recorded: 0, refusals: VecDeque::new() };
             self.receipts.insert(sender, receipt, last.index);
@@ -52,12 +52,20 @@ impl State {
         receipt.refusals.extend(entry.refused.clone().map(|refused| (number, receipt.recorded, refused)));
     }
 
-    fn forget_idle_sessions(&mut self, now: Stamp) {
-        let sessions = self.receipts.values().take_while(|receipt| matches!(receipt.sender, Sender::Session(_)));
-        let mut sessions: Vec<_> = sessions.map(|receipt| (receipt.last, receipt.sender)).collect();
-        sessions.sort_by_key(|(last, _)| std::cmp::Reverse(last.index));
-        for (last, sender) in sessions.into_iter().skip(SESSIONS_ALWAYS_KEPT) {
-            if now.time.since(last.time) > SESSION_MEMORY {
+    fn forget_idle_senders(&mut self, now: Stamp) {
+        let is_idle = |last: Stamp| now.time.since(last.time) > SESSION_MEMORY;
+        let may_go = |receipt: &&Arc<Receipt>| match receipt.sender {
+            Sender::Session(_) => true,
+            // A node that is known may repeat its reports however long it has been away.
+            Sender::Outbox(node) => {
+                is_idle(receipt.last) && self.nodes.get(node).is_none() && self.allocs_on(node).next().is_none()
+            }
+        };
+        let senders = self.receipts.values().filter(may_go).map(|receipt| (receipt.last, receipt.sender));
+        let mut senders: Vec<_> = senders.collect();
+        senders.sort_by_key(|(last, _)| std::cmp::Reverse(last.index));
+        for (last, sender) in senders.into_iter().skip(SESSIONS_ALWAYS_KEPT) {
+            if is_idle(last) {
                 self.receipts.remove(sender, now.index);
             }
         }
@@ -80,5 +88,26 @@ mod tests {
             let is_remembered = state.earlier_answer(origin(1)).unwrap().refused.is_some();
             assert_eq!(is_remembered, count <= MAX_REQUEST_COMMANDS);
         }
+    }
+
+    #[test]
+    fn the_outbox_of_a_forgotten_node_is_forgotten_too() {
+        let mut state = State::new(Scope::Decisions);
+        let mut send = |sender, node, command, seconds| {
+            let now = Timestamp::default() + Span::from_secs(seconds);
+            state.apply(&state.decide(Actor::Node(node), Origin { sender, number: 1 }, command, now));
+        };
+        let (known, forgotten) = (1.into(), 2.into());
+        send(Sender::Outbox(forgotten), forgotten, Command::Leave, 0);
+        let register = |name: u128| Command::RegisterNode {
+            profile: crate::fixtures::profile(&name.to_string()).into(),
+            pressure: Vec::new(),
+        };
+        send(Sender::Outbox(known), known, register(0), 0);
+        for session in 1..=SESSIONS_ALWAYS_KEPT as u128 + 1 {
+            send(Sender::Session(session.into()), known, register(session), 3601);
+        }
+        let is_remembered = |node| state.earlier_answer(Origin { sender: Sender::Outbox(node), number: 1 }).is_some();
+        assert_eq!([known, forgotten].map(is_remembered), [true, false]);
     }
 }

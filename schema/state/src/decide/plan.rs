@@ -85,7 +85,9 @@ impl<'a> Check<'a> {
 
     fn failed_alloc(&self, id: AllocId) -> Result<&'a Alloc, Refusal> {
         let alloc = self.alloc(id)?;
-        let unfinished = matches!(alloc.ending(), Some(Ending::Failed | Ending::Stopped));
+        let unfinished = alloc
+            .ending()
+            .is_some_and(|ending| ending != Ending::Succeeded || !self.job.spec.kind.runs_to_completion());
         require(unfinished && alloc.replaced_by.is_none(), alloc, "awaits no replacement")?;
         Ok(alloc)
     }
