@@ -183,6 +183,11 @@ impl Call {
         self.indexed(seen.index, Ok(response))
     }
 
+    /// The answer to a write, with the members that Nomad adds to each.
+    pub fn receipt(&self, index: Index, reply: Value) -> Outcome {
+        self.indexed(index, self.json(&crate::shapes::blank::reply(reply)))
+    }
+
     /// Adds the headers that say how fresh an answer is.
     pub fn indexed(&self, index: Index, outcome: Outcome) -> Outcome {
         let cut_off = self.gateway.projection.cut_off_for();

@@ -3,6 +3,7 @@
 mod acl;
 mod alloc;
 mod api;
+mod argument;
 mod changes;
 mod credentials;
 mod deployment;

@@ -1,12 +1,13 @@
 //! `drayman namespace`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 use ureq::http::Method;
 
 use super::{
     api::{Connection, Route},
+    argument::pair,
     model::{self, Namespace},
     output,
     text::{fields, sections, table},
@@ -59,11 +60,6 @@ pub enum Command {
         #[command(flatten)]
         connection: Connection,
     },
-}
-
-pub fn pair(text: &str) -> Result<(String, String)> {
-    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).context("write KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
 }
 
 fn route(name: &str) -> Route {

@@ -40,7 +40,7 @@ async fn job(call: Call, body: Body) -> Outcome {
     let job_index = call.read(|state| state.evals().get(eval).map(|eval| eval.job_index)).await?;
     let reply =
         json!({"EvalID": eval, "EvalCreateIndex": index, "JobModifyIndex": job_index, "Warnings": "", "Index": index});
-    call.indexed(index, call.json(&crate::shapes::blank::reply(reply)))
+    call.receipt(index, reply)
 }
 
 /// The jobs with work on the node. The scheduler looks at others by itself whenever a node changes.
@@ -60,5 +60,5 @@ async fn node(call: Call, body: Body) -> Outcome {
         evals.push(eval);
     }
     let reply = json!({"EvalIDs": evals, "EvalCreateIndex": index, "NodeModifyIndex": modified, "Index": index});
-    call.indexed(index, call.json(&crate::shapes::blank::reply(reply)))
+    call.receipt(index, reply)
 }

@@ -114,7 +114,7 @@ async fn receipt(call: &Call, answer: Answer, (job, eval): (&JobKey, EvalId), wa
         "Warnings": warnings.join("\n"),
         "Index": answer.index,
     });
-    call.indexed(answer.index, call.json(&crate::shapes::blank::reply(reply)))
+    call.receipt(answer.index, reply)
 }
 
 pub async fn validate(call: Call, body: Body) -> Outcome {

@@ -63,11 +63,12 @@ pub async fn one(call: Call) -> Outcome {
 
 /// `node_id` may be left out where there is one node, as it may on Nomad's development agent.
 pub async fn named_or_only(call: &Call) -> Result<NodeId, Failure> {
-    let nodes = call.read(|state| state.nodes().values().map(|node| node.id).take(2).collect::<Vec<_>>()).await?;
-    match (call.query.text("node_id"), &nodes[..]) {
-        (None, [only]) => Ok(*only),
-        _ => call.query.required("node_id"),
+    if call.query.text("node_id").is_none()
+        && let [only] = call.read(|state| Vec::from_iter(state.nodes().values().take(2).map(|it| it.id))).await?[..]
+    {
+        return Ok(only);
     }
+    call.query.required("node_id")
 }
 
 /// The node in the path, and a body that may name it again.
@@ -84,5 +85,5 @@ pub async fn body_about(call: &Call, body: Body) -> Result<(NodeId, Fields), Fai
 /// Nomad's answer to a change of a node. The scheduler opens its own evaluations, later.
 pub fn updated(call: &Call, index: Index) -> Outcome {
     let reply = json!({"NodeModifyIndex": index, "EvalIDs": null, "EvalCreateIndex": 0, "Index": index});
-    call.indexed(index, call.json(&crate::shapes::blank::reply(reply)))
+    call.receipt(index, reply)
 }

@@ -185,7 +185,7 @@ fn answer(
     truncations.extend(matches.iter().map(|(kind, found)| (*kind, found.len() > most)));
     matches.values_mut().for_each(|found| found.truncate(most));
     let reply = json!({"Matches": matches, "Truncations": truncations, "Index": index, "KnownLeader": true});
-    call.indexed(index, call.json(&crate::shapes::blank::reply(reply)))
+    call.receipt(index, reply)
 }
 
 async fn by_prefix(call: Call, body: Body) -> Outcome {

@@ -4,14 +4,9 @@ use serde_json::{Value, json};
 
 use super::merged;
 
-/// Adds those of `blanks` that `object` lacks.
-fn filled(object: Value, blanks: Value) -> Value {
-    merged(blanks, object)
-}
-
 /// The answer to a write.
 pub fn reply(object: Value) -> Value {
-    filled(object, json!({"KnownLeader": false, "LastContact": 0, "NextToken": ""}))
+    merged(json!({"KnownLeader": false, "LastContact": 0, "NextToken": ""}), object)
 }
 
 pub fn resources(object: Value) -> Value {
@@ -19,7 +14,7 @@ pub fn resources(object: Value) -> Value {
         "CPU": 0, "Cores": 0, "MemoryMB": 0, "MemoryMaxMB": 0, "DiskMB": 0, "IOPS": 0, "SecretsMB": 0,
         "Devices": null, "NUMA": null, "Networks": null,
     });
-    filled(object, blanks)
+    merged(blanks, object)
 }
 
 pub fn placement_metrics(object: Value) -> Value {
@@ -28,7 +23,7 @@ pub fn placement_metrics(object: Value) -> Value {
         "ConstraintFiltered": null, "DimensionExhausted": null, "ClassFiltered": null, "ClassExhausted": null,
         "QuotaExhausted": null, "ResourcesExhausted": null, "ScoreMetaData": null, "Scores": null,
     });
-    filled(object, blanks)
+    merged(blanks, object)
 }
 
 pub fn transition(object: Value) -> Value {
@@ -36,7 +31,7 @@ pub fn transition(object: Value) -> Value {
         "Migrate": null, "MigrateDisablePlacement": null, "Reschedule": null, "ForceReschedule": null,
         "NoShutdownDelay": null,
     });
-    filled(object, blanks)
+    merged(blanks, object)
 }
 
 pub fn task_event(object: Value) -> Value {
@@ -46,7 +41,7 @@ pub fn task_event(object: Value) -> Value {
         "GenericSource": "", "KillError": "", "KillReason": "", "RestartReason": "", "SetupError": "", "TaskSignal": "",
         "TaskSignalReason": "", "ValidationError": "", "VaultError": "",
     });
-    filled(object, blanks)
+    merged(blanks, object)
 }
 
 pub fn node(object: Value) -> Value {
@@ -54,5 +49,5 @@ pub fn node(object: Value) -> Value {
         "CSIControllerPlugins": {}, "CSINodePlugins": {}, "Links": {}, "HostNetworks": null, "GCVolumesOnNodeGC": false,
         "NodeMaxAllocs": 0, "LastAllocUpdateIndex": 0, "LastMissedHeartbeatIndex": 0, "SecretID": "",
     });
-    filled(object, blanks)
+    merged(blanks, object)
 }

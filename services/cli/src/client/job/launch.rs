@@ -14,8 +14,8 @@ use ureq::http::Method;
 use super::{file::JobFile, run};
 use crate::client::{
     api::{Api, Connection, Route},
+    argument::pair,
     model::{Eval, Job, Receipt},
-    namespace::pair,
     output::Style,
     resolve, tables,
     text::{self, clock, fields, relative, sections},

@@ -9,6 +9,7 @@ use ureq::http::Method;
 
 use crate::client::{
     api::{Api, Connection, Route},
+    argument::pair,
     model::Node,
     output::{self, Style},
     resolve::{self, Access},
@@ -119,11 +120,6 @@ impl Apply {
         }
         output::line(format_args!("Node {:?} now has:\n{}", node.name, describe(answer, Some(&keys))?))
     }
-}
-
-pub fn pair(word: &str) -> Result<(String, String)> {
-    let (key, value) = word.split_once('=').with_context(|| format!("{word:?} is not KEY=VALUE"))?;
-    Ok((key.to_owned(), value.to_owned()))
 }
 
 /// Those keys, or all.

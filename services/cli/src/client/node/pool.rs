@@ -8,8 +8,8 @@ use ureq::http::Method;
 
 use crate::client::{
     api::{Connection, Route},
+    argument::pair,
     model::{self, Job, Node, Pool},
-    namespace::pair,
     output::{self, Style},
     tables,
     text::{self, fields, sections, table},

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use ureq::http::Method;
 
 pub use self::monitor::{Goal, follow};
-use super::{meta, target::Named};
-use crate::client::resolve::Access;
+use super::target::Named;
+use crate::client::{argument::pair, resolve::Access};
 
 const DEFAULT_DEADLINE: Span = Span::from_secs(3600);
 
@@ -70,7 +70,7 @@ struct Terms {
     #[arg(long, short = 'm', value_name = "TEXT")]
     reason: Option<String>,
     /// A note to keep with the drain; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = meta::pair)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     meta: Vec<(String, String)>,
 }
 
