@@ -130,9 +130,7 @@ impl Runner {
             if retry_at.is_none() {
                 self.release(std::mem::take(&mut pending), &mut runs);
             } else {
-                // Tasks can be found and stopped on a full disk. Starting one, or forgetting it, waits for the store.
-                let urgent = |action: &mut Action| !matches!(action, Action::Start(..) | Action::Forget(_));
-                pending.actions.extract_if(.., urgent).for_each(|action| self.act(action, &mut runs));
+                pending.take_urgent_actions().into_iter().for_each(|action| self.act(action, &mut runs));
             }
 
             if let Some(parting) = self.core.borrow().parting() {

@@ -25,6 +25,7 @@ impl AllocRecord {
             stop: None,
             sequel: None,
             in_line: true,
+            halted: None,
         };
         let tasks = assignment.group.tasks.iter().map(|task| (task.name.clone(), fresh.clone())).collect();
         let assignment = assignment.into();
@@ -205,7 +206,7 @@ impl TaskStep<'_> {
             (TaskPhase::Waiting { .. }, Some(_)) => self.end_stopped(self.stopped_while_waiting()),
             (TaskPhase::Waiting { .. }, None) => {
                 self.task.runs += 1;
-                self.task.in_line = false;
+                (self.task.in_line, self.task.halted) = (false, None);
                 self.task.phase = TaskPhase::Starting { asked: self.now.steady };
                 self.context.actions.push(Action::Start(self.run(), self.assignment.clone()));
             }
@@ -229,6 +230,7 @@ impl TaskStep<'_> {
         match observation {
             Observation::Preparing(message) => return self.report(TaskChange::Preparing { message: bounded(message) }),
             Observation::Templated(message) => return self.report(TaskChange::Templated { message: bounded(message) }),
+            Observation::Signalled(signal) => return self.report(TaskChange::Signalled { signal }),
             Observation::Started { at } => {
                 if self.task.phase == (TaskPhase::Starting { asked }) {
                     self.task.phase = TaskPhase::Running { asked };
@@ -260,7 +262,7 @@ impl TaskStep<'_> {
     }
 
     fn exited(&mut self, at: Timestamp, exit: Exit) {
-        let signalled = matches!(self.task.stop, Some(StopStage::Signalled { .. } | StopStage::Killed));
+        let signalled = self.task.was_signalled_by(at, self.now);
         let is_overruled = self.task.in_line || matches!(self.task.sequel, Some(Sequel::Failure(_)));
         let finished =
             exit == Exit::Code(0) && self.spec.runs_once(self.assignment.kind) && !signalled && !is_overruled;
@@ -341,6 +343,9 @@ impl TaskStep<'_> {
             Halt::Signal => Some(StopStage::Signalled { kill_at: self.now.steady + self.kill_timeout() }),
             Halt::Kill => Some(StopStage::Killed),
         };
+        if halt != Halt::Abandon {
+            self.task.halted.get_or_insert((self.now.wall, self.now.steady));
+        }
         self.context.actions.push(Action::Halt(self.run(), halt));
     }
 

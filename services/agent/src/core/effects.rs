@@ -13,6 +13,8 @@ pub enum Observation {
     Preparing(String),
     /// What came of a change in its templates. Each is recorded too.
     Templated(String),
+    /// It was sent this for a change in its templates.
+    Signalled(Signal),
     Started {
         at: Timestamp,
     },
@@ -78,6 +80,11 @@ impl Effects {
     pub fn has_nothing_to_store(&self) -> bool {
         let Self { records, finished, dynamic_meta, pressure, reports, actions: _ } = self;
         records.is_empty() && finished.is_empty() && dynamic_meta.is_none() && pressure.is_none() && reports.is_empty()
+    }
+
+    /// For when the store cannot be written. Tasks can be found and stopped, but to start or forget one has to wait.
+    pub fn take_urgent_actions(&mut self) -> Vec<Action> {
+        self.actions.extract_if(.., |action| !matches!(action, Action::Start(..) | Action::Forget(_))).collect()
     }
 
     pub fn append(&mut self, later: Self) {

@@ -191,6 +191,9 @@ pub(super) struct TaskRecord {
     /// Its next run takes its turn among the group's hooks, as its first does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub in_line: bool,
+    /// When this run was first told to end, by both clocks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub halted: Option<(Timestamp, Steady)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -231,6 +234,14 @@ impl TaskRecord {
             TaskPhase::Ended(ending) => Some(ending),
             TaskPhase::Waiting { .. } | TaskPhase::Starting { .. } | TaskPhase::Running { .. } => None,
         }
+    }
+
+    /// Whether an exit at that time may have been the answer to a signal. News of one can be long on its way, as when
+    /// no agent ran. Both clocks must put it first, so that a step of the wall clock passes nothing off as finished.
+    pub fn was_signalled_by(&self, exit: Timestamp, now: Now) -> bool {
+        let came_first = |(wall, steady)| exit < wall && now.steady - now.wall.since(exit) < steady;
+        matches!(self.stop, Some(StopStage::Signalled { .. } | StopStage::Killed))
+            && !self.halted.is_some_and(came_first)
     }
 
     pub fn is_restarting(&self) -> bool {

@@ -18,10 +18,10 @@ use drayman_events::{
 };
 use tokio::time::{Instant, sleep};
 
-use self::{
+use self::desk::Desk;
+pub use self::{
     bookmark::Bookmark,
-    desk::Desk,
-    ledger::{Hitch, Round, Stage},
+    ledger::{Hitch, Ledger, Memo, Round, Stage},
 };
 use crate::{
     core::{Observation, RunId, StartError},
@@ -40,7 +40,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// An answer may lead to further questions, but not without end.
 const MAX_ROUNDS: usize = 32;
 
-pub struct Templater {
+pub(crate) struct Templater {
     pub bus: Bus,
     pub core: SharedCore,
     pub drivers: Drivers,
@@ -150,7 +150,11 @@ impl Templater {
                         .core
                         .tell(|core, now| _ = core.restart_tasks(alloc, tasks, RestartCause::Template, now));
                 }
-                OnChange::Signal(signal) => self.core.tell(|core, _| _ = core.signal_task(alloc, task, *signal)),
+                // The core would send it only after its next commit, and by then it would no longer be owed.
+                OnChange::Signal(signal) => match self.drivers.of(&desk.launch.task).signal(run, *signal).await {
+                    Ok(()) => self.core.tell(|core, now| core.observe(run, Observation::Signalled(*signal), now)),
+                    Err(why) => note(format!("a template changed, and {signal} could not be sent: {why}")),
+                },
                 OnChange::Script { program, timeout, fail_on_error } => {
                     let script = format!("a template changed, and its script {:?}", program.command);
                     match self.run_script(run, desk, program, *timeout).await {

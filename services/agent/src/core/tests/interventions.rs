@@ -63,3 +63,29 @@ fn restarting_all_tasks_goes_through_the_hooks_again() {
     assert_eq!(story.exits("main", 0), ["start init 2"]);
     assert_eq!(story.exits("init", 0), ["start main 2"]);
 }
+
+#[test]
+fn work_that_finished_before_its_signal_is_neither_restarted_nor_called_stopped() {
+    // The wall clock's reading at the exit, at the signal and at the news of the exit, and the time from signal to news.
+    for (is_restart, [exit, signal, news], lateness, has_finished) in [
+        (true, [101, 110, 110], 0, true),
+        (false, [101, 110, 110], 0, true),
+        (false, [111, 110, 111], 1, false),
+        (false, [51, 110, 51], 1, false),
+        (false, [111, 110, 500], 1, false),
+    ] {
+        let mut story = Story::running(JobKind::Batch, &["a"], |group| group.shutdown_delay = seconds(3));
+        let start = story.now.wall;
+        if is_restart {
+            restart(&mut story, RestartCause::Operator);
+        } else {
+            story.stop();
+        }
+        story.now = Now { wall: start + seconds(signal), steady: story.now.steady + seconds(110) };
+        assert_eq!(story.restart_agent(), ["adopt a 1", "signal a"]);
+        story.now = Now { wall: start + seconds(news), steady: story.now.steady + seconds(lateness) };
+        let exited = Observation::Exited { at: start + seconds(exit), exit: Exit::Code(0) };
+        assert_eq!(story.observe("a", exited), NOTHING);
+        assert_eq!(story.ending(), Some(if has_finished { Ending::Succeeded } else { Ending::Stopped }));
+    }
+}
