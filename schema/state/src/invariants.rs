@@ -30,6 +30,14 @@ pub enum Violation {
 
 impl State {
     pub fn check_invariants(&self) -> Result<(), Violation> {
+        self.check_entities()?;
+        let rebuilt = Self::from_entities(self.scope, self.entities());
+        let agree = rebuilt.indexes.jobs == self.indexes.jobs && rebuilt.placements() == self.placements();
+        if agree { Ok(()) } else { Err(Violation::IndexesAdrift) }
+    }
+
+    /// All invariants but that of the derived look-ups, which takes far longer to check.
+    pub fn check_entities(&self) -> Result<(), Violation> {
         self.check_nodes()?;
         self.check_slots()?;
         let mut blocked = BTreeSet::new();
@@ -38,9 +46,7 @@ impl State {
                 return Err(Violation::BlockedTwice(eval.job.clone()));
             }
         }
-        let rebuilt = Self::from_entities(self.scope, self.entities());
-        let agree = rebuilt.indexes.jobs == self.indexes.jobs && rebuilt.placements() == self.placements();
-        if agree { Ok(()) } else { Err(Violation::IndexesAdrift) }
+        Ok(())
     }
 
     fn check_nodes(&self) -> Result<(), Violation> {

@@ -22,6 +22,7 @@ mod invariants;
 mod job;
 mod launch;
 mod ledger;
+mod lookups;
 mod map;
 mod namespace;
 mod node;

@@ -27,11 +27,11 @@ mod narration;
 mod prepare;
 mod procfs;
 mod runner;
-mod services;
+pub mod services;
 mod signals;
 mod store;
 mod supervisor;
-mod templates;
+pub mod templates;
 mod twin;
 mod uplink;
 

@@ -23,7 +23,7 @@ use tokio::time::timeout;
 pub use self::{
     export::{Export, Overtaken, export_to, head},
     file::{Draft, inspect},
-    restore::{RestoreError, RestoreOptions, restore},
+    restore::{RestoreError, RestoreOptions, cut_into_objects, restore},
     salvage::salvage,
     verify::{Report, verify},
 };

@@ -42,7 +42,7 @@ pub use self::{
     endpoint::{Endpoint, is_loopback},
     follower::{Follower, News, Progress},
     head::last_index,
-    reader::{Cursor, LogReader, ReadError, Step},
+    reader::{Cursor, LogReader, ReadError, Step, Whereabouts},
     role::{Interrupted, Presence, Seat, await_vacancy, hold, is_held, is_still_vacant},
     slice::SliceFollower,
     stream::{AppendError, Extent, LogStream},

@@ -58,7 +58,7 @@ pub struct Extent {
     pub replicas: usize,
     pub created: Timestamp,
     /// The server's stream still starts at `origin`. The sequences above are given as if it did not.
-    starts_at_origin: bool,
+    pub starts_at_origin: bool,
 }
 
 impl Extent {

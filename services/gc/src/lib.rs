@@ -1,7 +1,7 @@
 //! Retires finished work and long-dead nodes, compacts the log, and backs it up.
 //!
 //! [`garbage`] and [`all_garbage`] are the pure core. The loop here runs the one on a timer and the other on request.
-//! Compaction and backups are tasks beside it.
+//! Backups are a task beside it, and so is [`compact`], which does its I/O through a [`Storage`].
 
 pub mod backup;
 mod collect;
@@ -27,7 +27,10 @@ use tokio::{task::JoinSet, time::sleep};
 use tracing::warn;
 
 use self::collect::{collect, follow_until};
-pub use self::sweep::{all_garbage, garbage};
+pub use self::{
+    compaction::{Storage, compact},
+    sweep::{all_garbage, garbage},
+};
 
 /// A caller may name an index that never comes, as after the log was replaced.
 const CATCH_UP_PATIENCE: Duration = Duration::from_secs(10);

@@ -19,8 +19,9 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use self::{
-    plan::{Plan, Question},
+use self::plan::Question;
+pub use self::{
+    plan::Plan,
     scorecard::{Outcome, Scorecard},
 };
 use crate::{
@@ -34,7 +35,7 @@ use crate::{
 const REVIEW_INTERVAL: Duration = Duration::from_secs(5);
 const ENGINE_RETRY_DELAY: Duration = Duration::from_secs(1);
 
-pub struct Checker {
+pub(crate) struct Checker {
     pub core: SharedCore,
     pub drivers: Drivers,
     pub data: DataDir,

@@ -5,7 +5,10 @@ use std::fmt::Display;
 use drayman_events::{
     Span,
     catalogue::Instance,
-    job::CheckStatus::{self, Critical, Passing, Warning},
+    job::{
+        Check,
+        CheckStatus::{self, Critical, Passing, Warning},
+    },
 };
 
 use super::plan::Plan;
@@ -47,8 +50,8 @@ pub struct Sequel {
 }
 
 #[derive(Debug)]
-pub struct Scorecard<'a> {
-    plan: &'a Plan,
+pub struct Scorecard {
+    checks: Vec<Check>,
     pub instance: Instance,
     streaks: Vec<Streak>,
 }
@@ -61,10 +64,10 @@ struct Streak {
     towards_restart: u32,
 }
 
-impl<'a> Scorecard<'a> {
+impl Scorecard {
     /// `earlier` is what the same runs offer already, under an earlier agent or version of the job. It keeps its
     /// results, and its health until its new checks have spoken.
-    pub fn new(plan: &'a Plan, earlier: Option<&Instance>) -> Self {
+    pub fn new(plan: &Plan, earlier: Option<&Instance>) -> Self {
         let mut instance = plan.instance.clone();
         if let Some(earlier) = earlier.filter(|earlier| earlier.problem.is_none()) {
             instance.health = earlier.health;
@@ -75,14 +78,15 @@ impl<'a> Scorecard<'a> {
                 }
             }
         }
-        let mut card = Self { plan, instance, streaks: vec![Streak::default(); plan.checks.len()] };
+        let checks = plan.checks.iter().map(|(check, _)| check.clone()).collect();
+        let mut card = Self { checks, instance, streaks: vec![Streak::default(); plan.checks.len()] };
         card.sum_up();
         card
     }
 
     /// `age` is how long the service's tasks have been seen to run.
     pub fn note(&mut self, place: usize, outcome: Outcome, age: Span) -> Sequel {
-        let (check, result) = (&self.plan.checks[place].0, &mut self.instance.checks[place]);
+        let (check, result) = (&self.checks[place], &mut self.instance.checks[place]);
         // A task takes a moment to listen. That is no failure, and must not cost it a whole interval.
         if result.status.is_none() && outcome.status != Passing && age < check.interval.min(LONGEST_WARM_UP) {
             return Sequel { has_changed: false, restarts: false, wait: check.interval.min(WARM_UP_INTERVAL) };
@@ -101,12 +105,13 @@ impl<'a> Scorecard<'a> {
             streak.towards_restart = count(streak.towards_restart, fails && is_settled && age >= policy.grace);
             streak.towards_restart >= policy.limit
         });
+        let wait = check.interval;
         if has_changed {
             (result.status, result.output, result.http_status) =
                 (Some(outcome.status), outcome.output, outcome.http_status);
             self.sum_up();
         }
-        Sequel { has_changed, restarts, wait: check.interval }
+        Sequel { has_changed, restarts, wait }
     }
 
     fn sum_up(&mut self) {

@@ -4,7 +4,7 @@
 //! only if others do all that it does, and they in turn go only once they are spare, so a spare object stays spare
 //! however late it is deleted.
 
-use drayman_archive::{Coverage, Format};
+use drayman_archive::{Coverage, Format, FormatError};
 use drayman_events::{Incarnation, Timestamp, record::Position};
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +56,19 @@ impl Object {
         serde_json::from_str(&label.description).ok().map(|object| Self { label, ..object })
     }
 
+    /// For a stand-in for the store. `place` is the store's own sequence, which orders its objects.
+    pub fn in_memory(
+        (incarnation, kind, sequence): (Incarnation, Kind, u64),
+        bytes: &[u8],
+        place: u64,
+        stored_at: Timestamp,
+    ) -> Result<Self, FormatError> {
+        let mut label = Label::default();
+        (label.name, label.size) = (format!("{}-{place}", kind.name()), bytes.len() as u64);
+        (label.sequence, label.stored_at) = (place, stored_at);
+        Ok(Self { incarnation, kind, coverage: Coverage::of(kind.format(), bytes)?, sequence, label })
+    }
+
     pub fn name(&self) -> &str {
         &self.label.name
     }
@@ -86,7 +99,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub(super) fn new(mut objects: Vec<Object>) -> Self {
+    pub fn new(mut objects: Vec<Object>) -> Self {
         objects.sort_by_key(Object::rank);
         Self { objects }
     }

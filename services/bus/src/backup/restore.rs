@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{BufReader, Seek},
+    io::{BufReader, Read, Seek},
 };
 
 use anyhow::{Context, anyhow};
@@ -131,9 +131,9 @@ async fn upload(
     Ok(())
 }
 
-/// Gives the export's last position.
-fn cut_into_objects(
-    mut file: File,
+/// Makes an archive of an export. Gives its last position.
+pub fn cut_into_objects(
+    mut file: impl Read + Seek,
     reached: &Reached,
     mut put: impl FnMut(Kind, Vec<u8>) -> anyhow::Result<()>,
 ) -> anyhow::Result<Position> {

@@ -11,9 +11,6 @@ use super::{
 };
 use crate::{ArchiveError, Extent, Listing};
 
-/// A reader that is no further behind the newest snapshot reads on, and keeps what it has derived.
-const MOST_EVENTS_REPLAYED: u64 = 100_000;
-
 impl From<ArchiveError> for Break {
     fn from(error: ArchiveError) -> Self {
         match error {
@@ -39,8 +36,8 @@ impl Task {
             cursor = cursor.at(snapshot.position, 0);
             self.give(Step::Snapshot { state: Box::new(snapshot.state), audit, cursor }).await;
         }
-        let segments = listing.segments_after(cursor.position.serial);
-        for object in &segments {
+        let first = cursor.position.serial;
+        for object in listing.segments_after(first) {
             let segment = self.archive.segment(object).await?;
             if !segment.passes_through(cursor.position) {
                 return Err(Break::Final(ReadError::Replaced));
@@ -54,12 +51,7 @@ impl Task {
                 self.give(Step::Record(record, cursor, message.clone())).await;
             }
         }
-        let serial = cursor.position.serial;
-        let ends = segments.last().copied().into_iter().chain(listing.newest_snapshot()).chain(listing.head());
-        let sequence = ends.filter(|end| end.end().serial == serial).map(|end| end.sequence.max(extent.origin)).max();
-        let stops_short = listing.newest_snapshot().is_some_and(|newest| newest.end().serial > serial);
-        let sequence = sequence.filter(|sequence| sequence + 1 >= extent.first_sequence && !stops_short);
-        cursor.sequence = sequence.ok_or(Break::Final(ReadError::Purged(extent.first_sequence)))?;
+        cursor.sequence = listing.sequence_beyond(first, extent).map_err(Break::Final)?;
         self.cursor = Some(cursor);
         Ok(cursor)
     }
@@ -70,21 +62,14 @@ impl Task {
         listing: &Listing,
         position: Position,
     ) -> Result<Option<(Snapshot, Vec<Logged>)>, Break> {
-        let has_expired = position.serial < listing.base_serial();
         match self.wanted {
             Wanted::History => {
-                let Some(base) = listing.base().filter(|_| has_expired) else { return Ok(None) };
+                let Some(base) = listing.base().filter(|_| listing.has_expired(position)) else { return Ok(None) };
                 let audit = self.archive.kept_audit(listing).await?;
                 Ok(Some((self.archive.snapshot(base, Scope::Everything).await?, audit)))
             }
             Wanted::State(scope) => {
-                let newest = listing.newest_snapshot().map_or(position, |newest| newest.end());
-                let is_far = newest.index.0.saturating_sub(position.index.0) > MOST_EVENTS_REPLAYED;
-                let meets_gap = || {
-                    let reach = listing.segments_after(position.serial).pop().map_or(position, |last| last.end());
-                    reach.serial < newest.serial
-                };
-                if !(position.serial == 0 || has_expired || (is_far && !self.has_caught_up) || meets_gap()) {
+                if !listing.calls_for_snapshot(position, self.has_caught_up) {
                     return Ok(None);
                 }
                 let snapshot = self.archive.newest_snapshot(listing, scope).await?;

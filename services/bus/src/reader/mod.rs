@@ -2,6 +2,7 @@
 
 mod archived;
 mod aside;
+mod course;
 mod polling;
 mod task;
 
@@ -15,6 +16,7 @@ use drayman_state::{Scope, State};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+pub use self::course::Whereabouts;
 use self::{
     aside::Aside,
     task::{Task, Wanted},
@@ -33,7 +35,7 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    fn at(self, position: Position, sequence: u64) -> Self {
+    pub fn at(self, position: Position, sequence: u64) -> Self {
         Self { position: Position { incarnation: self.position.incarnation, ..position }, sequence }
     }
 }

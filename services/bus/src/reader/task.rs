@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use async_nats::{Message, jetstream};
-use drayman_events::record::{Position, Reading};
+use drayman_events::record::Reading;
 use drayman_state::Scope;
 use futures_util::StreamExt;
 use tokio::sync::mpsc;
 use tracing::{debug, warn};
 
-use super::{Cursor, ReadError, Step, aside::Aside};
+use super::{Cursor, ReadError, Step, Whereabouts, aside::Aside};
 use crate::{Archive, Bus, Extent, Health, LogStream, stream::CONSUMER_HEARTBEAT};
 
 const WATCHDOG: Duration = CONSUMER_HEARTBEAT.saturating_mul(3);
@@ -91,19 +91,11 @@ impl Task {
 
     /// Checks the cursor, and brings it as far as the stream if that has been trimmed.
     async fn reach_stream(&mut self, extent: Extent) -> Result<Cursor, Break> {
-        let (cluster, incarnation) =
-            extent.cluster.zip(extent.incarnation).ok_or(Break::Final(ReadError::ForeignStream))?;
-        let start = Cursor { position: Position { incarnation, ..Position::start(cluster) }, sequence: 0 };
-        let cursor = self.cursor.unwrap_or(start);
-        if !extent.is_log_of(cursor.position) || cursor.sequence > extent.last_sequence {
-            return Err(Break::Final(ReadError::Replaced));
-        }
-        if cursor == start && extent.first_sequence <= 1 {
-            return Ok(cursor);
-        }
-        if cursor.sequence < extent.first_sequence.max(1) {
-            return self.read_archive(cursor, extent).await;
-        }
+        let cursor = match extent.locate(self.cursor).map_err(Break::Final)? {
+            (cursor, Whereabouts::Start) => return Ok(cursor),
+            (cursor, Whereabouts::Archive) => return self.read_archive(cursor, extent).await,
+            (cursor, Whereabouts::Stream) => cursor,
+        };
         if !self.stream.message(cursor.sequence).await?.is_some_and(|message| cursor.position.is_after(&message)) {
             self.ensure_untrimmed(cursor.sequence).await?;
             return Err(Break::Final(ReadError::Replaced));

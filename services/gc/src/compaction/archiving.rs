@@ -1,24 +1,14 @@
 //! Copies new records into segments, and snapshots the state after them.
 
-use std::time::Duration;
-
 use anyhow::{Context, bail, ensure};
 use drayman_archive::{Segment, SegmentWriter, Snapshot};
-use drayman_bus::{Cursor, Kind, Listing, LogReader, Step};
+use drayman_bus::{Cursor, Kind, Listing, Step};
 use drayman_events::record::Position;
 use drayman_state::{Scope, State};
-use tokio::{task::spawn_blocking, time::timeout};
 
-use super::Run;
+use super::{Run, Storage};
 
-/// A reader waits for ever. This is long enough for it to notice a stall and attach again.
-const READ_PATIENCE: Duration = Duration::from_secs(30);
-
-async fn step(reader: &mut LogReader) -> anyhow::Result<Step> {
-    Ok(timeout(READ_PATIENCE, reader.step()).await.context("JetStream does not deliver the log")??)
-}
-
-impl Run<'_> {
+impl<S: Storage> Run<'_, S> {
     fn cursor(&self, position: Position, sequence: u64) -> Cursor {
         let position = Position { incarnation: self.incarnation, ..position };
         Cursor { position, sequence: sequence.max(self.extent.origin) }
@@ -32,16 +22,16 @@ impl Run<'_> {
         }
         let start = Position::start(self.extent.cluster.context("the stream names no cluster")?);
         let archived = listing.head().map_or(start, |head| head.end());
-        let Snapshot { position, mut state } = (self.archive.newest_snapshot(&listing, Scope::Everything).await?)
+        let Snapshot { position, mut state } = (self.storage.newest_snapshot(&listing).await?)
             .unwrap_or_else(|| Snapshot { position: start, state: State::new(Scope::Everything) });
         ensure!(position.serial <= archived.serial, "the archive lacks the records after index {}", archived.index);
 
         let sequence = self.safe_to_trim(&listing)?.filter(|at| at.position.serial == position.serial);
         let after = Cursor { sequence: sequence.map_or(0, |at| at.sequence), ..self.cursor(position, 0) };
-        let mut reader = LogReader::retained(self.bus, Some(after));
+        let mut reader = self.storage.read_after(after);
         let (mut segment, mut last) = (SegmentWriter::new(archived), self.cursor(archived, 0));
         let end = loop {
-            let (record, cursor, message) = match step(&mut reader).await? {
+            let (record, cursor, message) = match self.storage.step(&mut reader).await? {
                 Step::Record(record, cursor, message) => (record, cursor, message),
                 Step::CaughtUp(cursor) => break cursor,
                 Step::Snapshot { .. } => bail!("another compaction has expired the records"),
@@ -57,7 +47,7 @@ impl Run<'_> {
                 self.put_segment(std::mem::replace(&mut segment, SegmentWriter::new(last.position)), last).await?;
             }
             segment.push(&record, &message);
-            reader.give_back(record);
+            S::give_back(&reader, record);
             last = cursor;
         };
         drop(reader);
@@ -77,7 +67,7 @@ impl Run<'_> {
             return Ok(true);
         }
         // What follows may be junk.
-        Ok(matches!(step(&mut LogReader::retained(self.bus, Some(cursor))).await?, Step::CaughtUp(_)))
+        Ok(matches!(self.storage.step(&mut self.storage.read_after(cursor)).await?, Step::CaughtUp(_)))
     }
 
     /// The newest snapshot's place, once the archive holds every retained record before it.
@@ -93,23 +83,23 @@ impl Run<'_> {
     }
 
     async fn put_segment(&self, segment: SegmentWriter, end: Cursor) -> anyhow::Result<()> {
-        let checked = spawn_blocking(move || {
+        let checked = S::aside(move || {
             let bytes = segment.seal();
             Segment::decode(&bytes)?.records().try_for_each(|read| read.map(drop))?;
             anyhow::Ok(bytes)
         });
         let bytes = checked.await?.context("a new segment cannot be read")?;
-        self.archive.put(self.incarnation, Kind::Segment, bytes, end.sequence).await.map(drop)
+        self.storage.put(self.incarnation, Kind::Segment, bytes, end.sequence).await
     }
 
     pub(super) async fn put_snapshot(&self, kind: Kind, state: State, at: Cursor) -> anyhow::Result<()> {
-        let checked = spawn_blocking(move || {
+        let checked = S::aside(move || {
             let bytes = Snapshot::encode(&state, at.position);
             let read = Snapshot::decode(&bytes, Scope::Everything)?;
             ensure!(read.state.entities().eq(state.entities()), "it differs from the state");
             Ok(bytes)
         });
         let bytes = checked.await?.context("a new snapshot cannot be read")?;
-        self.archive.put(self.incarnation, kind, bytes, at.sequence).await.map(drop)
+        self.storage.put(self.incarnation, kind, bytes, at.sequence).await
     }
 }

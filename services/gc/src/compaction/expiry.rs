@@ -5,9 +5,8 @@ use drayman_archive::{Audit, Snapshot};
 use drayman_bus::{Cursor, Kind, Listing, Object};
 use drayman_events::{Span, Timestamp, record::Position};
 use drayman_state::{Scope, State};
-use tokio::task::spawn_blocking;
 
-use super::Run;
+use super::{Run, Storage};
 
 /// Kept audit events join the last object until it is this large, so that hourly expiry does not add one each hour.
 const AUDIT_OBJECT_BYTES: u64 = 256 << 10;
@@ -32,7 +31,7 @@ impl Rule {
     }
 }
 
-impl Run<'_> {
+impl<S: Storage> Run<'_, S> {
     /// Gives the number of events that expired. The stream must have been trimmed to the listing's newest snapshot.
     pub(super) async fn expire(&self, listing: &Listing) -> anyhow::Result<u64> {
         let trimmed = listing.newest_snapshot().map_or(0, |snapshot| snapshot.end().serial);
@@ -45,14 +44,14 @@ impl Run<'_> {
         let Some(last) = due.last() else { return Ok(0) };
 
         let mut base = match listing.base() {
-            Some(base) => self.archive.snapshot(base, Scope::Everything).await?,
+            Some(base) => self.storage.snapshot(base).await?,
             None => Snapshot { position: Position::start(last.end().cluster), state: State::new(Scope::Everything) },
         };
         let old_index = base.position.index;
         let mut audit = self.audit_to_extend(listing, base.position).await?;
         for object in &due {
-            let segment = self.archive.segment(object).await?;
-            let replay = spawn_blocking(move || {
+            let segment = self.storage.segment(object).await?;
+            let replay = S::aside(move || {
                 for read in segment.records_after(base.position) {
                     let (record, _) = read?;
                     base.state.apply_record(&record);
@@ -64,13 +63,13 @@ impl Run<'_> {
             (base, audit) = replay.await?.with_context(|| format!("{} cannot be replayed", object.name()))?;
         }
 
-        let checked = spawn_blocking(move || {
+        let checked = S::aside(move || {
             let bytes = audit.encode();
             anyhow::ensure!(Audit::decode(&bytes)? == audit, "they differ from the log's");
             Ok(bytes)
         });
         let bytes = checked.await?.context("the kept audit events cannot be read")?;
-        self.archive.put(self.incarnation, Kind::Audit, bytes, last.sequence).await?;
+        self.storage.put(self.incarnation, Kind::Audit, bytes, last.sequence).await?;
         self.put_snapshot(Kind::Base, base.state, Cursor { position: base.position, sequence: last.sequence }).await?;
         Ok(base.position.index.0 - old_index.0)
     }
@@ -79,7 +78,7 @@ impl Run<'_> {
         let Some(last) = listing.audits().pop().filter(|last| last.bytes() < AUDIT_OBJECT_BYTES) else {
             return Ok(Audit { after: base, end: base, events: Vec::new() });
         };
-        let mut audit = self.archive.audit(last).await?;
+        let mut audit = self.storage.audit(last).await?;
         // A run that died may have stored more.
         audit.events.retain(|logged| logged.index <= base.index);
         anyhow::ensure!(

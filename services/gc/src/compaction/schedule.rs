@@ -14,7 +14,7 @@ use futures_util::StreamExt;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 use tracing::{debug, info, warn};
 
-use super::Compactor;
+use super::compactor::Compactor;
 
 /// A run fails if it races another, or NATS restarts, and the next goes on from what it left.
 const ATTEMPTS: u32 = 3;
