@@ -1,19 +1,20 @@
 //! The processes, and the loop that gives them their turns.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use drayman_events::{Span, Timestamp};
 
 use crate::{
-    check::Note,
-    net::{Addr, Body, Input, Message, Subject},
+    bus::ASK_INTERVAL_MS,
+    check::{Note, ONCE},
+    net::{Addr, Body, ByAddr, Input, Message, Subject},
     services,
     world::{Io, Process, START, World},
 };
 
 pub struct Cluster {
     pub world: World,
-    pub hosts: BTreeMap<Addr, Host>,
+    pub hosts: ByAddr<Host>,
 }
 
 #[derive(Default)]
@@ -48,6 +49,10 @@ impl Host {
         Some(due.max(self.paused_until))
     }
 
+    fn wake_by(&mut self, at: Timestamp) {
+        self.wake = Some(self.wake.map_or(at, |wake| wake.min(at)));
+    }
+
     fn end(&mut self, starts_at: Option<Timestamp>) {
         (self.process, self.starts_at, self.paused_until) = (None, starts_at, START);
         self.inbox.clear();
@@ -62,15 +67,15 @@ impl Host {
 
 impl Cluster {
     pub fn host(&mut self, addr: Addr) -> &mut Host {
-        self.hosts.entry(addr).or_default()
+        &mut self.hosts[addr]
     }
 
     /// Delivers one message, or gives one process a turn. If nothing is due before `limit`, it moves the clock there
     /// and returns false.
     pub fn step(&mut self, limit: Timestamp) -> bool {
         let mut next = (self.world.net.next_arrival().map_or(limit, |at| at.min(limit)), None);
-        for (addr, host) in &self.hosts {
-            if let Some(at) = host.next_turn().filter(|at| *at < next.0) {
+        for addr in &self.world.addrs {
+            if let Some(at) = self.hosts[*addr].next_turn().filter(|at| *at < next.0) {
                 next = (at, Some(*addr));
             }
         }
@@ -84,8 +89,8 @@ impl Cluster {
     }
 
     fn give_turn(&mut self, addr: Addr) {
-        let Some(host) = self.hosts.get_mut(&addr) else { return };
-        let mut io = Io { world: &mut self.world, addr, wake: None, exits: false, handed: Vec::new() };
+        let host = &mut self.hosts[addr];
+        let mut io = Io { world: &mut self.world, addr, wake: None, exits: false, stalls: None, handed: Vec::new() };
         if !host.is_running() {
             io.world.tell(format_args!("{addr} starts"));
             host.troubled_until = host.troubled_until.max(io.now());
@@ -99,7 +104,17 @@ impl Cluster {
             process.poll(&mut io);
         }
         host.wake = io.wake;
-        let Io { exits, handed, .. } = io;
+        let Io { exits, stalls, handed, .. } = io;
+        if let Addr::Service(role, _) = addr {
+            let answers_from = process.listens(Subject::Active(role)).then_some(START);
+            if std::mem::replace(&mut self.world.answers_from[addr], answers_from).is_some() && answers_from.is_none() {
+                self.alert_services();
+            }
+        }
+        if let Some(length) = stalls {
+            self.world.tell(format_args!("FAULT {addr} is paused for {length}"));
+            self.pause(addr, self.world.now + length);
+        }
         for (to, input) in handed {
             match input {
                 Input::Start => self.host(to).starts_at = Some(self.world.now),
@@ -113,35 +128,76 @@ impl Cluster {
         }
     }
 
-    fn route(&mut self, message: Message) {
+    fn route(&mut self, mut message: Message) {
+        let Message { from, subject, call, .. } = message;
         let now = self.world.now;
-        let answer = |body| Message { subject: Subject::Inbox(message.from), body, ..message };
-        if let Body::Append { record, after } = &message.body {
-            if *after == self.world.stream.len() {
-                self.world.stream.push(record.clone());
-                let readers = self.hosts.iter_mut().filter(|(addr, _)| matches!(addr, Addr::Service(..)));
-                readers.for_each(|(_, host)| host.wake = Some(now));
+        let answer = |body| Message { from, subject: Subject::Inbox(from), call, body };
+        match (&mut message.body, from) {
+            (Body::Append { record, after }, _) => {
+                let appended = self.world.jetstream.borrow_mut().append(std::mem::take(record), *after, now);
+                match appended {
+                    Ok(true) => self.push_log(Some(from)),
+                    Ok(false) => {}
+                    Err(error) => self.world.notes.push(Note::Broke(ONCE, error)),
+                }
+                return self.world.net.send(answer(Body::AppendOver), now, &mut self.world.dice);
             }
-            return self.world.net.send(answer(Body::AppendOver), now, &mut self.world.dice);
+            (Body::Heartbeat(_), Addr::Agent(node)) => self.world.notes.push(Note::Heard(node)),
+            _ => {}
         }
-        if let (Body::Heartbeat(_), Addr::Agent(node)) = (&message.body, message.from) {
-            self.world.notes.push(Note::Heard(node));
-        }
-        let mut has_listener = false;
-        for (addr, host) in &mut self.hosts {
-            let listens = match (&host.process, message.subject) {
-                (None, _) => false,
-                (Some(_), Subject::Inbox(to)) => to == *addr,
-                (Some(process), subject) => process.listens(subject),
-            };
-            has_listener |= listens;
-            if listens && self.world.net.is_connected(*addr, now) {
-                host.notice_reconnection(now);
-                host.inbox.push_back(Input::Message(message.clone()));
+        let is_reply = matches!(subject, Subject::Inbox(_));
+        let listens =
+            |addr: &Addr| self.hosts[*addr].process.as_ref().is_some_and(|it| is_reply || it.listens(subject));
+        match subject.audience().map(|addr| addr.filter(listens)) {
+            [Some(one), Some(other)] => [one, other].into_iter().for_each(|to| self.deliver(to, message.clone())),
+            [Some(only), None] | [None, Some(only)] => self.deliver(only, message),
+            [None, None] if call.is_some() && !is_reply => {
+                self.world.net.send(answer(Body::Nobody), now, &mut self.world.dice);
             }
+            [None, None] => {}
         }
-        if !has_listener && message.call.is_some() && !matches!(message.subject, Subject::Inbox(_)) {
-            self.world.net.send(answer(Body::Nobody), now, &mut self.world.dice);
+    }
+
+    fn deliver(&mut self, to: Addr, message: Message) {
+        if self.world.net.is_connected(to, self.world.now) {
+            self.hosts[to].notice_reconnection(self.world.now);
+            self.hosts[to].inbox.push_back(Input::Message(message));
+        }
+    }
+
+    /// Sends the log's end on its way to every reader that has none coming.
+    pub fn push_log(&mut self, writer: Option<Addr>) {
+        let World { addrs, net, dice, now, jetstream, .. } = &mut self.world;
+        let end = jetstream.borrow().extent.last_sequence;
+        for addr in addrs.iter().copied().filter(|addr| addr.node().is_none() && Some(*addr) != writer) {
+            let at = *now + net.delay(addr, *now, dice);
+            let (_, at) = *net.links[addr].push.get_or_insert((end, at));
+            self.hosts[addr].wake_by(at);
+        }
+    }
+
+    /// Standbys ask for a holder only while its answer is in doubt. This has them look again, as at their next question.
+    pub fn alert_services(&mut self) {
+        let World { addrs, dice, now, .. } = &mut self.world;
+        for addr in addrs.iter().filter(|addr| matches!(addr, Addr::Service(..))) {
+            self.hosts[*addr].wake_by(*now + dice.millis(0..=ASK_INTERVAL_MS));
+        }
+    }
+
+    pub fn pause(&mut self, addr: Addr, until: Timestamp) {
+        self.hosts[addr].paused_until = until;
+        self.world.answers_from[addr].iter_mut().for_each(|from| *from = until);
+        self.alert_services();
+    }
+
+    /// No process has a turn until then, while tasks and clocks go on. Hours would otherwise cost seconds.
+    pub fn leap(&mut self, until: Timestamp) {
+        self.world.tell(format_args!("time leaps by {}", until.since(self.world.now)));
+        self.world.notes.push(Note::Outage(until));
+        for addr in &self.world.addrs {
+            let host = &mut self.hosts[*addr];
+            host.paused_until = host.paused_until.max(until);
+            host.starts_at = host.starts_at.map(|at| if host.is_running() { at } else { at.max(until) });
         }
     }
 
@@ -162,15 +218,19 @@ impl Cluster {
             }
             Addr::Agent(node) => {
                 self.host(addr).end(starts_at);
-                self.hosts.entry(Addr::Evictor(node)).and_modify(|evictor| evictor.end(None));
+                self.host(Addr::Evictor(node)).end(None);
             }
-            Addr::Service(..) | Addr::Gateway => self.host(addr).end(starts_at),
+            Addr::Service(..) | Addr::Gateway => {
+                self.host(addr).end(starts_at);
+                self.world.answers_from[addr] = None;
+                self.alert_services();
+            }
         }
     }
 
     pub fn cut(&mut self, addr: Addr, until: Timestamp) {
-        let link = self.world.net.links.entry(addr).or_default();
+        let link = &mut self.world.net.links[addr];
         link.cut_until = link.cut_until.max(until);
-        self.hosts.entry(addr).or_default().reconnects_at = Some(link.cut_until);
+        self.hosts[addr].reconnects_at = Some(link.cut_until);
     }
 }

@@ -32,8 +32,9 @@ impl Dice {
     }
 
     pub fn weighted<T: Copy>(&mut self, choices: &[(u32, T)]) -> T {
-        let spread = choices.iter().flat_map(|(weight, choice)| std::iter::repeat_n(*choice, *weight as usize));
-        self.pick(&spread.collect::<Vec<_>>())
+        let mut spread = choices.iter().flat_map(|(weight, choice)| std::iter::repeat_n(*choice, *weight as usize));
+        let place = self.0.u32(0..choices.iter().map(|(weight, _)| weight).sum());
+        spread.nth(place as usize).expect("the place is within the sum")
     }
 
     pub fn id<T: From<u128>>(&mut self) -> T {

@@ -4,8 +4,10 @@
 
 mod bus;
 mod check;
+mod clock;
 mod cluster;
 mod dice;
+mod jetstream;
 mod net;
 mod node;
 mod run;

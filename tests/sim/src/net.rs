@@ -1,9 +1,14 @@
 //! NATS: messages on their way to it, and the links that they travel on.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::VecDeque,
+    fmt,
+    ops::{Index, IndexMut},
+};
 
 use drayman_events::{
     Command, NodeId, Role, SessionId, Span, Timestamp, evictor,
+    lookup::{Findings, Lookup},
     wire::{Heartbeat, HeartbeatReply, Reply, Request, SyncReply, SyncRequest},
 };
 
@@ -20,6 +25,33 @@ pub enum Addr {
     Evictor(NodeId),
 }
 
+pub const MOST_NODES: u32 = 6;
+pub const MOST_COPIES: u32 = 2;
+const PLACES: usize = (5 * MOST_COPIES + 1 + 2 * MOST_NODES) as usize;
+
+/// A value for every address. It is read at each step, so it is no map.
+#[derive(Default)]
+pub struct ByAddr<T>([T; PLACES]);
+
+impl<T> Index<Addr> for ByAddr<T> {
+    type Output = T;
+
+    fn index(&self, addr: Addr) -> &T {
+        &self.0[addr.place()]
+    }
+}
+
+impl<T> IndexMut<Addr> for ByAddr<T> {
+    fn index_mut(&mut self, addr: Addr) -> &mut T {
+        &mut self.0[addr.place()]
+    }
+}
+
+/// Numbers start at 1, and show in an ID's short form.
+pub fn node_id(number: u32) -> NodeId {
+    (u128::from(number) << 96).into()
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
     Log,
@@ -28,16 +60,17 @@ pub enum Subject {
     Heartbeats,
     Sync,
     CollectNow,
+    Lookup,
     Feed(NodeId),
     Inbox(Addr),
 }
 
 #[derive(Debug, Clone)]
 pub enum Body {
-    /// Stored only if the stream holds `after` messages.
+    /// Stored only if the stream ends at the sequence `after`.
     Append {
         record: Vec<u8>,
-        after: usize,
+        after: u64,
     },
     /// The stream has stored an append, or has refused it.
     AppendOver,
@@ -52,6 +85,8 @@ pub enum Body {
     SyncReply(SyncReply),
     Feed(Vec<u8>),
     CollectNow,
+    Lookup(Lookup),
+    Findings(Result<Findings, String>),
     /// NATS's own answer to a request that has no listener.
     Nobody,
 }
@@ -72,7 +107,7 @@ pub enum Input {
     /// Its connection was down, and is up again.
     Reconnected,
     /// A call to the API.
-    Order(Command),
+    Order(Box<Command>),
     /// `system gc`.
     Collect,
     /// SIGTERM.
@@ -99,16 +134,19 @@ pub struct Link {
     pub cut_until: Timestamp,
     /// Until then what it sends may be lost, repeated or late.
     pub flaky_until: Timestamp,
+    /// How far the log is on its way here, and when that arrives.
+    pub push: Option<(u64, Timestamp)>,
+    /// A sound link keeps its messages in order.
+    last_arrival: Timestamp,
 }
 
 #[derive(Default)]
 pub struct Network {
-    pub links: BTreeMap<Addr, Link>,
+    pub links: ByAddr<Link>,
     /// The longest that a message takes on a sound link.
     latency_ms: u64,
-    flying: BTreeMap<(Timestamp, u64), Message>,
-    /// A sound link keeps its messages in order.
-    last_arrival: BTreeMap<Addr, Timestamp>,
+    /// In order of arrival.
+    flying: VecDeque<(Timestamp, Message)>,
     serial: u64,
 }
 
@@ -122,17 +160,17 @@ impl Network {
         self.serial
     }
 
-    pub fn link(&self, addr: Addr) -> Link {
-        self.links.get(&addr).copied().unwrap_or_default()
+    pub fn is_sound(&self, addr: Addr, now: Timestamp) -> bool {
+        self.is_connected(addr, now) && self.links[addr].flaky_until <= now
     }
 
     pub fn is_connected(&self, addr: Addr, now: Timestamp) -> bool {
-        self.link(addr).cut_until <= now
+        self.links[addr].cut_until <= now
     }
 
     /// How long one message to or from `addr` takes.
     pub fn delay(&self, addr: Addr, now: Timestamp, dice: &mut Dice) -> Span {
-        let is_late = now < self.link(addr).flaky_until && dice.percent(25);
+        let is_late = now < self.links[addr].flaky_until && dice.percent(25);
         dice.millis(1..=if is_late { 6000 } else { self.latency_ms })
     }
 
@@ -141,37 +179,69 @@ impl Network {
         if !self.is_connected(from, now) {
             return;
         }
-        if now < self.link(from).flaky_until {
+        if now < self.links[from].flaky_until {
             for _ in 0..dice.weighted(&[(2, 0), (5, 1), (2, 2)]) {
                 self.fly(now + self.delay(from, now, dice), message.clone());
             }
         } else {
-            let earliest = now + self.delay(from, now, dice);
-            let at = *self.last_arrival.entry(from).and_modify(|last| *last = earliest.max(*last)).or_insert(earliest);
+            let at = self.links[from].last_arrival.max(now + self.delay(from, now, dice));
+            self.links[from].last_arrival = at;
             self.fly(at, message);
         }
     }
 
     fn fly(&mut self, at: Timestamp, message: Message) {
-        let serial = self.next_serial();
-        self.flying.insert((at, serial), message);
+        self.flying.insert(self.flying.partition_point(|(other, _)| *other <= at), (at, message));
     }
 
     pub fn next_arrival(&self) -> Option<Timestamp> {
-        self.flying.first_key_value().map(|((at, _), _)| *at)
+        self.flying.front().map(|(at, _)| *at)
     }
 
     pub fn take_arrival(&mut self) -> Option<Message> {
-        self.flying.pop_first().map(|(_, message)| message)
+        self.flying.pop_front().map(|(_, message)| message)
     }
 }
 
 impl Addr {
+    fn place(self) -> usize {
+        let services = 5 * MOST_COPIES;
+        let number = |node: NodeId| (node.as_u128() >> 96) as u32;
+        (match self {
+            Self::Gateway => 0,
+            Self::Service(role, copy) => role as u32 * MOST_COPIES + copy,
+            Self::Agent(node) => services + number(node),
+            Self::Evictor(node) => services + MOST_NODES + number(node),
+        }) as usize
+    }
+
+    pub fn copies(role: Role) -> impl Iterator<Item = Self> {
+        (1..=MOST_COPIES).map(move |copy| Self::Service(role, copy))
+    }
+
     pub fn node(self) -> Option<NodeId> {
         match self {
             Self::Agent(node) | Self::Evictor(node) => Some(node),
             Self::Service(..) | Self::Gateway => None,
         }
+    }
+}
+
+impl Subject {
+    /// Those who may be listening.
+    pub fn audience(self) -> [Option<Addr>; 2] {
+        let role = match self {
+            Self::Log => return [None, None],
+            Self::Lookup => return [Some(Addr::Gateway), None],
+            Self::Feed(node) => return [Some(Addr::Agent(node)), None],
+            Self::Inbox(addr) => return [Some(addr), None],
+            Self::Active(role) => role,
+            Self::Commands => Role::Recorder,
+            Self::Heartbeats => Role::Heartbeater,
+            Self::Sync => Role::Relay,
+            Self::CollectNow => Role::Gc,
+        };
+        [1, 2].map(|copy| Some(Addr::Service(role, copy)))
     }
 }
 

@@ -1,18 +1,17 @@
 //! One seed, from the first process's start to the last check.
 
-use std::{collections::BTreeMap, fmt, panic};
+use std::{fmt, ops::Range, panic};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use drayman_events::{Span, Timestamp, record::Position};
 
 use crate::{
-    check::{Checker, convergence},
+    check::{Checker, Reached, convergence},
     cluster::Cluster,
-    scenario::{self, LONGEST_TIMER, faults, launches, operator, shortages},
-    world::START,
+    scenario::{self, LONGEST_TIMER, faults, registers},
+    world::{START, World},
 };
 
-const STORM: Span = Span::from_secs(240);
 const LONGEST_SETTLING: Span = Span::from_secs(900);
 /// After a slow cycle that could do nothing.
 const EVICTORS_LONGEST_REST: Span = Span::from_secs(300);
@@ -26,7 +25,7 @@ pub struct Outcome {
     pub position: Position,
     pub stream: Vec<Vec<u8>>,
     /// How often each kind of event and situation came up.
-    pub reached: BTreeMap<String, u64>,
+    pub reached: Reached,
 }
 
 #[derive(Debug)]
@@ -43,10 +42,11 @@ impl fmt::Display for Failure {
 
 pub fn run(seed: u64, prints_story: bool) -> Result<Outcome, Failure> {
     let play = || {
-        let mut run = Run { cluster: scenario::cluster(seed, prints_story), checker: Checker::new() };
-        let played = run.storm(launches::are_part_of(seed)).and_then(|()| run.settle());
+        let mut run = Run { cluster: scenario::cluster(seed, prints_story), checker: Checker::new(), leap: None };
+        let played = run.storm().and_then(|()| run.settle());
         played.with_context(|| format!("after {}", run.cluster.world.now.since(START)))?;
-        Ok(Outcome { position: run.checker.position, stream: run.cluster.world.stream, reached: run.checker.reached })
+        let stream = run.cluster.world.jetstream.borrow().history.iter().map(|it| it.message.clone()).collect();
+        Ok(Outcome { position: run.checker.log.position, stream, reached: run.checker.reached })
     };
     let outcome = panic::catch_unwind(play).unwrap_or_else(|_| Err(anyhow!("a core or the simulator panicked")));
     outcome.map_err(|cause| Failure { seed, cause })
@@ -55,58 +55,65 @@ pub fn run(seed: u64, prints_story: bool) -> Result<Outcome, Failure> {
 struct Run {
     cluster: Cluster,
     checker: Checker,
+    /// The stretch of time that is to be leapt over next.
+    leap: Option<Range<Timestamp>>,
 }
 
 impl Run {
-    fn storm(&mut self, has_launches: bool) -> Result<()> {
+    fn storm(&mut self) -> Result<()> {
         self.run_until(START + Span::from_secs(3))?;
-        operator::run_first_jobs(&mut self.cluster, &self.checker.state);
-        if has_launches {
-            launches::begin(&mut self.cluster, &self.checker.state);
-        }
-        let fault_chance = self.cluster.world.dice.pick(&[10, 30, 60]);
-        while self.cluster.world.now < START + STORM {
+        scenario::begin(&mut self.cluster, &self.checker.log.state);
+        let World { dice, features, .. } = &mut self.cluster.world;
+        let (fault_chance, rounds) = (dice.pick(&[15, 40, 70]), features.rounds);
+        let long_fault_round = features.long_faults.then(|| dice.number(1..=rounds));
+        for round in 1..=rounds {
             self.run_for_up_to(&[50, 3000, 10_000])?;
-            let mut node = operator::act(&mut self.cluster, &self.checker.state);
-            if has_launches {
-                launches::act(&mut self.cluster, &self.checker.state);
-            }
-            if self.cluster.world.is_scarce && self.cluster.world.dice.percent(50) {
-                node = shortages::strike(&mut self.cluster, node);
-            }
-            if self.cluster.world.dice.percent(fault_chance) {
+            let node = scenario::act(&mut self.cluster, &self.checker.log.state);
+            if long_fault_round == Some(round) {
+                self.leap = Some(faults::strike_for_long(&mut self.cluster, node));
+            } else if self.cluster.world.dice.percent(fault_chance) {
                 // Often while the operator's command is still on its way through the cluster.
                 self.run_for_up_to(&[10, 100, 3000])?;
                 faults::strike(&mut self.cluster, node);
             }
         }
-        Ok(())
+        self.run_for_up_to(&[50, 3000, 10_000])
     }
 
     /// Waits for a silence that no timer could break, checks the result, and makes sure that the silence lasts.
     fn settle(&mut self) -> Result<()> {
-        let healed = faults::stop(&mut self.cluster);
+        let mut healed = faults::stop(&mut self.cluster);
+        self.run_until(healed)?;
+        // A deadline that was recorded under a fast clock still has to come.
+        let (now, furthest) = (self.cluster.world.now, self.cluster.world.furthest_time());
+        self.leap = Some(now + Span::from_secs(10)..furthest).filter(|leap| !leap.is_empty());
+        healed = healed.max(furthest);
         self.wait_for_silence(healed)?;
         if convergence::awaits_cleanup(&self.checker.scene(&self.cluster)) {
             self.wait_for_silence(healed + EVICTORS_LONGEST_REST)?;
         }
         convergence::check(&self.checker, &self.cluster).context(PROMISE)?;
-        let settled = self.checker.position;
+        let settled = self.checker.log.position;
         self.run_until(self.cluster.world.now + LONGEST_TIMER)?;
-        ensure!(self.checker.position == settled, "{PROMISE}: it had settled, and has appended again");
+        ensure!(self.checker.log.position == settled, "{PROMISE}: it had settled, and has appended again");
         Ok(())
     }
 
-    fn wait_for_silence(&mut self, from: Timestamp) -> Result<()> {
-        let quiet_at = |Checker { state, last_append, .. }: &Checker| {
+    fn wait_for_silence(&mut self, healed: Timestamp) -> Result<()> {
+        let mut from = healed;
+        loop {
+            let (now, state) = (self.cluster.world.now, &self.checker.log.state);
+            if registers::mend(&mut self.cluster, state) {
+                from = from.max(now);
+            }
             let waits = convergence::evicted_work_waits_until(state);
-            waits.fold(from.max(*last_append), Timestamp::max) + LONGEST_TIMER + LONGEST_TIMER
-        };
-        while self.cluster.world.now < quiet_at(&self.checker) {
-            ensure!(self.cluster.world.now < from + LONGEST_SETTLING, "{PROMISE}: the log never stops growing");
-            self.run_until(quiet_at(&self.checker))?;
+            let quiet_at = waits.fold(from.max(self.checker.last_append), Timestamp::max) + LONGEST_TIMER.times(2);
+            if quiet_at <= now {
+                return Ok(());
+            }
+            ensure!(now < healed + LONGEST_SETTLING, "{PROMISE}: the log never stops growing");
+            self.run_until(quiet_at.min(now + Span::from_secs(10)))?;
         }
-        Ok(())
     }
 
     fn run_for_up_to(&mut self, limits_ms: &[u64]) -> Result<()> {
@@ -116,7 +123,13 @@ impl Run {
         self.run_until(until)
     }
 
-    fn run_until(&mut self, limit: Timestamp) -> Result<()> {
+    fn run_until(&mut self, mut limit: Timestamp) -> Result<()> {
+        if let Some(leap) = self.leap.take_if(|leap| leap.start < limit) {
+            self.run_until(leap.start)?;
+            self.cluster.leap(leap.end);
+            limit = limit.max(leap.end);
+        }
+        self.checker.check(&mut self.cluster)?;
         let (mut instant, mut steps) = (self.cluster.world.now, 0);
         while self.cluster.step(limit) {
             self.checker.check(&mut self.cluster)?;

@@ -1,20 +1,26 @@
 //! All that lies outside the processes, and a process's way to reach it.
 
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     fmt::Display,
+    rc::Rc,
     time::Duration,
 };
 
 use drayman_config::Server;
-use drayman_events::{NodeId, Span, Timestamp, record::Position};
+use drayman_events::{NodeId, Role, Span, Timestamp, record::Position};
 
 use crate::{
-    bus::Checkpoint,
+    bus::Disk,
     check::Note,
+    clock::Clock,
     dice::Dice,
-    net::{Addr, Body, Input, Message, Network, ReturnPath, Subject},
+    jetstream::{Backup, JetStream},
+    net::{Addr, Body, ByAddr, Input, Message, Network, ReturnPath, Subject},
     node::Machine,
+    scenario::Features,
+    services::Compactions,
 };
 
 pub const START: Timestamp = Timestamp::from_unix_nanos(1_800_000_000_000_000_000);
@@ -28,16 +34,20 @@ pub struct World {
     pub dice: Dice,
     pub settings: Server,
     pub net: Network,
-    /// JetStream's messages.
-    pub stream: Vec<Vec<u8>>,
-    pub checkpoints: BTreeMap<Addr, Checkpoint>,
+    /// A compaction holds on to it between its steps.
+    pub jetstream: Rc<RefCell<JetStream>>,
+    pub compactions: Compactions,
+    pub backups: Vec<Backup>,
+    /// Every place where a process runs in this cluster.
+    pub addrs: Vec<Addr>,
+    /// From when each would answer that it holds its role, if it does.
+    pub answers_from: ByAddr<Option<Timestamp>>,
+    pub clocks: ByAddr<Clock>,
+    pub disks: ByAddr<Disk>,
     pub machines: BTreeMap<NodeId, Machine>,
     /// What the discovery source gives. `None` is a failure.
     pub listed: Option<BTreeSet<String>>,
-    /// Machines run short in this run.
-    pub is_scarce: bool,
-    /// Jobs preempt, spread and are rebalanced in this run.
-    pub has_contests: bool,
+    pub features: Features,
     /// Faults have stopped, and so tasks no longer fail.
     pub calm: bool,
     /// What the checker has yet to see.
@@ -50,6 +60,19 @@ impl World {
         if self.prints_story {
             println!("{:9.3} {line}", Duration::from(self.now.since(START)).as_secs_f64());
         }
+    }
+
+    /// Whether a question for the role's holder is sure of its answer, so that a run need not spend time on it.
+    pub fn is_plainly_held(&self, role: Role, asker: Addr) -> bool {
+        let answers = |addr| self.answers_from[addr].is_some_and(|from| from <= self.now);
+        self.net.is_sound(asker, self.now)
+            && Addr::copies(role).any(|addr| answers(addr) && self.net.is_sound(addr, self.now))
+    }
+
+    /// The latest time that any clock has shown.
+    pub fn furthest_time(&self) -> Timestamp {
+        let stepped = self.addrs.iter().filter(|_| self.features.clock_steps);
+        stepped.map(|addr| self.clocks[*addr].furthest(self.now)).fold(self.now, Timestamp::max)
     }
 
     pub fn machine(&mut self, node: NodeId) -> &mut Machine {
@@ -71,6 +94,8 @@ pub struct Io<'a> {
     pub addr: Addr,
     pub wake: Option<Timestamp>,
     pub exits: bool,
+    /// It is paused for this long after the turn.
+    pub stalls: Option<Span>,
     /// For other processes on its machine.
     pub handed: Vec<(Addr, Input)>,
 }
@@ -91,6 +116,14 @@ impl Call {
 impl Io<'_> {
     pub fn now(&self) -> Timestamp {
         self.world.now
+    }
+
+    pub fn wall(&self) -> Timestamp {
+        self.world.clocks[self.addr].reading(self.now())
+    }
+
+    pub fn is_disk_full(&self) -> bool {
+        self.now() < self.world.disks[self.addr].full_until
     }
 
     pub fn monotonic(&self) -> Span {

@@ -9,8 +9,8 @@ use drayman_events::{Span, Timestamp};
 
 pub use self::{
     client::{Client, Ticket},
-    follower::{Checkpoint, Follower},
-    seat::{Duty, Holder, Seat, Vacancy},
+    follower::{Disk, Follower},
+    seat::{ASK_INTERVAL_MS, Duty, Holder, Seat, Vacancy},
     slice::SliceFollower,
 };
 use crate::{

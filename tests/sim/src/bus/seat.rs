@@ -1,5 +1,6 @@
 //! Stands by until a role is vacant, claims it, and serves until it is deposed.
 
+use drayman_bus::Progress;
 use drayman_events::{Actor, Command, Epoch, Incarnation, Logged, RefusalKind, Role, Span, wire::Answer};
 use drayman_state::{Scope, State};
 
@@ -9,7 +10,7 @@ use crate::{
     world::{Io, Process},
 };
 
-const ASK_INTERVAL: Span = Span::from_millis(250);
+pub const ASK_INTERVAL_MS: u64 = 250;
 const HOLDER_PATIENCE: Span = Span::from_secs(2);
 
 /// What a service does during one tenure.
@@ -35,7 +36,7 @@ pub struct Seat {
 
 impl Seat {
     pub fn incarnation(&self) -> Incarnation {
-        self.follower.position.incarnation
+        self.follower.cursor.position.incarnation
     }
 
     pub fn submit(&mut self, commands: Vec<Command>, io: &mut Io) -> Ticket {
@@ -59,13 +60,13 @@ impl Vacancy {
     pub fn receive(&mut self, message: &Message, io: &Io) {
         if self.asking.takes(message) {
             self.is_vacant = matches!(message.body, Body::Nobody);
-            self.asking.again_at(io.now() + ASK_INTERVAL);
+            self.asking.again_at(io.now() + Span::from_millis(ASK_INTERVAL_MS));
         }
     }
 
     pub fn poll(&mut self, role: Role, io: &mut Io) -> bool {
         self.is_vacant |= self.asking.has_timed_out(io);
-        if !self.is_vacant {
+        if !self.is_vacant && !io.world.is_plainly_held(role, io.addr) {
             self.asking.poll(io, Subject::Active(role), HOLDER_PATIENCE, || Body::Ping);
         }
         self.is_vacant
@@ -126,12 +127,12 @@ impl<D: Duty> Process for Holder<D> {
 
     fn poll(&mut self, io: &mut Io) {
         let incarnation = self.seat.incarnation();
-        self.seat.follower.poll(&mut self.seat.state, io, |state, logged| {
+        let progress = self.seat.follower.poll(&mut self.seat.state, io, |state, logged| {
             if let Tenure::Serving(duty) = &mut self.tenure {
                 duty.observe(state, logged, incarnation);
             }
         });
-        if self.is_deposed() {
+        if progress == Progress::StartedOver || self.is_deposed() {
             self.seat.client.give_up_all();
             self.tenure = Tenure::Standby(Vacancy::default());
         }

@@ -5,20 +5,30 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use drayman_events::{Command, Ending, Event, Exit, Index, record::Entry};
 
-use super::{Check, Note, Scene, Slot};
+use super::{Check, Note, Scene, Slot, placement::is_recount};
+use crate::net::Addr;
 
 /// The slots that have succeeded, each under a version of its job.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Batch(BTreeSet<(Index, Slot)>);
 
 impl Check for Batch {
+    fn back_up(&self) -> Option<Box<dyn Check>> {
+        Some(Box::new(self.clone()))
+    }
+
     fn note(&mut self, note: &Note, scene: &Scene) -> Result<()> {
         let Note::Started(node, id) = note else { return Ok(()) };
-        let runs = scene.cluster.world.machines[node].runs.iter();
-        for (_, run) in runs.filter(|(other, _)| (other.alloc, &other.task) == (id.alloc, &id.task) && *other != id) {
+        let (machine, clock) = (scene.machine(*node), &scene.cluster.world.clocks[Addr::Agent(*node)]);
+        let is_asked_for = machine.restarts_asked.get(&id.alloc) == Some(&true);
+        for (_, run) in machine.runs_of(id.alloc).filter(|(other, _)| other.task == id.task && *other != id) {
             ensure!(!run.is_running(scene.now()), "{id} started beside an earlier run");
-            let finished = matches!(run.end, Some((_, Exit::Code(0)))) && !run.was_signalled;
-            ensure!(!finished, "{id} started, although an earlier run had finished");
+            // Only the wall clock can say whether an exit came before a signal.
+            let finished = matches!(run.end, Some((at, Exit::Code(0))) if !clock.has_stepped_since(at));
+            ensure!(
+                !finished || run.was_signalled || is_asked_for,
+                "{id} started, although an earlier run had finished"
+            );
         }
         Ok(())
     }
@@ -28,7 +38,7 @@ impl Check for Batch {
         for logged in &entry.events {
             match &logged.event {
                 Event::AllocEnded(ended) if ended.ending == Ending::Succeeded => _ = self.0.insert(work(ended.alloc)?),
-                Event::AllocPlaced(placed) => {
+                Event::AllocPlaced(placed) if !is_recount(logged) => {
                     ensure!(!self.0.contains(&work(placed.alloc)?), "{} repeats work that has succeeded", placed.alloc);
                 }
                 _ => {}

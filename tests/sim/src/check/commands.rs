@@ -7,11 +7,15 @@ use drayman_events::{Command, Index, Origin, Refused, Sender, record::Entry};
 
 use super::Note;
 
+/// Each command's last event, and its refusal.
+pub type Recorded = BTreeMap<(Sender, u64), (Option<Index>, Option<Refused>)>;
+
 #[derive(Default)]
 pub struct Ledger {
     issued: BTreeMap<(Sender, u64), Command>,
-    /// Its last event, and its refusal.
-    recorded: BTreeMap<(Sender, u64), (Option<Index>, Option<Refused>)>,
+    pub recorded: Recorded,
+    /// By the logs that restores have replaced. Their answers may still be on their way.
+    replaced: Vec<Recorded>,
 }
 
 impl Ledger {
@@ -20,8 +24,8 @@ impl Ledger {
         self.issued.get(&(origin.sender, origin.number))
     }
 
-    pub fn commands(&self) -> impl Iterator<Item = &Command> {
-        self.issued.values()
+    pub fn restore(&mut self, recorded: Recorded) {
+        self.replaced.push(std::mem::replace(&mut self.recorded, recorded));
     }
 
     pub fn record(&mut self, entry: &Entry) -> Result<()> {
@@ -38,7 +42,10 @@ impl Ledger {
                 ensure!(first == command, "two commands have the number {origin}");
             }
             Note::Answered(origin, answer) => {
-                let recorded = self.recorded.get(&(origin.sender, origin.number));
+                let key = (origin.sender, origin.number);
+                let mut earlier = self.replaced.iter().filter_map(|recorded| recorded.get(&key));
+                let earlier = earlier.find(|(last, refused)| *refused == answer.refused && *last <= Some(answer.index));
+                let recorded = earlier.or(self.recorded.get(&key));
                 let (last, refused) =
                     recorded.with_context(|| format!("{origin} was answered, but is not in the log"))?;
                 ensure!(*refused == answer.refused, "{origin} was answered {answer:?}, but the log says {refused:?}");

@@ -7,19 +7,23 @@ use drayman_events::{NodeId, Timestamp, job::JobKind};
 use drayman_scheduler::Scheduler;
 use drayman_state::{EvalStatus, FollowUp, Liveness, Node, State};
 
-use super::{Checker, Scene, projections::agree, wanted};
-use crate::{cluster::Cluster, net::Addr, world::log_start};
+use super::{Checker, INVARIANTS, Scene, projections::agree, wanted};
+use crate::{cluster::Cluster, net::Addr};
 
 pub fn check(checker: &Checker, cluster: &Cluster) -> Result<()> {
-    let (scene, state) = (checker.scene(cluster), &checker.state);
+    let (scene, state) = (checker.scene(cluster), &checker.log.state);
     for node in cluster.world.machines.keys().copied() {
         if scene.has_agent(node) {
             let slice = checker.projections.held.get(&node).context("an agent has no slice")?;
-            let current = state.slice(node, log_start().incarnation);
-            ensure!(agree(slice, &current), "node {node} holds {slice:#?} in place of {current:#?}");
+            let current = state.slice(node, checker.log.position.incarnation);
+            ensure!(
+                slice.head == current.head && agree(slice, &current),
+                "node {node} holds {slice:#?} in place of {current:#?}"
+            );
         }
         check_standing(node, &scene).with_context(|| format!("node {node}"))?;
     }
+    state.check_invariants().context(INVARIANTS)?;
     checker.checks.iter().try_for_each(|(promise, check)| check.settled(&scene).context(*promise))?;
     ensure!(!awaits_cleanup(&scene), "a node is under pressure, and has not cleaned up");
     check_processes(&scene)?;
@@ -34,6 +38,9 @@ pub fn check(checker: &Checker, cluster: &Cluster) -> Result<()> {
         let latest = roster.held.as_ref().map(|held| &held.names).or(roster.names.as_ref());
         ensure!(latest == Some(listed), "the source lists {listed:?}, and the log has {roster:?}");
     }
+    let is_discovered = cluster.world.settings.discovery.is_some();
+    ensure!(is_discovered || state.roster().names.is_none(), "the log still has a list, and there is no source");
+    ensure!(!cluster.world.compactions.is_due, "a compaction never finishes");
     let overlooked = Scheduler::new(state, 0).round(state, scene.now());
     ensure!(overlooked.is_empty(), "the scheduler is idle, but a new one would send {overlooked:?}");
     Ok(())
@@ -55,7 +62,7 @@ pub fn awaits_cleanup(scene: &Scene) -> bool {
 
 impl Scene<'_> {
     pub(super) fn has_agent(&self, node: NodeId) -> bool {
-        self.cluster.hosts[&Addr::Agent(node)].is_running()
+        self.cluster.hosts[Addr::Agent(node)].is_running()
     }
 }
 
@@ -91,7 +98,8 @@ fn check_processes(scene: &Scene) -> Result<()> {
     let mut slots = BTreeMap::new();
     for alloc in scene.state.allocs().values().filter(|alloc| !alloc.has_ended() && scene.has_agent(alloc.node)) {
         let node = scene.state.nodes().get(alloc.node).context("work is on an unknown node")?;
-        let tasks = scene.state.group_of(alloc).context("an allocation has no group")?.tasks.len();
+        let group = scene.state.group_of(alloc).context("an allocation has no group")?;
+        let tasks = group.tasks.iter().filter(|task| !task.runs_once(JobKind::Service)).count();
         let (id, processes) = (alloc.id, scene.processes(alloc.node, alloc.id));
         ensure!(alloc.stop.is_none(), "{id} was told to stop, and has not ended");
         // An agent starts nothing that has a verdict, and that stands while the node is held down.

@@ -6,7 +6,7 @@ use drayman_state::{Alloc, JobVersion};
 
 use super::{Check, Scene};
 use crate::{
-    scenario::launches::{LAST_SECOND, PERIOD_SECONDS},
+    scenario::launches::{PERIOD_SECONDS, last_second},
     world::START,
 };
 
@@ -14,24 +14,36 @@ use crate::{
 const OUTAGE: Span = Span::from_secs(60);
 
 /// The schedule in force, and the next time that it is owed, in seconds from the start.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Launches(Option<(Periodic, i64)>);
 
 fn second(time: Timestamp) -> i64 {
     time.unix_seconds() - START.unix_seconds()
 }
 
+fn first_after(time: Timestamp) -> i64 {
+    (second(time).div_euclid(PERIOD_SECONDS) + 1).max(0) * PERIOD_SECONDS
+}
+
 impl Check for Launches {
+    fn back_up(&self) -> Option<Box<dyn Check>> {
+        Some(Box::new(self.clone()))
+    }
+
     fn event(&mut self, logged: &Logged, _: &Entry, scene: &Scene) -> Result<()> {
         match &logged.event {
             Event::JobRegistered(it) => {
                 let is_new = |periodic: &Periodic| self.0.as_ref().is_none_or(|(known, _)| known != periodic);
                 if let Some(periodic) = it.spec.periodic.clone().filter(is_new) {
-                    self.0 = Some((periodic, (second(logged.time) / PERIOD_SECONDS + 1) * PERIOD_SECONDS));
+                    self.0 = Some((periodic, first_after(logged.time)));
                 }
                 let token = |job: &drayman_events::Job| job.dispatch.as_ref()?.idempotency_token.clone();
                 let is_twin = |other: &JobVersion| token(&it.spec).is_some() && token(&other.spec) == token(&it.spec);
                 ensure!(!scene.state.jobs(..).any(|other| is_twin(other)), "{} repeats a token", it.job);
+            }
+            // The log that was replaced may have launched these.
+            Event::LogRestored(_) => {
+                self.0.iter_mut().for_each(|(_, owed)| *owed = first_after(logged.time).max(*owed))
             }
             Event::JobStopped(_) => {
                 let key = logged.event.about().job.map(|(space, id)| drayman_events::JobKey::new(space, id));
@@ -40,12 +52,12 @@ impl Check for Launches {
             }
             Event::JobLaunched(it) => {
                 let Some(due) = it.due else { return Ok(()) };
-                let runs_alone = self.advance(due, logged.time)?.prohibit_overlap;
+                let runs_alone = self.advance(due, logged.time, scene)?.prohibit_overlap;
                 let runs = |alloc: &Alloc| is_child(&alloc.job.id, &it.job) && alloc.fills_slot();
                 ensure!(!runs_alone || !scene.state.allocs().values().any(|it| runs(it)), "{} overlaps", it.child);
             }
             Event::JobLaunchSkipped(it) => {
-                let runs_alone = self.advance(it.due, logged.time)?.prohibit_overlap;
+                let runs_alone = self.advance(it.due, logged.time, scene)?.prohibit_overlap;
                 let was_forced = it.child.ends_with(&it.due.unix_seconds().to_string());
                 ensure!(runs_alone || was_forced, "the launch at {} was skipped for no reason", it.due);
             }
@@ -54,8 +66,9 @@ impl Check for Launches {
         Ok(())
     }
 
-    fn settled(&self, _: &Scene) -> Result<()> {
-        let owed = self.0.as_ref().map(|(_, owed)| *owed).filter(|owed| *owed <= LAST_SECOND);
+    fn settled(&self, scene: &Scene) -> Result<()> {
+        let owed =
+            self.0.as_ref().map(|(_, owed)| *owed).filter(|owed| *owed <= last_second(scene.cluster.world.features));
         ensure!(owed.is_none(), "the launch at second {owed:?} never came");
         Ok(())
     }
@@ -66,13 +79,16 @@ fn is_child(id: &JobId, parent: &JobId) -> bool {
 }
 
 impl Launches {
-    fn advance(&mut self, due: Timestamp, now: Timestamp) -> Result<&Periodic> {
+    fn advance(&mut self, due: Timestamp, now: Timestamp, scene: &Scene) -> Result<&Periodic> {
         let (periodic, owed) = self.0.as_mut().context("a job that is stopped has launched")?;
-        let at = second(due);
-        ensure!(due <= now && at % PERIOD_SECONDS == 0 && at <= LAST_SECOND, "{due} is not a time that has come");
+        let (at, last) = (second(due), last_second(scene.cluster.world.features));
+        ensure!(due <= now && at % PERIOD_SECONDS == 0 && at <= last, "{due} is not a time that has come");
         ensure!(at >= *owed, "second {at} is dealt with twice, or lies before the job");
         let last_missed = START + Span::from_secs((at - PERIOD_SECONDS).unsigned_abs());
-        ensure!(at == *owed || now.since(last_missed) >= OUTAGE, "second {owed} was passed over for {at}");
+        ensure!(
+            at == *owed || scene.furthest_time().since(last_missed) >= OUTAGE,
+            "second {owed} was passed over for {at}"
+        );
         *owed = at + PERIOD_SECONDS;
         Ok(periodic)
     }

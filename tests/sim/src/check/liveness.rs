@@ -23,7 +23,7 @@ impl Liveness {
     fn objection(&self, node: NodeId, scene: &Scene) -> Option<&'static str> {
         let (now, settings) = (scene.now(), &scene.cluster.world.settings);
         let limit = settings.min_heartbeat_ttl + settings.heartbeat_grace;
-        let host = &scene.cluster.hosts[&Addr::Agent(node)];
+        let host = &scene.cluster.hosts[Addr::Agent(node)];
         if host.is_running() && host.troubled_until + limit + PROBE_AGE < now {
             return Some("its agent was running, and its link was sound");
         }

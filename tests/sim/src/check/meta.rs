@@ -7,16 +7,20 @@ use drayman_events::{Actor, Command, Garbage, MetaChange, NodeId, record::Entry}
 
 use super::{Check, Scene};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Meta(BTreeMap<NodeId, Model>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Model {
     static_keys: BTreeSet<String>,
     dynamic: BTreeMap<String, Option<String>>,
 }
 
 impl Check for Meta {
+    fn back_up(&self) -> Option<Box<dyn Check>> {
+        Some(Box::new(self.clone()))
+    }
+
     fn accepted(&mut self, command: &Command, entry: &Entry, scene: &Scene) -> Result<()> {
         match (command, &entry.actor) {
             (Command::RegisterNode { profile, .. }, Actor::Node(node)) => {

@@ -6,25 +6,30 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use drayman_events::{
-    Command, Event, Index, Logged, Step, StopReason, Timestamp,
-    job::{Group, MigratePolicy},
+    Command, Ending, Event, Index, Logged, Step, StopReason, Timestamp,
+    job::{Group, JobKind, MigratePolicy},
     record::Entry,
 };
 use drayman_state::Alloc;
 
 use super::{Check, Scene, Slot};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Pace(BTreeMap<Slot, Move>);
 
+#[derive(Clone)]
 struct Move {
     began: Index,
     job_index: Index,
 }
 
 impl Check for Pace {
+    fn back_up(&self) -> Option<Box<dyn Check>> {
+        Some(Box::new(self.clone()))
+    }
+
     fn event(&mut self, logged: &Logged, entry: &Entry, scene: &Scene) -> Result<()> {
-        self.0.retain(|slot, moving| !moving.is_over(slot, logged.time, scene));
+        self.0.retain(|slot, moving| !moving.is_over(slot, scene.furthest_time(), scene));
         let taken = match &logged.event {
             Event::AllocStopRequested(stop) if stop.reason == StopReason::Drain => Some(stop.alloc),
             Event::AllocPlaced(placed) => placed.replaces,
@@ -36,7 +41,7 @@ impl Check for Pace {
         let Some((group, policy)) = group_of(&slot, scene) else { return Ok(()) };
         let drain = scene.state.nodes().get(alloc.node).and_then(|node| node.drain.as_ref());
         let is_paced = drain.is_some_and(|drain| {
-            drain.started.index <= plan.seen && drain.deadline_at.is_none_or(|at| logged.time < at)
+            drain.started.index <= plan.seen && drain.deadline_at.is_none_or(|at| scene.furthest_time() < at)
         });
 
         let group = scene.state.group_of(alloc).unwrap_or(group);
@@ -69,7 +74,10 @@ impl Move {
             let group = scene.state.group_of(alloc).unwrap_or(group);
             let policy = group.migrate.unwrap_or(policy);
             let is_proven = |since| alloc.replaces.is_none() || since + policy.min_healthy_time <= now;
-            let has_failed = alloc.tasks.values().any(|task| task.started_at.is_some() && !task.running);
+            let has_failed = alloc
+                .tasks
+                .values()
+                .any(|task| task.started_at.is_some() && !task.running && task.ending != Some(Ending::Succeeded));
             running_since(alloc, group).is_some_and(is_proven)
                 || has_failed
                 || alloc.created.time + policy.healthy_deadline <= now
@@ -84,6 +92,10 @@ fn group_of<'a>(slot: &Slot, scene: &Scene<'a>) -> Option<(&'a Group, MigratePol
 }
 
 pub fn running_since(alloc: &Alloc, group: &Group) -> Option<Timestamp> {
-    let mut starts = group.tasks.iter().map(|task| alloc.tasks.get(&task.name)?.running_since);
+    let mut starts = group
+        .tasks
+        .iter()
+        .filter(|task| !task.runs_once(JobKind::Service))
+        .map(|task| alloc.tasks.get(&task.name)?.running_since);
     starts.try_fold(Timestamp::default(), |latest, start| Some(latest.max(start?)))
 }

@@ -1,5 +1,5 @@
 use anyhow::{Context, Result, ensure};
-use drayman_events::{Event, Logged, NodeId, Resources, record::Entry};
+use drayman_events::{Actor, Event, Job, Logged, NodeId, Resources, job::ALL_POOLS, record::Entry};
 use drayman_state::{Liveness, Node, State};
 
 use super::{Check, Scene};
@@ -9,13 +9,27 @@ pub struct Placement;
 impl Check for Placement {
     fn event(&mut self, logged: &Logged, _: &Entry, scene: &Scene) -> Result<()> {
         let Event::AllocPlaced(placed) = &logged.event else { return Ok(()) };
+        if is_recount(logged) {
+            return Ok(());
+        }
         let node = scene.state.nodes().get(placed.node).context("work was placed on an unknown node")?;
         ensure!(is_open(node), "{} was placed on {node:#?}", placed.alloc);
+        let job = scene.state.versions().get(placed.job_index).context("work of an unknown job was placed")?;
+        ensure!(is_in_pool(node, &job.spec), "{} was placed outside its job's pool", placed.alloc);
         ensure!(has_room(scene.state, node, placed.resources), "{} overfills node {}", placed.alloc, node.id);
         let is_free = placed.ports.iter().all(|given| is_port_free(scene.state, node.id, given.port));
         ensure!(is_free, "{} was given a port that is in use", placed.alloc);
         Ok(())
     }
+}
+
+/// A node tells a restored log of work that it runs already.
+pub fn is_recount(logged: &Logged) -> bool {
+    matches!(logged.actor, Actor::Node(_))
+}
+
+pub fn is_in_pool(node: &Node, job: &Job) -> bool {
+    job.node_pool == ALL_POOLS || job.node_pool == node.profile.pool
 }
 
 pub fn is_open(node: &Node) -> bool {

@@ -59,7 +59,7 @@ impl Pressure {
     }
 
     fn agrees(&self, id: NodeId, believed: &BTreeSet<PressureSignal>, scene: &Scene) -> Result<()> {
-        ensure!(scene.cluster.hosts[&Addr::Evictor(id)].is_running(), "it has no evictor");
+        ensure!(scene.cluster.hosts[Addr::Evictor(id)].is_running(), "it has no evictor");
         let (machine, node) = (scene.machine(id), scene.state.nodes().get(id).context("it is not registered")?);
         let available = machine.available(scene.now());
         let is_short = |signal: &PressureSignal| {
@@ -80,7 +80,7 @@ impl Pressure {
 }
 
 impl Check for Pressure {
-    fn note(&mut self, note: &Note, _: &Scene) -> Result<()> {
+    fn note(&mut self, note: &Note, scene: &Scene) -> Result<()> {
         match note {
             Note::Briefed(node, pressure) => _ = self.believed.insert(*node, pressure.clone()),
             Note::Asked(node, Ask::Report(Report::PressureStarted(breach))) => {
@@ -88,6 +88,11 @@ impl Check for Pressure {
             }
             Note::Asked(node, Ask::Report(Report::PressureEnded(signal))) => {
                 self.believed.entry(*node).or_default().remove(signal);
+            }
+            Note::Restored(..) => {
+                self.evicted.clear();
+                let nodes = scene.cluster.world.machines.keys();
+                self.forgotten.extend(nodes.flat_map(|node| PressureSignal::ALL.map(|signal| (*node, signal))));
             }
             Note::Issued(_, Command::ReportEviction { alloc, .. }) => _ = self.evicted.insert(*alloc),
             _ => {}

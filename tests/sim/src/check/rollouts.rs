@@ -3,16 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
-use drayman_events::{Command, DeploymentId, Event, Index, Logged, Span, StopReason, record::Entry};
+use drayman_events::{
+    Command, DeploymentId, Event, Index, Logged, Span, StopReason,
+    job::{CheckStatus, Group},
+    record::Entry,
+};
 use drayman_state::{Alloc, Deployment, DeploymentStatus};
 
 use super::{Check, Scene, Slot, pace::running_since};
 
 /// The slots whose running replica each deployment has stopped, and that have had no healthy one since.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Rollouts(BTreeMap<DeploymentId, BTreeSet<Slot>>);
 
 impl Check for Rollouts {
+    fn back_up(&self) -> Option<Box<dyn Check>> {
+        Some(Box::new(self.clone()))
+    }
+
     fn event(&mut self, logged: &Logged, entry: &Entry, scene: &Scene) -> Result<()> {
         let deployment = |id| scene.state.deployments().get(id).context("the deployment does not exist");
         match (&logged.event, scene.ledger.issued(entry.origin)) {
@@ -27,7 +35,12 @@ impl Check for Rollouts {
                     let since = running_since(alloc, group).context("an allocation that does not run is healthy")?;
                     let policy =
                         group.update.filter(|it| it.health_check.is_some()).context("only an operator may judge it")?;
-                    ensure!(since + policy.min_healthy_time <= logged.time, "{} is healthy too early", alloc.id);
+                    ensure!(passes_checks(alloc, group), "{} is healthy, although its checks do not pass", alloc.id);
+                    ensure!(
+                        since + policy.min_healthy_time <= scene.furthest_time(),
+                        "{} is healthy too early",
+                        alloc.id
+                    );
                 }
             }
             (Event::DeploymentSucceeded(it), Some(Command::TendDeployment { seen, .. })) => {
@@ -80,6 +93,11 @@ impl Rollouts {
         ensure!(may_go, "with {}, {taken} replicas are being replaced under {:?}", alloc.id, rollout.policy);
         Ok(())
     }
+}
+
+fn passes_checks(alloc: &Alloc, group: &Group) -> bool {
+    let passing = alloc.services.iter().filter(|it| it.instance.health == Some(CheckStatus::Passing));
+    passing.count() == group.declared_services().count()
 }
 
 /// Only for a promotion, or where no deadline is set.

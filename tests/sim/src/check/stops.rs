@@ -1,19 +1,37 @@
 //! Holds the machines' processes against what the log says of them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::{Context, Result, ensure};
 use drayman_agent::core::{Parting, RunId};
 use drayman_events::{
-    Command, Event, Logged, NodeId, RestartCause, TaskChange, TaskStopCause, job::JobKind, record::Entry,
+    AllocId, Event, JobKey, Logged, NodeId, RestartCause, TaskName, TaskStopCause,
+    job::{Group, JobKind, Task},
+    record::Entry,
 };
 
 use super::{Check, Note, Scene};
 
-pub struct Stops;
+#[derive(Default)]
+pub struct Stops {
+    /// What agents have given as the reason, each with the group as they had it.
+    causes: BTreeMap<(AllocId, TaskName), Vec<(TaskStopCause, Group)>>,
+    /// A log that has since been replaced had stopped or collected these.
+    unwanted: BTreeSet<AllocId>,
+    /// If the log lacks one of these, that is only because it was restored.
+    unlisted: BTreeSet<AllocId>,
+}
 
 impl Check for Stops {
     fn note(&mut self, note: &Note, scene: &Scene) -> Result<()> {
         match note {
-            Note::Halted(node, run) => ensure!(may_stop(*node, run, scene), "{run} was signalled without a reason"),
+            Note::Stopping(_, task, why, group) => {
+                self.causes.entry(task.clone()).or_default().push((why.clone(), Group::clone(group)));
+            }
+            Note::Halted(node, run, _) => {
+                ensure!(self.may_stop(*node, run, scene), "{run} was signalled without a reason");
+            }
+            Note::Restored(..) => self.remember_wishes(scene),
             Note::Parted(node, parting @ (Parting::Left | Parting::Unreported)) => {
                 let machine = &scene.cluster.world.machines[node];
                 let ignores_system = machine.config.client.drain_on_shutdown.is_some_and(|it| it.ignore_system_jobs);
@@ -32,6 +50,13 @@ impl Check for Stops {
 
     fn event(&mut self, logged: &Logged, _: &Entry, scene: &Scene) -> Result<()> {
         match &logged.event {
+            Event::AllocCollected(it) => _ = self.unlisted.remove(&it.alloc),
+            Event::JobCollected(it) => {
+                scene
+                    .state
+                    .allocs_of(&JobKey::new(&it.namespace, &it.job))
+                    .for_each(|it| _ = self.unlisted.remove(&it.id));
+            }
             Event::AllocEnded(ended) => {
                 ensure!(scene.processes(ended.node, ended.alloc) == 0, "{} has ended, but still runs", ended.alloc);
             }
@@ -49,22 +74,45 @@ impl Check for Stops {
     }
 }
 
-fn may_stop(node: NodeId, run: &RunId, scene: &Scene) -> bool {
-    let machine = &scene.cluster.world.machines[&node];
-    let group = &machine.runs[run].assignment.group;
-    // The cause is in the log, or on its way there.
-    let told = |cause: fn(&TaskStopCause) -> bool| {
-        scene.ledger.commands().chain(machine.store.outbox.iter().map(|(_, report)| report)).any(|command| {
-            matches!(command, Command::ReportTask { alloc, change: TaskChange::Stopping { why, .. }, .. }
-                if *alloc == run.alloc && cause(why))
-        })
-    };
-    let is_unwanted = scene.state.allocs().get(run.alloc).is_none_or(|alloc| alloc.stop.is_some());
-    let stops_alone = group.disconnect.is_some_and(|policy| policy.stop_on_client_after.is_some());
-    is_unwanted
-        || machine.evicted.contains(&run.alloc)
-        || (machine.was_shut_down && told(|why| *why == TaskStopCause::AgentStopping))
-        || told(|why| *why == TaskStopCause::Restart(RestartCause::Operator))
-        || (stops_alone && told(|why| *why == TaskStopCause::Disconnected))
-        || (group.tasks.len() > 1 && told(|why| matches!(why, TaskStopCause::SiblingFailed(_))))
+impl Stops {
+    fn may_stop(&self, node: NodeId, id: &RunId, scene: &Scene) -> bool {
+        let (machine, alloc) = (scene.machine(node), id.alloc);
+        let (run, runs) = (&machine.runs[id], machine.runs_of(alloc));
+        let is_unwanted = self.unwanted.contains(&alloc)
+            || scene.state.allocs().get(alloc).map_or(!self.unlisted.contains(&alloc), |alloc| alloc.stop.is_some());
+        let runs_on = |chosen: &dyn Fn(&Task) -> bool| {
+            runs.clone().any(|(id, run)| run.is_running(scene.now()) && chosen(run.task(id)))
+        };
+        let is_true = |(why, group): &(TaskStopCause, Group)| match why {
+            TaskStopCause::Requested | TaskStopCause::Forgotten => is_unwanted,
+            TaskStopCause::Evicted(_) => machine.evicted.contains(&alloc),
+            TaskStopCause::AgentStopping => machine.was_shut_down,
+            TaskStopCause::OutOfTime => machine.was_shut_down || machine.evicted.contains(&alloc),
+            TaskStopCause::Disconnected => group.disconnect.is_some_and(|it| it.stop_on_client_after.is_some()),
+            TaskStopCause::Restart(RestartCause::Operator) => machine.restarts_asked.contains_key(&alloc),
+            TaskStopCause::Restart(RestartCause::Template) | TaskStopCause::Failed(_) => run.changes.0 > 0,
+            TaskStopCause::Restart(RestartCause::Check(_)) => {
+                let checks = group.declared_services().flat_map(|declared| &declared.service.checks);
+                let limit = checks.filter_map(|check| Some(check.restart?.limit)).min();
+                limit.is_some_and(|limit| runs.clone().any(|(_, run)| run.failed_checks >= limit))
+            }
+            TaskStopCause::SiblingFailed(name) => *name != id.task && !runs_on(&|task| task.name == *name),
+            TaskStopCause::LeaderEnded(_) => group.tasks.iter().any(|it| it.leader) && !runs_on(&|task| task.leader),
+            TaskStopCause::MainTasksEnded => !runs_on(&|task| !task.is_sidecar()),
+        };
+        self.causes.get(&(alloc, id.task.clone())).is_some_and(|causes| causes.iter().any(is_true))
+    }
+
+    /// An agent may still act on what the log that is being replaced has asked, but on nothing that the next one lacks.
+    fn remember_wishes(&mut self, scene: &Scene) {
+        let runs = scene.cluster.world.machines.values().flat_map(|machine| machine.runs.keys());
+        let known: Vec<_> = runs.map(|run| run.alloc).chain(scene.state.allocs().values().map(|it| it.id)).collect();
+        for id in known {
+            match scene.state.allocs().get(id) {
+                Some(alloc) if alloc.stop.is_none() => _ = self.unlisted.insert(id),
+                None if self.unlisted.contains(&id) => {}
+                Some(_) | None => _ = self.unwanted.insert(id),
+            }
+        }
+    }
 }

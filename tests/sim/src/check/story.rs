@@ -1,49 +1,66 @@
 //! Prints what happens, and counts it.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
-use drayman_events::{Event, Grounds, Relief, evictor::Ask, record::Entry};
+use drayman_events::{Event, Grounds, Relief, RestartCause, TaskStopCause, evictor::Ask, record::Entry};
 use serde_json::Value;
 
-use super::Note;
+use super::{Note, placement::is_recount};
 use crate::{net::Addr, world::World};
 
-fn count(reached: &mut BTreeMap<String, u64>, what: String) {
-    *reached.entry(what).or_default() += 1;
+/// How often each kind of event and situation has come up.
+pub type Reached = BTreeMap<Cow<'static, str>, u64>;
+
+fn count(reached: &mut Reached, what: impl Into<Cow<'static, str>>) {
+    *reached.entry(what.into()).or_default() += 1;
 }
 
-pub fn tell_note(note: &Note, world: &World, reached: &mut BTreeMap<String, u64>) {
+pub fn tell_note(note: &Note, world: &World, reached: &mut Reached) {
     match note {
-        Note::Restored { serial: 1.., .. } => count(reached, "Restored".to_owned()),
+        Note::Loaded { is_snapshot: true, .. } => count(reached, "Loaded a snapshot"),
+        Note::Loaded { position, .. } if position.serial > 0 => count(reached, "Loaded a checkpoint"),
+        Note::Reached(what) => count(reached, *what),
+        Note::Stopping(_, _, why, _) => count(reached, stop_cause(why)),
         Note::Parted(_, parting) => count(reached, format!("Parted {parting:?}")),
         Note::Started(node, run) => world.tell(format_args!("machine {} starts {run}", node.short())),
-        Note::Halted(node, run) => world.tell(format_args!("machine {} signals {run}", node.short())),
-        Note::Briefed(_, pressure) if !pressure.is_empty() => count(reached, "Briefed of pressure".to_owned()),
+        Note::Halted(node, run, halt) => world.tell(format_args!("machine {} halts {run}: {halt:?}", node.short())),
+        Note::Briefed(_, pressure) if !pressure.is_empty() => count(reached, "Briefed of pressure"),
         Note::Asked(node, ask) => {
             world.tell(format_args!("evictor {} asks {ask:?}", node.short()));
             if matches!(ask, Ask::Evict(..)) && !world.net.is_connected(Addr::Agent(*node), world.now) {
-                count(reached, "Evicted without the bus".to_owned());
+                count(reached, "Evicted without the bus");
             }
         }
         Note::CleanedUp(node, cleaned) => {
             world.tell(format_args!("machine {} removes {} {}", node.short(), cleaned.count, cleaned.cleanup));
-            cleaned.error.iter().for_each(|_| count(reached, "Clean-up failed".to_owned()));
+            cleaned.error.iter().for_each(|_| count(reached, "Clean-up failed"));
         }
         _ => {}
     }
 }
 
-pub fn tell_entry(entry: &Entry, world: &World, reached: &mut BTreeMap<String, u64>) {
+fn stop_cause(why: &TaskStopCause) -> &'static str {
+    match why {
+        TaskStopCause::Restart(RestartCause::Check(_)) => "Stopped for a check",
+        TaskStopCause::Restart(RestartCause::Template) => "Stopped for a template",
+        TaskStopCause::LeaderEnded(_) => "Stopped after its leader",
+        TaskStopCause::MainTasksEnded => "Stopped after the main tasks",
+        _ => "Stopped otherwise",
+    }
+}
+
+pub fn tell_entry(entry: &Entry, world: &World, reached: &mut Reached) {
     if let Some(refused) = &entry.refused {
         count(reached, format!("Refused {:?}", refused.kind));
         world.tell(format_args!("{} is refused: {refused}", entry.actor));
     }
     for logged in &entry.events {
         let name = logged.event.name();
-        count(reached, name.to_owned());
+        count(reached, name);
         let variety = match &logged.event {
             Event::EpochClaimed(claim) if claim.epoch.0 > 1 => Some(format!("Takeover {}", claim.role)),
             Event::NodeDrainStarted(drain) => Some(format!("{name} {:?}", drain.purpose)),
+            Event::AllocPlaced(_) if is_recount(logged) => Some(format!("{name} by a recount")),
             Event::NodeLeft(left) => Some(format!("{name} {:?}", left.why)),
             Event::AllocStopRequested(stop) => Some(format!("{name} {:?}", stop.reason)),
             Event::NodeMetaUnset(unset) if unset.hides_static => Some(format!("{name} static")),

@@ -9,13 +9,16 @@ use drayman_state::{Alloc, DeploymentStatus, FollowUp, JobVersion, Node};
 
 use super::{
     Scene,
-    placement::{has_room, is_open, is_port_free},
+    placement::{has_room, is_in_pool, is_open, is_port_free},
 };
 
 pub fn check(job: &JobVersion, scene: &Scene) -> Result<()> {
     let (state, key, kind) = (scene.state, job.spec.key(), job.spec.kind);
     if job.spec.is_parent() {
         ensure!(state.allocs_of(&key).next().is_none(), "a parent has work of its own");
+        return Ok(());
+    }
+    if job.is_stand_in() && job.stopped.is_none() {
         return Ok(());
     }
     let is_blocked = state.blocked_eval(&key).is_some();
@@ -121,6 +124,7 @@ fn fits(job: &JobVersion, group: &Group, node: &Node, scene: &Scene) -> bool {
         }
     };
     is_open(node)
+        && is_in_pool(node, &job.spec)
         && group.constraints.iter().all(meets)
         && has_room(state, node, group.resources())
         && group.ports.iter().filter_map(|port| port.fixed).all(|port| is_port_free(state, node.id, port))

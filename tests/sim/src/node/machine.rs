@@ -8,27 +8,33 @@ use std::{
 
 use drayman_agent::core::{Assignment, Halt, RunId, StartError};
 use drayman_config::Config;
-use drayman_events::{AllocId, Exit, NodeProfile, PressureSignal, Span, Timestamp, job::Driver};
+use drayman_events::{
+    AllocId, CredentialKey, Exit, NodeProfile, PressureSignal, Span, TaskName, Timestamp,
+    job::{Driver, Task},
+};
 
 use super::{
     store::Store,
     supply::{Load, Supply},
+    templates::Desk,
 };
 use crate::dice::Dice;
 
-/// How a task behaves. A job names one as its command. Under a batch job, each ends by itself.
+/// How a task behaves. A job names one as its command. As batch work or a hook, each ends by itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Program {
     Sound,
     SlowToStop,
     IgnoresSignals,
-    /// This and the next are sound once faults have stopped.
+    /// This and the rest are sound once faults have stopped.
     Crashes,
     FailsToStart,
+    FailsItsChecks,
 }
 
 impl Program {
-    pub const ALL: [Self; 5] = [Self::Sound, Self::SlowToStop, Self::IgnoresSignals, Self::Crashes, Self::FailsToStart];
+    pub const ALL: [Self; 6] =
+        [Self::Sound, Self::SlowToStop, Self::IgnoresSignals, Self::Crashes, Self::FailsToStart, Self::FailsItsChecks];
 
     pub fn command(self) -> String {
         format!("{self:?}")
@@ -41,6 +47,11 @@ pub struct Machine {
     pub store: Store,
     /// Every process that has ever run here.
     pub runs: BTreeMap<RunId, Run>,
+    pub desks: BTreeMap<(AllocId, TaskName), Desk>,
+    /// The key that its agent was last started with.
+    pub credential: Option<CredentialKey>,
+    /// An operator has asked for these to restart, and says whether their finished tasks are to as well.
+    pub restarts_asked: BTreeMap<AllocId, bool>,
     pub is_healthy: bool,
     /// An agent here has been told to shut down.
     pub was_shut_down: bool,
@@ -55,7 +66,7 @@ pub struct Machine {
     pub agent_fuse: Fuse,
 }
 
-/// How many more of the evictor's asks a process lives to send, or to take.
+/// How many more steps of some kind a process lives to take.
 #[derive(Default)]
 pub struct Fuse(pub Option<u32>);
 
@@ -72,7 +83,13 @@ pub struct Run {
     pub started_at: Timestamp,
     /// Known in advance, unless it is signalled first.
     pub end: Option<(Timestamp, Exit)>,
+    /// Or its agent had no way to know that it was not.
     pub was_signalled: bool,
+    /// Its checks fail until then, or until faults stop.
+    pub sick_until: Timestamp,
+    pub failed_checks: u32,
+    /// How often its template's file has changed under it, and how many of those changes it has been told of.
+    pub changes: (u32, u32),
     pub loads: Vec<Load>,
     program: Program,
 }
@@ -80,6 +97,10 @@ pub struct Run {
 impl Run {
     pub fn is_running(&self, now: Timestamp) -> bool {
         self.end.as_ref().is_none_or(|(at, _)| now < *at)
+    }
+
+    pub fn task(&self, id: &RunId) -> &Task {
+        self.assignment.group.task(&id.task).expect("a task of its group")
     }
 
     fn end_by(&mut self, at: Timestamp, exit: Exit) {
@@ -96,6 +117,9 @@ impl Machine {
             config,
             store: Store::default(),
             runs: BTreeMap::new(),
+            desks: BTreeMap::new(),
+            credential: None,
+            restarts_asked: BTreeMap::new(),
             is_healthy: true,
             was_shut_down: false,
             crashes_after_commit: false,
@@ -111,6 +135,11 @@ impl Machine {
         self.runs.iter().filter(move |(_, run)| run.is_running(now))
     }
 
+    /// Every process that the allocation has had.
+    pub fn runs_of(&self, alloc: AllocId) -> impl Iterator<Item = (&RunId, &Run)> + Clone {
+        self.runs.range(RunId { alloc, task: "".into(), number: 0 }..).take_while(move |(id, _)| id.alloc == alloc)
+    }
+
     pub fn start(
         &mut self,
         id: &RunId,
@@ -120,22 +149,36 @@ impl Machine {
         dice: &mut Dice,
     ) -> Result<(), StartError> {
         // The real shell tells this from the task's directory.
-        if id.number == 1 && self.runs.keys().any(|other| (other.alloc, &other.task) == (id.alloc, &id.task)) {
+        if id.number == 1 && self.runs_of(id.alloc).any(|(other, _)| other.task == id.task) {
             return Err(StartError { message: "it has already run on this node".to_owned(), transient: false });
         }
-        let Driver::RawExec(exec) = &assignment.group.task(&id.task).expect("a task of its group").driver else {
-            panic!("only raw_exec is simulated")
-        };
+        let task = assignment.group.task(&id.task).expect("a task of its group");
+        let Driver::RawExec(exec) = &task.driver else { panic!("only raw_exec is simulated") };
         let program = Program::ALL.into_iter().find(|program| program.command() == exec.command).expect("a program");
         let end = match program {
             Program::FailsToStart if !calm && dice.percent(60) => {
                 return Err(StartError { message: "it cannot start".to_owned(), transient: dice.percent(50) });
             }
             Program::Crashes if !calm && dice.percent(60) => Some((now + dice.millis(1..=20_000), Exit::Code(1))),
-            _ => assignment.kind.runs_to_completion().then(|| (now + dice.millis(1..=30_000), Exit::Code(0))),
+            _ => {
+                let most_ms = if task.lifecycle.is_some() { 4000 } else { 30_000 };
+                task.runs_once(assignment.kind).then(|| (now + dice.millis(1..=most_ms), Exit::Code(0)))
+            }
         };
+        let is_sick = program == Program::FailsItsChecks && dice.percent(60);
+        let sick_until = now + if is_sick { dice.seconds(1..=60) } else { Span::ZERO };
         let loads = if self.supply.is_scarce { self.modest_loads(id.number == 1, dice) } else { Vec::new() };
-        let run = Run { assignment, started_at: now, end, was_signalled: false, loads, program };
+        let run = Run {
+            assignment,
+            started_at: now,
+            end,
+            was_signalled: false,
+            sick_until,
+            failed_checks: 0,
+            changes: (0, 0),
+            loads,
+            program,
+        };
         let earlier = self.runs.insert(id.clone(), run);
         assert!(earlier.is_none(), "run {id} was started twice");
         Ok(())

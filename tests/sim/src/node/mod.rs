@@ -1,16 +1,18 @@
 //! A node: its machine, and the shells around the cores of its agent and its evictor.
 
 mod agent;
+mod checks;
 mod evictor;
 mod heartbeats;
 mod machine;
 mod steward;
 mod store;
 mod supply;
+mod templates;
 
 pub use self::{
     agent::Agent,
     evictor::Evictor,
-    machine::{Fuse, Machine, Program},
+    machine::{Fuse, Machine, Program, Run},
     supply::{Hog, Part},
 };

@@ -10,7 +10,7 @@ use drayman_events::{
     evictor::{Ask, Reply, Tenant},
 };
 
-use super::supply::Part;
+use super::{agent::Stirred, supply::Part};
 use crate::{
     check::Note,
     net::{Addr, Input},
@@ -46,7 +46,8 @@ impl Steward {
             Ask::Show(_) => core.measured(),
             Ask::Report(report) => core.report(report, now),
             Ask::Evict(alloc, eviction) => {
-                io.world.machine(self.node).evicted.insert(alloc);
+                let machine = io.world.machine(self.node);
+                machine.store.unstored_evictions.extend(machine.evicted.insert(alloc).then_some(alloc));
                 core.evict(alloc, eviction, now);
             }
             Ask::CleanUp(cleanup) => {
@@ -97,7 +98,7 @@ impl Steward {
         cleaned
     }
 
-    pub fn poll(&mut self, core: &mut Core, io: &mut Io) {
+    pub fn poll(&mut self, core: &mut Stirred, io: &mut Io) {
         let evictor = Addr::Evictor(self.node);
         if self.starts_evictor_at.take_if(|at| io.is_due(*at)).is_some() {
             io.world.machine(self.node).briefing = Some(core.pressure());

@@ -157,13 +157,13 @@ impl Machine {
 
     /// Work that has not finished gives back what it grew by. Leftovers stay.
     pub fn shrink(&mut self) {
-        let finished = self.store.saved().finished;
+        let finished = &self.store.saved.finished;
         let unfinished = self.runs.iter_mut().filter(|(id, _)| !finished.contains_key(&id.alloc));
         unfinished.for_each(|(_, run)| run.loads.retain(|load| load.growth.is_none()));
     }
 
     pub fn has_leftovers(&self, shown: PressureSignal, now: Timestamp) -> bool {
-        let finished = self.store.saved().finished;
+        let finished = &self.store.saved.finished;
         let of_runs = self.runs.iter().flat_map(|(id, run)| {
             run.loads.iter().map(|load| load.signal).filter(|signal| match signal {
                 Memory | Pids => false,

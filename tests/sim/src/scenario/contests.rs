@@ -8,14 +8,10 @@ use drayman_state::State;
 
 use super::{
     META_KEYS, META_VALUES,
-    jobs::JOBS,
-    operator::{job_key, order},
+    jobs::{JOBS, job_key},
+    operator::order,
 };
 use crate::{cluster::Cluster, dice::Dice};
-
-pub fn are_part_of(seed: u64) -> bool {
-    (72..86).contains(&(seed % 100))
-}
 
 pub fn act(cluster: &mut Cluster, state: &State, node: NodeId) {
     let dice = &mut cluster.world.dice;

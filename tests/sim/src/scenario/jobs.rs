@@ -1,15 +1,15 @@
 //! Seeded jobs, and changes to them.
 
 use drayman_events::{
-    Job, Span,
+    Job, JobKey, Namespace, Span,
     job::{
-        Constraint, DelayFunction, DisconnectPolicy, Driver, Group, JobKind, Operator, Port, Reconcile,
+        ALL_POOLS, Constraint, DelayFunction, DisconnectPolicy, Driver, Group, JobKind, Operator, Port, Reconcile,
         ReschedulePolicy, RestartMode, Task, UpdatePolicy,
     },
 };
 use drayman_state::fixtures;
 
-use super::{META_KEYS, META_VALUES};
+use super::{Features, META_KEYS, META_VALUES, tasks};
 use crate::{dice::Dice, node::Program};
 
 pub const JOBS: [(&str, JobKind); 7] = [
@@ -23,15 +23,29 @@ pub const JOBS: [(&str, JobKind); 7] = [
 ];
 
 /// Where machines run short, this job may not be evicted.
-pub const CRITICAL: &str = "db";
+const CRITICAL: &str = "db";
+pub const OTHER_NAMESPACE: &str = "team";
+pub const OTHER_POOL: &str = "gpu";
 
-pub fn new(name: &str, kind: JobKind, is_critical: bool, dice: &mut Dice) -> Job {
+pub fn job_key(name: &str) -> JobKey {
+    let namespace = if name == "import" { OTHER_NAMESPACE.into() } else { Namespace::default() };
+    JobKey::new(&namespace, &name.into())
+}
+
+pub fn new(name: &str, kind: JobKind, features: Features, dice: &mut Dice) -> Job {
     let mut job = fixtures::job(name, kind, 1);
-    job.priority = if is_critical { 100 } else { dice.pick(&[30, 50, 70]) };
+    job.namespace = job_key(name).namespace;
+    match name {
+        "api" if features.registers => OTHER_POOL.clone_into(&mut job.node_pool),
+        "web" | "logs" => ALL_POOLS.clone_into(&mut job.node_pool),
+        _ => {}
+    }
+    job.priority = if features.shortages && name == CRITICAL { 100 } else { dice.pick(&[30, 50, 70]) };
     let plain = job.groups.remove(0);
     for name in ["main", "extra"].into_iter().take(dice.weighted(&[(4, 1), (1, 2)])) {
-        job.groups.push(group(Group { name: name.into(), ..plain.clone() }, kind, dice));
+        job.groups.push(group(Group { name: name.into(), ..plain.clone() }, kind, features, dice));
     }
+    tasks::connect(&mut job, features, dice);
     job
 }
 
@@ -45,7 +59,7 @@ pub fn changed(mut job: Job, dice: &mut Dice) -> Job {
     job
 }
 
-fn group(mut group: Group, kind: JobKind, dice: &mut Dice) -> Group {
+fn group(mut group: Group, kind: JobKind, features: Features, dice: &mut Dice) -> Group {
     if !kind.runs_on_every_node() {
         group.count = dice.number(1..=4);
     }
@@ -69,6 +83,11 @@ fn group(mut group: Group, kind: JobKind, dice: &mut Dice) -> Group {
     let plain = group.tasks.remove(0);
     for name in ["main", "helper"].into_iter().take(dice.weighted(&[(4, 1), (1, 2)])) {
         group.tasks.push(task(Task { name: name.into(), ..plain.clone() }, dice));
+    }
+    if features.hooks {
+        let plain = Task { memory_mb: 16, ..plain };
+        group.tasks.extend(tasks::hooks(&plain, dice).into_iter().map(|hook| task(hook, dice)));
+        group.tasks[0].leader = dice.percent(40);
     }
     group
 }
@@ -135,6 +154,7 @@ fn task(mut task: Task, dice: &mut Dice) -> Task {
     let Driver::RawExec(exec) = &mut task.driver else { panic!("only raw_exec is simulated") };
     exec.command = if dice.percent(40) { Program::Sound } else { dice.pick(&Program::ALL) }.command();
     task.kill_timeout = dice.seconds(1..=12);
+    task.shutdown_delay = dice.pick(&[0, 0, 0, 3].map(Span::from_secs));
     task.restart.attempts = dice.number(0..=2);
     task.restart.interval = Span::from_secs(30);
     task.restart.mode = dice.weighted(&[(3, RestartMode::Fail), (1, RestartMode::Delay)]);

@@ -7,21 +7,23 @@ use drayman_events::{
 use drayman_state::State;
 
 use super::{
-    jobs,
-    operator::{job_key, order},
+    Features,
+    jobs::{self, job_key},
+    operator::order,
 };
 use crate::{cluster::Cluster, dice::Dice};
 
 pub const PERIOD_SECONDS: i64 = 15;
-/// The last time on the schedule, from the start. It ends, so that the log can fall quiet.
-pub const LAST_SECOND: i64 = 285;
-const CRON: &str = "*/15 0-4 8 15 1 * 2027";
 const TICK: &str = "tick";
 const ORDER: &str = "order";
 
-/// Children take the room of other work, so most seeds have none.
-pub fn are_part_of(seed: u64) -> bool {
-    (50..70).contains(&(seed % 100))
+/// The last time on the schedule, from the start. It ends, so that the log can fall quiet.
+pub fn last_second(features: Features) -> i64 {
+    (last_minute(features) + 1) * 60 - PERIOD_SECONDS
+}
+
+fn last_minute(features: Features) -> i64 {
+    i64::from(features.rounds) / 25
 }
 
 pub fn begin(cluster: &mut Cluster, state: &State) {
@@ -49,18 +51,19 @@ fn submit(cluster: &mut Cluster, state: &State, name: &str) {
     let dice = &mut cluster.world.dice;
     let spec = match state.job(&job_key(name)) {
         Some(job) if dice.percent(70) => jobs::changed(Job::clone(&job.spec), dice),
-        _ => parent(name, dice),
+        _ => parent(name, cluster.world.features, dice),
     };
     let eval = dice.id();
     order(cluster, Command::RegisterJob { spec: spec.into(), submission: None, eval, expect: None });
 }
 
-fn parent(name: &str, dice: &mut Dice) -> Job {
-    let mut job = jobs::new(name, JobKind::Batch, false, dice);
+fn parent(name: &str, features: Features, dice: &mut Dice) -> Job {
+    let mut job = jobs::new(name, JobKind::Batch, features, dice);
     job.groups.truncate(1);
     job.groups[0].count = 1;
     if name == TICK {
-        let (crons, time_zone) = (vec![CRON.to_owned()], "UTC".to_owned());
+        let (crons, time_zone) =
+            (vec![format!("*/{PERIOD_SECONDS} 0-{} 8 15 1 * 2027", last_minute(features))], "UTC".to_owned());
         job.periodic = Some(Periodic { enabled: true, crons, time_zone, prohibit_overlap: dice.percent(50) });
     } else {
         let (meta_required, meta_optional) = Default::default();

@@ -1,13 +1,16 @@
 //! What people and outside systems do. Some of it is refused, as in life.
 
 use drayman_events::{
-    Ailment, Amendment, Command, DrainSpec, JobKey, MetaChange, Namespace, NodeId, ScalingRemark, Setback, Signal,
-    Span, Steer,
+    Ailment, Amendment, Command, DrainSpec, MetaChange, NodeId, Role, ScalingRemark, Setback, Signal, Span, Steer,
     intervention::{Intervention, Restarted},
 };
 use drayman_state::State;
 
-use super::{META_KEYS, META_VALUES, jobs, static_meta};
+use super::{
+    META_KEYS, META_VALUES, discovery, faults,
+    jobs::{self, job_key},
+    static_meta,
+};
 use crate::{
     cluster::Cluster,
     dice::Dice,
@@ -16,7 +19,7 @@ use crate::{
 };
 
 /// Each is given a node, which it may ignore.
-type Act = fn(&mut Cluster, &State, NodeId);
+pub type Act = fn(&mut Cluster, &State, NodeId);
 
 const ACTS: &[(u32, Act)] = &[
     (12, run_job),
@@ -34,39 +37,30 @@ const ACTS: &[(u32, Act)] = &[
     (1, |cluster, _, node| order(cluster, Command::JudgeNode { node, problem: Some("a bad disk".to_owned()) })),
     (1, |cluster, _, node| set_health(cluster, node, false)),
     (4, edit_list),
+    (1, switch_discovery),
     (2, collect),
     (4, terminate),
 ];
 
-/// Gives the node that it was about, so that a fault can follow there.
-pub fn act(cluster: &mut Cluster, state: &State) -> NodeId {
-    let node = cluster.world.any_node();
+pub fn act(cluster: &mut Cluster, state: &State, node: NodeId) {
     cluster.world.dice.weighted(ACTS)(cluster, state, node);
-    if cluster.world.has_contests {
-        super::contests::act(cluster, state, node);
-    }
-    node
 }
 
 pub fn run_first_jobs(cluster: &mut Cluster, state: &State) {
-    for _ in 0..5 {
+    for _ in 0..if cluster.world.features.is_brief() { 3 } else { 5 } {
         run_job(cluster, state, NodeId::MIN);
     }
 }
 
 pub(super) fn order(cluster: &mut Cluster, command: Command) {
-    cluster.hand(Addr::Gateway, Input::Order(command));
-}
-
-pub(super) fn job_key(name: &str) -> JobKey {
-    JobKey::new(&Namespace::default(), &name.into())
+    cluster.hand(Addr::Gateway, Input::Order(command.into()));
 }
 
 fn run_job(cluster: &mut Cluster, state: &State, _: NodeId) {
-    let World { dice, is_scarce, .. } = &mut cluster.world;
+    let World { dice, features, .. } = &mut cluster.world;
     let (name, kind) = dice.pick(&jobs::JOBS);
     let spec = match (state.job(&job_key(name)), dice.number(1..=6)) {
-        (None, _) | (_, 1) => jobs::new(name, kind, *is_scarce && name == jobs::CRITICAL, dice).into(),
+        (None, _) | (_, 1) => jobs::new(name, kind, *features, dice).into(),
         (Some(job), 2) => drayman_events::Document(job.spec.clone()),
         (Some(job), _) => jobs::changed((*job.spec).clone(), dice).into(),
     };
@@ -125,7 +119,12 @@ fn intervene(cluster: &mut Cluster, state: &State, node: NodeId) {
         let (eval, skip_shutdown_delay) = (dice.id(), dice.percent(30));
         return order(cluster, Command::StopAlloc { alloc, eval, skip_shutdown_delay });
     }
-    let intervention = dice.pick(&[Intervention::Restart(Restarted::Running), Intervention::Signal(None, Signal::Hup)]);
+    let intervention = dice.pick(&[
+        Intervention::Restart(Restarted::Running),
+        Intervention::Restart(Restarted::All),
+        Intervention::Signal(None, Signal::Hup),
+        Intervention::Exec { task: "main".into(), command: "sh".to_owned(), action: None },
+    ]);
     order(cluster, Command::Intervene(alloc, intervention.clone()));
     cluster.hand(Addr::Agent(node), Input::Intervene(alloc, intervention));
 }
@@ -197,6 +196,15 @@ fn edit_list(cluster: &mut Cluster, state: &State, _: NodeId) {
     let share = dice.pick(&[20, 80, 80, 100, 100]);
     let names = machines.values().filter(|_| dice.percent(share)).map(|machine| machine.profile.name.clone()).collect();
     cluster.world.listed = dice.percent(85).then_some(names);
+}
+
+/// Heartbeaters read their configuration only when they start.
+fn switch_discovery(cluster: &mut Cluster, _: &State, _: NodeId) {
+    let World { settings, dice, .. } = &mut cluster.world;
+    settings.discovery = settings.discovery.is_none().then(|| discovery(dice));
+    cluster.world.tell(format_args!("discovery is set to {:?}", cluster.world.settings.discovery));
+    let is_heartbeater = |addr| matches!(addr, Addr::Service(Role::Heartbeater, _));
+    faults::on_all(cluster, Span::from_secs(1), is_heartbeater, faults::crash);
 }
 
 fn collect(cluster: &mut Cluster, _: &State, _: NodeId) {

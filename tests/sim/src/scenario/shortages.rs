@@ -14,9 +14,6 @@ use crate::{
     world::World,
 };
 
-/// From this seed on, machines have evictors and run short.
-pub const FIRST_SEED: u64 = 1000;
-
 /// Each is given a node, one of its signals and a length, which it may ignore.
 type Shortage = fn(&mut Cluster, NodeId, PressureSignal, Span);
 

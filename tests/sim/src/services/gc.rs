@@ -4,6 +4,7 @@ use drayman_events::{Command, Role, Timestamp};
 use drayman_gc::{all_garbage, garbage};
 use drayman_state::Scope;
 
+use super::compaction::Compactor;
 use crate::{
     bus::{Duty, Seat, Ticket},
     net::{Body, Input, Message, Subject},
@@ -14,6 +15,7 @@ pub struct Shell {
     due: Timestamp,
     is_asked: bool,
     pass: Option<(Run, Ticket)>,
+    compactor: Compactor,
 }
 
 #[derive(Clone, Copy)]
@@ -28,7 +30,12 @@ impl Duty for Shell {
     const SUBJECTS: &[Subject] = &[Subject::CollectNow];
 
     fn begin(_: &Seat, io: &mut Io) -> Self {
-        Self { due: io.now() + io.world.settings.gc.interval, is_asked: false, pass: None }
+        Self {
+            due: io.now() + io.world.settings.gc.interval,
+            is_asked: false,
+            pass: None,
+            compactor: Compactor::default(),
+        }
     }
 
     fn receive(&mut self, input: Input, _: &mut Seat, _: &mut Io) {
@@ -36,6 +43,7 @@ impl Duty for Shell {
     }
 
     fn poll(&mut self, seat: &mut Seat, io: &mut Io) {
+        self.compactor.poll(io);
         if let Some((run, ticket)) = self.pass {
             let Some(answers) = seat.outcome(ticket) else { return };
             self.pass = None;
@@ -48,7 +56,7 @@ impl Duty for Shell {
         }
         while self.pass.is_none() && io.is_due(self.due) {
             self.due = io.now() + io.world.settings.gc.interval;
-            self.send_pass(Run::Timed(io.now()), seat, io);
+            self.send_pass(Run::Timed(io.wall()), seat, io);
         }
     }
 }
@@ -57,7 +65,7 @@ impl Shell {
     fn send_pass(&mut self, run: Run, seat: &mut Seat, io: &mut Io) {
         let found = match run {
             Run::Timed(started) => garbage(&seat.state, &io.world.settings.gc, started),
-            Run::Asked => all_garbage(&seat.state, io.now()),
+            Run::Asked => all_garbage(&seat.state, io.wall()),
         };
         if !found.is_empty() {
             self.pass = Some((run, seat.submit(found.into_iter().map(Command::Collect).collect(), io)));

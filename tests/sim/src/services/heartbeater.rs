@@ -98,7 +98,7 @@ impl Duty for Shell {
             Some(Err(GivenUp)) => self.discoverer.unanswered(),
             None => {}
         }
-        let verdicts = self.monitor.take_verdicts(&seat.state, now, io.now());
+        let verdicts = self.monitor.take_verdicts(&seat.state, now, io.wall());
         if !verdicts.is_empty() {
             self.verdicts = Recording::begin(seat.submit(verdicts, io), io);
         }
@@ -114,7 +114,14 @@ impl Shell {
             self.monitor.went_deaf(io.monotonic());
             self.probe = Probe::Resting(io.now() + self.probe_interval);
         }
-        if matches!(self.probe, Probe::Resting(until) if io.is_due(until)) {
+        if !matches!(self.probe, Probe::Resting(until) if io.is_due(until)) {
+            return;
+        }
+        if io.world.is_plainly_held(Role::Recorder, io.addr) {
+            io.publish(Subject::Heartbeats, Body::Probe(self.session, io.monotonic()));
+            self.probe = Probe::Resting(io.now() + self.probe_interval);
+            io.wake_at(io.now() + self.probe_interval);
+        } else {
             let call = io.request(Subject::Active(Role::Recorder), Body::Ping, self.probe_interval.times(2));
             self.probe = Probe::AskingRecorder { call, sent_at: io.monotonic() };
         }

@@ -1,5 +1,6 @@
 //! The control plane's shells. Each follows the real one, and leaves every decision to the real core.
 
+mod compaction;
 mod gateway;
 mod gc;
 mod heartbeater;
@@ -9,6 +10,7 @@ mod scheduler;
 
 use drayman_events::Role;
 
+pub use self::compaction::Compactions;
 use crate::{
     bus::Holder,
     net::Addr,

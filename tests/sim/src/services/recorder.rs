@@ -1,3 +1,4 @@
+use drayman_bus::Cursor;
 use drayman_events::{Role, Span, wire::Reply};
 use drayman_recorder::{Batch, Recorder};
 use drayman_state::{Scope, State};
@@ -8,8 +9,9 @@ use crate::{
     world::{Io, Process},
 };
 
-const APPEND_PATIENCE: Span = Span::from_secs(2);
-const RETRY_DELAY: Span = Span::from_millis(50);
+const APPEND_PATIENCE: Span = Span::from_millis(400);
+/// The real one tries every 50 ms, which would be all that a run does while the disk is full.
+const MAX_RETRY_DELAY: Span = Span::from_millis(250);
 
 pub struct Shell {
     follower: Follower,
@@ -40,14 +42,19 @@ impl Append {
         Box::new(Self { batch, asking: Asking::default(), is_over: false })
     }
 
-    fn poll(&mut self, io: &mut Io) -> Slot {
-        let after = self.batch.position.serial as usize - 1;
+    /// `after` is the sequence of the record before.
+    fn poll(&mut self, after: u64, io: &mut Io) -> Slot {
         self.is_over |= self.asking.has_timed_out(io);
         if io.is_connected() && std::mem::take(&mut self.is_over) {
-            match io.world.stream.get(after) {
-                Some(stored) if *stored == self.batch.record => return Slot::Ours,
+            let (jetstream, position) = (io.world.jetstream.borrow(), self.batch.position);
+            match jetstream.message(after + 1) {
+                Some(stored) if stored.message == self.batch.record => return Slot::Ours,
                 Some(_) => return Slot::Lost,
-                None => self.asking.again_at(io.now() + RETRY_DELAY),
+                None if jetstream.extent.first_sequence > after + 1 => {
+                    let is_head = jetstream.list(position.incarnation).head().is_some_and(|it| it.end() == position);
+                    return if is_head { Slot::Ours } else { Slot::Lost };
+                }
+                None => self.asking.back_off(io, MAX_RETRY_DELAY),
             }
         }
         let append = || Body::Append { record: self.batch.record.clone(), after };
@@ -89,18 +96,28 @@ impl Process for Shell {
         if let Tenure::Standby(state, vacancy) = &mut self.tenure {
             self.follower.poll(state, io, |_, _| {});
             if vacancy.poll(Role::Recorder, io) && self.follower.is_current(io) {
-                let (recorder, claim) =
-                    Recorder::take_over(state.clone(), self.follower.position, io.world.dice.id(), io.now());
+                let (extent, cursor) = (io.world.jetstream.borrow().extent, self.follower.cursor);
+                let is_first = extent.is_restored() && extent.origin == cursor.sequence;
+                let take_over = if is_first { Recorder::take_over_restored } else { Recorder::take_over };
+                let state = std::mem::replace(state, State::new(Scope::Decisions));
+                let (recorder, claim) = take_over(state, cursor.position, io.world.dice.id(), io.wall());
                 self.tenure = Tenure::Serving(recorder, Some(Append::new(claim)));
             }
         }
         let Tenure::Serving(recorder, in_flight) = &mut self.tenure else { return };
+        // It would hear of the stream's deletion, or look when it reconnects.
+        if io.is_connected() && !io.world.jetstream.borrow().extent.is_log_of(self.follower.cursor.position) {
+            *self = Self::start(io);
+            return self.poll(io);
+        }
         while in_flight.is_some() || !recorder.is_idle() {
-            let append = in_flight.get_or_insert_with(|| Append::new(recorder.next_batch(io.now())));
-            match append.poll(io) {
+            let append = in_flight.get_or_insert_with(|| Append::new(recorder.next_batch(io.wall())));
+            let after = self.follower.cursor.sequence;
+            match append.poll(after, io) {
                 Slot::Undecided => return,
                 Slot::Ours => {
-                    self.follower.reached(append.batch.position, recorder.state_mut(), io);
+                    let cursor = Cursor { position: append.batch.position, sequence: after + 1 };
+                    self.follower.reached(cursor, recorder.state_mut(), io);
                     for (path, answers) in append.batch.replies.drain(..) {
                         io.reply(path, Body::Reply(Reply::Answers(answers)));
                     }

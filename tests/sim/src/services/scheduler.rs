@@ -1,4 +1,4 @@
-use drayman_events::{Incarnation, Logged, Role};
+use drayman_events::{Incarnation, Logged, Role, Span};
 use drayman_scheduler::Scheduler;
 use drayman_state::{Scope, State};
 
@@ -6,6 +6,8 @@ use crate::{
     bus::{Duty, Seat, Ticket},
     world::Io,
 };
+
+const LONGEST_SLEEP: Span = Span::from_secs(10);
 
 pub struct Shell {
     scheduler: Scheduler,
@@ -27,12 +29,12 @@ impl Duty for Shell {
     fn poll(&mut self, seat: &mut Seat, io: &mut Io) {
         if let Some(ticket) = self.submitted {
             let Some(answers) = seat.outcome(ticket) else { return };
-            self.scheduler.answered(&answers, io.now());
+            self.scheduler.answered(&answers, io.wall());
         }
-        let commands = self.scheduler.round(&seat.state, io.now());
+        let commands = self.scheduler.round(&seat.state, io.wall());
         self.submitted = (!commands.is_empty()).then(|| seat.submit(commands, io));
         if let Some(at) = self.scheduler.wake_at().filter(|_| self.submitted.is_none()) {
-            io.wake_at(at);
+            io.wake_at(io.now() + at.since(io.wall()).min(LONGEST_SLEEP));
         }
     }
 }
