@@ -126,3 +126,63 @@ fn a_disk_passes_to_its_successor_here_or_on_another_node_and_the_old_logs_stay(
     assert_eq!(next(3, "1 2 2 2 bye bye bye")["NodeID"], home);
     assert_eq!(cluster.await_exit(leaver).code, Some(0));
 }
+
+#[test]
+fn a_disk_reaches_the_successor_of_one_that_was_replaced_before_it_took_it() {
+    let mut cluster = cluster(0);
+    let nodes = ["agent-1", "agent-2"].map(|name| cluster.add_agent(name, ""));
+    let release = cluster.path("release");
+    let script = format!(
+        "trap 'until rm {release:?}; do sleep 0.05; done; exit' INT
+        echo $RUN >> local/runs; echo $(cat local/runs); while :; do sleep 0.05; done"
+    );
+    let run = |number: u32, node: usize| {
+        let there = format!("constraint {{\nattribute = \"${{node.unique.id}}\"\nvalue = {:?}\n}}", nodes[node]);
+        let group = format!("ephemeral_disk {{ migrate = true }}\n{there}");
+        let task = format!("env {{ RUN = {number} }}\nkill_timeout = \"5m\"");
+        cluster.submit(&shell_job("keeper", "service", &script, &group, &task));
+        wait_for("its placement", || {
+            Some(text(&cluster.events_of_type("AllocPlaced").get(number as usize)?["alloc"]).to_owned())
+        })
+    };
+    let waits = |alloc: &str| {
+        wait_until("it to wait", || cluster.events_of_type("TaskPreparing").iter().any(|it| it["alloc"] == alloc))
+    };
+    let said = |alloc: &str| {
+        wait_for("its line", || Some(cluster.nomad(&["alloc", "logs", alloc]).stdout).filter(|it| it.ends_with('\n')))
+    };
+    assert_eq!(said(&run(0, 0)), "0\n");
+    // First all three are on one node, and then the last is on another.
+    for (number, [skipped, heir], expected) in [(1, [0, 0], "0 2\n"), (3, [0, 1], "0 2 4\n")] {
+        waits(&run(number, skipped));
+        let heir = run(number + 1, heir);
+        waits(&heir);
+        cluster.write("release", "");
+        assert_eq!(said(&heir), expected);
+    }
+}
+
+#[test]
+fn a_disk_that_was_evicted_for_its_size_is_not_passed_on() {
+    let mut cluster = cluster(0);
+    cluster.add_agent(AGENT, "client {\neviction {\nenforce_ephemeral_disk = true\n}\n}");
+    let script = format!(
+        "ls local; mkdir {:?} && head -c 11M /dev/zero > local/big; echo up; exec sleep 600",
+        cluster.path("once")
+    );
+    cluster.submit(&shell_job(
+        "hog",
+        "service",
+        &script,
+        "ephemeral_disk {\nsticky = true\nsize = 10\n}",
+        "logs {\nmax_files = 1\nmax_file_size = 1\n}",
+    ));
+    let heir =
+        wait_for("its successor", || Some(text(&cluster.events_of_type("AllocPlaced").get(1)?["alloc"]).to_owned()));
+    let said = wait_for("its words", || {
+        Some(cluster.nomad(&["alloc", "logs", &heir]).stdout).filter(|it| it.ends_with("up\n"))
+    });
+    assert_eq!(said, "up\n");
+    let is_told = |event: &Value| text(&event["message"]).contains("was evicted for outgrowing its `size` of 10 MB");
+    wait_until("the reason", || cluster.events_of_type("TaskPreparing").iter().any(is_told));
+}

@@ -180,8 +180,8 @@ pub enum NodeRequest {
     ListFiles { alloc: AllocId, path: String, after: Vec<u8> },
     /// Gives a [`FileChunk`] of up to `most` bytes. At the file's very end, the agent waits up to `wait` for more.
     ReadFile { alloc: AllocId, path: String, from: FileCursor, most: u64, wait: Span },
-    /// Gives a [`crate::disk::DiskReply`] with the shared data of an allocation that has ended, and these tasks' `local`.
-    ReadDisk { alloc: AllocId, tasks: Vec<TaskName>, offset: u64 },
+    /// Gives a [`crate::disk::DiskReply`] with a piece of the disk of an allocation that has ended.
+    ReadDisk { alloc: AllocId, claim: crate::disk::Claim, offset: u64 },
     /// Gives a `Vec<TaskName>` of the tasks whose runs are to end.
     Restart { alloc: AllocId, tasks: Restarted, skip_shutdown_delay: bool },
     /// Gives a `Vec<TaskName>` of the tasks that get it.

@@ -30,6 +30,9 @@ pub struct Alloc {
     pub ports: Vec<AssignedPort>,
     pub replaces: Option<AllocId>,
     pub replaced_by: Option<AllocId>,
+    /// If its disk is sticky, and the one that it replaces had not started: where that one was to look for it.
+    #[serde(default)]
+    pub earlier_disks: Vec<AllocId>,
     /// It tries out a new version beside the old one, and has not been promoted.
     #[serde(default)]
     pub is_canary: bool,
@@ -138,6 +141,7 @@ impl Alloc {
             ports: event.ports.clone(),
             replaces: event.replaces,
             replaced_by: None,
+            earlier_disks: Vec::new(),
             is_canary: event.is_canary,
             probation: Probation::begin(event.deployment, at),
             reschedules,

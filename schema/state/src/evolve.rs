@@ -311,7 +311,8 @@ impl State {
 
     fn alloc_placed(&mut self, event: &AllocPlaced, at: Stamp) {
         let forerunner = event.replaces.and_then(|id| self.allocs.get(id));
-        let alloc = Alloc::placed(event, at, forerunner.map(Arc::as_ref));
+        let mut alloc = Alloc::placed(event, at, forerunner.map(Arc::as_ref));
+        alloc.earlier_disks = self.earlier_disks(event);
         self.indexes.add_alloc(&alloc);
         tally(&mut self.deployments, &alloc, None, at);
         self.allocs.insert(alloc.id, alloc, at.index);

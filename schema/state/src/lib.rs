@@ -10,6 +10,7 @@ mod alloc;
 mod catalogue;
 mod decide;
 mod deployment;
+mod disk;
 mod drain;
 mod entity;
 mod eval;
@@ -30,6 +31,7 @@ mod placement;
 mod pool;
 mod receipt;
 mod registers;
+mod room;
 mod roster;
 pub mod slice;
 mod soundness;
@@ -65,4 +67,4 @@ pub use tasks::Tasks;
 pub use variable::Variable;
 
 /// Raise this when the entities change in shape or meaning, so that older checkpoints are rebuilt.
-pub const LAYOUT: u32 = 5;
+pub const LAYOUT: u32 = 6;

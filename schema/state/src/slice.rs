@@ -36,6 +36,8 @@ pub struct FeedItem {
     pub logged: Logged,
     /// The job version that the event needs, if the node does not hold it.
     pub version: Option<Arc<JobVersion>>,
+    /// Those of an allocation that the event places. They follow from allocations that the node may not know.
+    pub earlier_disks: Vec<AllocId>,
 }
 
 /// The feed does not continue the slice, which must be fetched whole.
@@ -62,14 +64,14 @@ impl State {
     /// What to send to which node for an event that this state has yet to apply.
     pub fn feed_item(&self, logged: &Logged) -> Option<(NodeId, FeedItem)> {
         let node = logged.event.about().node?;
-        let needed = match &logged.event {
-            Event::AllocPlaced(event) => Some(event.job_index),
-            Event::AllocUpdated(event) => Some(event.job_index),
-            _ => None,
+        let (needed, earlier_disks) = match &logged.event {
+            Event::AllocPlaced(event) => (Some(event.job_index), self.earlier_disks(event)),
+            Event::AllocUpdated(event) => (Some(event.job_index), Vec::new()),
+            _ => (None, Vec::new()),
         };
         let version =
             needed.filter(|index| !self.runs_version_on(node, *index)).and_then(|index| self.versions.get(index));
-        Some((node, FeedItem { logged: logged.clone(), version: version.cloned() }))
+        Some((node, FeedItem { logged: logged.clone(), version: version.cloned(), earlier_disks }))
     }
 }
 
@@ -95,13 +97,13 @@ impl Slice {
         Ok(news.map(|item| self.evolve(item)).collect())
     }
 
-    fn evolve(&mut self, FeedItem { logged, version }: FeedItem) -> Logged {
+    fn evolve(&mut self, FeedItem { logged, version, earlier_disks }: FeedItem) -> Logged {
         let at = Stamp::from(&logged);
         self.head.index = at.index;
         self.versions.extend(version.map(|version| (version.job_index, version)));
         self.node.iter_mut().for_each(|node| Arc::make_mut(node).evolve(&logged));
         if let Event::AllocPlaced(event) = &logged.event {
-            self.allocs.insert(event.alloc, Alloc::placed(event, at, None).into());
+            self.allocs.insert(event.alloc, Alloc { earlier_disks, ..Alloc::placed(event, at, None) }.into());
         } else if let Some(alloc) = logged.event.about().alloc.and_then(|id| self.allocs.get_mut(&id)) {
             let (id, earlier) = (alloc.id, alloc.job_index);
             Arc::make_mut(alloc).evolve(&logged, false);
@@ -121,14 +123,15 @@ impl Slice {
 impl FeedItem {
     fn put(&self, out: &mut Vec<u8>) {
         let Logged { index, time, actor, cause, event } = &self.logged;
-        codec::put(out, &(index, time, actor, cause, self.version.clone().map(Document)));
+        codec::put(out, &(index, time, actor, cause, self.version.clone().map(Document), &self.earlier_disks));
         codec::put_event(out, event);
     }
 
     fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
-        let (index, time, actor, cause, version): (_, _, _, _, Option<Document<_>>) = codec::take(input)?;
+        let (index, time, actor, cause, version, earlier_disks): (_, _, _, _, Option<Document<_>>, _) =
+            codec::take(input)?;
         let logged = Logged { index, time, actor, cause, event: codec::take_event(input)? };
-        Ok(Self { logged, version: version.map(|version| version.0) })
+        Ok(Self { logged, version: version.map(|version| version.0), earlier_disks })
     }
 }
 

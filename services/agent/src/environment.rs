@@ -227,6 +227,7 @@ mod tests {
         group.tasks[0].env = pairs(&[("A", "${HOME} ${B} ${meta.no} ${NOMAD_META_a-b}"), ("B", "${"), ("C", "${A}")]);
         let assignment = Assignment {
             forerunner: None,
+            earlier_disks: Vec::new(),
             priority: 50,
             job: job.key(),
             job_index: Default::default(),

@@ -6,7 +6,7 @@ use anyhow::Context;
 use drayman_bus::{AskError, Bus};
 use drayman_events::{
     NodeId,
-    disk::{DiskReply, FetchDisk},
+    disk::{Claim, DiskReply, FetchDisk, NoDisk},
     job::DiskHandover,
     subjects::{self, FromNode},
     wire::{self, NodeRequest},
@@ -49,19 +49,25 @@ async fn answer(gateway: &Gateway, asker: NodeId, fetch: FetchDisk) -> DiskReply
 
 /// Whom to ask for what, or else the answer.
 fn source(state: &State, asker: NodeId, fetch: FetchDisk) -> Result<(NodeId, NodeRequest), DiskReply> {
-    let gone = |why: &str| DiskReply::Gone(why.to_owned());
+    let gone = |why: &str| DiskReply::Nothing(NoDisk::Gone(why.to_owned()));
+    let untaken = |why: &str| DiskReply::Nothing(NoDisk::Untaken(why.to_owned()));
     // This gateway may be behind the node.
     let heir = state.allocs().get(fetch.alloc).filter(|heir| heir.node == asker).ok_or(DiskReply::Wait)?;
     let group = state.versions().get(heir.job_index).and_then(|version| version.spec.group(&heir.group));
     let group = group.filter(|group| group.disk_handover == DiskHandover::Migrate && !heir.has_ended());
+    let group = group.filter(|_| heir.disk_sources().any(|source| source == fetch.forerunner));
     let group = group.ok_or_else(|| gone("this allocation has no claim to it"))?;
-    let old = heir.replaces.and_then(|id| state.allocs().get(id)).ok_or_else(|| gone("it has been collected"))?;
+    let old = state.allocs().get(fetch.forerunner).ok_or_else(|| untaken("it has been collected"))?;
+    // Once it has run, an earlier one's copy is out of date.
+    let out_of_reach = |why| if old.has_started() { gone(why) } else { untaken(why) };
     if !state.nodes().get(old.node).is_some_and(|node| node.is_ready()) {
-        return Err(gone("its node is down or has left"));
+        return Err(out_of_reach("its node is down or has left"));
     }
-    if !old.has_ended() {
-        return Err(if old.verdict.is_some() { gone("it was given up while out of reach") } else { DiskReply::Wait });
+    match (old.has_ended(), old.verdict) {
+        (false, Some(_)) => Err(out_of_reach("it was given up while out of reach")),
+        (false, None) => Err(DiskReply::Wait),
+        (true, _) => {
+            Ok((old.node, NodeRequest::ReadDisk { alloc: old.id, claim: Claim::of(group), offset: fetch.offset }))
+        }
     }
-    let tasks = group.tasks.iter().map(|task| task.name.clone()).collect();
-    Ok((old.node, NodeRequest::ReadDisk { alloc: old.id, tasks, offset: fetch.offset }))
 }

@@ -83,26 +83,10 @@ impl Board {
         group: &Group,
         luck: u16,
     ) -> Result<Vec<AssignedPort>, Dimension> {
-        let (holds, profile) = (self.holds.on(node.id), &node.profile);
+        let holds = self.holds.on(node.id);
         let taken = holds.iter().fold(usage.resources, |sum, hold| sum + hold.resources);
-        if let Some(dimension) = profile.allocatable().lacks(taken + group.resources()) {
-            return Err(dimension);
-        }
-        let is_held = |port: &u16| holds.iter().any(|hold| hold.static_ports.contains(port));
-        let free = |port: &u16| !usage.ports.contains(port) && !is_held(port) && !profile.reserves_port(*port);
-        let (first, last) = (profile.dynamic_ports.first, profile.dynamic_ports.last);
-        let start = first + luck % last.saturating_sub(first).saturating_add(1);
-        let fixed = |port: &u16| group.ports.iter().any(|wanted| wanted.fixed == Some(*port));
-        let mut dynamic = (start..=last).chain(first..start).filter(|port| free(port) && !fixed(port));
-        let mut ports = Vec::with_capacity(group.ports.len());
-        for wanted in &group.ports {
-            let port = match wanted.fixed {
-                Some(port) => Some(port).filter(free).ok_or(Dimension::Port(port))?,
-                None => dynamic.next().ok_or(Dimension::DynamicPorts)?,
-            };
-            ports.push(AssignedPort { label: wanted.label.clone(), port });
-        }
-        Ok(ports)
+        let is_held = |port| holds.iter().any(|hold| hold.static_ports.contains(&port));
+        node.fit(group, taken, |port| usage.ports.contains(&port) || is_held(port), luck)
     }
 
     pub fn take(&mut self, state: &State, node: NodeId, resources: Resources, ports: &[AssignedPort]) {

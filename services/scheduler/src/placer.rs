@@ -70,9 +70,12 @@ impl<'g> Placer<'g> {
             return self.take_room(draft, avoid);
         }
         let forerunner = replaces.filter(|_| is_sticky).and_then(|id| draft.state.allocs().get(id));
-        let home = forerunner.and_then(|alloc| draft.node(alloc.node));
+        // One that has not started may have left the disk with its own forerunner.
+        let earlier = forerunner.filter(|it| !it.has_started()).and_then(|it| it.disk_sources().last());
+        let earlier = earlier.and_then(|id| draft.state.allocs().get(id)).filter(|it| it.has_started());
+        let homes = [earlier, forerunner].map(|alloc| draft.node(alloc?.node));
         let unplaced = draft.sought.insert(group.name.clone(), slot);
-        let at_home = home.and_then(|node| draft.fit(group, node).ok()).inspect(|room| draft.take(room));
+        let at_home = homes.into_iter().find_map(|node| draft.fit(group, node?).ok()).inspect(|room| draft.take(room));
         // Afresh, since a node that does not suit this replica may suit the next.
         let room = at_home.or_else(|| Self::new(group, self.replicas.clone()).take_room(draft, avoid));
         match unplaced {

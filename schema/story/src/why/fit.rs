@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drayman_events::{Dimension, Filter, NodeId, job::Group};
+use drayman_events::{Filter, NodeId, job::Group};
 use drayman_state::{
     Alloc, JobVersion, Node, State, Usage,
     suitability::{Crowding, Rules, lacking_volume},
@@ -41,19 +41,10 @@ pub(super) fn verdicts<'s>(
         let objection = node.closed_to_work().or_else(|| rules.objection(group, node));
         let objection = objection.or_else(|| lacking_volume(group, vacant, node));
         let objection = objection.or_else(|| crowding.objection(&group.name, node));
-        let filter = objection.or_else(|| lack(group, node, &usage).map(Filter::Exhausted));
+        let lack = || node.fit(group, usage.resources, |port| usage.ports.contains(&port), 0).err();
+        let filter = objection.or_else(|| lack().map(Filter::Exhausted));
         verdicts.entry(filter).or_default().push((&**node, usage));
     }
     verdicts.values_mut().for_each(|nodes| nodes.sort_by_key(|(node, _)| &node.profile.name));
     verdicts
-}
-
-fn lack(group: &Group, node: &Node, usage: &Usage) -> Option<Dimension> {
-    let is_taken = |port: &u16| usage.ports.contains(port) || node.profile.reserves_port(*port);
-    let fixed: Vec<_> = group.ports.iter().filter_map(|port| port.fixed).collect();
-    let (range, wanted) = (node.profile.dynamic_ports, group.ports.len() - fixed.len());
-    let free = (range.first..=range.last).filter(|port| !is_taken(port) && !fixed.contains(port));
-    let resource = node.profile.allocatable().lacks(usage.resources + group.resources());
-    let port = || fixed.iter().copied().find(is_taken).map(Dimension::Port);
-    resource.or_else(port).or_else(|| (free.take(wanted).count() < wanted).then_some(Dimension::DynamicPorts))
 }

@@ -98,8 +98,8 @@ impl Answerer {
             NodeRequest::ReadLog { alloc, task, stream, from, wait } => {
                 wire::encode(&self.read_log(alloc, task, stream, from, MAX_WAIT.min(wait.into())).await)
             }
-            NodeRequest::ReadDisk { alloc, tasks, offset } => {
-                wire::encode(&Ok::<_, NodeError>(self.departures.read(alloc, tasks, offset).await))
+            NodeRequest::ReadDisk { alloc, claim, offset } => {
+                wire::encode(&Ok::<_, NodeError>(self.departures.read(alloc, claim, offset).await))
             }
             NodeRequest::Restart { alloc, tasks, skip_shutdown_delay } => {
                 wire::encode(&self.restart(alloc, &tasks, skip_shutdown_delay))

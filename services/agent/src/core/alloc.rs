@@ -36,6 +36,7 @@ impl AllocRecord {
             placed: Some(placed),
             assigned: now,
             evict_by: None,
+            outgrew_disk: false,
             offers: Default::default(),
         }
     }

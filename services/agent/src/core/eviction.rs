@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use drayman_events::{AllocId, Command, Eviction, Span, TaskStopCause, evictor::Tenant};
+use drayman_events::{AllocId, Command, Eviction, Grounds, Span, TaskStopCause, evictor::Tenant};
 
 use super::{Core, Now};
 
@@ -19,6 +19,7 @@ impl Core {
             return;
         }
         record.evict_by = Some(deadline);
+        record.outgrew_disk |= grounds == Grounds::EphemeralDisk;
         self.context.changed.insert(alloc);
         if earlier.is_none() {
             // However crowded the outbox is, an eviction comes with what led to it.

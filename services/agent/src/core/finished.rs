@@ -27,6 +27,12 @@ pub struct Finished {
     /// Its disk is sticky, and no successor has taken it yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_heir: bool,
+    /// It was to take over another's disk, and may have ended before it had.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_heir: bool,
+    /// The size of its sticky disk, if it was evicted for using more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outgrown_mb: Option<u64>,
 }
 
 impl Finished {
@@ -40,7 +46,15 @@ impl Finished {
         };
         let placed = record.placed.filter(|_| done.kind.runs_to_completion() && ending != Ending::Stopped);
         let awaits_heir = done.group.disk_handover != DiskHandover::Nothing;
-        Self { at, ending, files: Files::Kept, awaits_heir, work: placed.map(|placed| (placed.incarnation, slot)) }
+        Self {
+            at,
+            ending,
+            files: Files::Kept,
+            work: placed.map(|placed| (placed.incarnation, slot)),
+            awaits_heir,
+            was_heir: done.forerunner.is_some(),
+            outgrown_mb: (awaits_heir && record.outgrew_disk).then(|| done.group.resources().disk_mb),
+        }
     }
 }
 
@@ -125,6 +139,10 @@ impl Core {
         self.context.finished.get(alloc).map(|finished| finished.files)
     }
 
+    pub fn finished(&self, alloc: AllocId) -> Option<Finished> {
+        self.context.finished.get(alloc)
+    }
+
     /// Whether only a shortage or an operator may have its directory removed.
     pub fn is_disk_reserved(&self, alloc: AllocId, now: Steady) -> bool {
         self.context.finished.get(alloc).is_some_and(|it| it.awaits_heir && now < it.at + DISK_RESERVATION)
@@ -135,6 +153,7 @@ impl Core {
         self.context.finished.expect_heir(alloc, now);
     }
 
+    /// Or else its successor has no use for it.
     pub fn handed_over(&mut self, alloc: AllocId) {
         if let Some(finished) = self.context.finished.get(alloc) {
             self.context.finished.set(alloc, Finished { awaits_heir: false, ..finished });

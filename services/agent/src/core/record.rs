@@ -87,6 +87,9 @@ pub struct Assignment {
     /// The allocation whose disk it is to get.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forerunner: Option<AllocId>,
+    /// Where the disk may be if that one never took it, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_disks: Vec<AllocId>,
 }
 
 fn default_priority() -> u8 {
@@ -108,6 +111,7 @@ impl Assignment {
             kind: job.kind,
             priority: job.priority,
             forerunner: alloc.replaces.filter(|_| group.disk_handover != DiskHandover::Nothing && !alloc.is_canary),
+            earlier_disks: alloc.earlier_disks.clone(),
             group: group.clone(),
             name: alloc.name(),
             slot: alloc.slot,
@@ -136,6 +140,9 @@ pub struct AllocRecord {
     /// If it is evicted, the time at which what still runs of it is killed.
     #[serde(default)]
     pub(super) evict_by: Option<Steady>,
+    /// It was evicted for using more than its `ephemeral_disk`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) outgrew_disk: bool,
     #[serde(default, skip_serializing_if = "Offers::is_blank")]
     pub(super) offers: Offers,
 }

@@ -31,3 +31,27 @@ fn a_sticky_replica_stays_on_its_node_although_another_would_be_chosen() {
     story.run(&changed(&job));
     assert_eq!((story.count("AllocPlaced"), story.spread(&job)), (4, vec![("a", 2)]));
 }
+
+#[test]
+fn a_replica_that_never_started_leaves_the_way_to_the_disk_for_its_successors() {
+    let (mut story, mut job) = (Story::with_nodes(&["a"]), service("db", 1));
+    job.groups[0].disk_handover = DiskHandover::Sticky;
+    story.run(&job);
+    let (home, first) = (story.node("a"), story.allocs(&job)[0].id);
+    story.log.add_node(profile("b"));
+    let mut replace = |is_home_open| {
+        let (alloc, eval) = (story.allocs(&job)[0].id, story.log.id());
+        story.ask(Command::SetEligibility { node: home, eligible: is_home_open });
+        story.ask(Command::StopAlloc { alloc, eval, skip_shutdown_delay: false });
+        story.log.end(alloc, Ending::Stopped);
+        story.schedule();
+        story.allocs(&job).remove(0)
+    };
+    let second = replace(false);
+    assert!(second.node != home && second.disk_sources().eq([first]));
+    let third = replace(true);
+    assert!(third.node == home && third.disk_sources().eq([second.id, first]));
+    let later: Vec<_> = (0..12).map(|_| replace(true)).collect();
+    let sources: Vec<_> = later[11].disk_sources().collect();
+    assert_eq!((sources.len(), sources[0], sources[8]), (9, later[10].id, first));
+}

@@ -41,7 +41,15 @@ fn directories_are_offered_oldest_first_and_the_memory_of_removed_ones_is_bounde
         let files = if age < 4998 && age > 901 { Files::Removed } else { Files::Kept };
         (
             AllocId::from(u128::from(age)),
-            Finished { at: Steady(5000 - age), ending: Ending::Succeeded, files, work: None, awaits_heir: false },
+            Finished {
+                at: Steady(5000 - age),
+                ending: Ending::Succeeded,
+                files,
+                work: None,
+                awaits_heir: false,
+                was_heir: false,
+                outgrown_mb: None,
+            },
         )
     };
     story.saved.finished = (901..5000).map(entry).collect();

@@ -8,16 +8,18 @@ use std::{
     time::Duration,
 };
 
-use drayman_events::{AllocId, TaskName, disk::DiskReply};
+use drayman_events::{
+    AllocId,
+    disk::{Claim, DiskReply, NoDisk},
+};
 use tar::{EntryType, Header};
 use tokio::{
     sync::{Mutex, mpsc},
     time::Instant,
 };
 
-use super::{Part, find, holder, parts};
+use super::{Part, find, holder, judge, parts};
 use crate::{
-    core::Files,
     layout::DataDir,
     prepare::tree::{self, Entry, Kind},
     runner::SharedCore,
@@ -48,15 +50,13 @@ impl Departures {
         Self { core, data, transfers: Mutex::default() }
     }
 
-    pub async fn read(self: &Arc<Self>, alloc: AllocId, tasks: Vec<TaskName>, offset: u64) -> DiskReply {
-        let files = self.core.read().files(alloc);
-        match files {
-            Some(Files::Kept) => {}
-            Some(Files::Remnant | Files::Removed) => return DiskReply::Gone("its files were cleaned up".to_owned()),
-            None => return DiskReply::Gone("its node has no files of it".to_owned()),
+    pub async fn read(self: &Arc<Self>, alloc: AllocId, claim: Claim, offset: u64) -> DiskReply {
+        let unknown = || Err(NoDisk::Untaken("its node has no files of it".to_owned()));
+        if let Err(why) = judge(&self.core, &self.data, alloc, &claim).await.unwrap_or_else(unknown) {
+            return DiskReply::Nothing(why);
         }
         if offset == 0 {
-            self.begin(alloc, parts(&tasks)).await;
+            self.begin(alloc, parts(&claim.tasks)).await;
         }
         let lost = || DiskReply::Broken("its node has lost track of the transfer".to_owned());
         let Some(transfer) = self.transfers.lock().await.get(&alloc).cloned() else { return lost() };

@@ -17,7 +17,11 @@ use std::{
 };
 
 use drayman_bus::Bus;
-use drayman_events::{AllocId, TaskName, job::DiskHandover};
+use drayman_events::{
+    AllocId, TaskName,
+    disk::{Claim, FetchDisk, NoDisk},
+    job::DiskHandover,
+};
 use rustix::{fs::renameat, io::Errno};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
@@ -48,8 +52,7 @@ pub struct Arrivals {
     turns: Mutex<BTreeMap<AllocId, Weak<Mutex<()>>>>,
 }
 
-/// Why the disk starts empty, if it does.
-type Gathered = io::Result<Result<(), String>>;
+type Gathered = io::Result<Result<(), NoDisk>>;
 
 impl Arrivals {
     pub fn new(core: SharedCore, data: DataDir, bus: Bus) -> Self {
@@ -57,32 +60,35 @@ impl Arrivals {
     }
 
     pub async fn inherit(&self, alloc: AllocId, launch: &Launch, tell: Tell<'_>) -> Result<(), StartError> {
-        let Some(old) = launch.assignment.forerunner else { return Ok(()) };
+        let Some(mut old) = launch.assignment.forerunner else { return Ok(()) };
         let inherit = async {
             let (turn, home) = (self.turn(alloc).await, launch.dirs.alloc.clone());
-            let is_first = !tokio::fs::try_exists(home.join(GATHERED)).await?;
-            let empty = if is_first { self.gather(old, alloc, launch, &turn, tell).await?.err() } else { None };
-            let (parts, is_empty) = (parts([&launch.task.name]), empty.is_some());
-            let settle = move || {
-                let _turn = turn;
-                if is_empty {
-                    begin_afresh(&home.join(GATHERING))?;
+            if !tokio::fs::try_exists(home.join(GATHERED)).await? {
+                let mut gathered = self.gather(old, alloc, launch, &turn, tell).await?;
+                for earlier in &launch.assignment.earlier_disks {
+                    let Err(NoDisk::Untaken(_)) = gathered else { break };
+                    old = *earlier;
+                    gathered = self.gather(old, alloc, launch, &turn, tell).await?;
                 }
-                if is_first {
-                    fs::rename(home.join(GATHERING), home.join(GATHERED))?;
+                if let Err(NoDisk::Untaken(why) | NoDisk::Gone(why)) = gathered {
+                    let (turn, home) = (turn.clone(), home.clone());
+                    crate::blocking(move || begin_afresh(&home.join(GATHERING)).and_then(|()| seal(&home, turn)))
+                        .await?;
+                    tell(format!("Starting without the data of allocation {}: {why}", old.short()));
+                } else {
+                    tell(format!("Took over the data of allocation {}", old.short()));
                 }
-                parts.iter().try_for_each(|part| transplant(&home.join(GATHERED), &home, part))
-            };
-            crate::blocking(settle).await?;
-            match empty {
-                Some(why) => tell(format!("Starting without the data of allocation {}: {why}", old.short())),
-                None if is_first => tell(format!("Took over the data of allocation {}", old.short())),
-                None => {}
             }
-            Ok(())
+            let parts = parts([&launch.task.name]);
+            crate::blocking(move || {
+                let _turn = turn;
+                parts.iter().try_for_each(|part| transplant(&home.join(GATHERED), &home, part))
+            })
+            .await
         };
+        let outcome: io::Result<()> = inherit.await;
         let what = format!("cannot take over the data of allocation {}", old.short());
-        inherit.await.map_err(|error: io::Error| StartError::passing(&what, &error))
+        outcome.map_err(|error| StartError::passing(&what, &error))
     }
 
     async fn turn(&self, alloc: AllocId) -> Turn {
@@ -95,7 +101,7 @@ impl Arrivals {
     }
 
     async fn gather(&self, old: AllocId, alloc: AllocId, launch: &Launch, turn: &Turn, tell: Tell<'_>) -> Gathered {
-        let (group, into) = (&launch.assignment.group, launch.dirs.alloc.join(GATHERING));
+        let (group, home, turn) = (&launch.assignment.group, launch.dirs.alloc.clone(), turn.clone());
         let is_live = || self.core.read().live_alloc_ids().any(|live| live == old);
         if is_live() {
             tell(format!("Waiting for allocation {} to end, for its data", old.short()));
@@ -103,29 +109,57 @@ impl Arrivals {
                 tokio::time::sleep(PAUSE).await;
             }
         }
-        let files = self.core.read().files(old);
-        match files {
-            Some(Files::Kept) => {}
-            Some(Files::Remnant | Files::Removed) => return Ok(Err("its files were cleaned up".to_owned())),
+        let claim = Claim::of(group);
+        match judge(&self.core, &self.data, old, &claim).await {
+            Some(Ok(())) => {}
+            Some(Err(why)) => return Ok(Err(why)),
             None if group.disk_handover == DiskHandover::Migrate => {
                 tell(format!("Fetching the data of allocation {} from its node", old.short()));
-                return transfer::receive(&self.bus, launch.node.id, alloc, into, turn.clone()).await;
+                let (node, first) = (launch.node.id, FetchDisk { alloc, forerunner: old, offset: 0 });
+                return match transfer::receive(&self.bus, node, first, home.join(GATHERING), turn.clone()).await? {
+                    Ok(()) => crate::blocking(move || seal(&home, turn)).await.map(Ok),
+                    nothing => Ok(nothing),
+                };
             }
-            None => return Ok(Err("it did not run on this node, and the disk does not `migrate`".to_owned())),
+            None => {
+                let why = "it did not run on this node, and the disk does not `migrate`";
+                return Ok(Err(NoDisk::Untaken(why.to_owned())));
+            }
         }
-        let (from, turn, parts) =
-            (self.data.alloc(old), turn.clone(), parts(group.tasks.iter().map(|task| &task.name)));
+        let from = self.data.alloc(old);
+        // In one go, which a stop cannot cut short: the forerunner no longer has what has been moved.
         let take = move || {
-            let _turn = turn;
-            parts.iter().try_for_each(|part| {
+            let into = home.join(GATHERING);
+            for part in &parts(&claim.tasks) {
                 DirBuilder::new().recursive(true).mode(0o700).create(into.join(&part.0))?;
-                transplant(&holder(&from, part), &into, part)
-            })
+                transplant(&holder(&from, part), &into, part)?;
+            }
+            seal(&home, turn)
         };
         crate::blocking(take).await?;
         self.core.tell(|core, _| core.handed_over(old));
         Ok(Ok(()))
     }
+}
+
+/// Whether `old` has a disk for this claim. `None` unless it has run here and ended.
+async fn judge(core: &SharedCore, data: &DataDir, old: AllocId, claim: &Claim) -> Option<Result<(), NoDisk>> {
+    let finished = core.read().finished(old)?;
+    let why = if finished.files != Files::Kept {
+        NoDisk::Gone("its files were cleaned up".to_owned())
+    } else if let Some(size) = finished.outgrown_mb.filter(|size| claim.size_mb <= *size) {
+        core.tell(|core, _| core.handed_over(old));
+        NoDisk::Gone(format!("it was evicted for outgrowing its `size` of {size} MB, and this one would be too"))
+    } else if finished.was_heir && matches!(tokio::fs::try_exists(data.alloc(old).join(GATHERED)).await, Ok(false)) {
+        NoDisk::Untaken("it ended before it had any".to_owned())
+    } else {
+        return Some(Ok(()));
+    };
+    Some(Err(why))
+}
+
+fn seal(alloc_dir: &Path, _turn: Turn) -> io::Result<()> {
+    fs::rename(alloc_dir.join(GATHERING), alloc_dir.join(GATHERED))
 }
 
 fn parts<'t>(tasks: impl IntoIterator<Item = &'t TaskName>) -> Vec<Part> {

@@ -8,7 +8,7 @@ use std::{
 
 use drayman_bus::Bus;
 use drayman_events::{
-    AllocId, NodeId,
+    NodeId,
     disk::{DiskReply, FetchDisk},
     subjects::FromNode,
     wire,
@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 /// Of every gateway. Then the task's `restart` block decides.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 
-pub async fn receive(bus: &Bus, node: NodeId, alloc: AllocId, into: PathBuf, turn: Turn) -> Gathered {
+pub async fn receive(bus: &Bus, node: NodeId, first: FetchDisk, into: PathBuf, turn: Turn) -> Gathered {
     let ((pieces, arrived), interest) = (mpsc::channel(4), Interest::default());
     let unlimited = interest.allow(0, "");
     let unpack = crate::blocking(move || {
@@ -37,18 +37,17 @@ pub async fn receive(bus: &Bus, node: NodeId, alloc: AllocId, into: PathBuf, tur
         tree::read_tar(&mut incoming, &mut |entry| tree.add(entry))?;
         io::copy(&mut incoming, &mut io::sink()).map(drop)
     });
-    match tokio::join!(fetch(bus, node, alloc, pieces), unpack) {
+    match tokio::join!(fetch(bus, node, first, pieces), unpack) {
         (Ok(Ok(())), unpacked) => unpacked.map(Ok),
         (fetched, _) => fetched,
     }
 }
 
 /// It also ends well if the pieces are no longer taken, since the taker then has the error.
-async fn fetch(bus: &Bus, node: NodeId, alloc: AllocId, pieces: mpsc::Sender<Vec<u8>>) -> Gathered {
-    let (mut offset, mut heard) = (0, Instant::now());
+async fn fetch(bus: &Bus, node: NodeId, mut next: FetchDisk, pieces: mpsc::Sender<Vec<u8>>) -> Gathered {
+    let mut heard = Instant::now();
     loop {
-        let question = wire::encode(&FetchDisk { alloc, offset });
-        let answer = bus.request(FromNode::Disk.subject(node), question.into(), PATIENCE).await;
+        let answer = bus.request(FromNode::Disk.subject(node), wire::encode(&next).into(), PATIENCE).await;
         let reply = match answer {
             Ok(reply) => {
                 heard = Instant::now();
@@ -59,14 +58,14 @@ async fn fetch(bus: &Bus, node: NodeId, alloc: AllocId, pieces: mpsc::Sender<Vec
         };
         match reply {
             DiskReply::Piece(piece) => {
-                offset += piece.len() as u64;
+                next.offset += piece.len() as u64;
                 if piece.is_empty() || pieces.send(piece).await.is_err() {
                     return Ok(Ok(()));
                 }
             }
             DiskReply::Wait => tokio::time::sleep(PAUSE).await,
             DiskReply::Broken(why) => return Err(io::Error::other(why)),
-            DiskReply::Gone(why) => return Ok(Err(why)),
+            DiskReply::Nothing(why) => return Ok(Err(why)),
         }
     }
 }
