@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use crate::{
     api::pick,
-    cli::{assert_exits, assert_has, await_output, begin, drayman},
+    cli::{assert_exits, assert_has, await_output, begin, drayman, json_lines},
     cluster,
+    exec::NO_RETRY,
     nomad_cli::{assert_says, nomad},
     workload::{SMALL, starts, witness},
 };
@@ -137,6 +138,54 @@ fn a_canary_that_can_never_start_fails_by_the_progress_deadline_and_the_old_repl
         &["went back to version 0", "made no progress by its progress_deadline"],
     );
     assert_has(&drayman(&cluster, &format!("why {canary}")).ok(), &["could not start", "was placed as a canary"]);
+}
+
+#[test]
+fn why_names_the_check_that_failed_a_deployment_and_replay_shows_how_it_went() {
+    let mut cluster = cluster(1);
+    let check = |name: &str, script: &str, on_update: &str| {
+        let program =
+            format!("command = \"/bin/sh\"\nargs = [\"-c\", {script:?}]\ninterval = \"1s\"\ntimeout = \"20s\"");
+        format!("check {{\nname = {name:?}\ntype = \"script\"\n{program}\non_update = {on_update:?}\n}}\n")
+    };
+    let checks = check("ready", "echo no database; exit 2", "require_healthy") + &check("spare", "exit 2", "ignore");
+    let service = format!("service {{\nname = \"web\"\n{checks}}}\n{SMALL}");
+    let update = "update {\nhealthy_deadline = \"1h\"\nprogress_deadline = \"0\"\n}\n".to_owned() + NO_RETRY;
+    cluster.submit(&witness(&cluster, "web", "service", &update, &service));
+    wait_until("both checks to fail", || cluster.events_of_type("ServiceCheckChanged").len() == 2);
+    let alloc = cluster.await_allocs("web", "running", 1).remove(0);
+    let before = cluster.events().len();
+    // The task's failure, unlike a deadline, takes no time.
+    drayman(&cluster, &format!("alloc signal -s SIGKILL {}", text(&alloc["ID"]))).ok();
+    await_deployment(&cluster, "web", 0, |it| it["Status"] == "failed");
+    let why = drayman(&cluster, "why web").ok().split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_has(&why, &["the check \"ready\" of service web was critical in allocation", "no database"]);
+
+    drayman(&cluster, "var put nomad/jobs/web password=hunter2").ok();
+    let written = cluster.events_of_type("VariableWritten")[0]["index"].clone();
+    drayman(&cluster, "var put --force nomad/jobs/web password=hunter3").ok();
+    ["heartbeater", "scheduler", "gc", "agent-1"].into_iter().for_each(|name| cluster.kill(name));
+    let replay = |flags: &str| drayman(&cluster, &format!("replay {flags}")).ok();
+    assert_has(
+        &replay(&format!("--from 0 --to {before}")),
+        &["+ deployment", "+ service web of allocation", "Health: critical"],
+    );
+    assert_has(
+        &replay(&format!("--job web --from {before}")),
+        &["Status: running -> failed", "- service web of allocation"],
+    );
+    assert_has(
+        &replay(&format!("--from {written}")),
+        &["~ variable nomad/jobs/web", &format!("ModifyIndex: {written} -> ")],
+    );
+    let steps = replay("--step --verbose");
+    assert_has(&steps, &["Checks.ready.Status: pending -> critical", "TaskGroups.main.PlacedAllocs: 0 -> 1"]);
+    assert!(!steps.contains("hunter") && !steps.contains("password"), "{steps}");
+    // A step looks only where its event can reach, and a difference looks everywhere.
+    for (from, step) in json_lines(&replay("--step --json")).iter().enumerate() {
+        let difference = cluster.api().get(&format!("/v1/drayman/diff?from={from}&to={}", from + 1));
+        assert_eq!(step["changes"], difference["changes"], "{}", step["event"]);
+    }
 }
 
 #[test]

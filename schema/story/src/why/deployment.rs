@@ -34,6 +34,7 @@ impl Inquiry<'_> {
         let (name, version) = (deployment.id.short(), deployment.version);
         let what = match &deployment.status {
             DeploymentStatus::Failed { setback, .. } => {
+                let setback = turn.map_or_else(|| Ok(setback.to_string()), |failed| self.setback(&failed))?;
                 format!(
                     "failed, because {setback}, so no more replicas are replaced until the job is changed or reverted"
                 )
@@ -63,7 +64,7 @@ impl Inquiry<'_> {
                 && let Event::DeploymentFailed(failure) = &failed.event
             {
                 self.cite(&failed);
-                let (name, setback) = (failure.deployment.short(), &failure.setback);
+                let (name, setback) = (failure.deployment.short(), self.setback(&failed)?);
                 how = Some(format!("the job went back to version {} when deployment {name} failed: {setback}", it.to));
             }
         }
@@ -75,8 +76,8 @@ impl Inquiry<'_> {
         let (job, ends) = (Subject::Job(alloc.job.clone()), ["DeploymentFailed", "DeploymentCancelled"]);
         let end = self.first(&job, &ends, alloc.created.index)?;
         let is_its = |end: &Logged| end.event.deployment().is_some_and(|id| alloc.is_in(id));
-        let how = match end.filter(is_its).inspect(|end| self.cite(end)).map(|end| end.event) {
-            Some(Event::DeploymentFailed(failure)) => format!("failed: {}", failure.setback),
+        let how = match end.filter(is_its).inspect(|end| self.cite(end)) {
+            Some(end @ Logged { event: Event::DeploymentFailed(_), .. }) => format!("failed: {}", self.setback(&end)?),
             Some(_) => "was cancelled by a newer version".to_owned(),
             None => "went on without it".to_owned(),
         };

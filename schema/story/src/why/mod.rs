@@ -14,6 +14,7 @@ mod inquiry;
 mod job;
 mod node;
 mod recall;
+mod setback;
 mod waiting;
 
 use drayman_events::Index;

@@ -116,14 +116,17 @@ pub fn metadata(node: &Node) -> Value {
 }
 
 /// The latest of each property, oldest first, and then those of which the state keeps no time. The log has them all.
-fn events(node: &Node) -> Value {
+pub(super) fn events(node: &Node) -> Value {
     let reach = match (node.departure, &node.liveness) {
         (_, Liveness::Down { reason, held: true }) | (None, Liveness::Down { reason, .. }) => {
             Some(format!("Node is down: {reason}"))
         }
         (Some(why), _) => Some(format!("Node left: {why}")),
         (None, Liveness::Disconnected { reason, .. }) => Some(format!("Node is disconnected: {reason}")),
-        (None, Liveness::Ready) => (node.liveness_changed != node.created).then(|| "Node is back".to_owned()),
+        // A new node joins by the event after the one that registers it.
+        (None, Liveness::Ready) => {
+            (node.liveness_changed.index > node.created.index.next()).then(|| "Node is back".to_owned())
+        }
     };
     let events = [
         Some((node.created, "Cluster", "Node registered".to_owned())),

@@ -255,3 +255,17 @@ fn only_what_was_measured_is_called_measured() {
     assert_eq!(memory(&shown["Tasks"]["held"]), json!([10, 35, 30, ["RSS", "Cache", "Usage"]]));
     assert_eq!(memory(&shown), json!([20, 45, 40, ["RSS", "Cache", "Usage"]]));
 }
+
+#[test]
+fn only_a_node_that_was_away_is_said_to_be_back() {
+    let mut log = MemoryLog::default();
+    let id = log.add_node(fixtures::profile("a"));
+    let messages = |log: &MemoryLog| {
+        let events = node::events(log.state.nodes().get(id).unwrap());
+        events.as_array().unwrap().iter().map(|event| event["Message"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(messages(&log), ["Node registered"]);
+    log.mark_down(id);
+    log.mark_up(id);
+    assert_eq!(messages(&log), ["Node registered", "Node is back"]);
+}

@@ -2,15 +2,18 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use drayman_events::{AllocId, EvalId, Event, Index, JobKey, Namespace, NodeId};
-use drayman_state::{JobVersion, State};
+use drayman_events::{
+    AllocId, DeploymentId, EvalId, Event, Index, JobKey, Namespace, NodeId, catalogue::status_name,
+    variable::VariableName,
+};
+use drayman_state::{Alloc, Deployment, JobVersion, State, Variable};
 use drayman_story::{Clearance, Realm, Subject};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::fields::{Field, differing};
 use crate::{
-    shapes::{alloc, eval, job, merged, node},
+    shapes::{alloc, deployment, eval, job, merged, node, service},
     views::{AllocView, AllocViewer, EvalView, JobView, NodeView},
 };
 
@@ -21,6 +24,10 @@ pub enum Part {
     Job(JobKey),
     Alloc(AllocId),
     Eval(EvalId),
+    Deployment(DeploymentId),
+    /// With the key of its instance.
+    Service(AllocId, String),
+    Variable(VariableName),
 }
 
 /// Cheap to take, and rendered only if it may have changed.
@@ -30,6 +37,9 @@ pub enum View {
     Job(JobView),
     Alloc(AllocView),
     Eval(EvalView),
+    Deployment(Arc<Deployment>),
+    Service(service::Listed),
+    Variable(Arc<Variable>),
 }
 
 #[derive(Debug, Serialize)]
@@ -66,24 +76,33 @@ impl From<&Subject> for Part {
 }
 
 impl Part {
-    /// A node has its allocations, and a job its allocations and evaluations. Without a subject, it is all there is.
+    /// An allocation has its services, a node its allocations, and a job those and its evaluations and deployments.
+    /// Without a subject, it is all there is.
     pub fn all_of(state: &State, subject: Option<&Subject>) -> BTreeSet<Self> {
         let mut parts = BTreeSet::from([subject.map_or(Self::Cluster, Self::from)]);
         match subject {
-            Some(Subject::Alloc(_)) => {}
-            Some(Subject::Node(id)) => parts.extend(state.allocs_on(*id).map(|alloc| Self::Alloc(alloc.id))),
+            Some(Subject::Alloc(id)) => parts.extend(state.allocs().get(*id).into_iter().flat_map(Self::of_alloc)),
+            Some(Subject::Node(id)) => parts.extend(state.allocs_on(*id).flat_map(Self::of_alloc)),
             Some(Subject::Job(key)) => {
-                parts.extend(state.allocs_of(key).map(|alloc| Self::Alloc(alloc.id)));
+                parts.extend(state.allocs_of(key).flat_map(Self::of_alloc));
                 parts.extend(state.evals_of(key).map(|eval| Self::Eval(eval.id)));
+                parts.extend(state.deployments_of(key).map(|it| Self::Deployment(it.id)));
             }
             None => {
                 parts.extend(state.nodes().values().map(|node| Self::Node(node.id)));
                 parts.extend(state.jobs(..).map(|job| Self::Job(job.spec.key())));
-                parts.extend(state.allocs().values().map(|alloc| Self::Alloc(alloc.id)));
+                parts.extend(state.allocs().values().flat_map(Self::of_alloc));
                 parts.extend(state.evals().values().map(|eval| Self::Eval(eval.id)));
+                parts.extend(state.deployments().values().map(|it| Self::Deployment(it.id)));
+                parts.extend(state.registers().variables.values().map(|it| Self::Variable(it.name.clone())));
             }
         }
         parts
+    }
+
+    fn of_alloc(alloc: &Arc<Alloc>) -> impl Iterator<Item = Self> {
+        let services = alloc.services.iter().map(|it| Self::Service(alloc.id, it.instance.key.clone()));
+        services.chain([Self::Alloc(alloc.id)])
     }
 
     /// All that the event may change in the state that it meets.
@@ -99,7 +118,7 @@ impl Part {
             _ => None,
         };
         let mut parts = match (about.alloc, eval, &job, about.node) {
-            (Some(alloc), ..) => BTreeSet::from([Self::Alloc(alloc)]),
+            (Some(alloc), ..) => Self::all_of(state, Some(&Subject::Alloc(alloc))),
             (_, Some(eval), ..) => BTreeSet::from([Self::Eval(eval)]),
             (_, _, Some(job), _) => Self::all_of(state, Some(&Subject::Job(job.clone()))),
             (.., Some(node)) => {
@@ -108,9 +127,16 @@ impl Part {
             }
             (None, None, None, None) => BTreeSet::from([Self::Cluster]),
         };
-        if let Event::AllocPlaced(placed) = event {
-            parts.extend(placed.replaces.map(Self::Alloc));
-        }
+        let variable = |namespace, path| Self::Variable(VariableName { namespace, path });
+        parts.extend(match event {
+            Event::AllocPlaced(it) => it.replaces.map(Self::Alloc),
+            Event::ServiceRegistered(it) => Some(Self::Service(it.alloc, it.instance.key.clone())),
+            Event::VariableWritten(it) => Some(variable(it.namespace.clone(), it.path.clone())),
+            Event::VariableDeleted(it) => Some(variable(it.namespace.clone(), it.path.clone())),
+            _ => event.deployment().map(Self::Deployment),
+        });
+        // They count what becomes of their allocations.
+        parts.extend(job.iter().flat_map(|job| state.deployments_of(job)).map(|it| Self::Deployment(it.id)));
         parts.extend(job.map(Self::Job));
         parts
     }
@@ -121,6 +147,8 @@ impl Part {
             (Self::Alloc(id), Subject::Node(node)) => state.allocs().get(*id).is_some_and(|it| it.node == *node),
             (Self::Alloc(id), Subject::Job(key)) => state.allocs().get(*id).is_some_and(|it| it.job == *key),
             (Self::Eval(id), Subject::Job(key)) => state.evals().get(*id).is_some_and(|it| it.job == *key),
+            (Self::Deployment(id), Subject::Job(key)) => state.deployments().get(*id).is_some_and(|it| it.job == *key),
+            (Self::Service(alloc, _), _) => Self::Alloc(*alloc).belongs_to(state, subject),
             _ => *self == subject.into(),
         }
     }
@@ -131,7 +159,11 @@ impl Part {
             Self::Cluster => true,
             Self::Node(_) => clearance.allows(Realm::Nodes),
             Self::Job(key) => clearance.sees_job(key),
-            Self::Alloc(id) => state.allocs().get(*id).is_some_and(|it| clearance.sees_job(&it.job)),
+            Self::Alloc(id) | Self::Service(id, _) => {
+                state.allocs().get(*id).is_some_and(|it| clearance.sees_job(&it.job))
+            }
+            Self::Deployment(id) => state.deployments().get(*id).is_some_and(|it| clearance.sees_job(&it.job)),
+            Self::Variable(name) => clearance.allows(Realm::Variable(&name.namespace, &name.path)),
             Self::Eval(id) => state.evals().get(*id).is_some_and(|it| clearance.sees_job(&it.job)),
         }
     }
@@ -158,6 +190,11 @@ impl Part {
             Self::Job(key) => View::Job(JobView::listed(state, state.job(key)?).1?),
             Self::Alloc(id) => View::Alloc(AllocViewer::new(state).view(state.allocs().get(*id)?)?),
             Self::Eval(id) => View::Eval(EvalView::new(state, state.evals().get(*id)?)?),
+            Self::Deployment(id) => View::Deployment(state.deployments().get(*id)?.clone()),
+            Self::Service(alloc, key) => View::Service(
+                state.instances_of(state.allocs().get(*alloc)?).find(|it| it.instance.key == *key)?.into(),
+            ),
+            Self::Variable(name) => View::Variable(state.registers().variables.get(name)?.clone()),
         })
     }
 }
@@ -176,11 +213,29 @@ impl View {
             }
             Self::Alloc(view) => alloc::stub(view, alloc::Parts { task_states: true, resources: true }),
             Self::Eval(view) => eval::whole(view),
+            Self::Deployment(it) => deployment::whole(it),
+            Self::Service(listed) => {
+                let checks = listed.instance().checks.iter();
+                let checks =
+                    checks.map(|it| json!({"Name": it.name, "Status": status_name(it.status), "Output": it.output}));
+                merged(service::registration(listed), json!({"Checks": checks.collect::<Value>()}))
+            }
+            // Never its items, not even sealed.
+            Self::Variable(it) => json!({
+                "Namespace": it.name.namespace,
+                "Path": it.name.path,
+                "CreateIndex": it.created.index,
+                "ModifyIndex": it.modified.index,
+            }),
         }
     }
 
     fn compared(&self) -> Value {
         let mut whole = self.whole();
+        // Its modify index is all that shows that it was written.
+        if let Self::Variable(_) = self {
+            return whole;
+        }
         let forget = |object: Option<&mut Value>, keys: &[&str]| {
             if let Some(Value::Object(members)) = object {
                 members.retain(|key, _| !keys.contains(&key.as_str()));
@@ -197,12 +252,14 @@ impl View {
     /// Two views with the same one are alike.
     fn modified(&self) -> Option<Index> {
         match self {
-            Self::Cluster(_) => None,
+            Self::Cluster(_) | Self::Service(_) => None,
             Self::Node(view) => Some(view.node.modified.index),
             Self::Job(view) if view.version.spec.kind.runs_on_every_node() => None,
             Self::Job(view) => Some(view.modified),
             Self::Alloc(view) => Some(view.modified),
             Self::Eval(view) => Some(view.modified()),
+            Self::Deployment(it) => Some(it.modified.index),
+            Self::Variable(it) => Some(it.modified.index),
         }
     }
 
@@ -212,13 +269,19 @@ impl View {
             Self::Node(view) => ("node", view.node.id.to_string(), view.node.profile.name.clone()),
             Self::Job(view) => {
                 let JobKey { namespace, id } = view.version.spec.key();
-                let name = if namespace == Namespace::default() { id.to_string() } else { format!("{namespace}/{id}") };
-                ("job", id.to_string(), name)
+                ("job", id.to_string(), within(&namespace, &id))
             }
             Self::Alloc(view) => ("allocation", view.alloc.id.to_string(), view.alloc.name()),
             Self::Eval(view) => ("evaluation", view.eval.id.to_string(), view.eval.job.id.to_string()),
+            Self::Deployment(it) => ("deployment", it.id.to_string(), within(&it.job.namespace, &it.job.id)),
+            Self::Service(it) => ("service", it.id(), within(&it.alloc.job.namespace, &it.instance().name)),
+            Self::Variable(it) => ("variable", it.name.path.to_string(), within(&it.name.namespace, &it.name.path)),
         }
     }
+}
+
+fn within(namespace: &Namespace, name: &str) -> String {
+    if *namespace == Namespace::default() { name.to_owned() } else { format!("{namespace}/{name}") }
 }
 
 impl Change {

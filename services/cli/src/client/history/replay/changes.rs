@@ -1,5 +1,6 @@
 //! Changes and fields as people read them.
 
+use drayman_events::catalogue::Instance;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -7,6 +8,8 @@ use crate::client::{output::Style, text::escaped};
 
 /// All that is shown of something that came or went, unless all is asked for.
 const MAIN_FIELDS: [&str; 7] = ["Type", "Status", "ClientStatus", "NodeName", "Datacenter", "Version", "TriggeredBy"];
+const MAIN_OF_DEPLOYMENT: [&str; 2] = ["Status", "JobVersion"];
+const MAIN_OF_SERVICE: [&str; 3] = ["Address", "Port", "Health"];
 
 #[derive(Deserialize)]
 pub struct Change {
@@ -49,8 +52,11 @@ impl Change {
         let Self { kind, id, name, change, fields } = self;
         let title = match kind.as_str() {
             "cluster" => kind.clone(),
-            "job" => format!("job {name}"),
-            "evaluation" => format!("evaluation {} of {name}", style.id(id)),
+            "job" | "variable" => format!("{kind} {name}"),
+            "evaluation" | "deployment" => format!("{kind} {} of {name}", style.id(id)),
+            "service" if let Some((alloc, _)) = Instance::parse_id(id) => {
+                format!("service {name} of allocation {}", style.id(&alloc.to_string()))
+            }
             _ => format!("{kind} {name} ({})", style.id(id)),
         };
         let sign = match change {
@@ -58,7 +64,12 @@ impl Change {
             Way::Removed => '-',
             Way::Changed => '~',
         };
-        let is_main = |field: &&Field| matches!(field.path.as_slice(), [key] if MAIN_FIELDS.contains(&key.as_str()));
+        let main: &[&str] = match kind.as_str() {
+            "deployment" => &MAIN_OF_DEPLOYMENT,
+            "service" => &MAIN_OF_SERVICE,
+            _ => &MAIN_FIELDS,
+        };
+        let is_main = |field: &&Field| matches!(field.path.as_slice(), [key] if main.contains(&key.as_str()));
         let fields = fields.iter().filter(|field| *change == Way::Changed || style.verbose || is_main(field));
         let line = |Field { path, before, after }: &Field| {
             let values = match change {
