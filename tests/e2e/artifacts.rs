@@ -1,8 +1,10 @@
 //! `artifact`, against a server and a repository that the test makes.
 
+mod buckets;
+
 use std::{
     fs,
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader, ErrorKind, Write},
     net::TcpListener,
     path::PathBuf,
     sync::{
@@ -12,7 +14,7 @@ use std::{
     thread::JoinHandle,
 };
 
-use drayman_harness::{Cluster, Sandbox, shell_job, wait_for, wait_until};
+use drayman_harness::{Cluster, Sandbox, needs, shell_job, wait_for, wait_until};
 use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivateKeyDer};
 
 use crate::exec::{AGENT, NO_RETRY, Task};
@@ -37,7 +39,8 @@ const ARCHIVES: [(&str, &str); 3] = [
     ("f.bz2", "QlpoOTFBWSZTWV1RfXMAAAFJgAAQEAAQAAAQIAAhmmgzTQc8XckU4UJBdUX1zA=="),
 ];
 
-/// Serves the sandbox's `www`. `/private` needs [`LOGIN`], `/moved` redirects, and `/endless` is never answered.
+/// Serves the sandbox's `www`. `/private` needs [`LOGIN`], `/moved` redirects, `/endless` is never answered, and
+/// `/query` repeats its own. [`buckets`] has more.
 struct Server {
     url: String,
     asked: Arc<Mutex<Vec<String>>>,
@@ -86,8 +89,13 @@ fn answer(mut stream: impl std::io::Read + Write, root: PathBuf) -> String {
     let (status, body) = match fs::read(root.join(&path[1..])) {
         _ if path == "/endless" => return path,
         _ if path == "/moved" => ("302 Found\r\nLocation: /tool", Vec::new()),
-        _ if path.starts_with("/private") && !head.iter().any(|line| line.ends_with(LOGIN)) => ("403 No", Vec::new()),
+        _ if path == "/query" => ("200 OK", format!("{}\n", head[0]).into()),
+        _ if let Some(answer) = buckets::answer(&head, &root) => answer,
+        _ if path.starts_with("/private") && !head.iter().any(|line| line.ends_with(LOGIN)) => {
+            ("401 No\r\nWWW-Authenticate: Basic realm=\"private\"", Vec::new())
+        }
         Ok(body) => ("200 OK", body),
+        Err(error) if error.kind() == ErrorKind::IsADirectory => ("200 OK\r\nContent-Type: text/html", Vec::new()),
         Err(_) => ("404 Not Found", Vec::new()),
     };
     let head = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
@@ -137,16 +145,22 @@ fn files_archives_and_repositories_are_in_place_before_a_task_starts_and_are_fet
             &format!("{}/private/key", secure.url),
             &format!("destination = \"tls\"; insecure = true; headers {{ X-Key = \"{LOGIN}\" }}"),
         ),
+        artifact(&format!("{url}/query?a=0&b=1"), "options { a = \"x y\" }"),
+        artifact(&format!("{url}/SUMS"), ""),
+        artifact(&format!("{url}/tool?checksum=file:local/SUMS&filename=bin/it"), ""),
         artifact(&format!("git::{private}/r.git"), "destination = \"local/repo\""),
         artifact(&format!("git::{private}/r.git//docs"), "destination = \"old\"; options { ref = \"v1\" }"),
     ];
     let script = "[ -e again ] || { touch again; exit 1; }
-        cat local/app-1/link ../alloc/conf/a.txt main-note/note zip/f xz/f bz2 local/key tls/key local/repo/docs/v old/v";
+        cat local/app-1/link ../alloc/conf/a.txt main-note/note zip/f xz/f bz2 local/key tls/key local/repo/docs/v old/v
+        cat local/query; ls local/bin";
     let restart = "restart {\nattempts = 1\ndelay = \"10ms\"\n}";
     cluster.write("all.hcl", shell_job("all", "batch", script, restart, &artifacts.concat()));
-    cluster.nomad(&["job", "run", "-detach", "all.hcl"]).ok();
+    let run = cluster.nomad(&["job", "run", "-detach", "all.hcl"]);
+    assert!(format!("{run:?}").contains("only goes to the server, in the query") && run.code == Some(0), "{run:?}");
     let task = Task::of(&cluster, "all");
-    assert_eq!(task.output(&cluster), "hello\nhello\nsqueezed\nzip\nxz\nbz2\nhidden\nhidden\ntwo\none\n");
+    let files = "hello\nhello\nsqueezed\nzip\nxz\nbz2\nhidden\nhidden\ntwo\none\n";
+    assert_eq!(task.output(&cluster), format!("{files}GET /query?b=1&a=x%20y HTTP/1.1\nit\n"));
     assert_eq!(server.count("/note.gz"), 1);
     assert!(!fs::read_to_string(task.alloc_dir.join("main/local/repo/.git/config")).unwrap().contains("sesame"));
     let log = serde_json::to_string(&cluster.events()).unwrap();
@@ -188,4 +202,30 @@ fn a_download_that_is_wrong_fails_its_task_and_one_that_hangs_can_be_stopped() {
         wait_for("its end", || cluster.events_of_type("AllocEnded").into_iter().find(|it| it["job"] == "hangs"));
     assert_eq!(ended["ending"], "stopped");
     assert!(cluster.events_of_type("TaskStarted").is_empty());
+}
+
+#[test]
+fn a_mercurial_repository_is_cloned_at_its_revision() {
+    let is_installed =
+        std::env::var_os("PATH").is_some_and(|it| std::env::split_paths(&it).any(|it| it.join("hg").exists()));
+    if !needs("Mercurial", is_installed) {
+        return;
+    }
+    let cluster = crate::cluster(1);
+    let script = "set -e; mkdir -p www/private; cd www/private; export HGUSER=t; hg init r; cd r; mkdir docs
+        echo one > docs/v; hg commit -qAm 1; echo two > docs/v; hg commit -qm 2
+        echo 'inner = inner' > .hgsub; hg init inner; hg commit -qAm 3";
+    cluster.begin(cluster.command("sh", &["-c", script])).wait().ok();
+    let server = Server::start(&cluster, None);
+    let source = format!("hg::{}/private/r", server.url.replace("://", "://tester:open-sesame@"));
+    let artifacts = artifact(&format!("{source}?rev=1"), "")
+        + &artifact(&format!("{source}//docs"), "destination = \"old\"; options { rev = \"0\" }");
+    let script = "cat local/docs/v old/v; grep -c sesame local/.hg/hgrc; true";
+    let task = Task::submit(&cluster, "good", "raw_exec", script, NO_RETRY, &artifacts);
+    let nested = Task::submit(&cluster, "nested", "raw_exec", "true", NO_RETRY, &artifact(&source, ""));
+    assert_eq!(task.output(&cluster), "two\none\n0\n");
+    cluster.await_allocs("nested", "failed", 1);
+    let status = cluster.drayman(&["alloc", "status", &nested.alloc]).ok();
+    assert!(status.contains("subrepos not enabled"), "{status}");
+    assert!(!serde_json::to_string(&cluster.events()).unwrap().contains("sesame"));
 }

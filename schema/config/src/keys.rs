@@ -121,12 +121,14 @@ static ARTIFACT: Section = Section {
         ("http_read_timeout", set!(config.client.artifacts.http_read_timeout = span)),
         ("http_max_size", set!(config.client.artifacts.http_max_bytes = bytes)),
         ("git_timeout", set!(config.client.artifacts.git_timeout = span)),
+        ("hg_timeout", set!(config.client.artifacts.hg_timeout = span)),
+        ("s3_timeout", set!(config.client.artifacts.s3_timeout = span)),
+        ("gcs_timeout", set!(config.client.artifacts.gcs_timeout = span)),
         ("decompression_file_count_limit", set!(config.client.artifacts.max_unpacked_files = amount)),
         ("decompression_size_limit", set!(config.client.artifacts.max_unpacked_bytes = bytes)),
-        ("set_environment_variables", set!(config.client.artifacts.git_variables = comma_list)),
+        ("set_environment_variables", set!(config.client.artifacts.variables = comma_list)),
     ],
-    foreign: "disable_artifact_inspection disable_filesystem_isolation filesystem_isolation_extra_paths gcs_timeout \
-        hg_timeout s3_timeout",
+    foreign: "disable_artifact_inspection disable_filesystem_isolation filesystem_isolation_extra_paths",
     ..EMPTY
 };
 

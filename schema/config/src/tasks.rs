@@ -10,10 +10,13 @@ pub struct Artifacts {
     pub http_read_timeout: Span,
     pub http_max_bytes: u64,
     pub git_timeout: Span,
+    pub hg_timeout: Span,
+    pub s3_timeout: Span,
+    pub gcs_timeout: Span,
     pub max_unpacked_files: u64,
     pub max_unpacked_bytes: u64,
-    /// Variables of the agent's that `git` gets, besides the usual ones.
-    pub git_variables: Vec<String>,
+    /// Variables of the agent's that downloads may use, besides the usual ones. Any job may then use what they hold.
+    pub variables: Vec<String>,
 }
 
 impl Default for Artifacts {
@@ -22,9 +25,12 @@ impl Default for Artifacts {
             http_read_timeout: Span::from_secs(1800),
             http_max_bytes: 100_000_000_000,
             git_timeout: Span::from_secs(1800),
+            hg_timeout: Span::from_secs(1800),
+            s3_timeout: Span::from_secs(1800),
+            gcs_timeout: Span::from_secs(1800),
             max_unpacked_files: 4096,
             max_unpacked_bytes: 100_000_000_000,
-            git_variables: Vec::new(),
+            variables: Vec::new(),
         }
     }
 }

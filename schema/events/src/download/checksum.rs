@@ -25,13 +25,6 @@ pub struct Digest {
     pub hex: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Checksum {
-    Given(Digest),
-    /// The address of a file as `sha256sum` and its kin write them.
-    Listed(String),
-}
-
 impl Digest {
     /// Without a name, the length tells the algorithm.
     fn new(name: Option<&str>, hex: &str) -> Option<Self> {
@@ -59,20 +52,14 @@ impl Digest {
     }
 }
 
-impl FromStr for Checksum {
+impl FromStr for Digest {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, rest) = text.trim().split_once(':').map_or((None, text.trim()), |(name, rest)| (Some(name), rest));
-        match name {
-            Some("file") if rest.starts_with("https://") || rest.starts_with("http://") => {
-                Ok(Self::Listed(rest.into()))
-            }
-            Some("file") => Err("a `checksum` of the kind `file:` needs an https:// or http:// address".to_owned()),
-            _ => Digest::new(name, rest).map(Self::Given).ok_or_else(|| {
-                let kinds = ALGORITHMS.map(|(_, name, digits)| format!("{name}: with {digits}")).join(", ");
-                format!("`checksum` must be {kinds} hexadecimal digits, or file: with an address")
-            }),
-        }
+        Self::new(name, rest).ok_or_else(|| {
+            let kinds = ALGORITHMS.map(|(_, name, digits)| format!("{name}: with {digits}")).join(", ");
+            format!("`checksum` must be {kinds} hexadecimal digits, or file: with an address")
+        })
     }
 }

@@ -112,9 +112,17 @@ fn artifact(block: &View<'_, '_>) -> Option<Artifact> {
         insecure: block.is_on("GetterInsecure"),
         chown: block.is_on("Chown"),
     };
-    if let Err(problem) = Download::check(&artifact) {
-        // At the block, since a diagnostic quotes its line, and the source's may hold credentials.
-        block.error_at(block.node.place, problem, None);
+    // At the block, since a diagnostic quotes its line, and the source's may hold credentials.
+    match Download::check(&artifact) {
+        Ok(passed_on) => passed_on.into_iter().for_each(|name| {
+            let text = format!("the option {} only goes to the server, in the query", quote(name));
+            block.warn_at(
+                block.node.place,
+                text,
+                Some("those of HTTP are `archive`, `checksum` and `filename`".into()),
+            );
+        }),
+        Err(problem) => block.error_at(block.node.place, problem, None),
     }
     if mode == ArtifactMode::File && artifact.destination.ends_with('/') {
         block.error("RelativeDest", "must name a file, since the `mode` is \"file\"");

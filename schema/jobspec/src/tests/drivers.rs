@@ -120,7 +120,7 @@ fn each_mistake_in_an_option_gives_one_error_that_names_it() {
         (container("memory_hard_limit = 20"), "below the task's `memory`"),
         (container("devices { container_path = \"/dev/a\" }"), "`host_path` is missing"),
         (file("", "", "user = \"a:b\""), "only for the driver \"docker\""),
-        (file("", "", "artifact { source = \"s3::https://h/b\" }"), "\"s3\" is not supported"),
+        (file("", "", "artifact { source = \"smb://h/b\" }"), "\"smb\" is not supported"),
         (
             file("type = \"system\"", "volume \"v\" {; source = \"a\"; per_alloc = true; }", ""),
             "no meaning in a system",

@@ -14,7 +14,7 @@ const MAX_RSA_BITS: u64 = 8192;
 
 pub(super) const ALL: &[Function] = &[
     ("bcrypt", 1..=2, bcrypt),
-    ("md5", 1..=1, |call| Ok(hex(&Md5::digest(call.text(0)?.as_bytes())).into())),
+    ("md5", 1..=1, |call| Ok(hex::encode(Md5::digest(call.text(0)?.as_bytes())).into())),
     ("rsadecrypt", 2..=2, rsadecrypt),
     ("sha1", 1..=1, |call| hash(call, &digest::SHA1_FOR_LEGACY_USE_ONLY)),
     ("sha256", 1..=1, |call| hash(call, &digest::SHA256)),
@@ -23,12 +23,8 @@ pub(super) const ALL: &[Function] = &[
     ("uuidv5", 2..=2, uuidv5),
 ];
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 fn hash(call: &Call<'_>, algorithm: &'static Algorithm) -> Answer {
-    Ok(hex(digest::digest(algorithm, call.text(0)?.as_bytes()).as_ref()).into())
+    Ok(hex::encode(digest::digest(algorithm, call.text(0)?.as_bytes())).into())
 }
 
 fn random() -> Answer<[u8; 16]> {
@@ -39,7 +35,7 @@ fn random() -> Answer<[u8; 16]> {
 fn uuid(bytes: &[u8], version: u8) -> Data {
     let mut bytes = bytes[..16].to_vec();
     (bytes[6], bytes[8]) = (bytes[6] & 0x0f | version << 4, bytes[8] & 0x3f | 0x80);
-    [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex(&bytes[part])).join("-").into()
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes[part])).join("-").into()
 }
 
 fn uuidv5(call: &Call<'_>) -> Answer {

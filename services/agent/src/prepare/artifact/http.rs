@@ -1,37 +1,31 @@
-//! Fetches a file, and holds it against its checksum.
+//! The requests of one download.
 
 use std::{
-    fs::File,
-    io::{self, Read, Seek},
+    collections::BTreeMap,
+    io::{self, Read},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use drayman_config::Artifacts;
-use drayman_events::{
-    Span,
-    download::{Algorithm, Checksum, Digest, Http, decode},
-    job::Artifact,
-};
+use drayman_events::download::decode;
 use drayman_https::Encrypt;
-use md5::{Digest as _, Md5};
-use ring::digest;
-use ureq::{Agent, Error};
+use ureq::{Agent, Body, BodyReader, Error, http::Response};
 
-use super::read_text;
-use crate::prepare::tree::Allowance;
+use super::Timeout;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: u32 = 10;
-const MAX_LIST_BYTES: u64 = 1 << 20;
+
+pub type Headers = BTreeMap<String, String>;
 
 /// An `http://` or `https://` address, with its credentials set apart.
 pub struct Address {
     /// The scheme and the host.
     pub origin: String,
     pub rest: String,
-    pub authorization: Option<String>,
+    /// A user and a password.
+    pub login: Option<(String, String)>,
 }
 
 impl Address {
@@ -39,10 +33,7 @@ impl Address {
         let (scheme, rest) = address.split_once("://").map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest))?;
         let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         let (login, host) = authority.rsplit_once('@').map_or((None, authority), |(login, host)| (Some(login), host));
-        let basic = |login: &str| {
-            let pair = decode(login) + if login.contains(':') { "" } else { ":" };
-            format!("Basic {}", BASE64_STANDARD.encode(pair))
-        };
+        let login = login.map(|login| login.split_once(':').unwrap_or((login, "")));
         let escape = |byte: u8| match byte {
             b'!'..=b'~' if !b"\"<>`".contains(&byte) => char::from(byte).to_string(),
             _ => format!("%{byte:02X}"),
@@ -50,107 +41,74 @@ impl Address {
         matches!(&*scheme, "http" | "https").then(|| Self {
             origin: format!("{scheme}://{host}"),
             rest: rest.bytes().take_while(|byte| *byte != b'#').map(escape).collect(),
-            authorization: login.map(basic),
+            login: login.map(|(user, password)| (decode(user), decode(password))),
         })
     }
+
+    pub fn authorization(&self) -> Option<String> {
+        let (user, password) = self.login.as_ref()?;
+        Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
+    }
 }
 
-pub struct Client<'a> {
+pub struct Client {
     agent: Agent,
-    artifact: &'a Artifact,
-    address: Address,
-    timeout: Span,
+    timeout: Timeout,
+    began: Instant,
 }
 
-impl<'a> Client<'a> {
-    pub fn new(limits: &Artifacts, artifact: &'a Artifact, address: &str) -> io::Result<Self> {
-        let authorities = (!artifact.insecure).then(drayman_https::system_authorities);
+/// An answer's body, whose errors are explained.
+pub struct Content(BodyReader<'static>, Timeout);
+
+impl Client {
+    pub fn new(insecure: bool, timeout: Timeout) -> io::Result<Self> {
+        let authorities = (!insecure).then(drayman_https::system_authorities);
         let tls = drayman_https::trusting(authorities).map_err(io::Error::other)?.with_no_client_auth();
-        let timeout = limits.http_read_timeout;
-        let config = Agent::config_builder()
-            .timeout_global((timeout != Span::ZERO).then(|| timeout.into()))
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .max_redirects(MAX_REDIRECTS)
-            .user_agent("drayman");
-        let agent = Encrypt { config: Some(Arc::new(tls)), name: None }.agent(config.build());
-        Ok(Self { agent, artifact, address: Address::parse(address).ok_or_else(malformed)?, timeout })
+        let config = Agent::config_builder().timeout_connect(Some(CONNECT_TIMEOUT)).http_status_as_error(false);
+        let agent = Encrypt { config: Some(Arc::new(tls)), name: None }.agent(config.user_agent("drayman").build());
+        Ok(Self { agent, timeout, began: Instant::now() })
     }
 
-    /// Leaves the file at its start.
-    pub fn download(&self, options: &Http, file: &mut File, mut allowance: Allowance) -> io::Result<()> {
-        let expected =
-            options.checksum.as_ref().map(|checksum| self.expected(checksum, &options.remote_name)).transpose()?;
-        let copied = io::copy(&mut allowance.meter(self.get(&self.address)?), file);
-        copied.map_err(|error| self.explain(error.into()))?;
-        if let Some(Digest { algorithm, hex }) = expected {
-            file.rewind()?;
-            let found = hash(algorithm, file)?;
-            if found != hex {
-                return Err(io::Error::other(format!("its checksum is {found}, not {hex}")));
-            }
-        }
-        file.rewind()
+    /// Whatever its status.
+    pub fn ask(&self, address: &str, headers: &Headers, redirects: u32) -> io::Result<Response<Content>> {
+        let left = self.timeout.limit().map(|limit| limit.checked_sub(self.began.elapsed()));
+        let left = left.map(|left| left.ok_or_else(|| self.timeout.error())).transpose()?;
+        let request = self.agent.get(address).config().timeout_global(left).max_redirects(redirects).build();
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let response = request.call().map_err(|error| explain(error, self.timeout))?;
+        Ok(response.map(|body: Body| Content(body.into_reader(), self.timeout)))
     }
 
-    fn expected(&self, checksum: &Checksum, name: &str) -> io::Result<Digest> {
-        match checksum {
-            Checksum::Given(digest) => Ok(digest.clone()),
-            Checksum::Listed(address) => {
-                let list = self.get(&Address::parse(address).ok_or_else(malformed)?);
-                let list = list.and_then(|list| read_text(list, MAX_LIST_BYTES));
-                let list = list.map_err(|error| io::Error::other(format!("its list of checksums: {error}")))?;
-                Digest::listed(&list, name).ok_or_else(|| io::Error::other("its list of checksums does not name it"))
-            }
-        }
-    }
-
-    fn get(&self, address: &Address) -> io::Result<impl Read + use<>> {
-        let mut request = self.agent.get(format!("{}{}", address.origin, address.rest));
-        // They may be credentials, which are not for whoever serves the checksums.
-        for (name, value) in self.artifact.headers.iter().filter(|_| address.origin == self.address.origin) {
-            request = request.header(name, value);
-        }
-        if let Some(authorization) = &address.authorization {
-            request = request.header("Authorization", authorization);
-        }
-        let response = request.call().map_err(|error| self.explain(error))?;
-        if !response.status().is_success() {
-            return Err(self.explain(Error::StatusCode(response.status().as_u16())));
-        }
-        Ok(response.into_body().into_reader())
-    }
-
-    /// Never repeats the address.
-    fn explain(&self, error: Error) -> io::Error {
-        match error {
-            Error::Io(error) => error,
-            Error::StatusCode(code) => io::Error::other(format!("the server answered with status {code}")),
-            Error::Timeout(ureq::Timeout::Connect) => io::Error::other(format!("no connection in {CONNECT_TIMEOUT:?}")),
-            Error::Timeout(_) => io::Error::other(format!("it took longer than `http_read_timeout`, {}", self.timeout)),
-            Error::BadUri(_) | Error::Http(_) => malformed(),
-            other => io::Error::other(other),
-        }
+    pub fn get(&self, address: &str, headers: &Headers) -> io::Result<Content> {
+        let response = self.ask(address, headers, MAX_REDIRECTS)?;
+        if response.status().is_success() { Ok(response.into_body()) } else { Err(refusal(&response, "")) }
     }
 }
 
-fn malformed() -> io::Error {
+impl Read for Content {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| explain(error.into(), self.1))
+    }
+}
+
+/// Its kind is `NotFound` if there may be no such file. A bucket says "forbidden" to hide whether there is.
+pub fn refusal(response: &Response<Content>, detail: &str) -> io::Error {
+    let code = response.status().as_u16();
+    let kind = if matches!(code, 403 | 404) { io::ErrorKind::NotFound } else { io::ErrorKind::Other };
+    io::Error::new(kind, format!("the server answered with status {code}{detail}"))
+}
+
+/// Never repeats the address.
+fn explain(error: Error, timeout: Timeout) -> io::Error {
+    match error {
+        Error::Io(error) => error,
+        Error::Timeout(ureq::Timeout::Connect) => io::Error::other(format!("no connection in {CONNECT_TIMEOUT:?}")),
+        Error::Timeout(_) => timeout.error(),
+        Error::BadUri(_) | Error::Http(_) => malformed(),
+        other => io::Error::other(other),
+    }
+}
+
+pub fn malformed() -> io::Error {
     io::Error::other("an address or a header is malformed")
-}
-
-fn hash(algorithm: Algorithm, file: &mut File) -> io::Result<String> {
-    let mut sha = match algorithm {
-        Algorithm::Md5 => None,
-        Algorithm::Sha1 => Some(digest::Context::new(&digest::SHA1_FOR_LEGACY_USE_ONLY)),
-        Algorithm::Sha256 => Some(digest::Context::new(&digest::SHA256)),
-        Algorithm::Sha512 => Some(digest::Context::new(&digest::SHA512)),
-    };
-    let (mut md5, mut buffer) = (Md5::new(), vec![0; 64 * 1024]);
-    while let count @ 1.. = file.read(&mut buffer)? {
-        match &mut sha {
-            Some(sha) => sha.update(&buffer[..count]),
-            None => md5.update(&buffer[..count]),
-        }
-    }
-    let bytes = sha.map_or_else(|| md5.finalize().to_vec(), |sha| sha.finish().as_ref().to_vec());
-    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }

@@ -8,17 +8,17 @@ use std::{
 };
 
 use drayman_events::{
-    download::{Compression, Http, Packing},
+    download::{Compression, Contents, Packing},
     job::ArtifactMode,
 };
 
 use super::read_text;
 use crate::prepare::{
-    site::{Owner, Site, replace_file},
+    site::{Owner, Site, replace_file, subdirectory},
     tree::{self, Allowance, Entry, Kind, Provenance, Tree, Visit},
 };
 
-const PLAIN_FILE: u32 = 0o644;
+pub const PLAIN_FILE: u32 = 0o644;
 const MAX_LINK_BYTES: u64 = 4096;
 /// Twice what `xz -9` needs.
 const MAX_XZ_MEMORY_KIB: u32 = 128 * 1024;
@@ -35,8 +35,8 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn unpack(mut self, file: File, options: &Http) -> io::Result<()> {
-        match options.packing {
+    pub fn unpack(mut self, file: File, contents: &Contents) -> io::Result<()> {
+        match contents.packing {
             Packing::Zip => self.fill(|visit| read_zip(file, visit)),
             Packing::Tar(compression) => {
                 let (stream, rest) = (self.bytes.clone(), decompress(file, compression)?);
@@ -48,8 +48,12 @@ impl Target {
                     let (outer, name) = self.site.entry(self.owner)?;
                     return replace_file(&outer, name, content, PLAIN_FILE, self.owner);
                 }
-                let outer = self.site.directory(self.owner)?;
-                replace_file(&outer, options.local_name().as_ref(), content, PLAIN_FILE, self.owner)
+                let (way, name) = contents.local_name().rsplit_once('/').unwrap_or((".", contents.local_name()));
+                let mut outer = self.site.directory(self.owner)?;
+                for part in way.split('/').filter(|part| *part != ".") {
+                    outer = subdirectory(&outer, part.as_ref(), self.owner)?;
+                }
+                replace_file(&outer, name.as_ref(), content, PLAIN_FILE, self.owner)
             }
         }
     }
