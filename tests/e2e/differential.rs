@@ -6,6 +6,7 @@ mod compare;
 mod guide;
 mod openapi;
 mod script;
+mod templates;
 
 use std::{collections::BTreeSet, fs, path::PathBuf, thread};
 

@@ -217,3 +217,28 @@ fn an_isolated_task_runs_a_rendered_script_with_a_source_from_its_prestart_task(
     cluster.submit(&job.replace("\"raw_exec\"", "\"exec\""));
     await_file(task_dir(&cluster, "script").join("local/out"), "/secrets/a\n");
 }
+
+#[test]
+fn a_template_follows_the_nodes_of_its_pool_and_keeps_its_random_values() {
+    let mut cluster = cluster(1);
+    cluster.add_agent("agent-2", "datacenter = \"far\"");
+    cluster.add_agent("agent-3", "datacenter = \"hidden\"\nclient { node_pool = \"other\" }");
+    let nodes = r#"{{ datacenters }} {{ range nodes }}{{ .Node }}:{{ .Meta.rack }} {{ end }}{{ (node "agent-2").Node.Datacenter }}
+{{ with node "agent-3" }}seen{{ end }}{{ range node.Services }}{{ .Service }}{{ end }}"#;
+    let own = r#"{{ sockaddr `GetAllInterfaces | include "flags" "up|loopback" | attr "string"` }} {{ randAlpha 30 }} {{ len nodes }}"#;
+    let noop = "change_mode = \"noop\"";
+    let task = template("local/nodes", nodes, noop) + &template("local/own", own, noop) + "service { name = \"mine\" }";
+    let here = "constraint {\nattribute = \"${node.unique.name}\"\nvalue = \"agent-1\"\n}";
+    cluster.submit(&shell_job("map", "service", IDLE, here, &task));
+    let local = task_dir(&cluster, "map").join("local");
+    await_file(local.join("nodes"), "[dc1 far] agent-1: agent-2: far\nmine\n");
+    let first = fs::read_to_string(local.join("own")).unwrap();
+    assert!(first.starts_with("127.0.0.1/8 ") && first.len() == 45, "{first}");
+
+    cluster.drayman(&["node", "meta", "apply", "agent-2", "rack=r7"]).ok();
+    await_file(local.join("nodes"), "[dc1 far] agent-1: agent-2:r7 far\nmine\n");
+    cluster.kill(AGENT);
+    cluster.start(AGENT);
+    cluster.drayman(&["node", "remove", "agent-2", "--reason", "retired"]).ok();
+    await_file(local.join("own"), &first.replace(" 2\n", " 1\n"));
+}

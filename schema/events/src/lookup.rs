@@ -34,7 +34,7 @@ pub struct Progress {
     pub index: Index,
 }
 
-/// All are in the allocation's namespace.
+/// Variables and services are those of the allocation's namespace, and nodes those of its job's pool.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Need {
     Variable(VariablePath),
@@ -42,6 +42,25 @@ pub enum Need {
     Variables,
     Service(String),
     Services,
+    /// The members, of one datacenter or of all.
+    Nodes(Option<String>),
+    /// Those that have members.
+    Datacenters,
+    /// The member with this name or ID.
+    Node(String),
+    /// What is registered on this node.
+    NodeServices(NodeId),
+}
+
+impl Need {
+    /// The text that its template chose, if any.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Variable(path) => path,
+            Self::Service(name) | Self::Node(name) | Self::Nodes(Some(name)) => name,
+            Self::Variables | Self::Services | Self::Nodes(None) | Self::Datacenters | Self::NodeServices(_) => "",
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +86,8 @@ pub enum Fact {
     Services(BTreeMap<String, BTreeSet<String>>),
     /// The task may not know, for this reason.
     Denied(String),
+    Nodes(Vec<ListedNode>),
+    Datacenters(BTreeSet<String>),
 }
 
 /// It may hold a variable's items.
@@ -95,6 +116,16 @@ pub struct Listed {
     pub node_name: String,
     pub node_address: String,
     pub datacenter: String,
+}
+
+/// No more than a job would learn by running there.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ListedNode {
+    pub id: NodeId,
+    pub name: String,
+    pub address: String,
+    pub datacenter: String,
+    pub meta: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]

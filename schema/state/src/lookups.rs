@@ -8,11 +8,12 @@ use std::{
 use drayman_events::{
     Namespace, NodeId, Timestamp, VariablePath,
     catalogue::Instance,
-    lookup::{self, Fact, Facts, Findings, Listed, Lookup, Need, Progress, VariableInfo},
+    job::ALL_POOLS,
+    lookup::{self, Fact, Facts, Findings, Listed, ListedNode, Lookup, Need, Progress, VariableInfo},
     variable::{Items, VariableName},
 };
 
-use crate::{Enlisted, State, Variable};
+use crate::{Enlisted, Membership, Node, State, Variable};
 
 /// Decrypts a variable.
 type Opener<'a> = &'a dyn Fn(&Variable) -> Result<Items, String>;
@@ -25,7 +26,7 @@ impl State {
             return Err("the gateway is behind the log".to_owned());
         }
         // A backup lists instances that have gone, and lacks their successors. Tasks would restart for both.
-        let reads_catalogue = || lookup.needs.iter().any(|need| matches!(need, Need::Service(_) | Need::Services));
+        let reads_catalogue = || lookup.needs.iter().any(|need| !matches!(need, Need::Variable(_) | Need::Variables));
         if self.wait_for_recounts(now).is_some() && reads_catalogue() {
             return Err("the log was restored, and nodes have yet to report their services".to_owned());
         }
@@ -41,6 +42,7 @@ struct Reader<'a> {
     state: &'a State,
     open: Opener<'a>,
     namespace: &'a Namespace,
+    pool: &'a str,
     paths: [VariablePath; 4],
 }
 
@@ -53,13 +55,20 @@ impl<'a> Reader<'a> {
             // A launch of a dispatched job is two steps from the job that was submitted.
             let submitted = job.parent.as_ref().map(|parent| parent.parent().unwrap_or_else(|| parent.clone()));
             let paths = VariablePath::of_task(submitted.as_ref().unwrap_or(&job.id), &alloc.group, &task.name);
-            (!task.templates.is_empty()).then_some(Self { state, open, namespace: &alloc.job.namespace, paths })
+            let (namespace, pool) = (&alloc.job.namespace, &*job.node_pool);
+            (!task.templates.is_empty()).then_some(Self { state, open, namespace, pool, paths })
         });
         found.ok_or_else(|| "the gateway knows of no such task on this node".to_owned())
     }
 
     fn variable(&self, path: &VariablePath) -> Option<&'a Arc<Variable>> {
         self.state.registers().variables.get(&VariableName { namespace: self.namespace.clone(), path: path.clone() })
+    }
+
+    /// The job could run on each of them.
+    fn nodes(&self) -> impl Iterator<Item = &'a Arc<Node>> {
+        let is_open = |node: &&Arc<Node>| self.pool == ALL_POOLS || self.pool == node.profile.pool;
+        self.state.nodes().values().filter(is_open).filter(|node| node.membership() == Membership::Member)
     }
 
     fn fact(&self, need: &Need) -> Result<Fact, String> {
@@ -82,6 +91,23 @@ impl<'a> Reader<'a> {
                     all.entry(instance.name.clone()).or_default().extend(instance.tags.iter().cloned());
                 }
                 Fact::Services(all)
+            }
+            Need::Nodes(datacenter) => {
+                let is_there = |it: &&Arc<Node>| datacenter.as_ref().is_none_or(|name| it.profile.datacenter == *name);
+                Fact::Nodes(self.nodes().filter(is_there).map(listed_node).collect())
+            }
+            Need::Datacenters => Fact::Datacenters(self.nodes().map(|it| it.profile.datacenter.clone()).collect()),
+            Need::Node(name) => {
+                let id = name.parse().ok();
+                let mut named: Vec<_> =
+                    self.nodes().filter(|it| it.profile.name == *name || Some(it.id) == id).collect();
+                // One that is down may have been succeeded by a namesake.
+                named.sort_by_key(|node| !node.is_ready());
+                Fact::Nodes(named.into_iter().map(listed_node).collect())
+            }
+            Need::NodeServices(node) => {
+                let own = self.state.live_allocs_on(*node).filter(|alloc| alloc.job.namespace == *self.namespace);
+                Fact::Service(own.flat_map(|alloc| self.state.instances_of(alloc)).map(listed).collect())
             }
         })
     }
@@ -106,5 +132,15 @@ fn listed(Enlisted { instance, alloc, node, .. }: Enlisted<'_>) -> Listed {
         node_name: node.profile.name.clone(),
         node_address: node.profile.address.to_string(),
         datacenter: node.profile.datacenter.clone(),
+    }
+}
+
+fn listed_node(node: &Arc<Node>) -> ListedNode {
+    ListedNode {
+        id: node.id,
+        name: node.profile.name.clone(),
+        address: node.profile.address.to_string(),
+        datacenter: node.profile.datacenter.clone(),
+        meta: node.meta().into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
     }
 }

@@ -4,8 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::Problem;
 
+const MAX_VARIABLES: usize = 16 * 1024;
+
 pub fn parse_env(text: &str) -> Result<BTreeMap<String, String>, Problem> {
     let lines = text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
+    if lines.clone().count() > MAX_VARIABLES {
+        return Err(Problem::new(0, format!("it sets over {MAX_VARIABLES} variables")));
+    }
     let explain = |number, why| Problem::new(0, format!("line {number} of what it renders {why}, and `env` is set"));
     lines.map(|(line, number)| assignment(line).map_err(|why| explain(number, why))).collect()
 }

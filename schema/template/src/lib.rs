@@ -6,6 +6,7 @@
 mod compile;
 mod env_file;
 mod functions;
+mod meter;
 mod session;
 #[cfg(test)]
 mod tests;
@@ -22,10 +23,18 @@ use drayman_events::{
 };
 use serde::{Deserialize, Serialize};
 
-pub use self::{compile::Compiled, env_file::parse_env};
+pub use self::{
+    compile::Compiled,
+    env_file::parse_env,
+    functions::sockaddr::{Interface, Network},
+};
 
 /// Of a template's text, of what it renders, and of any value on the way.
 pub const MAX_BYTES: usize = 4 * 1024 * 1024;
+/// Of a template's actions, but for spaces, comments and what is in quotes.
+pub const MAX_CODE_BYTES: usize = 64 * 1024;
+/// The most that parsing and rendering one template add to a process, with their stacks.
+pub const MAX_MEMORY_BYTES: usize = 128 * 1024 * 1024;
 /// The stack that [`Compiled::render`] needs for the deepest template, in an unoptimized build.
 pub const STACK_BYTES: usize = 128 * 1024 * 1024;
 
@@ -37,7 +46,10 @@ pub struct World {
     pub facts: Arc<Facts>,
     /// Each one's text, or why it cannot be read. `None` if it does not exist.
     pub files: BTreeMap<String, Option<Result<Arc<str>, String>>>,
+    pub interfaces: Arc<[Interface]>,
     pub now: Timestamp,
+    /// A secret, from which all that is random follows.
+    pub seed: String,
     /// Asked between steps. One step can be made costly in too many ways to count them all.
     pub is_overdue: Option<fn() -> bool>,
 }
@@ -47,6 +59,12 @@ pub struct World {
 pub struct Inputs {
     pub needs: BTreeSet<Need>,
     pub files: BTreeSet<String>,
+}
+
+impl Inputs {
+    pub fn count(&self) -> usize {
+        self.needs.len() + self.files.len()
+    }
 }
 
 impl World {

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use drayman_bus::Bus;
 use drayman_events::{
     NodeId,
-    lookup::{Findings, Lookup, LookupError, MAX_NEEDS},
+    lookup::{Findings, Lookup, LookupError, MAX_NEEDS, Need},
     subjects::{self, FromNode},
     wire,
 };
@@ -39,7 +39,7 @@ pub async fn serve(gateway: &Arc<Gateway>) -> anyhow::Result<Infallible> {
             };
             let mut bytes = wire::encode(&answer.map_err(LookupError));
             if bytes.len() > gateway.bus.client().max_payload() {
-                let problem = LookupError("the services asked for do not fit in one NATS message".to_owned());
+                let problem = LookupError("the services and nodes asked for do not fit in one NATS message".to_owned());
                 bytes = wire::encode(&Err::<Findings, _>(problem));
             }
             gateway.bus.publish(reply, bytes).await;
@@ -56,6 +56,9 @@ async fn answer(gateway: &Gateway, node: NodeId, lookup: &Lookup) -> Result<Find
     let open = |variable: &Variable| gateway.keyring.open(variable).map_err(|failure| failure.message);
     let look = |state: &State| state.look_up(node, lookup, drayman_bus::now(), &open);
     let is_news = |found: &Result<Findings, String>| !found.as_ref().is_ok_and(|found| found.facts.is_none());
-    let found = gateway.projection.watch(Topic::Lookups, hold.min(LONGEST_HOLD), look, is_news).await;
+    // Otherwise every change to a node would wake every task's question.
+    let reads_nodes = lookup.needs.iter().any(|it| matches!(it, Need::Nodes(_) | Need::Datacenters | Need::Node(_)));
+    let topic = if reads_nodes { Topic::LookupsOfNodes } else { Topic::Lookups };
+    let found = gateway.projection.watch(topic, hold.min(LONGEST_HOLD), look, is_news).await;
     found.map_err(|failure| failure.message)?
 }

@@ -27,6 +27,8 @@ pub enum Topic {
     Variables,
     /// Variables and the catalogue, which templates read.
     Lookups,
+    /// The same, and the nodes.
+    LookupsOfNodes,
     Everything,
     /// For a result that no event changes.
     Nothing,
@@ -82,6 +84,9 @@ impl Topic {
             | Event::TokenUpdated(_)
             | Event::TokenDeleted(_) => _ = topics.insert(Self::Access),
             _ => {}
+        }
+        if topics.contains(&Self::Lookups) || topics.contains(&Self::Nodes) {
+            topics.insert(Self::LookupsOfNodes);
         }
     }
 }

@@ -3,7 +3,9 @@
 mod cluster;
 mod collections;
 mod formats;
+pub(crate) mod methods;
 mod numbers;
+pub(crate) mod sockaddr;
 mod sprig;
 mod text;
 mod time;
@@ -13,7 +15,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 use drayman_hcl::{nearest, quote};
 use gotmpl::Value;
 
-pub(crate) use self::cluster::judge_literal;
+pub(crate) use self::{cluster::judge_literal, methods::Kind};
 use crate::{Problem, session::Session};
 
 pub(crate) type Answer = Result<Value, String>;
@@ -22,7 +24,9 @@ pub(crate) type Map = BTreeMap<Arc<str>, Value>;
 pub(crate) type Function = (&'static str, RangeInclusive<usize>, fn(&Session, Args<'_>) -> Answer);
 
 const ANY: usize = usize::MAX;
-const TABLES: [&[Function]; 6] = [cluster::ALL, collections::ALL, formats::ALL, numbers::ALL, text::ALL, time::ALL];
+const TABLES: [&[Function]; 8] =
+    [text::OF_GO, cluster::ALL, collections::ALL, formats::ALL, numbers::ALL, sockaddr::ALL, text::ALL, time::ALL];
+const IN_SOCKADDR: [&[Function]; 2] = [text::OF_GO, sockaddr::IN_QUERY];
 /// The engine's own.
 const BUILT_IN: [&str; 12] = ["and", "or", "not", "eq", "ne", "lt", "le", "gt", "ge", "len", "index", "call"];
 
@@ -40,38 +44,78 @@ const LACKING: &[(&str, &str, &str)] = &[
     ),
     ("connect caLeaf caRoots", "needs Consul Connect", "find the service with `nomadService`"),
     (
-        "nodes datacenters peerings partitions exportedServices importedServices",
-        "needs Consul's catalogue of nodes",
-        "`node` describes this node, and `service` gives the nodes of a service",
+        "peerings partitions exportedServices importedServices",
+        "needs Consul's peers or partitions",
+        "`datacenters`, `nodes` and `services` describe this cluster",
     ),
     ("plugin writeToFile", "would act on the node", "use a prestart task"),
     (
-        "toTOML parseYAML spew_dump spew_sdump spew_printf spew_sprintf",
+        "getHostByName",
+        "would ask the network",
+        "find the service with `nomadService`, or let the task resolve the name",
+    ),
+    (
+        "genPrivateKey genCA genCAWithKey genSelfSignedCert genSelfSignedCertWithKey genSignedCert genSignedCertWithKey \
+         buildCustomCert derivePassword encryptAES decryptAES",
         "is not supported",
-        "`toJSON` and `parseJSON` are",
+        "keep keys and certificates in a variable, or make them in a prestart task",
     ),
 ];
 
-/// Sprig's functions have a prefix, which may be left out where no other has the name.
-pub(crate) fn find(name: &str) -> Option<&'static Function> {
-    let bare = name.strip_prefix("sprig_").unwrap_or(name);
-    TABLES.into_iter().flatten().find(|it| it.0 == name).or_else(|| sprig::ALL.iter().find(|it| it.0 == bare))
+/// Which functions a template has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Task,
+    /// In the argument of `sockaddr`.
+    Sockaddr,
 }
 
-pub(crate) fn refusal(name: &str, line: usize) -> Option<Problem> {
-    if BUILT_IN.contains(&name) || find(name).is_some() {
-        return None;
+impl Dialect {
+    fn own(self) -> impl Iterator<Item = &'static Function> {
+        let tables: &[_] = if self == Self::Task { &TABLES } else { &IN_SOCKADDR };
+        tables.iter().copied().flatten()
     }
-    if let Some((_, why, advice)) = LACKING.iter().find(|(names, ..)| names.split(' ').any(|it| it == name)) {
-        return Some(Problem::new(line, format!("the function {} {why}", quote(name))).with_help(*advice));
+
+    /// Sprig's functions have a prefix, which may be left out where no other has the name.
+    pub fn find(self, name: &str) -> Option<&'static Function> {
+        let own = |name: &str| self.own().find(|it| it.0 == name);
+        match (self, name.strip_prefix("sprig_").unwrap_or(name)) {
+            (Self::Sockaddr, _) => own(name),
+            (Self::Task, "env") => own("env"),
+            (Self::Task, bare) => own(name).or_else(|| sprig::find(bare)),
+        }
     }
-    let sprigs: Vec<_> = sprig::ALL.iter().map(|it| format!("sprig_{}", it.0)).collect();
-    let known = TABLES.into_iter().flatten().map(|it| it.0).chain(BUILT_IN).chain(sprigs.iter().map(String::as_str));
-    let help = match nearest(name, known) {
-        Some(nearest) => format!("did you mean {nearest:?}?"),
-        None => "docs/templates.md lists the functions".to_owned(),
-    };
-    Some(Problem::new(line, format!("there is no function {}", quote(name))).with_help(help))
+
+    /// Whether it changes its first argument.
+    pub fn mutates(self, name: &str) -> bool {
+        self.find(name).is_some_and(sprig::mutates)
+    }
+
+    pub fn refusal(self, name: &str, line: usize) -> Option<Problem> {
+        if BUILT_IN.contains(&name) || self.find(name).is_some() {
+            return None;
+        }
+        let bare = name.strip_prefix("sprig_").unwrap_or(name);
+        if let Some((_, why, advice)) = LACKING.iter().find(|(names, ..)| names.split(' ').any(|it| it == bare)) {
+            return Some(Problem::new(line, format!("the function {} {why}", quote(name))).with_help(*advice));
+        }
+        let sprigs = sprig::TABLES.into_iter().flatten().filter(|_| self == Self::Task);
+        let sprigs: Vec<_> = sprigs.map(|it| format!("sprig_{}", it.0)).collect();
+        let help =
+            match nearest(name, self.own().map(|it| it.0).chain(BUILT_IN).chain(sprigs.iter().map(String::as_str))) {
+                Some(nearest) => format!("did you mean {nearest:?}?"),
+                None => "docs/templates.md lists the functions".to_owned(),
+            };
+        Some(Problem::new(line, format!("there is no function {}", quote(name))).with_help(help))
+    }
+}
+
+/// For a function that does less here than in consul-template.
+pub(crate) fn warning(name: &str, line: usize) -> Option<Problem> {
+    let problem =
+        || Problem::new(line, format!("`{name}` writes nothing, since the agent's log is no place for secrets"));
+    matches!(name, "spew_dump" | "spew_printf")
+        .then(|| problem().with_help("`spew_sdump` and `spew_sprintf` give the text"))
 }
 
 #[derive(Clone, Copy)]

@@ -45,3 +45,11 @@ fn parse<T: std::str::FromStr + Default>(args: Args<'_>, wanted: &str) -> Result
         text => text.parse().map_err(|_| format!("the text is not {wanted}")),
     }
 }
+
+/// With a sign, and in the base that its prefix names. A leading zero means octal.
+pub(super) fn go_integer(text: &str) -> Option<i64> {
+    let (sign, digits) = text.split_at(usize::from(text.starts_with(['+', '-'])));
+    let bases = [("0x", 16), ("0X", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)].into_iter();
+    let mut readings = bases.filter_map(|(prefix, base)| Some((digits.strip_prefix(prefix)?, base)));
+    readings.find_map(|(digits, base)| i64::from_str_radix(&format!("{sign}{digits}"), base).ok())
+}

@@ -10,7 +10,8 @@ use drayman_events::{
     job::{Program, TemplateSource},
 };
 use drayman_state::Node;
-use drayman_template::{Compiled, MAX_BYTES, STACK_BYTES, World};
+use drayman_template::{Compiled, MAX_BYTES, MAX_CODE_BYTES, STACK_BYTES, World};
+use ring::rand::{SecureRandom, SystemRandom};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::{Semaphore, oneshot};
 
@@ -24,8 +25,9 @@ use crate::{
 
 /// The API never serves this folder, and it goes with the allocation.
 const MEMO: &str = "private/templates.json";
-/// Of a memo, and of all that a task's templates read with `file`.
-const MAX_READ_BYTES: usize = 16 * MAX_BYTES;
+const MAX_MEMO_BYTES: usize = 16 * MAX_BYTES;
+/// Of all of a task's templates, and again of all that they read with `file`.
+const MAX_TEXT_BYTES: usize = 2 * MAX_BYTES;
 /// Of processor time, for all of a task's templates in one round. Other tasks' wait meanwhile.
 const MAX_ROUND_SECONDS: i64 = 10;
 const NODE_PROPERTIES: [&str; 6] =
@@ -57,9 +59,10 @@ impl Desk {
     pub fn open(alloc: AllocId, inherited: &Variables, launch: Launch, stage: Stage) -> Result<Self, String> {
         let environment = launch.environment(alloc, inherited)?;
         let site = |path: &str| Site::of(&launch, &environment.fill_option(path)?);
-        let stored = read(&Site::of(&launch, MEMO)?, MAX_READ_BYTES).ok();
+        let stored = read(&Site::of(&launch, MEMO)?, MAX_MEMO_BYTES).ok();
         let stored: Memo = stored.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
         let (mut memo, mut templates, mut destinations) = (stored.clone(), Vec::new(), Vec::new());
+        let (mut text_bytes, mut code_bytes) = (0, 0);
         for (place, spec) in launch.task.templates.iter().enumerate() {
             let about = |why| format!("template {:.200?}: {why}", spec.destination);
             let destination = site(&spec.destination).map_err(about)?;
@@ -75,6 +78,13 @@ impl Desk {
             let compiled = Compiled::new(text, (&spec.delimiters.0, &spec.delimiters.1));
             let compiled =
                 compiled.map_err(|problems| about(problems.iter().take(1).map(ToString::to_string).collect()))?;
+            (text_bytes, code_bytes) = (text_bytes + text.len(), code_bytes + compiled.code_bytes);
+            if text_bytes > MAX_TEXT_BYTES || code_bytes > MAX_CODE_BYTES {
+                let (text, code) = (MAX_TEXT_BYTES >> 20, MAX_CODE_BYTES >> 10);
+                return Err(format!(
+                    "the task's templates have over {text} MiB of text or {code} KiB of actions in all"
+                ));
+            }
             // After a power cut, a file may be gone or empty although the memo is whole.
             let length = destination.read().and_then(|file| file.metadata()).map(|metadata| metadata.len());
             let is_lost = match length {
@@ -88,7 +98,17 @@ impl Desk {
             destinations.push(destination);
         }
         let env = inherited.clone().into_iter().chain(environment.variables).chain(properties(&launch.node)).collect();
-        let world = World { env: Arc::new(env), is_overdue: Some(is_overdue), ..World::default() };
+        let mut world = World { env: Arc::new(env), is_overdue: Some(is_overdue), ..World::default() };
+        if templates.iter().any(|(_, compiled)| compiled.reads_interfaces()) {
+            let interfaces =
+                super::interfaces::list().map_err(|error| format!("cannot list the node's interfaces: {error}"));
+            world.interfaces = interfaces?.into();
+        }
+        if memo.seed.is_empty() {
+            let mut seed = [0; 32];
+            SystemRandom::new().fill(&mut seed).map_err(|_| "the system gives no random numbers")?;
+            memo.seed = hex::encode(seed);
+        }
         let ledger = Mutex::new(Ledger::new(templates, stage, memo, world, fastrand::u64(..)));
         Ok(Self { launch, alloc, inherited: inherited.clone(), destinations, ledger, stored: Mutex::new(stored) })
     }
@@ -99,7 +119,7 @@ impl Desk {
     }
 
     pub fn round(&self, now: Now) -> Round {
-        let (mut ledger, mut room) = (self.ledger(), MAX_READ_BYTES);
+        let (mut ledger, mut room) = (self.ledger(), MAX_TEXT_BYTES);
         let mut content = |path: &str| match Site::of(&self.launch, path).map(|site| read(&site, MAX_BYTES.min(room))) {
             Ok(Ok(text)) => {
                 room -= text.len();

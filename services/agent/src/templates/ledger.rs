@@ -18,6 +18,10 @@ use crate::{
     environment::Variables,
 };
 
+/// Of the names that all of a task's templates ask for and the variables that they set, with `ENTRY_BYTES` for each.
+const MAX_KEPT_BYTES: usize = 4 * 1024 * 1024;
+const ENTRY_BYTES: usize = 128;
+
 /// What outlasts a run and an agent. It is stored as JSON. Templates go by their place in the task.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Memo {
@@ -26,6 +30,9 @@ pub struct Memo {
     pub rendered: BTreeMap<usize, Rendered>,
     /// They have changed, and the task has yet to be told.
     pub owed: BTreeSet<usize>,
+    /// What is random in the templates follows from it, and so stays as it is.
+    #[serde(default)]
+    pub seed: String,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +89,8 @@ pub struct Ledger {
     action_at: Option<Steady>,
     /// It has been told of all that is `owed`, though that may not be stored yet.
     is_told: bool,
+    /// See [`MAX_KEPT_BYTES`]. It is counted afresh in each round.
+    kept_bytes: usize,
     random: fastrand::Rng,
 }
 
@@ -90,7 +99,7 @@ impl Ledger {
         // A new process reads its files anyway.
         memo.owed.retain(|place| stage == Stage::Running && *place < templates.len());
         let (wanted, unrest, random) = (Inputs::default(), BTreeMap::new(), fastrand::Rng::with_seed(seed));
-        Self { templates, stage, memo, world, wanted, unrest, action_at: None, is_told: false, random }
+        Self { templates, stage, memo, world, wanted, unrest, action_at: None, is_told: false, kept_bytes: 0, random }
     }
 
     pub fn is_complete(&self) -> bool {
@@ -109,6 +118,7 @@ impl Ledger {
     /// `write` is given each template whose text has changed.
     pub fn round(&mut self, now: Now, mut write: impl FnMut(usize, &str) -> Result<(), String>) -> Round {
         self.world.now = now.wall;
+        self.kept_bytes = self.memo.rendered.values().map(Rendered::bytes).sum();
         let (mut round, earlier) = (Round::default(), std::mem::take(&mut self.wanted));
         for place in 0..self.templates.len() {
             if let Err(hitch) = self.refresh(place, now.steady, &mut round, &mut write) {
@@ -151,12 +161,15 @@ impl Ledger {
         if !self.is_due(place, now, round) {
             return Ok(());
         }
+        self.world.seed = format!("{}/{place}", self.memo.seed);
         let (spec, compiled) = &self.templates[place];
         let (outcome, inputs) = compiled.render(&self.world, spec.error_on_missing_key);
         let (is_env, tells) = (spec.env, spec.on_change != OnChange::Noop && self.stage == Stage::Running);
         let name = format!("template {:.200?}", spec.destination);
-        self.want(&inputs);
         let failed = |problem| Hitch::Failed(format!("{name}: {problem}"));
+        let earlier_bytes = self.memo.rendered.get(&place).map_or(0, Rendered::bytes);
+        self.keep(bytes_of_inputs(&inputs), earlier_bytes)?;
+        self.want(&inputs);
         let text = match outcome {
             Outcome::Text(text) => text,
             Outcome::Unknown => return Ok(()),
@@ -164,6 +177,7 @@ impl Ledger {
             Outcome::Failed(problem) => return Err(failed(problem)),
         };
         let variables = if is_env { parse_env(&text).map_err(failed)? } else { Variables::new() };
+        self.keep(bytes_of_variables(&variables), earlier_bytes)?;
         let text_digest = digest(&text);
         if self.memo.rendered.get(&place).is_none_or(|earlier| earlier.text_digest != text_digest) {
             write(place, &text).map_err(|why| Hitch::Unwritten(format!("{name} cannot be written: {why}")))?;
@@ -175,7 +189,20 @@ impl Ledger {
         let inputs_digest = self.digest_of(&inputs);
         let rendered = Rendered { inputs, inputs_digest, text_digest, is_empty: text.is_empty(), variables };
         self.memo.rendered.insert(place, rendered);
+        self.kept_bytes -= earlier_bytes;
         self.unrest.remove(&place);
+        Ok(())
+    }
+
+    /// If they fit, once those that they are to replace have gone.
+    fn keep(&mut self, bytes: usize, replaced: usize) -> Result<(), Hitch> {
+        if self.kept_bytes + bytes - replaced > MAX_KEPT_BYTES {
+            let most = MAX_KEPT_BYTES >> 20;
+            return Err(Hitch::Failed(format!(
+                "the task's templates set and ask for over {most} MiB of names and variables"
+            )));
+        }
+        self.kept_bytes += bytes;
         Ok(())
     }
 
@@ -219,6 +246,20 @@ impl Ledger {
         }
         if actions.contains(&OnChange::Restart) { vec![OnChange::Restart] } else { actions }
     }
+}
+
+impl Rendered {
+    fn bytes(&self) -> usize {
+        bytes_of_inputs(&self.inputs) + bytes_of_variables(&self.variables)
+    }
+}
+
+fn bytes_of_inputs(Inputs { needs, files }: &Inputs) -> usize {
+    needs.iter().map(|need| need.name()).chain(files.iter().map(String::as_str)).map(|it| ENTRY_BYTES + it.len()).sum()
+}
+
+fn bytes_of_variables(variables: &Variables) -> usize {
+    variables.iter().map(|(name, value)| ENTRY_BYTES + name.len() + value.len()).sum()
 }
 
 #[cfg(test)]
@@ -292,6 +333,15 @@ mod tests {
         feed(&mut ledger, 31, "33");
         assert_eq!(ledger.take_due(at(36)), [OnChange::Restart]);
         assert_eq!(ledger.variables().into_values().collect::<Vec<_>>(), ["33", "33", "312", "2", "1"]);
+    }
+
+    #[test]
+    fn a_tasks_templates_share_one_limit_on_what_they_set() {
+        let large = template(r#"A={{ file "in" | repeat 1500000 }}"#, HUP);
+        let mut ledger = started(&[large.clone(), large]);
+        assert_eq!(feed(&mut ledger, 1, "2").0.len(), 2);
+        let (written, round) = feed(&mut ledger, 2, "33");
+        assert!(written.is_empty() && round.hitch.unwrap().to_string().contains("over 4 MiB"));
     }
 
     #[test]

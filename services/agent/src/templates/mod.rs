@@ -4,6 +4,7 @@
 
 mod bookmark;
 mod desk;
+mod interfaces;
 mod ledger;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};

@@ -1,8 +1,10 @@
+mod memory;
+
 use drayman_events::{
     AllocId, Index, NodeId,
     catalogue::Instance,
     job::CheckStatus,
-    lookup::{Fact, Listed, VariableInfo},
+    lookup::{Fact, Listed, ListedNode, VariableInfo},
 };
 
 use super::*;
@@ -36,6 +38,18 @@ fn listed(port: u16, tag: &str, health: Option<CheckStatus>) -> Listed {
     }
 }
 
+fn node(number: u128, datacenter: &str) -> ListedNode {
+    let (name, address, meta) = (format!("n{number}"), format!("10.0.0.{number}"), pairs(&[("rack", "r9")]));
+    ListedNode { id: NodeId::from(number), name, address, datacenter: datacenter.to_owned(), meta }
+}
+
+fn interfaces(name: &str, networks: &str, has_default_route: bool) -> Vec<Interface> {
+    let (name, flags) = (Arc::from(name), if name == "lo" { 0x49 } else { 0x1043 });
+    let one =
+        |text| Interface { name: Arc::clone(&name), network: Network::parse(text).unwrap(), flags, has_default_route };
+    networks.split(' ').map(one).collect()
+}
+
 fn world() -> World {
     let stamp = (Index(7), Timestamp::from_unix_nanos(1_700_000_000_500_000_000));
     let info = VariableInfo { namespace: "default".into(), path: "nomad/jobs".into(), created: stamp, modified: stamp };
@@ -48,6 +62,12 @@ fn world() -> World {
         (Need::Variable("nomad/jobs/other".into()), Fact::Denied("not yours".to_owned())),
         (Need::Variables, Fact::Variables(vec![info])),
         (Need::Service("web".to_owned()), Fact::Service(web)),
+        (Need::Nodes(None), Fact::Nodes(vec![node(3, "dc2"), node(1, "dc1"), node(2, "dc1")])),
+        (Need::Nodes(Some("dc2".to_owned())), Fact::Nodes(vec![node(3, "dc2")])),
+        (Need::Datacenters, Fact::Datacenters(["dc1", "dc2"].map(str::to_owned).into())),
+        (Need::Node("n3".to_owned()), Fact::Nodes(vec![node(3, "dc2")])),
+        (Need::Node(NodeId::from(1).to_string()), Fact::Nodes(vec![node(1, "dc1")])),
+        (Need::NodeServices(NodeId::from(2)), Fact::Service(vec![listed(4, "a", None)])),
         (Need::Services, Fact::Services([("web".to_owned(), ["a".to_owned()].into())].into())),
     ];
     World {
@@ -62,13 +82,18 @@ fn world() -> World {
         .into(),
         facts: Arc::new(facts.into()),
         files: [("local/a".to_owned(), Some(Ok("text".into()))), ("local/b".to_owned(), None)].into(),
+        interfaces: interfaces("lo", "127.0.0.1/8 10.1.2.3/24 198.18.0.9/15 ::1", false).into(),
         now: stamp.1,
+        seed: "seed".to_owned(),
         is_overdue: None,
     }
 }
 
 fn render(text: &str) -> Outcome {
-    let compiled = Compiled::new(text, BRACES).unwrap_or_else(|problems| panic!("{text}: {problems:?}"));
+    render_compiled(Compiled::new(text, BRACES).unwrap_or_else(|problems| panic!("{text}: {problems:?}")))
+}
+
+fn render_compiled(compiled: Compiled) -> Outcome {
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
     thread.spawn(move || compiled.render(&world(), false).0).unwrap().join().unwrap()
 }
@@ -114,10 +139,73 @@ fn functions_take_their_arguments_as_in_consul_template() {
         {{ env "NONE" | sprig_default "x" | sprig_quote }} {{ sprig_sub 5 2 }} {{ file "local/a" }} => "x" 3 text
         {{ (sprig_split ":" "a:b")._1 }} {{ substr 1 3 "abcd" }} {{ nospace "a b" }} {{ regexFind "[0-9]+" "a12b" }} => b bc ab 12
         {{ prepend (list 1 0 2) 3 | compact | reverse | rest }} {{ without (list 1 2) 1 | toStrings | toRawJson }} => [1 3] ["2"]
-        {{ with node }}{{ .Node.Node }} {{ .Node.Address }} {{ .Node.Meta.rack }}{{ end }} {{ sockaddr "GetPrivateIP" }} => n2 10.0.0.2 r1 10.0.0.2
+        {{ with node }}{{ .Node.Node }} {{ .Node.Address }} {{ .Node.Meta.rack }}{{ end }} => n2 10.0.0.2 r1
         {{ if eq 1 2 }}a{{ else if eq 1 1 }}b{{ else }}c{{ end }} => b
         "#,
     );
+}
+
+/// An end-to-end test holds Nomad to the same file.
+#[test]
+fn functions_give_what_they_give_in_nomad() {
+    renders(include_str!("as_in_nomad.txt"));
+}
+
+#[test]
+fn dates_are_reckoned_from_the_moment_of_rendering() {
+    renders(
+        r#"
+        {{ now }} {{ now | date "2006-01-02 15:04" }} {{ htmlDate 86400 }} => 2023-11-14 22:13:20.5 +0000 UTC 2023-11-14 22:13 1970-01-02
+        {{ dateInZone "15:04 MST -07:00" now "Europe/Paris" }} {{ htmlDateInZone now "Asia/Tokyo" }} => 23:13 CET +01:00 2023-11-15
+        {{ now | dateModify "-1.5h" | ago }} {{ now | dateModify "never" | unixEpoch }} {{ duration 95 }} => 1h30m0s 1700000000 1m35s
+        {{ now.UTC.Format "Jan 2" }} {{ "3PM" | now.Format }} {{ (now.Add 1500000).Sub now }} => Nov 14 10PM 1.5ms
+        {{ (nomadVar "nomad/jobs").Metadata.ModifyTime.Time.Format "2006" }} {{ timestamp "05,000 100%" }} => 2023 20,500 1100%
+        {{ expandenv "$PORT ${PORT}a $NONE $" }} {{ sprig_env "PORT" }} => 80 80a  $ 80
+        "#,
+    );
+}
+
+#[test]
+fn what_is_random_follows_from_the_seed_and_the_line() {
+    let text = r#"{{ range env "TURNS" | loop }}{{ $_ := uuidv4 }}{{ end }}
+        {{ randAlphaNum 20 }} {{ randAlphaNum 20 }} {{ uuidv4 }} {{ randNumeric 9 }} {{ shuffle "abcdef" }} {{ randBytes 4 }}"#;
+    let words = |seed: &str, turns: &str| {
+        let world = World { seed: seed.to_owned(), env: pairs(&[("TURNS", turns)]).into(), ..world() };
+        let Outcome::Text(text) = Compiled::new(text, BRACES).unwrap().render(&world, false).0 else { panic!() };
+        text.split_whitespace().map(str::to_owned).collect::<Vec<_>>()
+    };
+    let (ours, theirs) = (words("a", "1"), words("b", "1"));
+    assert!(ours == words("a", "5") && ours[0] != ours[1] && ours.iter().zip(&theirs).all(|(a, b)| a != b), "{ours:?}");
+    let shape =
+        "^[[:alnum:]]{20} [[:alnum:]]{20} [0-9a-f-]{14}4[0-9a-f]{3}-[89ab][0-9a-f-]{16} [0-9]{9} [a-f]{6} .{6}==$";
+    assert!(regex_lite::Regex::new(shape).unwrap().is_match(&ours.join(" ")), "{ours:?}");
+    let Outcome::Text(line) = render(r#"{{ htpasswd "me" "pw" }}"#) else { panic!() };
+    assert!(bcrypt::verify("pw", line.strip_prefix("me:").unwrap()).unwrap());
+}
+
+#[test]
+fn sockaddr_prefers_the_interface_with_the_default_route() {
+    let all =
+        [interfaces("docker0", "172.17.0.1/16", false), interfaces("eth0", "fd00::2/64 10.0.0.2/24 8.8.4.4/24", true)];
+    let text = r#"{{ sockaddr "GetPrivateIPs" }}, {{ sockaddr "GetPublicIP" }}, {{ sockaddr `GetDefaultInterfaces | join "type" "+"` }}"#;
+    let outcome =
+        Compiled::new(text, BRACES).unwrap().render(&World { interfaces: all.concat().into(), ..world() }, false).0;
+    assert_eq!(outcome, Outcome::Text("10.0.0.2 fd00::2 172.17.0.1, 8.8.4.4, IPv6+IPv4+IPv4".to_owned()));
+}
+
+#[test]
+fn nodes_are_listed_by_name_and_found_by_it() {
+    renders(
+        r#"
+        {{ range nodes }}{{ .Node }}{{ end }} {{ range nodes "~_agent" }}{{ .Node }}{{ end }} => n1n2n3 n2n1n3
+        {{ datacenters }} {{ range nodes "@dc2" }}{{ .Address }} {{ .Meta.rack }} {{ .TaggedAddresses.lan }}{{ end }} => [dc1 dc2] 10.0.0.3 r9 10.0.0.3
+        {{ (node "n3").Node.Datacenter }} {{ with node "n3@dc1" }}there{{ else }}not{{ end }} => dc2 not
+        {{ range node.Services }}{{ .Service }}:{{ .Port }} {{ .Meta.zone }}{{ end }} => web:4 a
+        {{ range service "web" }}{{ .NodeMeta.rack }} {{ .Tags.Contains "a" }},{{ end }} => r9 true,r9 false,
+        "#,
+    );
+    let own = Compiled::new("{{ node.Node.Address }}", BRACES).unwrap();
+    assert_eq!(own.render(&world(), false).1, Inputs::default());
 }
 
 #[test]
@@ -178,11 +266,19 @@ fn a_failure_names_its_cause_and_no_value_and_work_is_bounded() {
         {{ $a := "a" }}{{ range 64 }}{{ $a = print $a $a }}{{ end }} => larger than 4 MiB
         {{ $a := 1 }}{{ range 100 }}{{ $a = list $a }}{{ end }} => nests over 64 deep
         {{ $a := repeat 1000000 "a" }}{{ replaceAll "a" $a $a }} => larger than 4 MiB
-        {{ $a := repeat 1000000 "a" }}{{ printf (repeat 1000 "%[1]s") $a }} => larger than 4 MiB
+        {{ $a := repeat 1000000 "a" }}{{ printf (repeat 1000 "%[1]s") $a }} => over 64 MiB of memory
         {{ $a := repeat 1000000 "a" }}{{ range 9 }}{{ $a }}{{ end }} => larger than 4 MiB
-        {{ $a := repeat 4000000 "a" }}{{ range 100 }}{{ $b := slice $a 1 }}{{ end }} => too much work
+        {{ $a := repeat 4000000 "a" }}{{ range 600 }}{{ $b := slice $a 1 }}{{ end }} => too much work
         {{ slice "a" 2 }} => out of range
-        {{ dict (repeat 100000 "/") 1 | explodeMap }} => larger than 4 MiB
+        {{ dict (repeat 100000 "/") 1 | explodeMap }} => over 64 MiB of memory
+        {{ range 2000 }}{{ file (toString .) }}{{ end }} => over 1024 services
+        {{ service (repeat 2000 "a") }} => 1024 bytes at most
+        {{ (nomadVar "nomad/jobs").user | printf "a: [%s" | parseYAML }} => not YAML
+        {{ ("a").Format "b" }} => a string has no method "Format"
+        {{ sockaddr (print "GetAllInterfaces | sort `x`") }} => `sockaddr`: `sort`: a criterion is
+        {{ mustToDate "2006" "x" }} => does not fit the layout
+        {{ dateInZone "" 1 "Mars" }} => no such time zone
+        {{ semverCompare ">>1" "1" }} => not a range
         {{ loop 9000000000 }} => larger than 4 MiB
         {{ range 9000000000 }}{{ end }} => too much work
         {{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }} => recursion limit
@@ -200,9 +296,12 @@ fn what_can_never_be_rendered_is_refused_by_name() {
         {{ if false }}{{ key "a" }}{{ end }} => "key" needs Consul's key-value store; keep the values in a variable
         {{ define "a" }}{{ (secret "a").Data }}{{ end }} => "secret" needs Vault
         {{ "a" | toJSONPrety }} => did you mean "toJSONPretty"?
-        {{ .Tags.Contains "a" }} => "Contains" cannot be given arguments
-        {{ node "other" }} => with a name is not supported
-        {{ sockaddr "GetAllInterfaces" }} => is not supported
+        {{ .Tags.Contain "a" }} => "Contain" cannot be given arguments; did you mean "Contains"?
+        {{ nodes "~other" }} => nearness to another
+        {{ sockaddr "GetPrivatIP" }} => did you mean "GetPrivateIP"?
+        {{ sockaddr "env `HOME`" }} => there is no function "env"
+        {{ sprig_getHostByName "a" }} => would ask the network
+        {{ $_ := set .inner "a" 1 }} => only a dictionary that is in a variable of its own
         {{ service "a|fine" }} => a status is one of
         {{ if true }}a => exactly one `end`
         a{{ end }}b => exactly one `end`
@@ -215,20 +314,20 @@ fn what_can_never_be_rendered_is_refused_by_name() {
     });
     for deep in ["{{ if 1 }}", "{{ if 1 }}{{ else if 1 }}", "{{else\nwith 1}}", "("] {
         let start = if deep == "(" { "{{" } else { "{{ if 1 }}" };
-        assert!(Compiled::new(&format!("{start}{}}}}}", deep.repeat(20_000)), BRACES).is_err());
+        assert!(Compiled::new(&format!("{start}{}}}}}", deep.repeat(3000)), BRACES).is_err());
     }
     let whole = r#"{{ define "a" }}{{ range $i, $v := (f .A "b").C | g 'x' -}}{{ else with $v = 1 }}{{/* c */}}{{ template "a" . }}"#;
     assert!((3..whole.len()).all(|end| Compiled::new(&whole[..end], BRACES).is_err()));
-    assert_eq!(Compiled::new(r#"{{ nomadVar "team/db" }}"#, BRACES).unwrap().warnings.len(), 1);
+    assert_eq!(Compiled::new(r#"{{ nomadVar "team/db" | spew_dump }}"#, BRACES).unwrap().warnings.len(), 2);
 }
 
 #[test]
 fn no_chain_of_branches_overflows_the_callers_stack() {
     for left in ["e", "s", "i"] {
-        let text = format!("{left}if 1>{}", format!("{left}else if 1>").repeat(20_000));
+        let text = format!("{left}if 1>{}", format!("{left}else if 1>").repeat(3000));
         assert!(Compiled::new(&text, (left, ">")).is_err());
     }
-    assert!(Compiled::new(&format!("{{{{if 1}}}}{}", "{{else/**/if 1}}".repeat(20_000)), BRACES).is_err());
+    assert!(Compiled::new(&format!("{{{{if 1}}}}{}", "{{else/**/if 1}}".repeat(3000)), BRACES).is_err());
     let deepest = ["{{if 1}}".repeat(98), "{{else if 1}}".repeat(1024), "{{end}}".repeat(98)].concat();
     assert_eq!(render(&deepest), Outcome::Text(String::new()));
 }
