@@ -25,6 +25,7 @@ mod event_stream;
 mod eviction;
 mod exec;
 mod failover;
+mod faults;
 mod files;
 mod gc;
 mod housekeeping;
