@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use drayman_harness::{Cluster, SERVICES, Signal, shell_job, wait_until};
+use drayman_harness::{Cluster, SERVICES, Signal, needs_root, shell_job, wait_until};
 use serde_json::Value;
 
 use crate::{
@@ -132,4 +132,20 @@ fn a_service_stops_with_a_clear_error_when_the_log_has_lost_its_beginning() {
     let ended = cluster.await_exit("scheduler-2");
     assert_eq!(ended.code, Some(1));
     assert!(ended.stderr.contains("the stream starts at message 3"), "{}", ended.stderr);
+}
+
+#[test]
+fn every_service_starts_and_serves_on_a_disk_that_has_no_room_for_a_checkpoint() {
+    if !needs_root() {
+        return;
+    }
+    let cluster = Cluster::new(DRAYMAN, "");
+    for service in SERVICES {
+        let filled = fs::write(cluster.tmpfs(service, 1, 100).join("filler"), vec![0; 2 << 20]);
+        assert_eq!(filled.unwrap_err().kind(), std::io::ErrorKind::StorageFull);
+    }
+    let cluster = cluster.with_agents(1);
+    cluster.submit(&shell_job("job", "batch", "true", "", ""));
+    cluster.await_allocs("job", "complete", 1);
+    assert_eq!(cluster.metric("recorder", "drayman_checkpoint_failures_total"), 1.0);
 }

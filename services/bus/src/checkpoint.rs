@@ -1,7 +1,7 @@
 //! A projection's cache in redb. Missing, damaged or foreign, it is thrown away and the log is replayed.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -14,6 +14,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use drayman_state::{Change, Scope, State};
 use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition, TableError};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use tracing::{info, warn};
@@ -57,7 +58,14 @@ impl Checkpointer {
         let mut checkpointer =
             Self { writes: None, busy: Arc::default(), due: None, from_scratch: false, thread: None };
         let Some(path) = path else { return Ok((checkpointer, State::new(scope), None)) };
-        let (database, stored) = tokio::task::spawn_blocking(move || open_or_replace(&path, scope)).await??;
+        let (database, stored) = match tokio::task::spawn_blocking(move || open_or_replace(&path, scope)).await? {
+            Err(error) if is_lack_of_room(&error) => {
+                metrics::counter!("drayman_checkpoint_failures_total").increment(1);
+                warn!("going on without a checkpoint, so the next start will replay the log too: {error:#}");
+                return Ok((checkpointer, State::new(scope), None));
+            }
+            opened => opened?,
+        };
         let (writes, queue) = mpsc::channel();
         let busy = Arc::clone(&checkpointer.busy);
         let thread = std::thread::Builder::new().name("checkpoint".to_owned());
@@ -111,6 +119,12 @@ impl Drop for Checkpointer {
         self.writes = None;
         _ = self.thread.take().map(std::thread::JoinHandle::join);
     }
+}
+
+/// redb's errors differ in how they wrap the system's, and not all give it as their source.
+pub fn is_lack_of_room(problem: &anyhow::Error) -> bool {
+    let text = format!("{problem:#}");
+    [Errno::NOSPC, Errno::DQUOT].into_iter().any(|errno| text.contains(&io::Error::from(errno).to_string()))
 }
 
 fn build() -> String {

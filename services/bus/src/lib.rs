@@ -36,7 +36,7 @@ use drayman_events::{Span, Timestamp};
 
 pub use self::{
     archive::{Archive, ArchiveError, Kind, Listing, Object},
-    checkpoint::Checkpointer,
+    checkpoint::{Checkpointer, is_lack_of_room},
     commands::{CommandClient, deliver},
     connection::{AskError, Bus, MIN_SERVER_VERSION, Unanswered, server_is_usable},
     endpoint::{Endpoint, is_loopback},

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use drayman_bus::is_lack_of_room;
 use rustix::{
     fs::{FallocateFlags, fallocate, statvfs},
     io::Errno,
@@ -110,10 +111,4 @@ fn fill(path: &Path) -> io::Result<()> {
         Err(Errno::OPNOTSUPP) => file.write_all(&Vec::from_iter((0..PIECE_BYTES).map(|_| fastrand::u8(..)))),
         outcome => Ok(outcome?),
     }
-}
-
-/// redb's errors differ in how they wrap the system's, and not all give it as their source.
-fn is_lack_of_room(problem: &anyhow::Error) -> bool {
-    let text = format!("{problem:#}");
-    [Errno::NOSPC, Errno::DQUOT].into_iter().any(|errno| text.contains(&io::Error::from(errno).to_string()))
 }
