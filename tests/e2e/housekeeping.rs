@@ -166,30 +166,6 @@ fn an_operator_may_remove_a_finished_allocations_files_but_not_a_live_or_unknown
 }
 
 #[test]
-fn the_directory_of_a_task_that_runs_on_unknown_to_a_restored_store_is_kept() {
-    let mut cluster = patient_cluster();
-    let node = cluster.add_agent(AGENT, "");
-    let store = cluster.path(AGENT).join("agent/state.redb");
-    let restart_after = |cluster: &mut Cluster, from: &PathBuf, to: &PathBuf| {
-        cluster.kill(AGENT);
-        fs::copy(from, to).unwrap();
-        cluster.start(AGENT);
-    };
-    let backup = cluster.path("backup");
-    restart_after(&mut cluster, &store, &backup);
-    let once = "reschedule {\nattempts = 0\nunlimited = false\n}";
-    cluster.submit(&shell_job("service", "service", "exec sleep 600", once, SMALL));
-    let stray = await_one(&cluster, "service", "running");
-    restart_after(&mut cluster, &backup, &store);
-    await_one(&cluster, "service", "failed");
-
-    assert_eq!(tidy(&cluster, &node).status, 200);
-    let refusal = cluster.api().send("PUT", &format!("/v1/client/allocation/{stray}/gc"), "");
-    assert!(refusal.status == 400 && refusal.body.contains("no record"), "{refusal:?}");
-    assert!(directory(&cluster, &stray).join("main/local").exists());
-}
-
-#[test]
 fn a_batch_job_that_is_submitted_again_and_again_leaves_few_directories_and_never_reruns() {
     const REVISIONS: usize = 8;
     let mut cluster = patient_cluster();

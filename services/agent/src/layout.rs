@@ -90,6 +90,11 @@ pub fn is_data_dir_in_use(path: &Path) -> bool {
         .is_ok_and(|file| matches!(try_lock(file), Err(Errno::AGAIN | Errno::ACCESS)))
 }
 
+/// None if the directory cannot be read.
+pub fn names_in(directory: &Path) -> impl Iterator<Item = String> + use<> {
+    fs::read_dir(directory).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+}
+
 /// Whether `name` can only mean one entry of a directory.
 pub fn is_file_name(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && !name.contains(['/', '\0'])

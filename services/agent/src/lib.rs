@@ -6,7 +6,8 @@
 //! - `uplink` sends heartbeats, requests and reports, once `twin` has found no other agent with this identity.
 //! - `signals`, `health_check` and `driver_watch` are further inputs. `answers` serves logs and usage.
 //! - `services` fills in the services of running tasks, and checks them.
-//! - `evictor` runs that process and serves it. `housekeeping` removes what finished work has left.
+//! - `evictor` runs that process and serves it. `housekeeping` removes what finished work has left, and
+//!   `orphans` stops what a lost store has.
 //!
 //! Disk and process work happens on other threads, so that it never holds up a heartbeat.
 
@@ -24,6 +25,7 @@ mod health_check;
 mod housekeeping;
 mod layout;
 mod narration;
+mod orphans;
 mod prepare;
 mod procfs;
 mod runner;
@@ -168,12 +170,14 @@ impl Agent {
     async fn serve(self, options: Options, alone: watch::Receiver<bool>) -> anyhow::Result<Parting> {
         let Self { bus, machine, data, drivers, found, store, contents, settings } = self;
         let allocs: Vec<_> = contents.saved.records.keys().copied().collect();
+        let max_kill_timeout = settings.max_kill_timeout;
         let mut core = Core::restore(contents.saved, settings, fastrand::u64(..), machine.clock.now());
+        let under_way: Vec<_> = allocs.into_iter().flat_map(|alloc| core.runs(alloc)).collect();
+        let kept = [orphans::stop_all_but(&under_way, &drivers, max_kill_timeout).await, under_way.clone()].concat();
         core.await_readings(machine.clock.now());
         found.into_iter().for_each(|(name, state)| core.fingerprinted(&name, state, machine.clock.now()));
-        let under_way: Vec<_> = allocs.into_iter().flat_map(|alloc| core.runs(alloc)).collect();
         for (name, driver) in drivers.all() {
-            _ = driver.forget_all_but(&under_way).inspect_err(|error| warn!(%error, "cannot tidy up after {name}"));
+            _ = driver.forget_all_but(&kept).inspect_err(|error| warn!(%error, "cannot tidy up after {name}"));
         }
         let (node, strays) = (core.node().clone(), housekeeping::find_strays(&data, &core, &under_way));
         let (core, shown) = watch::channel(core);

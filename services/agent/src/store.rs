@@ -82,7 +82,7 @@ impl Store {
         let (contents, database) = opened.unwrap_or_else(|_| Err(anyhow!("it is damaged"))).with_context(|| {
             format!(
                 "cannot read {}, which holds this node's identity and tasks (without it, the agent would join as a \
-                 new node and leave those tasks running)",
+                 new node and stop those tasks)",
                 path.display()
             )
         })?;

@@ -127,3 +127,18 @@ fn work_waits_for_a_missing_engine_and_an_idle_agent_only_pings_it() {
     scene.restart_agent("");
     scene.result("job");
 }
+
+#[test]
+fn an_agent_that_has_lost_its_store_stops_its_containers_but_not_those_of_the_directory_it_was_copied_from() {
+    let Some(mut scene) = Scene::new("") else { return };
+    scene.run("job", &scene.docker.image("app"), "trap exit TERM; while :; do sleep 0.1; done", "");
+    let alloc = scene.await_alloc("job", "running");
+    scene.cluster.kill(AGENT);
+    std::fs::remove_file(scene.cluster.path(AGENT).join("agent/state.redb")).unwrap();
+    scene.cluster.begin(scene.cluster.command("cp", &["-a", AGENT, "agent-clone"])).wait().ok();
+
+    scene.cluster.add_agent("agent-clone", "plugin \"docker\" {\nconfig {\nenabled = true\n}\n}");
+    assert_eq!(scene.docker.inspect(&container(&alloc))["State"]["Running"], true);
+    scene.cluster.start(AGENT);
+    scene.await_no_container();
+}

@@ -59,6 +59,15 @@ pub struct RunId {
     pub number: u64,
 }
 
+impl RunId {
+    /// Reads what `Display` wrote.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (alloc, rest) = text.split_once('.')?;
+        let (task, number) = rest.rsplit_once('.')?;
+        Some(Self { alloc: alloc.parse().ok()?, task: task.into(), number: number.parse().ok()? })
+    }
+}
+
 impl fmt::Display for RunId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}.{}.{}", self.alloc, self.task, self.number)

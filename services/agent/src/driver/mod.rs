@@ -63,6 +63,16 @@ pub trait Driver: Send + Sync {
     /// The same for every ended run but these, in case an agent died before it could.
     fn forget_all_but(&self, runs: &[RunId]) -> io::Result<()>;
 
+    /// The runs that it has not been told to forget.
+    fn kept_runs(&self) -> Vec<RunId> {
+        Vec::new()
+    }
+
+    /// False if the run has ended, or is that of a data directory of which this one is a copy.
+    fn may_run_from_here<'a>(&'a self, _run: &'a RunId) -> BoxFuture<'a, bool> {
+        Box::pin(async { false })
+    }
+
     /// `None` if it is not running. Call it where blocking is allowed.
     fn usage(&self, run: &RunId) -> io::Result<Option<Usage>>;
 }
@@ -173,6 +183,12 @@ impl Drivers {
 
     pub fn all(&self) -> Vec<(&'static str, &dyn Driver)> {
         self.by_name.iter().map(|(name, driver)| (*name, &**driver)).collect()
+    }
+
+    pub fn kept_runs(&self) -> Vec<(RunId, Arc<dyn Driver>)> {
+        let of =
+            |driver: &Arc<dyn Driver>| Vec::from_iter(driver.kept_runs().into_iter().map(|run| (run, driver.clone())));
+        self.by_name.values().flat_map(of).collect()
     }
 
     pub fn engine(&self) -> Option<Arc<dyn Engine>> {

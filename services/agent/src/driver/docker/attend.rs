@@ -2,7 +2,7 @@
 //!
 //! Only the engine's word ends a run. While it says nothing, the run is taken to go on.
 
-use std::{convert::Infallible, fs, time::Duration};
+use std::{convert::Infallible, fs, path::Path, time::Duration};
 
 use bollard::{
     models::{ContainerInspectResponse, ContainerState, ContainerStateStatusEnum},
@@ -97,6 +97,14 @@ impl Docker {
         // One whose removal is under way has another status, and the year 1 for its start.
         let has_started = state.and_then(|state| state.started_at.as_ref()).is_some_and(|at| !at.starts_with("0001"));
         Ok((!is_new && has_started).then_some(container))
+    }
+
+    /// Every container mounts its allocation's directory, which shows whose it is.
+    pub(super) async fn runs_from_here(&self, run: &RunId) -> bool {
+        let name = container::name(run);
+        let Some(container) = insist(run, || self.inspect(&name)).await else { return false };
+        let mut sources = container.mounts.into_iter().flatten().filter_map(|mount| mount.source);
+        sources.any(|source| Path::new(&source).starts_with(self.data.alloc(run.alloc)))
     }
 
     async fn inspect(&self, container: &str) -> Result<Option<ContainerInspectResponse>, Failure> {

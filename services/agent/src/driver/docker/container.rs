@@ -27,6 +27,16 @@ pub fn name(run: &RunId) -> String {
     format!("drayman-{task}-{}-{}", run.alloc, run.number)
 }
 
+/// The run that has this [`name`].
+pub fn run_named(name: &str) -> Option<RunId> {
+    const ID_LENGTH: usize = 36;
+    let (rest, number) = name.strip_prefix("drayman-")?.rsplit_once('-')?;
+    let (task, alloc) = rest.split_at_checked(rest.len().checked_sub(ID_LENGTH)?)?;
+    let task = task.strip_suffix('-')?.replace('.', "%");
+    let task = percent_encoding::percent_decode_str(&task).decode_utf8().ok()?;
+    Some(RunId { alloc: alloc.parse().ok()?, task: (&*task).into(), number: number.parse().ok()? })
+}
+
 /// In the first of its networks, by name, that gives it one.
 pub async fn address(client: &Client, container: &str) -> Result<Option<IpAddr>, Failure> {
     let settings = client.api()?.inspect_container(container, None).await?.network_settings;
@@ -48,7 +58,9 @@ mod tests {
     #[test]
     fn tasks_whose_names_an_engine_would_refuse_get_distinct_containers() {
         let alloc = 7.into();
-        let names = ["a b", "a.20b", "é?"].map(|task| name(&RunId { alloc, task: task.into(), number: 2 }));
+        let runs = ["a b", "a.20b", "é?"].map(|task| RunId { alloc, task: task.into(), number: 2 });
+        let names = runs.each_ref().map(name);
+        assert_eq!(names.each_ref().map(|name| run_named(name)), runs.map(Some));
         assert_eq!(names, ["a.20b", "a.2e20b", ".c3.a9.3f"].map(|task| format!("drayman-{task}-{alloc}-2")));
     }
 }

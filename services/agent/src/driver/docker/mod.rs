@@ -38,7 +38,7 @@ use super::{
 };
 use crate::{
     core::{Observation, RunId},
-    layout::DataDir,
+    layout::{DataDir, names_in},
 };
 
 /// An engine that is asked for many more at once answers none of them in time.
@@ -51,6 +51,7 @@ pub fn driver(config: &Config, data: &DataDir, node: NodeId) -> (Arc<dyn Driver>
     let docker = Arc::new(Docker {
         images: Arc::new(Images::open(client.clone(), &plugin, home.join("images.json"))),
         notes: home.join("runs"),
+        data: data.clone(),
         client,
         plugin,
         node,
@@ -65,6 +66,7 @@ pub fn driver(config: &Config, data: &DataDir, node: NodeId) -> (Arc<dyn Driver>
 struct Docker {
     plugin: DockerPlugin,
     node: NodeId,
+    data: DataDir,
     client: Arc<Client>,
     images: Arc<Images>,
     /// Holds a folder for each run. It is made before this node's first container.
@@ -129,6 +131,14 @@ impl Driver for Docker {
 
     fn forget_all_but(&self, runs: &[RunId]) -> io::Result<()> {
         self.discard_all_but(runs)
+    }
+
+    fn kept_runs(&self) -> Vec<RunId> {
+        names_in(&self.notes).filter_map(|name| container::run_named(&name)).collect()
+    }
+
+    fn may_run_from_here<'a>(&'a self, run: &'a RunId) -> BoxFuture<'a, bool> {
+        self.runs_from_here(run).boxed()
     }
 
     fn usage(&self, run: &RunId) -> io::Result<Option<Usage>> {

@@ -1,11 +1,6 @@
 //! Follows a run through its supervisor's journal, and passes on the orders to end it.
 
-use std::{
-    fs::{File, TryLockError},
-    io,
-    os::fd::OwnedFd,
-    time::Duration,
-};
+use std::{io, os::fd::OwnedFd, time::Duration};
 
 use drayman_events::Exit;
 use rustix::process::{Signal, pidfd_send_signal};
@@ -95,12 +90,7 @@ impl Supervisors {
     /// The journal, once it tells whether the task started or can no longer come to.
     async fn await_start(&self, run: &RunId) -> io::Result<Journal> {
         loop {
-            let held = match File::open(self.journal_path(run)).map(|file| file.try_lock()) {
-                Ok(Ok(())) => false,
-                Ok(Err(TryLockError::WouldBlock)) => true,
-                Err(error) if error.kind() == io::ErrorKind::NotFound => false,
-                Err(error) | Ok(Err(TryLockError::Error(error))) => return Err(error),
-            };
+            let held = self.is_journal_held(run)?;
             let journal = self.journal(run)?;
             if !held || journal.started.is_some() || journal.failure.is_some() {
                 return Ok(journal);

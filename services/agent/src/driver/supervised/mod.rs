@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     core::{Observation, RunId, StartError},
-    layout::DataDir,
+    layout::{DataDir, names_in},
     supervisor::isolation,
 };
 
@@ -98,6 +98,15 @@ impl Driver for Supervised {
     fn forget_all_but(&self, runs: &[RunId]) -> io::Result<()> {
         // The two drivers share their journals, so once is enough.
         if self.name == "exec" { self.supervisors.forget_all_but(runs) } else { Ok(()) }
+    }
+
+    fn kept_runs(&self) -> Vec<RunId> {
+        let journals = names_in(&self.supervisors.data.runs()).filter(|_| self.name == "exec");
+        journals.filter_map(|name| RunId::parse(&name)).collect()
+    }
+
+    fn may_run_from_here<'a>(&'a self, run: &'a RunId) -> BoxFuture<'a, bool> {
+        std::future::ready(self.supervisors.may_run_from_here(run).unwrap_or(false)).boxed()
     }
 
     fn usage(&self, run: &RunId) -> io::Result<Option<Usage>> {

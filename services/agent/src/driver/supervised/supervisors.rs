@@ -70,6 +70,25 @@ impl Supervisors {
         }
     }
 
+    /// Whether a supervisor can still write to this very file.
+    pub fn is_journal_held(&self, run: &RunId) -> io::Result<bool> {
+        match fs::File::open(self.journal_path(run)).map(|file| file.try_lock()) {
+            Ok(Ok(())) => Ok(false),
+            Ok(Err(fs::TryLockError::WouldBlock)) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            Err(error) | Ok(Err(fs::TryLockError::Error(error))) => Err(error),
+        }
+    }
+
+    /// A copy of a journal names a live supervisor too, but is not held. One that was killed may have left its task.
+    pub fn may_run_from_here(&self, run: &RunId) -> io::Result<bool> {
+        Ok(match self.journal(run)? {
+            _ if self.is_journal_held(run)? => true,
+            Journal { supervisor: Some(supervisor), exit: None, failure: None, .. } => supervisor.open()?.is_none(),
+            _ => false,
+        })
+    }
+
     pub fn forget(&self, run: &RunId) {
         match fs::remove_file(self.journal_path(run)) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => warn!(%run, %error, "cannot delete a journal"),
@@ -88,7 +107,7 @@ impl Supervisors {
             match supervisor {
                 Some(supervisor) if supervisor.open()?.is_some() => {
                     let journal = path.display();
-                    warn!(%journal, supervisor = supervisor.pid, "leaving a task running that is not in the store");
+                    warn!(%journal, supervisor = supervisor.pid, "leaving a task running that another data directory has started");
                 }
                 _ => {
                     cgroup.map_or(Ok(()), |cgroup| cgroup.remove())?;
