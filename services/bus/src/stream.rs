@@ -56,6 +56,8 @@ pub struct Extent {
     pub last_sequence: u64,
     pub bytes: u64,
     pub replicas: usize,
+    /// Without one, the figures are those of any replica.
+    pub has_leader: bool,
     pub created: Timestamp,
     /// The server's stream still starts at `origin`. The sequences above are given as if it did not.
     pub starts_at_origin: bool,
@@ -119,7 +121,8 @@ impl LogStream {
     /// `None` if there is no stream.
     pub async fn extent(&self) -> anyhow::Result<Option<Extent>> {
         self.bus.wait_until_connected().await;
-        let Some(Info { config, state, created, .. }) = info(&self.jetstream, subjects::STREAM).await? else {
+        let Some(Info { config, state, created, cluster: group, .. }) = info(&self.jetstream, subjects::STREAM).await?
+        else {
             return Ok(None);
         };
         let cluster = config.metadata.get(CLUSTER_KEY).and_then(|id| id.parse().ok());
@@ -137,6 +140,7 @@ impl LogStream {
             last_sequence: state.last_sequence.max(origin),
             bytes: state.bytes,
             replicas: config.num_replicas,
+            has_leader: group.is_none_or(|group| group.leader.is_some_and(|leader| !leader.is_empty())),
             created: Timestamp::from_unix_nanos(created.unix_timestamp_nanos().try_into().unwrap_or_default()),
             starts_at_origin,
         }))

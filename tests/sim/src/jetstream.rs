@@ -63,6 +63,7 @@ impl JetStream {
             bytes: 0,
             replicas: 1,
             created: START,
+            has_leader: true,
             starts_at_origin: false,
         };
         Self { extent, history: Vec::new(), objects: Vec::new(), objects_stored: 0, full_until: START }

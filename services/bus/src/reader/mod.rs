@@ -3,6 +3,7 @@
 mod archived;
 mod aside;
 mod course;
+mod doubt;
 mod polling;
 mod task;
 

@@ -13,7 +13,7 @@ use futures_util::StreamExt;
 use tokio::sync::mpsc;
 use tracing::{debug, warn};
 
-use super::{Cursor, ReadError, Step, Whereabouts, aside::Aside};
+use super::{Cursor, ReadError, Step, Whereabouts, aside::Aside, doubt::Doubt};
 use crate::{Archive, Bus, Extent, Health, LogStream, stream::CONSUMER_HEARTBEAT};
 
 const WATCHDOG: Duration = CONSUMER_HEARTBEAT.saturating_mul(3);
@@ -49,6 +49,7 @@ pub(super) struct Task {
     pub has_caught_up: bool,
     /// Interruptions since it last caught up.
     failures: u32,
+    doubt: Doubt,
     health: Health,
     out: Out,
 }
@@ -57,7 +58,19 @@ impl Task {
     pub fn new(bus: &Bus, cursor: Option<Cursor>, wanted: Wanted, health: Health, out: Out) -> Self {
         let (stream, archive) = (LogStream::new(bus), Archive::new(bus));
         let (bus, aside) = (bus.clone(), Aside::default());
-        Self { bus, stream, archive, aside, wanted, cursor, has_caught_up: false, failures: 0, health, out }
+        Self {
+            bus,
+            stream,
+            archive,
+            aside,
+            wanted,
+            cursor,
+            has_caught_up: false,
+            failures: 0,
+            doubt: Doubt::default(),
+            health,
+            out,
+        }
     }
 
     pub async fn run(mut self) {
@@ -103,6 +116,17 @@ impl Task {
         Ok(cursor)
     }
 
+    /// A replica that lags makes the reader's own log look shorter, or its archive incomplete.
+    fn weigh(&mut self, stop: Break, extent: Extent, mut doubt: Doubt) -> Break {
+        let is_own_log = self.cursor.is_none_or(|cursor| extent.is_log_of(cursor.position));
+        let may_be_stale = is_own_log && matches!(stop, Break::Final(ReadError::Replaced | ReadError::Purged(_)));
+        if !may_be_stale || doubt.is_settled_by(extent.replicas, extent.has_leader, std::time::Instant::now()) {
+            return stop;
+        }
+        self.doubt = doubt;
+        Break::Passing(anyhow!("NATS shows less of the log than it has held, as a replica does that lags"))
+    }
+
     /// The server says nothing when it trims the stream past a consumer.
     async fn ensure_untrimmed(&self, sequence: u64) -> anyhow::Result<()> {
         let extent = self.stream.extent().await?.context("the stream was deleted")?;
@@ -111,11 +135,13 @@ impl Task {
     }
 
     async fn attach_and_read(&mut self) -> Result<std::convert::Infallible, Break> {
+        // Any attempt that does not renew it ends it.
+        let doubt = std::mem::take(&mut self.doubt);
         self.bus.wait_until_connected().await;
         let mut connection = self.bus.connection();
         let mut deletions = self.stream.deletions().await?;
         let extent = self.stream.extent().await?.context("there is no stream yet; is a recorder running?")?;
-        let mut cursor = self.reach_stream(extent).await?;
+        let mut cursor = self.reach_stream(extent).await.map_err(|stop| self.weigh(stop, extent, doubt))?;
         let inbox = self.bus.client().new_inbox();
         let mut messages = self.bus.subscribe(inbox.clone()).await?;
         let mut seen = if self.failures == 0 { cursor.sequence } else { self.step_over_junk(cursor).await? };

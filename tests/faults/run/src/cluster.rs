@@ -161,15 +161,17 @@ impl<'a> Cluster<'a> {
         self.unit(host).has_corrupt_store = true;
     }
 
-    /// A thread's panic need not end its process. redb's own, on a corrupt file, are the caller's to survive.
-    pub fn panics(&self) -> Result<Vec<String>> {
-        let mut panics = Vec::new();
+    /// What no process should have said. A thread's panic need not end its process, and the log is never replaced here.
+    pub fn alarms(&self) -> Result<Vec<String>> {
+        // redb's own panics, on a corrupt file, are the caller's to survive.
+        let is_panic = |line: &str| line.contains("panicked at") && !line.contains("/redb-");
+        let mut alarms = Vec::new();
         for host in Host::all().filter(|host| host.class != Class::Nats) {
             let log = String::from_utf8_lossy(&fs::read(self.log(host))?).into_owned();
-            let own = log.lines().filter(|line| line.contains("panicked at") && !line.contains("/redb-"));
-            panics.extend(own.map(|line| format!("{host}: {line}")));
+            let own = log.lines().filter(|line| is_panic(line) || line.contains("has been restored or replaced"));
+            alarms.extend(own.map(|line| format!("{host}: {line}")));
         }
-        Ok(panics)
+        Ok(alarms)
     }
 
     /// Ends every process, and copies the disks to the lab's folder.

@@ -109,8 +109,8 @@ fn rounds(
             witness.forget_events()?;
         }
         witness.settle_and_check(cluster).with_context(|| format!("after round {round}"))?;
-        let panics = cluster.panics()?;
-        ensure!(cluster.crashes.is_empty() && panics.is_empty(), "in round {round}:\n{}", panics.join("\n"));
+        let alarms = cluster.alarms()?;
+        ensure!(cluster.crashes.is_empty() && alarms.is_empty(), "in round {round}:\n{}", alarms.join("\n"));
         summary.settling.push(healed.elapsed());
         (summary.writes, summary.events) = (Writes::count(&clients.journal()), witness.events.len());
         summary.elapsed = start.elapsed();
