@@ -77,7 +77,10 @@ mod tests {
     use drayman_events::{Actor, Command, Timestamp};
 
     use super::*;
-    use crate::Scope;
+    use crate::{
+        Scope,
+        fixtures::{MemoryLog, profile},
+    };
 
     #[test]
     fn a_refusal_is_remembered_for_a_requests_worth_of_commands_however_their_numbers_jump() {
@@ -92,21 +95,18 @@ mod tests {
 
     #[test]
     fn the_outbox_of_a_forgotten_node_is_forgotten_too() {
-        let mut state = State::new(Scope::Decisions);
-        let mut send = |sender, node, command, seconds| {
-            let now = Timestamp::default() + Span::from_secs(seconds);
-            state.apply(&state.decide(Actor::Node(node), Origin { sender, number: 1 }, command, now));
+        let mut log = MemoryLog::default();
+        let (known, forgotten) = (log.add_node(profile("known")), log.id());
+        let (mut state, began) = (log.state, log.now);
+        let mut send = |sender, seconds| {
+            let (origin, now) = (Origin { sender, number: 1 }, began + Span::from_secs(seconds));
+            // Each records an event, since the newest senders are told by their index.
+            let problem =
+                Some(String::new()).filter(|_| state.nodes.values().all(|node| node.health_problem.is_none()));
+            state.apply(&state.decide(Actor::Node(known), origin, Command::ReportHealth { problem }, now));
         };
-        let (known, forgotten) = (1.into(), 2.into());
-        send(Sender::Outbox(forgotten), forgotten, Command::Leave, 0);
-        let register = |name: u128| Command::RegisterNode {
-            profile: crate::fixtures::profile(&name.to_string()).into(),
-            pressure: Vec::new(),
-        };
-        send(Sender::Outbox(known), known, register(0), 0);
-        for session in 1..=SESSIONS_ALWAYS_KEPT as u128 + 1 {
-            send(Sender::Session(session.into()), known, register(session), 3601);
-        }
+        [known, forgotten].into_iter().for_each(|node| send(Sender::Outbox(node), 0));
+        (0..=SESSIONS_ALWAYS_KEPT as u128).for_each(|session| send(Sender::Session((1000 + session).into()), 3601));
         let is_remembered = |node| state.earlier_answer(Origin { sender: Sender::Outbox(node), number: 1 }).is_some();
         assert_eq!([known, forgotten].map(is_remembered), [true, false]);
     }

@@ -25,7 +25,7 @@ use crate::{
 };
 
 const FORMAT: u32 = 1;
-/// Holds `format`, `machine`, `progress`, `dynamic_meta` and `pressure`.
+/// Holds `format`, `machine`, `progress`, `dynamic_meta`, `pressure` and `dampers`.
 const META: TableDefinition<&str, &str> = TableDefinition::new("meta");
 const ALLOCS: TableDefinition<&str, &str> = TableDefinition::new("allocs");
 /// It is made by the first commit.
@@ -116,6 +116,7 @@ impl Store {
             }
             effects.dynamic_meta.iter().try_for_each(|meta| put(transaction, "dynamic_meta", meta))?;
             effects.pressure.iter().try_for_each(|pressure| put(transaction, "pressure", pressure))?;
+            effects.dampers.iter().try_for_each(|dampers| put(transaction, "dampers", dampers))?;
             put(transaction, "progress", &progress)
         })
     }
@@ -202,6 +203,8 @@ fn read(database: &Database) -> anyhow::Result<Contents> {
     };
     let pressure = meta.get("pressure")?.map(|json| serde_json::from_str(json.value())).transpose()?;
     contents.saved.pressure = pressure.unwrap_or_default();
+    let dampers = meta.get("dampers")?.map(|json| serde_json::from_str(json.value())).transpose()?;
+    contents.saved.dampers = dampers.unwrap_or_default();
     for row in transaction.open_table(OUTBOX)?.iter()? {
         let (number, report) = row?;
         contents.outbox.push((number.value(), serde_json::from_str(report.value())?));

@@ -1,14 +1,29 @@
-//! When a failed or evicted allocation is replaced.
+//! When an allocation that ended unasked is replaced.
 
 use drayman_events::{
-    Span, Timestamp,
+    Rate, Span, Timestamp,
     job::{DelayFunction, ReschedulePolicy},
 };
 
 /// `earlier` is when its failed forerunners were replaced, oldest first. `None` means never.
 pub(crate) fn replace_at(policy: &ReschedulePolicy, earlier: &[Timestamp], failed_at: Timestamp) -> Option<Timestamp> {
-    let recent = earlier.iter().filter(|at| failed_at.since(**at) < policy.interval).count();
-    (policy.unlimited || recent < policy.attempts as usize).then(|| failed_at + delay(policy, earlier, failed_at))
+    let (attempts, wanted) = (u64::from(policy.attempts), failed_at + delay(policy, earlier, failed_at));
+    let due = damped(earlier.iter().rev().copied(), failed_at).filter(|due| *due > wanted);
+    // Attempts that would be used up at the policy's own pace must still be, though they are spread out.
+    let is_hasty = earlier.last().is_some_and(|last| wanted.since(*last).times(attempts) <= policy.interval);
+    let stretched = if due.is_some() && is_hasty { Rate::SLOW.period.times(attempts + 1) } else { Span::ZERO };
+    let recent = earlier.iter().filter(|at| failed_at.since(**at) < policy.interval.max(stretched)).count();
+    (policy.unlimited || recent < policy.attempts as usize).then_some(due.unwrap_or(wanted))
+}
+
+/// The earliest time that keeps a slot's replacements within [`Rate::SLOW`]. `earlier` has their times, newest first.
+///
+/// It needs only the last burst of them, so a scheduler that takes over comes to the same time.
+pub(crate) fn damped(mut earlier: impl Iterator<Item = Timestamp>, ended_at: Timestamp) -> Option<Timestamp> {
+    let Rate { burst, period } = Rate::SLOW;
+    let (last, first) = (earlier.next()?, earlier.nth(burst as usize - 2)?);
+    // The clock may have stepped back since.
+    Some((last.min(ended_at) + period).min(first + period.times(burst)))
 }
 
 /// The first eviction may be anybody's bad luck. Work that is evicted wherever it goes waits ever longer, whatever its
@@ -75,6 +90,15 @@ mod tests {
     #[test]
     fn a_long_healthy_run_starts_the_delays_again() {
         assert_eq!(delays(POLICY, &[1, 1, 1, 100, 1, 1]), [5, 10, 20, 5, 10, 20]);
+    }
+
+    #[test]
+    fn damping_neither_adds_attempts_nor_takes_any_away() {
+        let (delay, delay_function) = (Span::from_secs(1), DelayFunction::Constant);
+        let hasty = ReschedulePolicy { unlimited: false, delay, delay_function, ..POLICY };
+        let within = |attempts, seconds| ReschedulePolicy { attempts, interval: Span::from_secs(seconds), ..hasty };
+        assert_eq!(delays(within(20, 60), &[0; 100]), [[1; 10], [30; 10]].concat());
+        assert_eq!(delays(within(3, 10), &[5; 100]).len(), 100);
     }
 
     #[test]

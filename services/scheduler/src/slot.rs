@@ -123,8 +123,22 @@ impl<'a> Draft<'a> {
                 let delay = reschedule::delay_after_evictions(last.evictions_in_a_row());
                 self.replace_when(Some(delay.map_or(self.now, |delay| recorded.time + delay)), last, recorded)
             }
+            // Nobody asked, so it may happen again at once: a leader task that finishes, an agent that gives up.
+            Phase::Ended { recorded, .. } if is_current && last.stop.is_none() && last.verdict.is_none() => {
+                match self.damped(last, recorded).filter(|due| *due > self.now) {
+                    Some(due) => self.replace_when(Some(due), last, recorded),
+                    None => replace,
+                }
+            }
             _ => replace,
         }
+    }
+
+    fn damped(&self, last: &Alloc, ended: Stamp) -> Option<Timestamp> {
+        let forerunner = |alloc: &&Alloc| self.state.allocs().get(alloc.replaces?).map(AsRef::as_ref);
+        let line = std::iter::successors(Some(last), forerunner);
+        let replacements = line.take_while(|alloc| alloc.replaces.is_some() && alloc.job_index == last.job_index);
+        reschedule::damped(replacements.map(|alloc| alloc.created.time), ended.time)
     }
 
     /// Batch work that was cut short starts from the beginning, which a job with no attempts has ruled out.

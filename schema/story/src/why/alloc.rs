@@ -197,7 +197,7 @@ impl Inquiry<'_> {
         let is_current = self.state.job(&alloc.job).is_some_and(|job| job.job_index == alloc.job_index);
         let is_stand_in = self.state.job(&alloc.job).is_some_and(|job| job.is_stand_in() && job.stopped.is_none());
         Ok(match (alloc.follow_up, alloc.phase) {
-            (_, Phase::Ended { ending: Ending::Succeeded, .. }) => None,
+            (None, Phase::Ended { ending: Ending::Succeeded, .. }) => None,
             _ if is_stand_in => Some("Nothing replaces it while its job is a stand-in".to_owned()),
             (Some(FollowUp::Never), _) => Some("It will not be replaced: no reschedule attempt is left".to_owned()),
             (Some(FollowUp::At(due)), Phase::Ended { recorded, .. }) if is_current => {

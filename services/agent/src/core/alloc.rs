@@ -26,6 +26,7 @@ impl AllocRecord {
             sequel: None,
             in_line: true,
             halted: None,
+            dampers: Default::default(),
         };
         let tasks = assignment.group.tasks.iter().map(|task| (task.name.clone(), fresh.clone())).collect();
         let assignment = assignment.into();
@@ -131,6 +132,7 @@ impl Step<'_> {
         if self.record.evict_by.is_some_and(|deadline| deadline <= now) {
             self.stop_poststops();
         }
+        self.release_what_was_held();
         self.advance_due(|_| true);
         // A task that ends without a process may be all that others were waiting for.
         while self.advance_due(|task| task.asked().is_none()) {}
@@ -208,6 +210,7 @@ impl TaskStep<'_> {
             (TaskPhase::Waiting { .. }, None) => {
                 self.task.runs += 1;
                 (self.task.in_line, self.task.halted) = (false, None);
+                self.task.dampers.owes_restart = false;
                 self.task.phase = TaskPhase::Starting { asked: self.now.steady };
                 self.context.actions.push(Action::Start(self.run(), self.assignment.clone()));
             }
@@ -229,9 +232,9 @@ impl TaskStep<'_> {
         let Some(asked) = self.task.asked() else { return };
         let forget = Action::Forget(self.run());
         match observation {
-            Observation::Preparing(message) => return self.report(TaskChange::Preparing { message: bounded(message) }),
-            Observation::Templated(message) => return self.report(TaskChange::Templated { message: bounded(message) }),
-            Observation::Signalled(signal) => return self.report(TaskChange::Signalled { signal }),
+            Observation::Preparing(message) => return self.note(TaskChange::Preparing { message: bounded(message) }),
+            Observation::Templated(message) => return self.note(TaskChange::Templated { message: bounded(message) }),
+            Observation::Signalled(signal) => return self.note(TaskChange::Signalled { signal }),
             Observation::Started { at } => {
                 if self.task.phase == (TaskPhase::Starting { asked }) {
                     self.task.phase = TaskPhase::Running { asked };
@@ -283,7 +286,10 @@ impl TaskStep<'_> {
         };
         let policy = self.spec.restart;
         match self.task.restarts.next(policy, self.now.steady, &mut self.context.random) {
-            Some(delay) => self.wait_for_restart(delay),
+            Some(delay) => {
+                let delay = self.damp_restart(delay);
+                self.wait_for_restart(delay);
+            }
             None if policy.attempts == 0 => {
                 self.end(Ending::Failed, format!("{how}, and its policy allows no restart"))
             }
@@ -377,7 +383,8 @@ impl TaskStep<'_> {
         self.report_at(self.now.wall, change);
     }
 
-    fn report_at(&mut self, at: Timestamp, change: TaskChange) {
+    pub fn report_at(&mut self, at: Timestamp, change: TaskChange) {
+        self.release_note();
         self.context.outbox.put(Command::ReportTask { alloc: self.alloc, task: self.name(), at, change });
     }
 }

@@ -85,6 +85,6 @@ impl Core {
             (true, true) | (false, false) => {}
         }
         Arc::make_mut(&mut self.node).profile = profile.into();
-        self.register_again();
+        self.register_again(was_usable && !is_usable);
     }
 }

@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use drayman_events::{AllocId, Command, Exit, Signal, Timestamp};
 
-use super::{AllocRecord, Assignment, Conditions, DynamicMeta, Finished, Notice, RunId, Steady};
+use super::{AllocRecord, Assignment, Conditions, DynamicMeta, Finished, NodeDampers, Notice, RunId, Steady};
 
 /// What a driver saw of a run. It may say `Started` again after adopting the run.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Observation {
-    /// What it is doing before the run can start. Each is recorded, so there must be few.
+    /// What it is doing before the run can start. Each is recorded, unless they come too fast.
     Preparing(String),
-    /// What came of a change in its templates. Each is recorded too.
+    /// What came of a change in its templates. The same goes for these.
     Templated(String),
     /// It was sent this for a change in its templates.
     Signalled(Signal),
@@ -68,9 +68,10 @@ pub struct Effects {
     /// Here and in the next, `None` deletes.
     pub records: BTreeMap<AllocId, Option<AllocRecord>>,
     pub finished: BTreeMap<AllocId, Option<Finished>>,
-    /// This and the next only if they have changed.
+    /// This and the next two only if they have changed.
     pub dynamic_meta: Option<DynamicMeta>,
     pub pressure: Option<Conditions>,
+    pub dampers: Option<NodeDampers>,
     /// With their numbers, which are consecutive but for a jump at each start. No request may span a jump.
     pub reports: Vec<(u64, Command)>,
     pub actions: Vec<Action>,
@@ -78,8 +79,9 @@ pub struct Effects {
 
 impl Effects {
     pub fn has_nothing_to_store(&self) -> bool {
-        let Self { records, finished, dynamic_meta, pressure, reports, actions: _ } = self;
-        records.is_empty() && finished.is_empty() && dynamic_meta.is_none() && pressure.is_none() && reports.is_empty()
+        let Self { records, finished, dynamic_meta, pressure, dampers, reports, actions: _ } = self;
+        let node_is_unchanged = dynamic_meta.is_none() && pressure.is_none() && dampers.is_none();
+        records.is_empty() && finished.is_empty() && node_is_unchanged && reports.is_empty()
     }
 
     /// For when the store cannot be written. Tasks can be found and stopped, but to start or forget one has to wait.
@@ -92,6 +94,7 @@ impl Effects {
         self.dynamic_meta = later.dynamic_meta.or(self.dynamic_meta.take());
         self.finished.extend(later.finished);
         self.pressure = later.pressure.or(self.pressure.take());
+        self.dampers = later.dampers.or(self.dampers);
         self.reports.extend(later.reports);
         self.actions.extend(later.actions);
     }

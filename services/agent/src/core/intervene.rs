@@ -101,8 +101,13 @@ impl Core {
 impl TaskStep<'_> {
     /// Says whether the present run is to end.
     pub(super) fn restart(&mut self, cause: RestartCause, skip_delay: bool) -> bool {
-        match self.task.phase {
+        let phase = self.task.phase;
+        match phase {
             _ if self.task.stop.is_some() => return self.task.is_restarting(),
+            TaskPhase::Running { .. } if cause == RestartCause::Template && self.defer_restart() => {
+                self.task.sequel = None;
+                return false;
+            }
             TaskPhase::Running { .. } => self.stop(&TaskStopCause::Restart(cause.clone()), skip_delay),
             // It may have read the file already, so it is restarted once it is seen to run.
             TaskPhase::Starting { .. } if cause == RestartCause::Template => {}

@@ -8,6 +8,7 @@
 
 mod alloc;
 mod contact;
+mod damping;
 mod drivers;
 mod effects;
 mod eviction;
@@ -49,6 +50,7 @@ use self::{
     shutdown::Shutdown,
 };
 pub use self::{
+    damping::NodeDampers,
     drivers::DriverState,
     effects::{Action, Effects, Halt, Observation, StartError},
     finished::{Files, Finished},
@@ -82,6 +84,8 @@ pub struct Core {
     presence: Presence,
     drivers: BTreeMap<String, DriverHistory>,
     pressure: Pressure,
+    dampers: NodeDampers,
+    stored_dampers: NodeDampers,
     max_grace: Span,
     on_interrupt: OnSignal,
     on_terminate: OnSignal,
@@ -148,6 +152,8 @@ impl Core {
             presence: Presence::new(settings.profile, settings.health_failures),
             drivers: BTreeMap::new(),
             pressure: Pressure::resume(saved.pressure),
+            dampers: saved.dampers,
+            stored_dampers: saved.dampers,
             max_grace: settings.max_grace,
             on_interrupt: settings.on_interrupt,
             on_terminate: settings.on_terminate,
@@ -199,8 +205,8 @@ impl Core {
         self.keep_pressure_known(now);
         let unmeasured_until = self.pressure.unmeasured_until.filter(|until| now.steady < *until);
         self.pressure.unmeasured_until = unmeasured_until;
-        self.wake = Steady::earliest([disconnection, next_stop, unmeasured_until, self.finish_shutdown(now.steady)]);
-        self.ask(now);
+        let parting = self.finish_shutdown(now.steady);
+        self.wake = Steady::earliest([disconnection, next_stop, unmeasured_until, parting, self.ask(now)]);
 
         let unreported = self.heartbeat().unreported;
         let has_cleared = std::mem::replace(&mut self.was_unreported, unreported) && !unreported;
@@ -214,6 +220,8 @@ impl Core {
             dynamic_meta: std::mem::take(&mut self.meta_changed).then(|| self.node.dynamic_meta.clone()),
             finished: std::mem::take(&mut self.context.finished.changes),
             pressure: std::mem::take(&mut self.pressure.changed).then(|| self.pressure.conditions.clone()),
+            dampers: (std::mem::replace(&mut self.stored_dampers, self.dampers) != self.dampers)
+                .then_some(self.dampers),
             reports: std::mem::take(&mut self.context.outbox.fresh),
             actions: std::mem::take(&mut self.context.actions),
         }

@@ -16,6 +16,8 @@ pub enum Notice {
     DriverLost(String, String),
     DriverFound(String),
     Abridging,
+    RegistrationHeld(Span),
+    RecoveryHeld(Span),
     Refused(Refused),
     ReloadRefused(Refused),
     ReloadTooLate,
@@ -62,6 +64,12 @@ impl fmt::Display for Notice {
             Self::DriverFound(name) => write!(out, "the {name} driver can be used"),
             Self::Abridging => {
                 write!(out, "keeping only the latest reports of pressure and clean-ups until the cluster takes them")
+            }
+            Self::RegistrationHeld(wait) => {
+                write!(out, "this node keeps leaving or changing, so it waits {wait} before it registers again")
+            }
+            Self::RecoveryHeld(wait) => {
+                write!(out, "the health check keeps failing and passing, so this node gets no work for another {wait}")
             }
             Self::Refused(refused) => write!(out, "the cluster refuses a request: {refused}"),
             Self::ReloadRefused(refused) => write!(out, "keeping the earlier metadata: {refused}"),

@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use drayman_events::{
-    AllocId, Command, Ending, RestartCause, Span, TaskName,
+    AllocId, Command, Damper, Ending, Rate, RestartCause, Span, TaskName,
     catalogue::{Declared, Instance, MAX_INSTANCES_BYTES},
     codec,
     job::CheckStatus,
@@ -14,7 +14,7 @@ use drayman_events::{
 use drayman_state::{Alloc, Node};
 use serde::{Deserialize, Serialize};
 
-use super::{AllocRecord, Assignment, Core, Now, RunId, Steady, alloc::Step, record::StopStage};
+use super::{AllocRecord, Assignment, Core, Now, RunId, Steady, alloc::Step, damping, record::StopStage};
 
 /// The longest that a stop waits for its withdrawal to be recorded.
 const PATIENCE: Span = Span::from_secs(5);
@@ -33,6 +33,9 @@ pub(super) struct Offers {
     is_untold: bool,
     /// When one was withdrawn, until that is recorded.
     withdrawn: Option<Steady>,
+    /// Newer results for some of the instances, none of them bad news, which wait for their turn.
+    held: BTreeMap<String, Instance>,
+    recoveries: Damper,
 }
 
 /// One service, while the same runs stand behind it.
@@ -65,10 +68,30 @@ impl Offers {
         *self == Self::default()
     }
 
+    pub fn held_until(&self) -> Option<Steady> {
+        (!self.held.is_empty()).then(|| damping::due(self.recoveries, Rate::QUICK))
+    }
+
+    fn latest(&self, key: &str) -> Option<&Instance> {
+        self.held.get(key).or_else(|| self.instances.get(key))
+    }
+
     /// For a log that has not heard the last report.
     pub fn repeat(&mut self) {
         self.is_untold = self.report > 0;
     }
+}
+
+/// A fall in health, a check's first result and a new definition cannot recur by themselves, so they never wait.
+fn is_urgent(told: &Instance, new: &Instance) -> bool {
+    let silent_checks = |instance: &Instance| instance.checks.iter().filter(|check| check.status.is_none()).count();
+    let gravity = |instance: &Instance| match instance.health {
+        None => 0,
+        Some(CheckStatus::Passing) => 1,
+        Some(CheckStatus::Warning) => 2,
+        Some(CheckStatus::Critical) => 3,
+    };
+    gravity(new) > gravity(told) || silent_checks(new) < silent_checks(told) || !told.is_defined_like(new)
 }
 
 impl AllocRecord {
@@ -105,8 +128,14 @@ impl Step<'_> {
         if before > 0 && self.context.changed.contains(&self.id) {
             let held: Vec<_> = record.tenures(self.id).map(|tenure| tenure.key).collect();
             record.offers.instances.retain(|key, _| held.contains(key));
+            record.offers.held.retain(|key, _| held.contains(key));
         }
         let offers = &mut record.offers;
+        if !offers.held.is_empty() && offers.recoveries.take(Rate::QUICK, self.now.steady.into()) {
+            offers.instances.append(&mut offers.held);
+            offers.is_untold = true;
+            self.context.changed.insert(self.id);
+        }
         if offers.instances.len() < before {
             offers.withdrawn.get_or_insert(self.now.steady);
         } else if !offers.is_untold || offers.report > self.context.outbox.acknowledged() {
@@ -131,24 +160,32 @@ impl Core {
     }
 
     pub fn offered(&self, tenure: &Tenure) -> Option<&Instance> {
-        self.records.get(&tenure.alloc)?.offers.instances.get(&tenure.key)
+        self.records.get(&tenure.alloc)?.offers.latest(&tenure.key)
     }
 
     /// Has no effect once the tenure is over.
     pub fn offer(&mut self, tenure: &Tenure, mut instance: Instance) {
         let is_held = |record: &&mut AllocRecord| record.tenures(tenure.alloc).any(|held| held == *tenure);
         let Some(AllocRecord { offers, .. }) = self.records.get_mut(&tenure.alloc).filter(is_held) else { return };
-        let others = offers.instances.values().filter(|other| other.key != tenure.key);
+        let others = offers.instances.keys().filter(|key| **key != tenure.key).filter_map(|key| offers.latest(key));
         if others.chain([&instance]).map(codec::encoded_len).sum::<usize>() > MOST_BYTES {
             let problem = Some(format!("its allocation's services take more than {} KiB", MOST_BYTES >> 10));
             let (tags, meta, checks) = Default::default();
             instance = Instance { tags, meta, checks, problem, health: Some(CheckStatus::Critical), ..instance };
         }
-        if offers.instances.get(&tenure.key) != Some(&instance) {
-            offers.instances.insert(tenure.key.clone(), instance);
-            offers.is_untold = true;
-            self.context.changed.insert(tenure.alloc);
+        if offers.latest(&tenure.key) == Some(&instance) {
+            return;
         }
+        offers.held.remove(&tenure.key);
+        match offers.instances.get(&tenure.key) {
+            Some(told) if *told == instance => {}
+            Some(told) if !is_urgent(told, &instance) => _ = offers.held.insert(tenure.key.clone(), instance),
+            Some(_) | None => {
+                offers.instances.insert(tenure.key.clone(), instance);
+                offers.is_untold = true;
+            }
+        }
+        self.context.changed.insert(tenure.alloc);
     }
 
     /// Carries out `check_restart`: on the service's own task, or else on its whole group.

@@ -58,7 +58,8 @@ impl AllocRecord {
     pub(super) fn due(&self, max_kill_timeout: Option<Span>) -> Option<Steady> {
         let cut_off =
             self.evict_by.filter(|_| self.each().any(|(spec, task)| spec.is_poststop() && !task.is_leaving()));
-        self.timetable(max_kill_timeout).map(|(_, due)| due).chain(cut_off).min()
+        let held = self.tasks.values().filter_map(TaskRecord::held_until).chain(self.offers.held_until());
+        self.timetable(max_kill_timeout).map(|(_, due)| due).chain(cut_off).chain(held).min()
     }
 
     fn may_start(&self, spec: &Task) -> bool {

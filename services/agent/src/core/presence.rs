@@ -6,12 +6,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use drayman_events::{
-    Command, Departure, Document, DrainPurpose, Index, NodeProfile, RefusalKind, Refused, Span,
+    Command, Departure, Document, DrainPurpose, Index, NodeProfile, Rate, RefusalKind, Refused, Span,
     wire::{Answer, HeartbeatReply},
 };
 use drayman_state::{Membership, Node, slice::Slice};
 
-use super::{Action, Core, Notice, Now, Parting, Steady, alloc::bounded};
+use super::{Action, Core, Notice, Now, Parting, Steady, alloc::bounded, damping};
 
 /// The heartbeater may not know a node for a moment after its registration.
 const REGISTRATION_LATENESS: Span = Span::from_secs(1);
@@ -20,6 +20,10 @@ const REGISTRATION_LATENESS: Span = Span::from_secs(1);
 pub(super) struct Presence {
     open: Option<Command>,
     must_register: bool,
+    /// A driver is lost, which the cluster must hear at once.
+    is_urgent: bool,
+    /// When the registration, and the report of a recovery, that are held back are due.
+    held: [Option<Steady>; 2],
     registered: Option<(Index, Steady)>,
     /// What to go back to if a reloaded profile is refused.
     accepted: Arc<NodeProfile>,
@@ -53,6 +57,8 @@ impl Presence {
         Self {
             open: None,
             must_register: true,
+            is_urgent: false,
+            held: [None; 2],
             registered: None,
             accepted: profile,
             standing: Standing::Member,
@@ -134,7 +140,8 @@ impl Core {
         }
     }
 
-    pub(super) fn register_again(&mut self) {
+    pub(super) fn register_again(&mut self, is_urgent: bool) {
+        self.presence.is_urgent |= is_urgent;
         self.presence.must_register = true;
     }
 
@@ -176,29 +183,42 @@ impl Core {
         }
     }
 
-    /// Opens the next request, if one is due.
-    pub(super) fn ask(&mut self, now: Now) {
+    /// Opens the next request, if one is due. Gives the time of one that is held back.
+    pub(super) fn ask(&mut self, now: Now) -> Option<Steady> {
         if self.presence.open.is_some() || self.parting.is_some() {
-            return;
+            return None;
         }
-        let request = if self.shutdown.is_some() { self.drain_request(now.steady) } else { self.registration(now) };
-        self.presence.open = request.or_else(|| self.health_report());
+        let first = if self.shutdown.is_some() { Ok(self.drain_request(now.steady)) } else { self.registration(now) };
+        let second = if matches!(first, Ok(Some(_))) { Ok(None) } else { self.health_report(now.steady) };
+        let held = [&first, &second].map(|request| request.as_ref().err().copied());
+        let earlier = std::mem::replace(&mut self.presence.held, held);
+        for ((until, earlier), notice) in
+            held.into_iter().zip(earlier).zip([Notice::RegistrationHeld, Notice::RecoveryHeld])
+        {
+            if let Some(until) = until.filter(|_| earlier.is_none()) {
+                self.context.say(notice(until.since(now.steady)));
+            }
+        }
+        self.presence.open = [first, second].into_iter().flatten().flatten().next();
         self.context.actions.extend(self.presence.open.clone().map(Action::Ask));
+        Steady::earliest(held)
     }
 
-    fn registration(&mut self, now: Now) -> Option<Command> {
+    /// Here and for the health report, the error is when a request that is held back is due.
+    fn registration(&mut self, now: Now) -> Result<Option<Command>, Steady> {
         let is_shown_gone = self.listed_node().is_some_and(shows_shutdown) && self.slice_follows_registration();
         // An earlier agent's `Leave` must not undo it.
         if !(self.presence.must_register || is_shown_gone) || self.context.outbox.holds_inherited() {
-            return None;
+            return Ok(None);
         }
         if self.pressure.unmeasured_until.is_some() {
-            return None;
+            return Ok(None);
         }
-        self.presence.must_register = false;
+        self.dampers.register(&self.node.profile, self.presence.is_urgent, now.steady)?;
+        (self.presence.must_register, self.presence.is_urgent) = (false, false);
         // A slice may be from before a purge, so what it shows of the pressure counts for nothing.
         let pressure = self.pressure.conditions.values().map(|breach| (now.wall, *breach)).collect();
-        Some(Command::RegisterNode { profile: Document(self.node.profile.clone()), pressure })
+        Ok(Some(Command::RegisterNode { profile: Document(self.node.profile.clone()), pressure }))
     }
 
     fn drain_request(&mut self, now: Steady) -> Option<Command> {
@@ -214,7 +234,15 @@ impl Core {
         })
     }
 
-    fn health_report(&self) -> Option<Command> {
+    fn health_report(&mut self, now: Steady) -> Result<Option<Command>, Steady> {
+        let report = self.news_of_health();
+        if matches!(report, Some(Command::ReportHealth { problem: None })) {
+            damping::take(&mut self.dampers.recoveries, Rate::SLOW, now)?;
+        }
+        Ok(report)
+    }
+
+    fn news_of_health(&self) -> Option<Command> {
         let Health { verdict, told, .. } = &self.presence.health;
         let problem = verdict.as_ref()?.as_ref().err();
         let differs = self.listed_node()?.health_problem.is_some() != problem.is_some();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drayman_events::{
-    Breach, Cleaned, Cleanup, Command, PressureSignal, Retention, Span, evictor::Report, wire::SliceHead,
+    Breach, Cleaned, Cleanup, Command, PressureSignal, Rate, Relief, Retention, Span, evictor::Report, wire::SliceHead,
 };
 
 use super::{Core, Notice, Now, Steady, alloc::bounded};
@@ -20,6 +20,8 @@ pub type Conditions = BTreeMap<PressureSignal, Breach>;
 pub(super) struct Pressure {
     pub conditions: Conditions,
     pub changed: bool,
+    /// The conditions that an earlier agent reported, until this one has heard of a clean-up for them.
+    inherited: BTreeSet<PressureSignal>,
     /// While the evictor's first readings are awaited.
     pub unmeasured_until: Option<Steady>,
     /// Reports that wait for room in the outbox, or for the node to exist.
@@ -39,7 +41,7 @@ enum Topic {
 
 impl Pressure {
     pub fn resume(conditions: Conditions) -> Self {
-        Self { conditions, ..Self::default() }
+        Self { inherited: conditions.keys().copied().collect(), conditions, ..Self::default() }
     }
 }
 
@@ -56,7 +58,7 @@ impl Core {
 
     /// Takes a report from the evictor.
     pub fn report(&mut self, mut report: Report, now: Now) {
-        let Pressure { conditions, changed, .. } = &mut self.pressure;
+        let Pressure { conditions, changed, inherited, .. } = &mut self.pressure;
         let topic = match &mut report {
             Report::PressureStarted(breach) if conditions.contains_key(&breach.signal) => return,
             Report::PressureStarted(breach) => {
@@ -66,10 +68,18 @@ impl Core {
             }
             Report::PressureEnded(signal) => {
                 let Some(_) = conditions.remove(signal) else { return };
+                inherited.remove(signal);
                 *changed = true;
                 Topic::Ended(*signal)
             }
-            Report::Reclaimed { before, cleanups, .. } => {
+            Report::Reclaimed { before, cleanups, after } => {
+                // Every new evictor tells of its first cycle, however often the log has heard the like.
+                let is_futile = matches!(after, Relief::OutOfReach { .. } | Relief::Unmeasured { .. })
+                    && cleanups.iter().all(|cleaned| cleaned.count == 0);
+                let is_retold = inherited.remove(&before.signal) && is_futile;
+                if is_retold && !self.dampers.retellings.take(Rate::SLOW, now.steady.into()) {
+                    return;
+                }
                 cleanups.iter_mut().for_each(shorten);
                 Topic::Reclaimed(before.signal)
             }

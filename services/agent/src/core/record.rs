@@ -10,7 +10,7 @@ use drayman_events::{
 use drayman_state::{Alloc, JobVersion};
 use serde::{Deserialize, Serialize};
 
-use super::{offers::Offers, restart::Restarts};
+use super::{damping::TaskDampers, offers::Offers, restart::Restarts};
 
 /// A reading of a clock that never steps, and that goes on while the agent is not running.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -24,6 +24,12 @@ impl Steady {
 
     pub(crate) fn earliest(times: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
         times.into_iter().flatten().min()
+    }
+}
+
+impl From<Steady> for Span {
+    fn from(time: Steady) -> Self {
+        Self::from_nanos(time.0)
     }
 }
 
@@ -210,6 +216,8 @@ pub(super) struct TaskRecord {
     /// When this run was first told to end, by both clocks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub halted: Option<(Timestamp, Steady)>,
+    #[serde(default, skip_serializing_if = "TaskDampers::is_blank")]
+    pub dampers: TaskDampers,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

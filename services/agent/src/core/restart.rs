@@ -20,6 +20,11 @@ impl Restarts {
         Self { since, count: 0 }
     }
 
+    /// A wait that the policy did not ask for is no part of the interval, or the attempts might never be used up.
+    pub fn discount(&mut self, wait: Span) {
+        self.since = self.since + wait;
+    }
+
     /// Counts one more, and gives the wait before it. `None` gives up.
     pub fn next(&mut self, policy: RestartPolicy, now: Steady, random: &mut fastrand::Rng) -> Option<Span> {
         let interval_ends = self.since + policy.interval;

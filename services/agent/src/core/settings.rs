@@ -8,7 +8,7 @@ use std::{
 use drayman_config::{Config, DrainOnShutdown};
 use drayman_events::{AllocId, NodeId, NodeProfile, PressureSignal, Span};
 
-use super::{AllocRecord, Conditions, Effects, Finished};
+use super::{AllocRecord, Conditions, Effects, Finished, NodeDampers};
 
 /// A node's metadata as set at run time. `None` hides a static key.
 pub type DynamicMeta = BTreeMap<String, Option<String>>;
@@ -24,6 +24,7 @@ pub struct Saved {
     pub dynamic_meta: DynamicMeta,
     pub finished: BTreeMap<AllocId, Finished>,
     pub pressure: Conditions,
+    pub dampers: NodeDampers,
 }
 
 impl Saved {
@@ -33,6 +34,7 @@ impl Saved {
         apply(&mut self.finished, &effects.finished);
         effects.dynamic_meta.iter().for_each(|meta| self.dynamic_meta.clone_from(meta));
         effects.pressure.iter().for_each(|pressure| self.pressure.clone_from(pressure));
+        self.dampers = effects.dampers.unwrap_or(self.dampers);
         self.waiting.retain(|number| *number > acknowledged);
         self.waiting.extend(effects.reports.iter().map(|(number, _)| *number));
         self.reported = effects.reports.last().map_or(self.reported, |(number, _)| *number);

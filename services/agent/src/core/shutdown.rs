@@ -112,6 +112,7 @@ impl Core {
                 let (ignore_system, deadline) = (drain.ignore_system_jobs, now.steady + allowed);
                 self.shutdown =
                     Some(Shutdown { drains: true, ignore_system, deadline, haste: Haste::Patient, ..quick });
+                self.dampers.leave();
                 self.context.say(Notice::Draining { deadline: allowed });
                 // What it has declined to start now needs an ending.
                 if let Some(slice) = self.slice.clone() {

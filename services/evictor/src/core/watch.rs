@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drayman_events::{
-    Breach, PressureSignal, Severity,
+    Breach, Damper, PressureSignal, Rate, Severity,
     evictor::{Policy, Reading, Report},
 };
 
@@ -81,6 +81,8 @@ pub(super) struct Watch {
     soft: Threshold,
     pressed: bool,
     quiet_since: Option<Duration>,
+    /// However short the transition period, pressure that keeps coming back ends seldom.
+    endings: Damper,
     pub finding: Finding,
     pub pace: Pace,
 }
@@ -119,7 +121,7 @@ impl Watch {
             return (!std::mem::replace(&mut self.pressed, true)).then_some(Report::PressureStarted(breach));
         }
         let over = self.pressed && now >= *self.quiet_since.get_or_insert(now) + transition;
-        over.then(|| {
+        (over && self.endings.take(Rate::SLOW, now.into())).then(|| {
             (self.pressed, self.quiet_since, self.pace) = Default::default();
             Report::PressureEnded(signal)
         })

@@ -5,7 +5,7 @@ mod listing;
 use std::collections::BTreeSet;
 
 use drayman_config::{Discovery, DiscoverySource};
-use drayman_events::{Command, Span, wire::Answer};
+use drayman_events::{Command, Damper, Rate, Span, wire::Answer};
 use drayman_state::State;
 
 pub use self::listing::{FailureKind, FetchError, Listing};
@@ -27,13 +27,25 @@ pub struct Discoverer {
     /// Since the last fetch that worked.
     failures: BTreeSet<FailureKind>,
     turn: Turn,
+    /// A list that keeps changing is recorded seldom, as it is by then.
+    changes: Damper,
+    asked_at: Span,
 }
 
 impl Discoverer {
     /// With `None`, agents register themselves.
     pub fn new(settings: Option<Discovery>) -> Self {
-        let failures = BTreeSet::new();
-        Self { settings, latest: None, unoffered_since: None, offered: None, failures, turn: Turn::Free }
+        let (failures, changes, asked_at) = Default::default();
+        Self {
+            settings,
+            latest: None,
+            unoffered_since: None,
+            offered: None,
+            failures,
+            turn: Turn::Free,
+            changes,
+            asked_at,
+        }
     }
 
     /// Returns whether this ends a run of failures.
@@ -61,7 +73,7 @@ impl Discoverer {
             Some(_) => self.sync(state, now),
             None => (!state.roster().source.is_empty()).then_some(Command::StopDiscovery),
         };
-        command.inspect(|_| self.turn = Turn::Asked)
+        command.inspect(|_| (self.turn, self.asked_at) = (Turn::Asked, now))
     }
 
     fn sync(&mut self, state: &State, now: Span) -> Option<Command> {
@@ -70,7 +82,8 @@ impl Discoverer {
         let (source, drain_deadline) = (describe(&settings.source), settings.drain_deadline);
         let is_stale = now > began_at + settings.timeout + settings.interval;
         let was_refused = self.offered.as_ref().is_some_and(|(offered, refused)| *refused && offered == listing);
-        if is_stale || was_refused || state.has_taken_in(&source, listing.names(), drain_deadline) {
+        let is_early = now < self.changes.due(Rate::QUICK);
+        if is_stale || is_early || was_refused || state.has_taken_in(&source, listing.names(), drain_deadline) {
             return None;
         }
         self.offered = Some((listing.clone(), false));
@@ -79,6 +92,7 @@ impl Discoverer {
 
     pub fn answered(&mut self, answers: &[Answer]) {
         self.turn = Turn::answered(answers);
+        self.changes.spend(Rate::QUICK, self.asked_at);
         if let Some((_, refused)) = &mut self.offered {
             *refused = answers.iter().any(|answer| answer.refused.is_some());
         }

@@ -136,3 +136,18 @@ fn the_largest_list_can_replace_another_in_one_record() {
     let drayman_events::Event::DiscoveryChanged(event) = &log.events().last().unwrap().event else { panic!() };
     assert!((700_000..MAX_ENTRY_BYTES).contains(&codec::encoded_len(event)));
 }
+
+#[test]
+fn a_list_that_flaps_is_recorded_seldom_and_its_last_form_always() {
+    let (mut discoverer, mut log, mut recorded) = (command_source(), MemoryLog::default(), 0);
+    for second in 0..=3610 {
+        let (now, names) = (Span::from_secs(second), if second < 3600 { format!("a{second}") } else { "z".into() });
+        discoverer.fetched(listing(&names), now);
+        if let command @ Some(_) = discoverer.take_command(&log.state, now) {
+            record(&mut discoverer, &mut log, command);
+            recorded += 1;
+        }
+    }
+    assert_eq!(recorded, Rate::QUICK.most_in(Span::from_secs(3600)));
+    assert_eq!(log.state.roster().names.as_ref(), Some(listing("z").names()));
+}

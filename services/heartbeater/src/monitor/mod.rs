@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drayman_config::{HeartbeatBrake, Server};
 use drayman_events::{
-    Command, Incarnation, NodeId, Span, Timestamp,
+    Command, Incarnation, NodeId, Rate, Span, Timestamp,
     wire::{Answer, Heartbeat, HeartbeatReply},
 };
 use drayman_state::{Membership, Node, State};
@@ -67,6 +67,8 @@ pub struct Monitor {
     /// The last probe, until the nodes have been judged by it.
     unjudged: Option<Span>,
     returned: BTreeSet<NodeId>,
+    /// The returns that the recorder has been asked for, each with the time.
+    returning: Vec<(NodeId, Span)>,
     braking: Braking,
     turn: Turn,
 }
@@ -81,6 +83,7 @@ impl Monitor {
             last_probe: now,
             unjudged: None,
             returned: BTreeSet::new(),
+            returning: Vec::new(),
             braking: Braking::new(options.brake),
             turn: Turn::Free,
         };
@@ -135,7 +138,8 @@ impl Monitor {
         }
         let awaited = |id: &NodeId| state.nodes().get(*id).is_some_and(|node| node.awaits_heartbeat(state.roster()));
         let returned = std::mem::take(&mut self.returned).into_iter().filter(awaited);
-        let mut verdicts: Vec<_> = returned.map(|node| Command::MarkNodeUp { node }).collect();
+        self.returning = returned.filter(|id| self.may_return(*id, now)).map(|id| (id, now)).collect();
+        let mut verdicts: Vec<_> = self.returning.iter().map(|&(node, _)| Command::MarkNodeUp { node }).collect();
         if let Some(heard_up_to) = self.unjudged.take() {
             self.notice_gap(now);
             self.follow(state, now);
@@ -151,6 +155,9 @@ impl Monitor {
 
     pub fn answered(&mut self, answers: &[Answer]) {
         self.turn = Turn::answered(answers);
+        for (id, at) in self.returning.drain(..) {
+            self.watches.entry(id).and_modify(|watch| watch.count_return(at));
+        }
     }
 
     /// The batch was given up. What is still true comes up again, after a fresh grace.
@@ -158,6 +165,10 @@ impl Monitor {
         self.turn = Turn::Free;
         self.returned.clear();
         self.went_deaf(now);
+    }
+
+    fn may_return(&self, id: NodeId, now: Span) -> bool {
+        self.watches.get(&id).is_none_or(|watch| watch.may_return(now))
     }
 
     fn follow(&mut self, state: &State, now: Span) {
@@ -184,17 +195,21 @@ impl Monitor {
                 late.extend((watch.is_silent_for(lateness, heard_up_to) && !watch.is_given_up()).then_some(node.id));
             }
         }
-        let mark_down = |node: &&Node| Command::MarkNodeDown {
+        let mark_down = |node: &Node| Command::MarkNodeDown {
             node: node.id,
             since: node.liveness_changed.index,
-            reason: if node.is_ready() {
-                format!("no heartbeat for {limit}")
-            } else {
-                "it did not reconnect within lost_after".to_owned()
+            reason: match (node.is_ready(), self.may_return(node.id, now)) {
+                (true, true) => format!("no heartbeat for {limit}"),
+                (true, false) => format!(
+                    "no heartbeat for {limit}; it keeps falling silent, so its return may take up to {}",
+                    Rate::SLOW.period
+                ),
+                (false, _) => "it did not reconnect within lost_after".to_owned(),
             },
         };
+        let due: Vec<_> = due.into_iter().map(mark_down).collect();
         match self.braking.rule(late.len(), members, !due.is_empty(), now) {
-            Ruling::Proceed => due.iter().map(mark_down).collect(),
+            Ruling::Proceed => due,
             Ruling::Engage(brake) => vec![Command::SetBrake(Some(brake))],
             Ruling::Hold => Vec::new(),
             Ruling::Release => {
@@ -204,7 +219,7 @@ impl Monitor {
             }
             Ruling::GiveUp => {
                 late.iter().for_each(|id| _ = self.watches.entry(*id).and_modify(Watch::give_up));
-                std::iter::once(Command::SetBrake(None)).chain(due.iter().map(mark_down)).collect()
+                std::iter::once(Command::SetBrake(None)).chain(due).collect()
             }
         }
     }

@@ -324,3 +324,62 @@ fn a_successor_releases_a_brake_that_is_no_longer_needed() {
     assert_eq!(bench.beating("+++").take_over(OPTIONS).run(9), "rrr");
     assert_eq!(bench.brakes(), [true, false]);
 }
+
+const HASTY: Options = Options { ttl: Span::from_millis(300), grace: Span::from_millis(300), brake: BRAKE };
+const HOUR: Span = Span::from_secs(3600);
+
+impl Bench {
+    fn returns(&self) -> u64 {
+        self.asked.iter().filter(|verdict| matches!(verdict, Command::MarkNodeUp { .. })).count() as u64
+    }
+}
+
+#[test]
+fn a_node_whose_heartbeats_come_and_go_is_down_at_once_and_up_seldom() {
+    let mut bench = Bench::with(HASTY, 2);
+    for _ in 0..1800 {
+        assert_eq!(bench.beating("-+").run(1), "dr");
+        bench.beating("++").run(1);
+    }
+    assert!((100..=Rate::SLOW.most_in(HOUR)).contains(&bench.returns()), "{}", bench.returns());
+    let says_why =
+        |verdict: &Command| matches!(verdict, Command::MarkNodeDown { reason, .. } if reason.contains("30s"));
+    assert!(bench.asked.iter().rev().take(2).any(says_why));
+    assert_eq!(bench.run(30), "rr");
+}
+
+#[test]
+fn a_node_under_an_outside_verdict_that_flaps_is_up_seldom() {
+    let mut bench = Bench::with(HASTY, 1);
+    let node = bench.agents[0].id;
+    for _ in 0..3600 {
+        for problem in [Some("its disk fails".to_owned()), None] {
+            assert_eq!(bench.log.must(Actor::Injection, Command::JudgeNode { node, problem }).len(), 1);
+        }
+        bench.run(1);
+    }
+    assert!((100..=Rate::SLOW.most_in(HOUR)).contains(&bench.returns()), "{}", bench.returns());
+    assert_eq!(bench.run(30), "r");
+}
+
+#[test]
+fn returns_that_the_recorder_never_answered_do_not_count_against_a_node() {
+    let mut bench = Bench::new(1);
+    bench.beating("-").run(9);
+    for _ in 0..100 {
+        let heartbeat = Heartbeat { unreported: false };
+        bench.monitor.heard(&bench.log.state, Incarnation::MIN, bench.agents[0].id, heartbeat, bench.now);
+        assert_eq!(bench.take().len(), 1);
+        bench.monitor.unanswered(bench.now);
+    }
+}
+
+#[test]
+fn a_fleet_that_flaps_engages_the_brake_once_in_each_fresh_grace_at_most() {
+    let mut bench = Bench::with(HASTY, 4);
+    for _ in 0..300 {
+        bench.beating("----").run(1);
+        assert_eq!(bench.beating("++++").run(1), "rrrr");
+    }
+    assert!((100..=2 * 600 / 3).contains(&bench.asked.len()) && bench.brakes().len() == bench.asked.len());
+}

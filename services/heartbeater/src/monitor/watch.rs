@@ -1,6 +1,6 @@
 //! What the monitor knows of one node.
 
-use drayman_events::{Index, Span, Timestamp};
+use drayman_events::{Damper, Index, Rate, Span, Timestamp};
 use drayman_state::{Liveness, Node};
 
 #[derive(Debug)]
@@ -14,6 +14,7 @@ pub struct Watch {
     followed_at: Span,
     /// The earliest end of a disconnect window that was seen to open, whatever becomes of the wall clock.
     window_ends: Span,
+    returns: Damper,
 }
 
 impl Watch {
@@ -25,6 +26,7 @@ impl Watch {
             liveness_changed: node.liveness_changed.index,
             followed_at: now,
             window_ends: Span::ZERO,
+            returns: Damper::default(),
         }
     }
 
@@ -43,6 +45,15 @@ impl Watch {
             }
         }
         self.followed_at = now;
+    }
+
+    /// Each return moves work, so a node that keeps going away is taken back seldom.
+    pub fn may_return(&self, now: Span) -> bool {
+        self.returns.due(Rate::SLOW) <= now
+    }
+
+    pub fn count_return(&mut self, at: Span) {
+        self.returns.spend(Rate::SLOW, at);
     }
 
     pub fn give_up(&mut self) {

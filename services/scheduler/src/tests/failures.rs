@@ -1,4 +1,7 @@
-use drayman_events::job::{DisconnectPolicy, Reconcile};
+use drayman_events::{
+    Rate,
+    job::{DelayFunction, DisconnectPolicy, Reconcile},
+};
 use drayman_state::{AllocStatus, JobStatus};
 
 use super::*;
@@ -17,6 +20,64 @@ fn a_failed_allocation_is_replaced_elsewhere_after_its_delay_across_a_takeover()
         assert_eq!(story.spread(&web), [(next_node, 1)]);
     }
     assert_eq!(story.count("AllocRescheduleDelayed"), 2);
+}
+
+#[test]
+fn work_that_ends_at_once_is_replaced_seldom_whatever_its_policy_and_across_takeovers() {
+    use {Ending::*, JobKind::*};
+    const SECONDS: u64 = 600;
+    let cases = [(Service, Failed), (Batch, Failed), (Service, Succeeded), (Service, Stopped), (System, Succeeded)];
+    for (kind, ending) in cases {
+        let (mut story, mut looping) = (Story::with_nodes(&["a"]), job("looping", kind, 1));
+        if let Some(policy) = &mut looping.groups[0].reschedule {
+            (policy.delay, policy.delay_function) = (Span::from_nanos(1), DelayFunction::Constant);
+        }
+        story.run(&looping);
+        let before = story.log.state.index();
+        for _ in 0..SECONDS {
+            story.allocs(&looping).iter().for_each(|alloc| story.log.end(alloc.id, ending));
+            story.settle();
+            story.restart_scheduler();
+            story.pass(1);
+        }
+        let (replacements, most) =
+            (story.count("AllocPlaced") as u64 - 1, Rate::SLOW.most_in(Span::from_secs(SECONDS)));
+        assert!((most - 2..=most).contains(&replacements), "{kind:?} {ending:?}: {replacements}");
+        let events = story.log.state.index().0 - before.0;
+        assert!(events <= 12 * replacements, "{kind:?} {ending:?}: {events}");
+    }
+}
+
+#[test]
+fn a_failed_system_job_is_tried_again_only_when_its_node_returns() {
+    let (mut story, logs) = (Story::with_nodes(&["a"]), job("logs", JobKind::System, 1));
+    story.run(&logs);
+    story.log.end(story.allocs(&logs)[0].id, Ending::Failed);
+    story.settle();
+    let (node, before) = (story.node("a"), story.log.state.index());
+    story.pass(3600);
+    assert_eq!(story.log.state.index(), before);
+    story.log.mark_down(node);
+    story.log.mark_up(node);
+    story.settle();
+    assert_eq!(story.count("AllocPlaced"), 2);
+}
+
+#[test]
+fn verdicts_on_a_node_that_is_already_down_cost_no_further_events() {
+    let mut story = Story::with_nodes(&["a"]);
+    [service("web", 2), job("logs", JobKind::System, 1)].iter().for_each(|job| story.run(job));
+    let node = story.node("a");
+    let flap = |story: &mut Story| {
+        let before = story.log.state.index();
+        for problem in [Some("its disk fails".to_owned()), None] {
+            story.ask(Command::JudgeNode { node, problem });
+            story.pass(1);
+        }
+        story.log.state.index().0 - before.0
+    };
+    assert!(flap(&mut story) > 2);
+    assert_eq!([(); 20].map(|()| flap(&mut story)), [2; 20]);
 }
 
 #[test]

@@ -1,4 +1,5 @@
 mod allocs;
+mod damping;
 mod drivers;
 mod eviction;
 mod finished;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drayman_events::{catalogue::Instance, job::CheckStatus};
+use drayman_events::{Rate, catalogue::Instance, job::CheckStatus};
 
 use super::*;
 use crate::core::{Opening, Tenure};
@@ -97,9 +97,29 @@ fn a_new_agent_keeps_what_was_offered_and_reports_nothing() {
 fn a_check_that_flaps_during_an_outage_costs_two_reports() {
     let (mut story, tenure) = serving(0);
     let reports = story.history.reports.len();
-    for health in [CheckStatus::Critical, CheckStatus::Warning].repeat(50) {
+    for health in [CheckStatus::Critical, CheckStatus::Warning].repeat(10) {
         story.offer(&tenure, health);
     }
     story.acknowledge();
     assert_eq!((story.history.reports.len(), story.health()), (reports + 2, vec![Some(CheckStatus::Warning)]));
+}
+
+#[test]
+fn a_check_that_flaps_fails_at_once_and_recovers_seldom() {
+    let (mut story, tenure) = serving(0);
+    let before = story.log.state.index();
+    for _ in 0..3600 {
+        story.now.steady = story.now.steady + seconds(1);
+        for health in [CheckStatus::Passing, CheckStatus::Warning, CheckStatus::Critical] {
+            story.offer(&tenure, health);
+            story.acknowledge();
+        }
+        assert_eq!(story.health(), [Some(CheckStatus::Critical)]);
+    }
+    assert_eq!(story.log.state.index().0 - before.0, 3 * Rate::QUICK.most_in(seconds(3600)) - 1);
+
+    story.offer(&tenure, CheckStatus::Passing);
+    assert_eq!(story.health(), [Some(CheckStatus::Critical)]);
+    assert!(story.wait().0 <= Rate::QUICK.period);
+    assert_eq!((story.health(), story.core.next_wake()), (vec![Some(CheckStatus::Passing)], None));
 }

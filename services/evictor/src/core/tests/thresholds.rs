@@ -1,4 +1,4 @@
-use drayman_events::{PressureSignal::*, Relief::*};
+use drayman_events::{PressureSignal::*, Rate, Relief::*, Span};
 
 use super::*;
 
@@ -92,4 +92,20 @@ fn one_filesystem_has_one_story_under_the_higher_threshold_that_was_set() {
         breach.threshold
     };
     assert_eq!([None, Some(50), Some(400)].map(threshold_with), [100, 100, 400]);
+}
+
+#[test]
+fn pressure_that_flaps_without_a_transition_period_starts_at_once_and_ends_seldom() {
+    let mut node = Node::new(Policy { pressure_transition: Span::ZERO, ..hard(&[Memory]) });
+    for _ in 0..1800 {
+        node.use_outside(Memory, 950);
+        node.pass(secs(1));
+        assert_eq!(node.transitions().last(), Some(&(Memory, true)));
+        node.use_outside(Memory, 0);
+        node.pass(secs(1));
+    }
+    node.pass(Rate::SLOW.period.into());
+    assert_eq!(node.transitions().last(), Some(&(Memory, false)));
+    let (spells, most) = (node.transitions().len() as u64 / 2, Rate::SLOW.most_in(Span::from_secs(3630)));
+    assert!((100..=most).contains(&spells) && node.reports.len() as u64 <= 4 * spells, "{:?}", node.reports.len());
 }
