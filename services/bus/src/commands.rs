@@ -7,13 +7,18 @@ use drayman_events::{
     subjects::{self, FromNode},
     wire::{self, Answer, MAX_REQUEST_COMMANDS, Reply, Request, TARGET_MESSAGE_BYTES},
 };
-use futures_util::future::join_all;
-use tokio::sync::{mpsc, oneshot};
+use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
 use tracing::{debug, warn};
 
 use crate::{Bus, Owned, Unanswered};
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const ASK_AGAIN: Duration = Duration::from_secs(1);
+/// An earlier attempt stays open, or a recorder that is slower than `ASK_AGAIN` would never be heard.
+const ATTEMPT_LIFE: Duration = Duration::from_secs(20);
 const MAX_RETRY_DELAY: Duration = Duration::from_millis(250);
 const QUEUED_COMMANDS: usize = 1024;
 
@@ -27,19 +32,23 @@ pub async fn deliver(bus: &Bus, node: Option<NodeId>, request: &Request) -> Vec<
         let refused = Some(Refused { kind: RefusalKind::Invalid, reason });
         vec![Answer { index: Index::ZERO, refused }; request.commands.len()]
     };
-    let mut failures = 0u32;
+    let (mut failures, mut attempts) = (0u32, FuturesUnordered::new());
     loop {
-        let problem =
-            match bus.request(subject.clone(), payload.clone(), PATIENCE).await.map(|reply| wire::decode(&reply)) {
-                Ok(Ok(Reply::Answers(answers))) if answers.len() == request.commands.len() => return answers,
-                Ok(Ok(Reply::Answers(_))) => "it answered the wrong number of commands".to_owned(),
-                Ok(Ok(Reply::Busy)) => "it is busy".to_owned(),
-                // As when it is an older build. Nothing was recorded, and nothing must be lost.
-                Ok(Ok(Reply::Rejected(reason))) => format!("it rejects the request: {reason}"),
-                Ok(Err(error)) => format!("its answer cannot be read: {error}"),
-                Err(error @ Unanswered::TooLarge) => return refuse_all(error.to_string()),
-                Err(error) => error.to_string(),
-            };
+        // Attempts wait for the connection, and would all be sent at its return.
+        if attempts.is_empty() || bus.is_connected() {
+            attempts.push(bus.request(subject.clone(), payload.clone(), ATTEMPT_LIFE));
+        }
+        let reply = timeout(ASK_AGAIN, attempts.next()).await.ok().flatten().unwrap_or_else(|| Err(bus.silence()));
+        let problem = match reply.map(|reply| wire::decode(&reply)) {
+            Ok(Ok(Reply::Answers(answers))) if answers.len() == request.commands.len() => return answers,
+            Ok(Ok(Reply::Answers(_))) => "it answered the wrong number of commands".to_owned(),
+            Ok(Ok(Reply::Busy)) => "it is busy".to_owned(),
+            // As when it is an older build. Nothing was recorded, and nothing must be lost.
+            Ok(Ok(Reply::Rejected(reason))) => format!("it rejects the request: {reason}"),
+            Ok(Err(error)) => format!("its answer cannot be read: {error}"),
+            Err(error @ Unanswered::TooLarge) => return refuse_all(error.to_string()),
+            Err(error) => error.to_string(),
+        };
         failures = failures.saturating_add(1);
         if failures == 30 {
             warn!("still no answer from the recorder: {problem}");

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tracing::{debug, warn};
 
-use crate::{Endpoint, endpoint::sign_in, watcher::Watcher};
+use crate::{Endpoint, endpoint::sign_in, inbox::Inbox, watcher::Watcher};
 
 /// Older servers can lose a stream when they are killed.
 pub const MIN_SERVER_VERSION: &str = "2.10.23";
@@ -33,6 +33,7 @@ pub struct Bus {
     client: Client,
     connected: watch::Receiver<bool>,
     endpoint: Arc<Endpoint>,
+    inbox: Arc<Inbox>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -96,7 +97,7 @@ impl Bus {
         options = crate::rotation::in_turn(options, node.is_some(), watcher);
         options = options.custom_inbox_prefix(node.map_or(subjects::CONTROL_INBOX.to_owned(), subjects::inbox_prefix));
         let client = options.connect(servers).await.context("cannot set up the NATS connection")?;
-        Ok(Self { client, connected, endpoint: Arc::clone(endpoint) })
+        Ok(Self { client, connected, endpoint: Arc::clone(endpoint), inbox: Arc::default() })
     }
 
     /// `None` on a node, and in a cluster without credentials.
@@ -141,26 +142,28 @@ impl Bus {
 
     /// One attempt. It ends early if the connection is lost, since no answer can come then.
     pub async fn request(&self, subject: String, payload: Bytes, patience: Duration) -> Result<Bytes, Unanswered> {
-        self.send_request(subject, Request::new().payload(payload), patience).await
+        self.attempt(self.inbox.request(&self.client, subject, payload), patience).await
     }
 
-    async fn send_request(&self, subject: String, request: Request, patience: Duration) -> Result<Bytes, Unanswered> {
+    async fn attempt(
+        &self,
+        request: impl Future<Output = Result<Bytes, Unanswered>>,
+        patience: Duration,
+    ) -> Result<Bytes, Unanswered> {
         let mut connection = self.connection();
         let attempt = async {
             _ = connection.wait_for(|connected| *connected).await;
-            let answer = self.client.send_request(subject, request.timeout(None));
             tokio::select! {
-                answer = answer => answer.map(|message| message.payload).map_err(|error| match error.kind() {
-                    RequestErrorKind::NoResponders => Unanswered::Nobody,
-                    RequestErrorKind::MaxPayloadExceeded => Unanswered::TooLarge,
-                    RequestErrorKind::TimedOut => Unanswered::TimedOut,
-                    RequestErrorKind::InvalidSubject | RequestErrorKind::Other => Unanswered::Disconnected,
-                }),
+                answer = request => answer,
                 _ = connection.changed() => Err(Unanswered::Disconnected),
             }
         };
-        let silence = |_| if self.is_connected() { Unanswered::TimedOut } else { Unanswered::Disconnected };
-        tokio::time::timeout(patience, attempt).await.map_err(silence)?
+        tokio::time::timeout(patience, attempt).await.map_err(|_| self.silence())?
+    }
+
+    /// Why an answer that has not come has not.
+    pub(crate) fn silence(&self) -> Unanswered {
+        if self.is_connected() { Unanswered::TimedOut } else { Unanswered::Disconnected }
     }
 
     /// Where to answer `message`, if it names its sender's own inbox.
@@ -182,8 +185,17 @@ impl Bus {
         patience: Duration,
     ) -> Result<T, AskError> {
         let inbox = format!("{}.{:x}", subjects::answer_prefix(node), crate::random_id::<u128>());
-        let request = Request::new().payload(wire::encode(request).into()).inbox(inbox);
-        let answer = self.send_request(subjects::ask(node), request, patience).await?;
+        let request = Request::new().payload(wire::encode(request).into()).inbox(inbox).timeout(None);
+        let ask = async {
+            let answer = self.client.send_request(subjects::ask(node), request).await;
+            answer.map(|message| message.payload).map_err(|error| match error.kind() {
+                RequestErrorKind::NoResponders => Unanswered::Nobody,
+                RequestErrorKind::MaxPayloadExceeded => Unanswered::TooLarge,
+                RequestErrorKind::TimedOut => Unanswered::TimedOut,
+                RequestErrorKind::InvalidSubject | RequestErrorKind::Other => Unanswered::Disconnected,
+            })
+        };
+        let answer = self.attempt(ask, patience).await?;
         Ok(wire::decode::<Result<T, NodeError>>(&answer)??)
     }
 }

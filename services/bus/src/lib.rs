@@ -16,6 +16,7 @@ mod connection;
 mod endpoint;
 mod follower;
 mod head;
+mod inbox;
 mod reader;
 mod requests;
 mod role;
