@@ -34,7 +34,7 @@ use tokio::net::TcpListener;
 pub use crate::routes::{listing as route_listing, parameters as route_parameters};
 use crate::{
     handlers::event_stream::SharedWindow,
-    http::{guard::Hosts, stream::Limit},
+    http::{guard::Hosts, quota::Quota, stream::Limit},
     past::Past,
     projection::Projection,
     server::{Certificates, Limits, Server},
@@ -69,6 +69,7 @@ struct Gateway {
     projection: Projection,
     past: Past,
     event_window: SharedWindow,
+    writes: Quota,
     event_streams: Limit,
     node_reads: Limit,
     exec_sessions: Limit,
@@ -115,6 +116,8 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
         projection: Projection::new(state),
         past: Past::new(),
         event_window: SharedWindow::default(),
+        // Far fewer than connections, so that a client at this limit can still read.
+        writes: Quota::new("writes under way", 1024, 128),
         event_streams: Limit::new("event streams", 128),
         node_reads: Limit::new("reads of logs and files", 512),
         exec_sessions: Limit::new("exec sessions", 256),

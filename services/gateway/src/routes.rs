@@ -23,7 +23,7 @@ use crate::{
         acl, allocs, audit, cluster, drains, enrolment, evals, event_stream, history, job_writes, jobs, membership,
         metadata, namespaces, nodes, replay, stats, task_logs, tidy, upkeep, why,
     },
-    http::{Failure, Outcome, Query, guard},
+    http::{Failure, Outcome, Query, discard, guard, quota::Client},
     web,
 };
 
@@ -229,6 +229,15 @@ async fn handle(gateway: Arc<Gateway>, request: Request) -> Outcome {
     if matches!(route.verb, Verb::Act | Verb::Socket) && head.method == Method::GET {
         guard::check_writing_get(&head.headers)?;
     }
+    // A search is a POST, but only reads.
+    let is_write = !head.method.is_safe() && !pattern.starts_with("/v1/search");
+    let _turn = match is_write.then(|| gateway.writes.take(Client::current(), 1)).transpose() {
+        Ok(turn) => turn,
+        Err(refusal) => {
+            discard(body).await;
+            return Err(refusal);
+        }
+    };
     let id = percent_decode_str(id).decode_utf8().map_err(|_| Failure::invalid("the ID in the path is not UTF-8"))?;
     let query = Query::parse(&head.uri, route.parameters)?;
     access::pass(gateway, route, &head, id.into_owned(), query, body).await

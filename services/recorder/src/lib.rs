@@ -4,6 +4,7 @@
 //! exactly once. This file is the loop around them.
 
 mod appender;
+mod lanes;
 mod recorder;
 mod tally;
 
@@ -30,6 +31,8 @@ pub use self::{
 
 /// Outlasts the election of a leader.
 const QUEUE_LIFE: Duration = Duration::from_secs(10);
+/// Requests that are taken in between two records. In a flood there is always another.
+const INTAKE: usize = 1024;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
@@ -143,7 +146,8 @@ async fn serve(
                     Some(_) = deletions.next() => admitting(bus, &mut recorder, &mut requests, appender.verify()).await?,
                 }
             }
-            while let Some(Some(message)) = requests.next().now_or_never() {
+            for _ in 0..INTAKE {
+                let Some(Some(message)) = requests.next().now_or_never() else { break };
                 admit(bus, &mut recorder, message).await;
             }
             if checkpointer.is_due() {
@@ -168,11 +172,12 @@ async fn serve(
 async fn admit(bus: &Bus, recorder: &mut Recorder<String>, message: Message) {
     let Some(reply_to) = Bus::reply_subject(&message) else { return };
     let caller = subjects::sending_node(&message.subject);
-    let request = match wire::decode(&message.payload) {
-        _ if caller.is_none() && *message.subject != *subjects::COMMANDS => {
-            Err(Reply::Rejected("the subject names no node".to_owned()))
-        }
-        request => request.map_err(|error| Reply::Rejected(error.to_string())),
+    let request = if caller.is_none() && *message.subject != *subjects::COMMANDS {
+        Err(Reply::Rejected("the subject names no node".to_owned()))
+    } else if recorder.has_no_room_for(caller, &message.payload) {
+        Err(Reply::Busy)
+    } else {
+        wire::decode(&message.payload).map_err(|error| Reply::Rejected(error.to_string()))
     };
     if let Err(reply) = request.and_then(|request| recorder.admit(caller, request, reply_to.clone())) {
         let why = if reply == Reply::Busy { "busy" } else { "rejected" };

@@ -1,20 +1,20 @@
 //! Decides queued commands into records. No reply is given out before the record that it rides on.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use drayman_events::{
     Actor, Cause, Command, Epoch, Event, Logged, NodeId, Origin, RefusalKind, Refused, Role, Sender, SessionId,
     Timestamp, codec,
     event::LogRestored,
     record::{Entry, Position, RecordWriter},
-    wire::{Answer, MAX_REQUEST_COMMANDS, Reply, Request},
+    wire::{self, Answer, MAX_REQUEST_COMMANDS, Reply, Request},
 };
 use drayman_state::State;
 
-use crate::Tally;
-
-/// Beyond this, callers are told to come back later.
-const MAX_QUEUED_BYTES: usize = 32 << 20;
+use crate::{
+    Tally,
+    lanes::{Lane, Lanes, Load},
+};
 
 /// `R` is whatever the shell needs to send a reply.
 #[derive(Debug)]
@@ -23,9 +23,7 @@ pub struct Recorder<R> {
     position: Position,
     epoch: Epoch,
     open: BTreeMap<Sender, Open<R>>,
-    /// Each sender has a turn before any has a second.
-    turns: VecDeque<Sender>,
-    queued_bytes: usize,
+    lanes: Lanes,
 }
 
 #[derive(Debug)]
@@ -34,7 +32,7 @@ struct Open<R> {
     numbers: std::ops::Range<u64>,
     undecided: std::vec::IntoIter<(Actor, Command)>,
     answers: Vec<Answer>,
-    bytes: usize,
+    load: Load,
 }
 
 /// Append `record`, and only then send the replies. If it cannot be appended, the recorder must be thrown away.
@@ -73,8 +71,7 @@ impl<R> Recorder<R> {
         restored: Option<LogRestored>,
     ) -> (Self, Batch<R>) {
         let epoch = state.epoch(Role::Recorder).next();
-        let mut recorder =
-            Self { state, position, epoch, open: BTreeMap::new(), turns: VecDeque::new(), queued_bytes: 0 };
+        let mut recorder = Self { state, position, epoch, open: BTreeMap::new(), lanes: Lanes::default() };
         let (mut writer, actor) = (RecordWriter::new(position, epoch), Actor::Service(Role::Recorder, epoch));
         let mut origin = Origin { sender: Sender::Session(session), number: 1 };
         let mut tally = Tally::default();
@@ -102,26 +99,33 @@ impl<R> Recorder<R> {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.turns.is_empty()
+        self.lanes.is_empty()
+    }
+
+    /// Whether an encoded request would find no room. Its first bytes tell, so a flood costs little to turn away.
+    pub fn has_no_room_for(&self, caller: Option<NodeId>, mut request: &[u8]) -> bool {
+        wire::take::<(Sender, u64, u64, Actor)>(&mut request).is_ok_and(|(sender, _number, _count, actor)| {
+            self.lanes.is_full(Lane::of(&actor)) && !self.open.contains_key(&recorded_sender(caller, sender))
+        })
     }
 
     /// Queues a request from a node's subject, or from the control plane's. An error is the reply to send at once.
     pub fn admit(&mut self, caller: Option<NodeId>, request: Request, reply_to: R) -> Result<(), Reply> {
         let numbers = check(caller, &request).map_err(|reason| Reply::Rejected(reason.to_owned()))?;
         let sender = recorded_sender(caller, request.sender);
+        let lane = Lane::of(&request.commands[0].0);
         match self.open.get_mut(&sender) {
             Some(open) if open.numbers == numbers => {
                 open.reply_to = reply_to;
                 return Ok(());
             }
             Some(_) => return Err(Reply::Busy),
-            None if self.queued_bytes > MAX_QUEUED_BYTES => return Err(Reply::Busy),
+            None if self.lanes.is_full(lane) => return Err(Reply::Busy),
             None => {}
         }
-        let bytes = codec::encoded_len(&request);
-        self.queued_bytes += bytes;
-        self.turns.push_back(sender);
-        let open = Open { reply_to, numbers, undecided: request.commands.into_iter(), answers: Vec::new(), bytes };
+        let load = Load { lane, commands: request.commands.len(), bytes: codec::encoded_len(&request) };
+        self.lanes.enter(sender, load);
+        let open = Open { reply_to, numbers, undecided: request.commands.into_iter(), answers: Vec::new(), load };
         self.open.insert(sender, open);
         Ok(())
     }
@@ -130,8 +134,9 @@ impl<R> Recorder<R> {
     pub fn next_batch(&mut self, now: Timestamp) -> Batch<R> {
         let mut writer = RecordWriter::new(self.position, self.epoch);
         let (mut replies, mut commands, mut refusals, mut tally) = (Vec::new(), 0, Vec::new(), Tally::default());
+        self.lanes.begin_record();
         while !writer.is_full()
-            && let Some(sender) = self.turns.pop_front()
+            && let Some(sender) = self.lanes.next_turn()
             && let Some(mut open) = self.open.remove(&sender)
         {
             while !writer.is_full()
@@ -147,11 +152,11 @@ impl<R> Recorder<R> {
                 open.answers.push(answer);
             }
             if open.undecided.len() == 0 {
-                self.queued_bytes -= open.bytes;
+                self.lanes.leave(open.load);
                 replies.push((open.reply_to, open.answers));
             } else {
+                self.lanes.wait_again(sender, open.load);
                 self.open.insert(sender, open);
-                self.turns.push_back(sender);
             }
         }
         let (record, position) = writer.seal();
@@ -223,6 +228,7 @@ mod tests {
     use drayman_state::{Scope, fixtures};
 
     use super::*;
+    use crate::lanes::MAX_QUEUED_BYTES;
 
     /// A recorder whose replies go to numbers, and the records that it has made.
     struct Bench {
@@ -342,5 +348,24 @@ mod tests {
         assert_eq!(bench.recorder.admit(None, heavy(100), 0), Err(Reply::Busy));
         bench.batch();
         assert_eq!(bench.recorder.admit(None, heavy(100), 0), Ok(()));
+    }
+
+    #[test]
+    fn a_flood_of_callers_is_pushed_back_and_holds_up_neither_nodes_nor_services() {
+        let mut bench = Bench::after(Vec::new());
+        let call = |n| request(n, vec![registration(&format!("job-{n}"), n, 0, None)]);
+        let admitted = (1..10_000).take_while(|n| bench.recorder.admit(None, call(*n), 0).is_ok()).count();
+        assert_eq!(admitted, Lane::Callers.max_commands());
+        let has_no_room = |caller, request: &Request| bench.recorder.has_no_room_for(caller, &wire::encode(request));
+        assert_eq!([1, 10_000].map(|n| has_no_room(None, &call(n))), [false, true], "a repeat needs no room");
+
+        let node = NodeId::from(1);
+        let report = request(10_001, vec![(Actor::Node(node), Command::Leave)]);
+        let claim = request(10_002, vec![(Actor::Service(Role::Heartbeater, Epoch(1)), Command::ClaimEpoch)]);
+        assert!(!has_no_room(Some(node), &report) && !has_no_room(None, &claim));
+        bench.recorder.admit(Some(node), report, 1).unwrap();
+        bench.recorder.admit(None, claim, 2).unwrap();
+        let answered: Vec<_> = (0..3).flat_map(|_| bench.batch()).map(|(to, _)| to).collect();
+        assert!([0, 1, 2].iter().all(|to| answered.contains(to)) && !bench.recorder.is_idle());
     }
 }

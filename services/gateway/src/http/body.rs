@@ -20,6 +20,7 @@ use super::{
 
 const MAX_BODY_BYTES: usize = 4 * MIB;
 const PATIENCE: Duration = Duration::from_secs(30);
+const DISCARD_PATIENCE: Duration = Duration::from_secs(1);
 /// Bodies as they arrive, and as trees.
 static MEMORY: LazyLock<Quota> = LazyLock::new(|| Quota::of_memory("MiB of request bodies", 512, 128));
 /// A job file can take a hundred times its size while it is parsed, and nothing counts that.
@@ -104,6 +105,12 @@ impl Fields {
 /// A body that is not JSON.
 pub async fn raw(body: Body) -> Result<Vec<u8>, Failure> {
     Ok(receive(body).await?.0)
+}
+
+/// Reads past the body of a refused request, so that its connection can carry the next one.
+pub async fn discard(body: Body) {
+    let mut chunks = body.into_data_stream();
+    _ = tokio::time::timeout(DISCARD_PATIENCE, async { while let Some(Ok(_)) = chunks.next().await {} }).await;
 }
 
 /// Keeps a body of any size in a nameless temporary file. Only a pause counts against the sender.

@@ -1,5 +1,5 @@
 use axum::{
-    http::StatusCode,
+    http::{StatusCode, header::RETRY_AFTER},
     response::{IntoResponse, Response},
 };
 use drayman_bus::{AskError, ReadError};
@@ -34,11 +34,24 @@ impl Failure {
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
     }
+
+    /// In seconds. Not for a 503, after which a write may still take effect.
+    pub fn retry_after(&self) -> Option<&'static str> {
+        (self.status == StatusCode::TOO_MANY_REQUESTS).then_some("1")
+    }
+
+    /// A whole answer, for a connection whose request is never parsed.
+    pub fn last_words(&self) -> String {
+        let Self { status, message } = self;
+        let retry = self.retry_after().map(|seconds| format!("retry-after: {seconds}\r\n")).unwrap_or_default();
+        let headers = format!("connection: close\r\ncontent-type: text/plain\r\ncontent-length: {}", message.len());
+        format!("HTTP/1.1 {status}\r\n{retry}{headers}\r\n\r\n{message}")
+    }
 }
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        (self.status, self.message).into_response()
+        (self.status, self.retry_after().map(|seconds| [(RETRY_AFTER, seconds)]), self.message).into_response()
     }
 }
 

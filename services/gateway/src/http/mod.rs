@@ -11,7 +11,7 @@ pub mod stream;
 pub mod websocket;
 
 pub use self::{
-    body::{Fields, raw, spool},
+    body::{Fields, discard, raw, spool},
     failure::Failure,
     query::{Query, REGION, check_region},
 };

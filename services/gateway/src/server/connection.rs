@@ -130,12 +130,11 @@ impl Server {
     }
 
     /// Answers without parsing a request.
-    async fn refuse(&self, mut stream: Box<dyn Stream>, Failure { status, message }: Failure) {
-        let headers = format!("connection: close\r\ncontent-type: text/plain\r\ncontent-length: {}", message.len());
+    async fn refuse(&self, mut stream: Box<dyn Stream>, refusal: Failure) {
         _ = timeout(self.limits.linger, async {
             // Go's client discards an answer that comes before it has asked.
             _ = timeout(self.limits.linger / 10, stream.read_u8()).await;
-            stream.write_all(format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n{message}").as_bytes()).await?;
+            stream.write_all(refusal.last_words().as_bytes()).await?;
             stream.shutdown().await
         })
         .await;

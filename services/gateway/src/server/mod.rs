@@ -7,7 +7,12 @@ mod socket;
 mod tests;
 mod tls;
 
-use std::{convert::Infallible, io, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    io::{self, Write},
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{extract::Request, response::Response};
 use futures_util::future::BoxFuture;
@@ -25,7 +30,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 #[derive(Debug)]
 pub struct Limits {
     connections: Quota,
-    /// Connections over the limit that are being told so. Further ones are closed without a word.
+    /// Connections over the limit that are being told so. Further ones are closed at once.
     refusals: Quota,
     /// Fewer than connections, so that a client at this limit can still write.
     blocking_queries: Quota,
@@ -109,8 +114,15 @@ impl Server {
                 Ok(share) => (Ok(share), None),
                 Err(refusal) => (self.limits.refusals.take(client, 1), Some(refusal)),
             };
-            if let Ok(share) = share {
-                tokio::spawn(Arc::clone(self).attend(Socket::new(stream, share, &self.limits), client, refusal));
+            match (share, refusal) {
+                (Ok(share), refusal) => {
+                    tokio::spawn(Arc::clone(self).attend(Socket::new(stream, share, &self.limits), client, refusal));
+                }
+                // A new socket takes this much without waiting.
+                (Err(_), Some(refusal)) if self.certificates.is_none() => {
+                    _ = stream.into_std().and_then(|mut stream| stream.write(refusal.last_words().as_bytes()));
+                }
+                (Err(_), _) => {}
             }
         }
     }

@@ -93,3 +93,11 @@ async fn an_upgraded_connection_is_never_idle_and_still_counts() {
     assert_eq!(upgraded.read_u8().await.unwrap(), 7);
     assert_eq!(get(address, "/slow", "").await.0, 429);
 }
+
+#[tokio::test]
+async fn a_connection_that_cannot_even_be_refused_at_leisure_is_still_told_when_to_return() {
+    let address = start(Limits { linger: PATIENCE, ..Limits::with(8) }).await;
+    let _served_and_refused = [TcpStream::connect(address).await.unwrap(), TcpStream::connect(address).await.unwrap()];
+    let answer = rest(TcpStream::connect(address).await.unwrap()).await.unwrap();
+    assert!(answer.starts_with("HTTP/1.1 429") && answer.contains("retry-after: 1"), "{answer}");
+}

@@ -17,6 +17,9 @@ use super::Question;
 const QUEUED_BYTES: usize = 32 * 1024 * 1024;
 /// Counted for each message beside its payload.
 const OVERHEAD_BYTES: usize = 512;
+/// A sender that waits for its reply is better served by a prompt no. One that only publishes could not act on it.
+const QUEUED_BEFORE_A_REQUEST: usize = 256;
+const BUSY: &str = "too many injections are waiting; send it again later";
 const LONGEST_REASON: usize = 1024;
 const LONGEST_NAME: usize = 128;
 
@@ -42,11 +45,14 @@ pub(super) async fn start(bus: &Bus, ask: mpsc::Sender<Question>) -> anyhow::Res
             };
             let Some(message) = message else { return };
             let bytes = u32::try_from(message.length + OVERHEAD_BYTES).unwrap_or(u32::MAX);
+            // Each that waits holds the semaphore too.
+            let waiting = Arc::strong_count(&room) - 1;
             let refusal = match Arc::clone(&room).try_acquire_many_owned(bytes) {
                 _ if message.reply.is_some() && Bus::reply_subject(&message).is_none() => {
                     "the reply subject must begin with \"_INBOX.\""
                 }
-                Err(_) => "too many injections are waiting; send it again later",
+                Ok(_) if message.reply.is_some() && waiting >= QUEUED_BEFORE_A_REQUEST => BUSY,
+                Err(_) => BUSY,
                 Ok(_room) => {
                     _ = queue.send(Queued { message, _room });
                     continue;
@@ -67,7 +73,7 @@ pub(super) async fn conclude(bus: &Bus, message: &Message, outcome: Result<Index
             let error = shortened(&reason, LONGEST_REASON);
             let notice = json!({"time": drayman_bus::now(), "error": error, "injected": names_in(&message.payload)});
             bus.publish(INJECTION_REFUSED.to_owned(), notice.to_string()).await;
-            json!({"error": error})
+            if reason == BUSY { json!({"error": error, "busy": true}) } else { json!({"error": error}) }
         }
     };
     if let Some(inbox) = message.reply.as_deref().filter(|reply| drayman_events::subjects::may_reply(INJECT, reply)) {

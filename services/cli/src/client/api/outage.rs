@@ -20,7 +20,7 @@ impl Outage {
     pub fn bear(&mut self, error: anyhow::Error) -> Result<()> {
         let cause = match error.downcast_ref() {
             Some(ApiError::Unreachable { cause, .. } | ApiError::BrokeOff { cause, .. }) => cause,
-            Some(ApiError::Refused { status: 502..=504, message }) => message,
+            Some(ApiError::Refused { status: 429 | 502..=504, message }) => message,
             _ => return Err(error),
         };
         let since = self.since.get_or_insert_with(|| {
