@@ -1,12 +1,15 @@
 //! Benchmarks on real clusters with the durable defaults. `ops/bench NAME` runs one of them.
 
 mod checkpoint;
+mod churn;
 mod evictor;
 mod expiry;
 mod failover;
+mod flood;
 mod history;
 mod measure;
 mod meta;
+mod overload;
 mod recorded;
 mod replay;
 mod tasks;
@@ -22,7 +25,11 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("replay", replay::stream_and_archive),
     ("history", history::why_and_slider),
     ("failover", failover::lose_each_host),
+    ("overload", overload::ten_times_the_rate),
+    ("churn", churn::stays_level),
 ];
+/// These take so long that they run only by name.
+const BY_NAME: &[&str] = &["churn"];
 
 fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
@@ -30,7 +37,9 @@ fn main() {
         let names: Vec<_> = BENCHMARKS.iter().map(|(name, _)| name).collect();
         panic!("there is no benchmark {unknown:?}; there are {names:?}");
     }
-    for (name, run) in BENCHMARKS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|one| one == name)) {
+    let is_chosen =
+        |name| if chosen.is_empty() { !BY_NAME.contains(&name) } else { chosen.iter().any(|one| one == name) };
+    for (name, run) in BENCHMARKS.iter().filter(|(name, _)| is_chosen(*name)) {
         println!("== {name}");
         run();
     }

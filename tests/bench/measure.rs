@@ -17,6 +17,11 @@ pub fn rss_mib(pid: u32) -> f64 {
     memory_mib(pid, "Rss:")
 }
 
+/// What it has allocated and touched, without the pages of its program.
+pub fn anonymous_mib(pid: u32) -> f64 {
+    memory_mib(pid, "Anonymous:")
+}
+
 fn memory_mib(pid: u32, field: &str) -> f64 {
     let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
     let kib = rollup.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok());

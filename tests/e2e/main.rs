@@ -43,6 +43,7 @@ mod namespaces;
 mod nats;
 mod node_cli;
 mod outage;
+mod overload;
 mod placement;
 mod pools;
 mod removal;
