@@ -4,6 +4,7 @@ use drayman_harness::{Cluster, shell_job};
 use serde_json::json;
 
 use crate::{
+    api::pick,
     cluster,
     nomad_cli::{assert_says, nomad},
 };
@@ -38,6 +39,17 @@ fn jobs_run_in_their_pools_and_a_pool_in_use_stays() {
 
     cluster.write("pool.hcl", "node_pool \"spare\" {\ndescription = \"For later\"\nmeta {\nowner = \"ada\"\n}\n}\n");
     nomad("node pool apply pool.hcl");
+    let info = || cluster.drayman(&words("node pool info spare --json")).json();
+    let as_nomad_wrote = info();
+    cluster.write("pool.json", as_nomad_wrote.to_string());
+    for file in ["pool.hcl", "pool.json"] {
+        drayman("node pool apply spare --description Other --meta stale=1");
+        assert_says(&drayman(&format!("node pool apply {file}")), &["\"spare\" updated"]);
+        assert_eq!(pick(&info(), &["Description", "Meta"]), pick(&as_nomad_wrote, &["Description", "Meta"]));
+    }
+    cluster.write("bad.hcl", "node_pool \"bad\" {\ndescripton = \"\"\nscheduler_config { a = 1 }\n}\n");
+    assert_says(&refusal(&cluster, "node pool apply bad.hcl"), &["did you mean \"description\"", "is not supported"]);
+    assert_says(&refusal(&cluster, "node pool apply gone.hcl"), &["cannot read gone.hcl"]);
     drayman("node pool apply spare --meta tier=2");
     assert_says(&nomad("node pool info spa"), &["Description = For later", "owner = ada", "tier = 2"]);
     assert_says(&drayman("node pool info spare"), &["For later", "ada"]);

@@ -6,6 +6,7 @@ mod enrolment;
 mod membership;
 mod meta;
 mod pool;
+mod pool_file;
 mod standing;
 mod status;
 mod target;

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use ureq::http::Method;
 
+use super::pool_file;
 use crate::client::{
     api::{Connection, Route},
     argument::pair,
@@ -19,8 +20,8 @@ use crate::client::{
 pub enum Command {
     /// Create a node pool, or change what is given of one that exists
     Apply {
-        /// Up to 128 letters, digits, dashes and underscores
-        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        /// Up to 128 letters, digits, dashes and underscores; or a pool file in HCL or JSON, with `-` for standard input
+        #[arg(value_name = "NAME|FILE", value_parser = NonEmptyStringValueParser::new())]
         name: String,
         /// What it is for
         #[arg(long, value_name = "TEXT")]
@@ -80,10 +81,11 @@ impl Command {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Apply { name, description, meta: changes, connection } => {
-                let api = connection.open()?;
+                let described = pool_file::is_meant(&name).then(|| pool_file::read(name.as_ref())).transpose()?;
+                let (api, name) = (connection.open()?, described.as_ref().map_or(name, |pool| pool.name.clone()));
                 let before: Option<Pool> = api.find(route(&name))?;
                 let news = if before.is_some() { "updated" } else { "created" };
-                let Pool { description: earlier, mut meta, .. } = before.unwrap_or_default();
+                let Pool { description: earlier, mut meta, .. } = described.or(before).unwrap_or_default();
                 for (key, value) in changes {
                     _ = if value.is_empty() { meta.remove(&key) } else { meta.insert(key, value) };
                 }
