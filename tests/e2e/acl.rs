@@ -4,6 +4,7 @@ mod commands;
 mod lapses;
 mod launches;
 mod namespaces;
+mod plans;
 mod sessions;
 mod volumes;
 mod walk;

@@ -29,4 +29,13 @@ fn a_job_may_mount_only_the_host_volumes_that_its_token_may() {
     for output in [revert(&token.secret, "0"), revert(&reader.secret, "1")] {
         assert_eq!(output.code, Some(0), "{output:?}");
     }
+
+    // As in Nomad, what only plans a job or runs more of one asks for no right to its volumes.
+    let job = shell_job("more", "batch", "true", &volume("data", ""), "");
+    guarded.cluster.write("job.hcl", job.replacen("{\n", "{\nparameterized {}\n", 1));
+    guarded.nomad(&token.secret, &["job", "run", "job.hcl"]).ok();
+    let plan = guarded.nomad(&reader.secret, &["job", "plan", "job.hcl"]);
+    assert!(plan.stdout.contains("Job Modify Index"), "{plan:?}");
+    guarded.nomad(&reader.secret, &["job", "scale", "-detach", "more", "2"]).ok();
+    guarded.nomad(&reader.secret, &["job", "dispatch", "-detach", "more"]).ok();
 }

@@ -1,15 +1,17 @@
 //! What submitting a job would do. Nothing is recorded.
 
+use std::sync::Arc;
+
 use axum::body::Body;
 use drayman_acl::Capability;
 use drayman_events::{
-    Document, Refused, Schedule, codec,
+    Document, Job, Refused, Schedule, codec,
     job::MAX_JOB_BYTES,
     preview::{Previewed, Rehearsal},
 };
 use drayman_hcl::quote;
 use drayman_jobspec::Validated;
-use drayman_state::State;
+use drayman_state::{JobVersion, State};
 use serde_json::json;
 
 use super::job_writes::checked_job;
@@ -51,9 +53,16 @@ async fn job(call: Call, body: Body) -> Outcome {
         (state.versions().get(rehearsal.job_index).cloned(), victims.collect::<Vec<_>>())
     };
     let (old, victims) = call.read(look).await?;
+    let may_read = call.may_read(&spec.key());
     let answer = reply::aside(move || {
         let next = spec.launch_terms().and_then(|terms| Schedule::new(terms).ok()?.first_after(drayman_bus::now()));
-        let diff = with_diff.then(|| plan::diff(old.as_deref(), &spec, &rehearsal));
+        // Both sides, or credentials that stay would show as changed.
+        let shown = |spec: &Arc<Job>| match spec.without_passwords() {
+            Some(redacted) if !may_read => redacted.into(),
+            _ => Arc::clone(spec),
+        };
+        let old = old.map(|old| JobVersion { spec: shown(&old.spec), ..JobVersion::clone(&old) });
+        let diff = with_diff.then(|| plan::diff(old.as_ref(), &shown(&spec.0), &rehearsal));
         let more = json!({"Diff": diff, "NextPeriodicLaunch": next, "Warnings": warnings.join("\n"), "Index": index});
         merged(plan::outcome(&rehearsal, &victims), more)
     });
