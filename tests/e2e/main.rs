@@ -31,6 +31,7 @@ mod gc;
 mod housekeeping;
 mod inject;
 mod install;
+mod job_files;
 mod language;
 mod launches;
 mod limits;

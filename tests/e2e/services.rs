@@ -1,6 +1,7 @@
 //! The service catalogue and its checks, with real web servers as tasks.
 
 mod consumers;
+mod grpc;
 mod stops;
 
 use std::net::Ipv4Addr;

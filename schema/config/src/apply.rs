@@ -1,13 +1,13 @@
 //! Walks one file, and applies each key as `keys` says.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drayman_events::PressureSignal;
 use drayman_hcl::{Entry, Name, Node, Place, Report, Value, did_you_mean, nearest, quote};
 
 use crate::{
     draft::{Draft, Origin},
-    keys::{HOST_VOLUME, Key, Section, SetSignal, TOP},
+    keys::{HOST_NETWORK, HOST_VOLUME, Key, Section, SetSignal, TOP},
     values,
 };
 
@@ -72,7 +72,13 @@ impl Walk<'_, '_> {
         let outcome = match key {
             Key::Section(section) => return self.section(section, path, node),
             Key::Meta => return self.meta(path, node),
-            Key::HostVolumes => return self.host_volumes(path, node),
+            Key::HostVolumes => {
+                return self.named(&HOST_VOLUME, path, node, |it| (&mut it.config.client.host_volumes, &mut it.volume));
+            }
+            Key::HostNetworks => {
+                return self
+                    .named(&HOST_NETWORK, path, node, |it| (&mut it.config.client.host_networks, &mut it.network));
+            }
             Key::Signals(set) => return self.signals(set, path, node),
             Key::Set(set) => set(self.draft, &node.value),
             Key::Drivers(list) => values::comma_list(&node.value).map(|names| *list(self.draft) = names),
@@ -133,7 +139,14 @@ impl Walk<'_, '_> {
         }
     }
 
-    fn host_volumes(&mut self, outer: &str, node: &Node) {
+    /// `places` gives all such blocks by name, and the one that the section's keys set.
+    fn named<T: Default>(
+        &mut self,
+        section: &Section,
+        outer: &str,
+        node: &Node,
+        places: fn(&mut Draft) -> (&mut BTreeMap<String, T>, &mut T),
+    ) {
         for entry in self.members(outer, node) {
             let (name, path) = (&entry.key.text, format!("{outer}.{}", entry.key.text));
             if name.is_empty() || name.contains(char::is_control) {
@@ -141,9 +154,11 @@ impl Walk<'_, '_> {
                 continue;
             }
             self.draft.given.insert(path.to_lowercase(), Origin { file: self.file, place: entry.key.place });
-            self.draft.volume = self.draft.config.client.host_volumes.remove(name).unwrap_or_default();
-            self.section(&HOST_VOLUME, &path, &unlabelled(entry));
-            self.draft.config.client.host_volumes.insert(name.clone(), self.draft.volume.clone());
+            let (all, one) = places(self.draft);
+            *one = all.remove(name).unwrap_or_default();
+            self.section(section, &path, &unlabelled(entry));
+            let (all, one) = places(self.draft);
+            all.insert(name.clone(), std::mem::take(one));
         }
     }
 

@@ -8,7 +8,7 @@ use std::{
 use drayman_events::{HostVolume, Span};
 use drayman_hcl::Place;
 
-use crate::{Backup, Config, Discovery, DiscoverySource, DrainOnShutdown, HealthCheck, Tls, eviction};
+use crate::{Backup, Config, Discovery, DiscoverySource, DrainOnShutdown, HealthCheck, HostNetwork, Tls, eviction};
 
 /// A place in one of the files, which are numbered in the order in which they were read.
 #[derive(Debug, Clone, Copy)]
@@ -27,8 +27,9 @@ pub(crate) struct Draft {
     pub backup: Backup,
     pub discovery: DiscoveryKeys,
     pub tls: TlsKeys,
-    /// The one that is being read.
+    /// This and the next are the ones that are being read.
     pub volume: HostVolume,
+    pub network: HostNetwork,
     pub soft: eviction::SoftKeys,
     /// If it is empty, all are allowed.
     pub allowed_drivers: Vec<String>,
@@ -80,6 +81,7 @@ impl Default for Draft {
             discovery: DiscoveryKeys::default(),
             tls: TlsKeys::default(),
             volume: HostVolume::default(),
+            network: HostNetwork::default(),
             soft: eviction::SoftKeys::default(),
             allowed_drivers: Vec::new(),
             denied_drivers: Vec::new(),
@@ -99,6 +101,12 @@ impl Draft {
         self.require("client.health_check", "command", &mut problems);
         for name in self.config.client.host_volumes.keys() {
             self.require(&format!("client.host_volume.{}", name.to_lowercase()), "path", &mut problems);
+        }
+        for name in self.config.client.host_networks.keys() {
+            let block = format!("client.host_network.{}", name.to_lowercase());
+            if ["cidr", "interface"].iter().all(|key| self.origin(&format!("{block}.{key}")).is_none()) {
+                problems.extend(self.lacks(&block, "`cidr` or `interface`"));
+            }
         }
         self.require("server.history.backup", "directory", &mut problems);
         self.config.server.discovery = self.discovery(&mut problems);

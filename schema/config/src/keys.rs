@@ -22,6 +22,8 @@ pub(crate) enum Key {
     Meta,
     /// Blocks of [`HOST_VOLUME`], by name.
     HostVolumes,
+    /// The same of [`HOST_NETWORK`].
+    HostNetworks,
     /// A map from the names of signals.
     Signals(SetSignal),
     /// A list of the drivers that are allowed, or of those that are not.
@@ -56,6 +58,7 @@ macro_rules! set {
 pub(crate) static TOP: Section = Section {
     keys: &[
         ("name", set!(config.name = if text)),
+        ("region", set!(config.region = if text)),
         ("datacenter", set!(config.datacenter = if datacenter)),
         ("data_dir", set!(config.data_dir = if path)),
         ("leave_on_interrupt", set!(config.leave_on_interrupt = flag)),
@@ -69,7 +72,7 @@ pub(crate) static TOP: Section = Section {
     planned: "",
     foreign: "addresses advertise audit autopilot bind_addr consul disable_anonymous_signature disable_update_check \
         enable_debug enable_syslog eventlog http_api_response_headers keyring limits log_file log_include_location \
-        log_json log_level log_rotate_bytes log_rotate_duration log_rotate_max_files plugin_dir ports region \
+        log_json log_level log_rotate_bytes log_rotate_duration log_rotate_max_files plugin_dir ports \
         reporting rpc sentinel syslog_facility telemetry ui vault",
     open: false,
 };
@@ -94,6 +97,7 @@ static CLIENT: Section = Section {
         ("pids_limit", set!(config.client.pids_limit = pids_limit)),
         ("eviction", Key::Section(&EVICTION)),
         ("host_volume", Key::HostVolumes),
+        ("host_network", Key::HostNetworks),
         ("artifact", Key::Section(&ARTIFACT)),
         ("gc_interval", set!(config.client.gc.interval = positive_span)),
         ("gc_disk_usage_threshold", set!(config.client.gc.disk_usage_percent = percent)),
@@ -105,7 +109,7 @@ static CLIENT: Section = Section {
     foreign: "alloc_dir alloc_mounts_dir bind_wildcard_default_host_network bridge_network_hairpin_mode \
         bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6 cgroup_parent chroot_env client_max_port \
         client_min_port cni_config_dir cni_path common_plugin_dir cpu_disable_dmidecode default_ineligible \
-        disable_remote_exec disk_free_mb fingerprint host_network host_volume_plugin_dir host_volumes_dir log_file \
+        disable_remote_exec disk_free_mb fingerprint host_volume_plugin_dir host_volumes_dir log_file \
         network_speed no_host_uuid node_max_allocs nomad_service_discovery preferred_address_family \
         reservable_cores server_join servers state_dir template users",
     open: false,
@@ -113,6 +117,15 @@ static CLIENT: Section = Section {
 
 pub(crate) static HOST_VOLUME: Section = Section {
     keys: &[("path", set!(volume.path = absolute_path)), ("read_only", set!(volume.read_only = flag))],
+    ..EMPTY
+};
+
+pub(crate) static HOST_NETWORK: Section = Section {
+    keys: &[
+        ("cidr", set!(network.cidr = if cidr)),
+        ("interface", set!(network.interface = if text)),
+        ("reserved_ports", set!(network.reserved_ports = port_ranges)),
+    ],
     ..EMPTY
 };
 
@@ -210,6 +223,7 @@ static EXEC: Section = Section { keys: &[("config", Key::Section(&EXEC_CONFIG))]
 static EXEC_CONFIG: Section = Section {
     keys: &[
         ("allow_caps", set!(config.exec_allow_caps = capabilities)),
+        ("allow_host_modes", set!(config.exec_allow_host_modes = flag)),
         ("denied_host_uids", set!(config.client.users.denied_to_exec.uids = id_ranges)),
         ("denied_host_gids", set!(config.client.users.denied_to_exec.gids = id_ranges)),
     ],

@@ -4,6 +4,7 @@ mod apply;
 mod draft;
 mod eviction;
 mod keys;
+mod network;
 mod quantity;
 mod settings;
 mod tasks;
@@ -13,6 +14,7 @@ mod values;
 
 pub use drayman_hcl::Diagnostics;
 use drayman_hcl::{Report, Source};
+pub use network::{Cidr, HostNetwork};
 pub use settings::{
     Acl, Backup, Client, ClientGc, Config, Discovery, DiscoverySource, DockerPlugin, DrainOnShutdown, Gc, HealthCheck,
     HeartbeatBrake, History, RawExecPlugin, Server, Tls,

@@ -1,14 +1,15 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
-use drayman_events::{HostVolume, PortRange, Resources, Span, evictor};
+use drayman_events::{HostVolume, PortRange, Resources, Span, evictor, job::DEFAULT_REGION};
 
-use crate::{Artifacts, Users};
+use crate::{Artifacts, HostNetwork, Users};
 
 /// Every configuration file merged, with defaults filled in.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Config {
     /// `None` is the host's name.
     pub name: Option<String>,
+    pub region: String,
     pub datacenter: String,
     pub data_dir: Option<PathBuf>,
     /// Whether SIGINT, and whether SIGTERM, makes the agent leave by `drain_on_shutdown`.
@@ -19,6 +20,8 @@ pub struct Config {
     pub exec_enabled: bool,
     /// The capabilities that an `exec` task may have, spelt like Docker's `allow_caps`.
     pub exec_allow_caps: Vec<String>,
+    /// Whether an `exec` task may share the host's PID or IPC namespace.
+    pub exec_allow_host_modes: bool,
     pub raw_exec: RawExecPlugin,
     pub docker: DockerPlugin,
     pub server: Server,
@@ -70,6 +73,7 @@ pub struct Client {
     pub eviction: evictor::Policy,
     pub gc: ClientGc,
     pub host_volumes: BTreeMap<String, HostVolume>,
+    pub host_networks: BTreeMap<String, HostNetwork>,
     pub artifacts: Artifacts,
     pub users: Users,
 }
@@ -227,6 +231,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             name: None,
+            region: DEFAULT_REGION.to_owned(),
             datacenter: "dc1".to_owned(),
             data_dir: None,
             leave_on_interrupt: false,
@@ -248,6 +253,7 @@ impl Default for Config {
                 pids_limit: None,
                 env_denylist: Vec::new(),
                 host_volumes: BTreeMap::new(),
+                host_networks: BTreeMap::new(),
                 artifacts: Artifacts::default(),
                 users: Users::default(),
                 eviction: evictor::Policy::default(),
@@ -261,6 +267,7 @@ impl Default for Config {
             },
             exec_enabled: true,
             exec_allow_caps: vec!["net_bind_service".to_owned()],
+            exec_allow_host_modes: false,
             raw_exec: RawExecPlugin::default(),
             docker: DockerPlugin::default(),
             acl: Acl { enabled: false, min_lifetime: Span::from_secs(60), max_lifetime: Span::from_secs(24 * 3600) },

@@ -5,6 +5,8 @@ use std::{ops::RangeInclusive, path::PathBuf};
 use drayman_events::{PortRange, Span, capability};
 use drayman_hcl::{Value, did_you_mean, quote};
 
+use crate::Cidr;
+
 pub(crate) type Read<T> = Result<T, String>;
 
 /// Empty text is `None`: as in Nomad, it leaves the setting as it was.
@@ -62,6 +64,11 @@ pub(crate) fn capabilities(value: &Value) -> Read<Vec<String>> {
         return Err(format!("a list of capabilities, and {} is not one; {help}", quote(name)));
     }
     Ok(names.iter().map(|name| capability::plain(name)).collect())
+}
+
+pub(crate) fn cidr(value: &Value) -> Read<Option<Cidr>> {
+    let wanted = || "a range of addresses, such as \"10.8.0.0/24\"".to_owned();
+    text(value)?.map(|text| Cidr::parse(&text).ok_or_else(wanted)).transpose()
 }
 
 pub(crate) fn datacenter(value: &Value) -> Read<Option<String>> {

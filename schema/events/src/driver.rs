@@ -25,7 +25,7 @@ impl Driver {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct RawExec {
@@ -33,6 +33,11 @@ pub struct RawExec {
     pub args: Vec<String>,
     /// `None` is the task's directory.
     pub work_dir: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub oom_score_adj: Option<u64>,
+    /// Variables that the task does not get. `*` matches any run of characters.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub denied_envvars: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +52,12 @@ pub struct Exec {
     pub cap_add: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cap_drop: Vec<String>,
+    /// `pid_mode = "host"`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host_pids: bool,
+    /// `ipc_mode = "host"`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host_ipc: bool,
 }
 
 /// The options have Nomad's names.
@@ -116,6 +127,11 @@ pub struct Docker {
     pub ipv4_address: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub ipv6_address: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mac_address: Option<String>,
+    /// Its services list the container's own IPv6 address, if it has one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub advertise_ipv6_address: bool,
 
     #[serde(default, skip_serializing_if = "is_default")]
     pub security_opt: Vec<String>,

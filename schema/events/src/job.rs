@@ -10,13 +10,16 @@ mod preference;
 mod service;
 mod update;
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use serde::{Deserialize, Serialize};
 
 pub use self::{files::*, launch::*, lifecycle::*, preference::*, service::*, update::*};
 pub use crate::driver::{Device, Docker, Driver, Exec, Mount, MountSource, Plugin, RawExec, RegistryAuth};
-use crate::{GroupName, JobId, JobKey, Namespace, Resources, Signal, Span, TaskName};
+use crate::{AssignedPort, GroupName, JobId, JobKey, Namespace, Resources, Signal, Span, TaskName};
 
 /// The most that a job and its source text may weigh together, so that they fit one record.
 pub const MAX_JOB_BYTES: usize = 768 * 1024;
@@ -26,6 +29,9 @@ pub const MAX_COUNT: u32 = 100_000;
 
 /// The node pool that stands for every pool.
 pub const ALL_POOLS: &str = "all";
+
+/// The region of a cluster that names none. Every cluster answers to it.
+pub const DEFAULT_REGION: &str = "global";
 
 /// Stands in events for a registry password or an artifact's credentials.
 pub const REDACTED: &str = "<redacted>";
@@ -180,7 +186,7 @@ pub enum MemoryMax {
     Unlimited,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Port {
@@ -192,6 +198,25 @@ pub struct Port {
     /// Set if a task's own `resources` asked for it. Its label is then `TASK_LABEL`, and that task also knows it as `LABEL`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub owner: Option<TaskName>,
+    /// A name, or one `${...}` that the node fills in. `None` is the node's own address.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host_network: Option<String>,
+    /// It is fixed, and others may listen on it too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignore_collision: bool,
+}
+
+/// A port's label or a key of metadata, as it stands in the name of a task's variable.
+pub fn variable_name(text: &str) -> String {
+    text.bytes().map(|byte| if byte.is_ascii_alphanumeric() || byte == b'.' { char::from(byte) } else { '_' }).collect()
+}
+
+/// What a `${...}` in a driver's option names. Nomad reads those as expressions, so `env["A"]` is `A`,
+/// and `attr["cpu"]["arch"]` and `node.attr.cpu.arch` are both `attr.cpu.arch`.
+pub fn option_reference(written: &str) -> String {
+    let dotted = written.trim().replace("[\"", ".").replace("\"]", "");
+    let of_node = dotted.strip_prefix("node.").filter(|rest| rest.starts_with("attr.") || rest.starts_with("meta."));
+    of_node.or(dotted.strip_prefix("env.")).unwrap_or(&dotted).to_owned()
 }
 
 impl Port {
@@ -478,6 +503,24 @@ impl Task {
 impl Group {
     pub fn task(&self, name: &str) -> Option<&Task> {
         self.tasks.iter().find(|task| *task.name == *name)
+    }
+
+    /// The ports that an allocation keeps from all others on its node. A number on several host networks counts once.
+    pub fn exclusive_ports(&self) -> impl Iterator<Item = &Port> {
+        let mut numbers = BTreeSet::new();
+        let exclusive = self.ports.iter().filter(|port| !port.ignore_collision);
+        exclusive.filter(move |port| port.fixed.is_none_or(|number| numbers.insert(number)))
+    }
+
+    /// Every port with its number, given those that an allocation was assigned.
+    pub fn numbered_ports<'a>(&'a self, assigned: &'a [AssignedPort]) -> impl Iterator<Item = (&'a Port, u16)> {
+        let dynamic = |port: &Port| assigned.iter().find(|given| given.label == port.label).map(|given| given.port);
+        self.ports.iter().filter_map(move |port| Some((port, port.fixed.or_else(|| dynamic(port))?)))
+    }
+
+    /// Whether a replica must stay on the node where it first ran.
+    pub fn has_sticky_volume(&self) -> bool {
+        self.volumes.values().any(|volume| volume.sticky)
     }
 
     /// What one allocation of this group takes from its node.

@@ -2,7 +2,7 @@ use std::{borrow::Cow, collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeId, Resources};
+use crate::{NodeId, Resources, job::DEFAULT_REGION};
 
 /// Holds the highest format level that a node's agent knows.
 pub const FORMAT_LEVEL_ATTRIBUTE: &str = "drayman.format_level";
@@ -30,6 +30,12 @@ pub struct NodeProfile {
     pub network_interface: String,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub host_volumes: BTreeMap<String, HostVolume>,
+    /// Its address on each network that ports may name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub host_networks: BTreeMap<String, IpAddr>,
+    /// `None` is `global`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
 }
 
 /// A directory or file of the node's that jobs may mount.
@@ -76,6 +82,10 @@ impl NodeProfile {
         self.attributes.get(FORMAT_LEVEL_ATTRIBUTE).and_then(|level| level.parse().ok()).unwrap_or(1)
     }
 
+    pub fn region(&self) -> &str {
+        self.region.as_deref().unwrap_or(DEFAULT_REGION)
+    }
+
     pub fn reserves_port(&self, port: u16) -> bool {
         self.reserved_ports.iter().any(|range| range.contains(port))
     }
@@ -92,7 +102,7 @@ impl NodeProfile {
             "node.datacenter" => &self.datacenter,
             "node.class" => &self.class,
             "node.pool" => &self.pool,
-            "node.region" => "global",
+            "node.region" => self.region(),
             _ => self.attributes.get(name.strip_prefix("attr.")?)?,
         }))
     }

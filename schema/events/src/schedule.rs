@@ -71,6 +71,43 @@ fn zone(name: &str) -> Result<TimeZone, InvalidSchedule> {
     TimeZoneDatabase::bundled().get(name).map_err(|_| InvalidSchedule::Zone)
 }
 
+/// The values that a field runs through before it begins again.
+struct Cycle {
+    first: u8,
+    length: u8,
+    names: &'static str,
+}
+
+/// From seconds to the day of the week.
+const CYCLES: [Cycle; 6] = [
+    Cycle { first: 0, length: 60, names: "" },
+    Cycle { first: 0, length: 60, names: "" },
+    Cycle { first: 0, length: 24, names: "" },
+    Cycle { first: 1, length: 31, names: "" },
+    Cycle { first: 1, length: 12, names: "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC" },
+    Cycle { first: 0, length: 7, names: "SUN MON TUE WED THU FRI SAT SUN" },
+];
+
+impl Cycle {
+    /// Counts from zero. Sunday is also the eighth day.
+    fn place(&self, text: &str) -> Option<usize> {
+        let names = || self.names.split_whitespace();
+        let numbered = || Some(usize::from(text.parse::<u8>().ok()?.checked_sub(self.first)?));
+        let place = names().position(|name| name == text).or_else(numbered)?;
+        (place < names().count().max(self.length.into())).then_some(place)
+    }
+
+    /// A range that runs past the cycle's end, such as `22-2` or `FRI-MON/2`, as a list. `None` for anything else.
+    fn unwrapped(&self, part: &str) -> Option<String> {
+        let (range, step) = part.split_once('/').unwrap_or((part, "1"));
+        let ((from, to), length) = (range.split_once('-')?, usize::from(self.length));
+        let (from, to, step) =
+            (self.place(from)?, self.place(to)?, step.parse::<usize>().ok().filter(|step| *step > 0)?);
+        let values = (from..=to + length).step_by(step).map(|place| place % length + usize::from(self.first));
+        (from > to).then(|| values.map(|value| value.to_string()).collect::<Vec<_>>().join(","))
+    }
+}
+
 /// In Nomad's syntax a sixth field is the year, and only a seventh adds seconds, at the front.
 fn cron(text: &str) -> Result<Cron, InvalidSchedule> {
     if text.len() > LONGEST_EXPRESSION || !text.is_ascii() {
@@ -94,6 +131,11 @@ fn cron(text: &str) -> Result<Cron, InvalidSchedule> {
             let problem = format!("it needs 5 to 7 fields or a name such as @daily, and has {count}");
             return Err(InvalidSchedule::Cron(problem));
         }
+    }
+    let mut fields: Vec<_> = fields.into_iter().map(str::to_owned).collect();
+    for (field, cycle) in fields.iter_mut().zip(&CYCLES) {
+        let parts = field.split(',').map(|part| cycle.unwrapped(part).unwrap_or_else(|| part.to_owned()));
+        *field = parts.collect::<Vec<_>>().join(",");
     }
     let parser = CronParser::builder().sloppy_ranges(true).fixed_time_rule(FixedTimeRule::NoWildcard).build();
     parser.parse(&fields.join(" ")).map_err(|error| InvalidSchedule::Cron(error.to_string()))
@@ -131,10 +173,20 @@ mod tests {
             ("0 0 16 * 7", "27-01-16T00:00:00 27-01-17T00:00:00 27-01-24T00:00:00"),
             ("0 0 1 1 * 2030", "30-01-01T00:00:00"),
             ("0 0 30 2 *", ""),
+            ("0 23-1 * * *", "27-01-15T23:00:00 27-01-16T00:00:00 27-01-16T01:00:00"),
+            ("50-10/7,30 9 * * *", "27-01-15T09:04:00 27-01-15T09:30:00 27-01-15T09:50:00"),
+            ("0 0 31-1 * *", "27-01-31T00:00:00 27-02-01T00:00:00 27-03-01T00:00:00"),
+            ("0 0 1 DEC-2 *", "27-02-01T00:00:00 27-12-01T00:00:00 28-01-01T00:00:00"),
+            ("0 0 * * sat-mon", "27-01-16T00:00:00 27-01-17T00:00:00 27-01-18T00:00:00"),
+            ("0 0 * * 6-0", "27-01-16T00:00:00 27-01-17T00:00:00 27-01-23T00:00:00"),
+            ("0 0 * * 7-1", "27-01-17T00:00:00 27-01-18T00:00:00 27-01-24T00:00:00"),
         ] {
             assert_eq!(times(crons, "UTC", "2027-01-15T08:00:00.5Z"), expected, "{crons}");
         }
         for bad in ["", "* * * *", "* * * * * * * *", "60 * * * *", "*/0 * * * *", "@often", "@reboot", "é * * * *"] {
+            assert!(Schedule::check_cron(bad).is_err(), "{bad}");
+        }
+        for bad in ["0 24-2 * * *", "0 22-2/0 * * *", "0 0 5-0 * *", "0 0 * * 8-1", "0 0 1 1 * 2031-2030"] {
             assert!(Schedule::check_cron(bad).is_err(), "{bad}");
         }
         assert_eq!(Schedule::check_zone("Mars/Olympus"), Err(InvalidSchedule::Zone));

@@ -25,7 +25,7 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> Job {
     };
     let task = Task {
         name: "main".into(),
-        driver: Driver::RawExec(RawExec { command: "/bin/true".to_owned(), args: Vec::new(), work_dir: None }),
+        driver: Driver::RawExec(RawExec { command: "/bin/true".to_owned(), ..RawExec::default() }),
         env: BTreeMap::new(),
         meta: BTreeMap::new(),
         constraints: Vec::new(),
@@ -149,6 +149,8 @@ pub fn profile(name: &str) -> NodeProfile {
         address: Ipv4Addr::LOCALHOST.into(),
         network_interface: "lo".to_owned(),
         host_volumes: BTreeMap::new(),
+        host_networks: BTreeMap::new(),
+        region: None,
     }
 }
 

@@ -1,6 +1,9 @@
 //! What may be forgotten without changing what runs. How old it must be is gc's business.
 
-use drayman_events::{Ending, job::JobKind};
+use drayman_events::{
+    Ending,
+    job::{Group, JobKind},
+};
 
 use crate::{Alloc, Deployment, Eval, FollowUp, JobStatus, JobVersion, Liveness, Node, Stamp, State, Verdict};
 
@@ -33,7 +36,11 @@ impl State {
         let delays_successor =
             is_wanted && !alloc.has_ended() && policy.is_some_and(|policy| policy.stop_on_client_after.is_some());
         let holds_slot = (tells_outcome || undecided) && !slot_is_gone && alloc.job_index == job.job_index;
-        let needed = (holds_slot || delays_successor) && alloc.replaced_by.is_none();
+        // It alone tells which node has the replica's data.
+        let marks_volume = !job.spec.kind.runs_on_every_node()
+            && alloc.job_index >= job.create_index
+            && job.spec.group(&alloc.group).is_some_and(Group::has_sticky_volume);
+        let needed = (holds_slot || delays_successor || marks_volume) && alloc.replaced_by.is_none();
         // Even if it was replaced while its node was silent, it alone shows that the work is done.
         let is_proof = holds_slot && alloc.ending() == Some(Ending::Succeeded);
         self.is_over(alloc) && !needed && !is_proof && (slot_is_gone || !self.guides_rollout(alloc, job))

@@ -219,7 +219,7 @@ impl Node {
         keys.filter_map(|key| Some((key.as_str(), self.meta_value(key)?))).collect()
     }
 
-    fn meta_value(&self, key: &str) -> Option<&str> {
+    pub(crate) fn meta_value(&self, key: &str) -> Option<&str> {
         self.dynamic_meta.get(key).map_or_else(|| self.profile.static_meta.get(key), Option::as_ref).map(String::as_str)
     }
 

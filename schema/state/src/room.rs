@@ -23,7 +23,7 @@ impl Node {
         let fixed = |port: &u16| group.ports.iter().any(|wanted| wanted.fixed == Some(*port));
         let mut dynamic = (start..=last).chain(first..start).filter(|port| free(port) && !fixed(port));
         let mut ports = Vec::with_capacity(group.ports.len());
-        for wanted in &group.ports {
+        for wanted in group.exclusive_ports() {
             let port = match wanted.fixed {
                 Some(port) => Some(port).filter(free).ok_or(Dimension::Port(port))?,
                 None => dynamic.next().ok_or(Dimension::DynamicPorts)?,

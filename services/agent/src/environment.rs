@@ -1,10 +1,15 @@
 //! A task's environment variables, and the `${...}` references in its job.
 
-use std::{borrow::Cow, cell::Cell, collections::BTreeMap, net::SocketAddr};
+use std::{
+    borrow::Cow,
+    cell::Cell,
+    collections::BTreeMap,
+    net::{IpAddr, SocketAddr},
+};
 
 use drayman_events::{
     AllocId,
-    job::{MemoryMax, Port, Task},
+    job::{MemoryMax, Port, Task, option_reference, variable_name},
 };
 use drayman_state::Node;
 
@@ -84,7 +89,7 @@ impl<'a> Environment<'a> {
             .map(|(name, value)| (format!("NOMAD_{name}"), value))
             .collect();
         let mut environment = Self { node, inherited, variables, filled_bytes: Cell::new(0) };
-        environment.add_ports(assignment, task);
+        environment.add_ports(assignment, task)?;
 
         let mut meta = Variables::new();
         let empty = String::new();
@@ -92,7 +97,7 @@ impl<'a> Environment<'a> {
         for (key, value) in unset.chain(&assignment.job_meta).chain(&assignment.group.meta).chain(&task.meta) {
             let value = environment.fill(value).map_err(|why| format!("`meta` {key:?}: {why}"))?;
             for key in [key.clone(), key.to_ascii_uppercase()] {
-                meta.insert(plain(&format!("NOMAD_META_{key}")), value.clone());
+                meta.insert(variable_name(&format!("NOMAD_META_{key}")), value.clone());
             }
         }
         environment.variables.extend(meta);
@@ -106,43 +111,43 @@ impl<'a> Environment<'a> {
         Ok(environment)
     }
 
-    fn add_ports(&mut self, assignment: &Assignment, task: &Task) {
-        let ip = self.node.profile.address;
-        for assigned in &assignment.ports {
-            let asked = assignment.group.ports.iter().find(|port| port.label == assigned.label);
-            let inner = asked.and_then(|port| port.to).unwrap_or(assigned.port).to_string();
-            let address = SocketAddr::new(ip, assigned.port).to_string();
+    fn add_ports(&mut self, assignment: &Assignment, task: &Task) -> Result<(), String> {
+        for (port, outer) in assignment.group.numbered_ports(&assignment.ports) {
+            let (ip, inner) = (address_for(self.node, port)?, port.to.unwrap_or(outer).to_string());
+            let address = SocketAddr::new(ip, outer).to_string();
             let facts = [
                 ("IP", ip.to_string()),
+                (if ip.is_ipv4() { "IPv4" } else { "IPv6" }, ip.to_string()),
                 ("HOST_IP", ip.to_string()),
                 ("PORT", inner.clone()),
                 ("ALLOC_PORT", inner),
-                ("HOST_PORT", assigned.port.to_string()),
+                ("HOST_PORT", outer.to_string()),
                 ("ADDR", address.clone()),
                 ("HOST_ADDR", address),
             ];
-            let own = asked.filter(|port| port.owner.as_ref() == Some(&task.name)).map(Port::written_label);
-            for label in [assigned.label.as_str()].into_iter().chain(own) {
+            let own = (port.owner.as_ref() == Some(&task.name)).then(|| port.written_label());
+            for label in [port.label.as_str()].into_iter().chain(own) {
                 for (kind, value) in &facts {
                     // Nomad spells some of these one way and some the other.
                     let name = format!("NOMAD_{kind}_{label}");
-                    self.variables.entry(plain(&name)).or_insert_with(|| value.clone());
-                    self.variables.insert(name, value.clone());
+                    self.variables.entry(variable_name(&name)).or_insert_with(|| value.clone());
+                    self.variables.extend((!name.contains('=')).then(|| (name, value.clone())));
                 }
             }
         }
+        Ok(())
     }
 
     fn value(&self, name: &str) -> Option<Cow<'_, str>> {
         let variable = |name: &str| self.variables.get(name).or_else(|| self.inherited.get(name)).map(Cow::from);
-        let meta = || variable(&plain(name)).filter(|_| name.starts_with("NOMAD_META_"));
+        let meta = || variable(&variable_name(name)).filter(|_| name.starts_with("NOMAD_META_"));
         self.node.property(name).or_else(|| variable(name)).or_else(meta)
     }
 
     /// For `env` and `meta`. A reference to nothing stays as it is.
     pub fn fill(&self, text: &str) -> Result<String, String> {
         let mut filled = String::new();
-        self.substitute(text, &mut filled, &mut |_| {})?;
+        self.substitute(text, &mut filled, &mut |_| None)?;
         Ok(filled)
     }
 
@@ -150,15 +155,18 @@ impl<'a> Environment<'a> {
     /// in, but no shell could mean a property that the node lacks.
     pub fn fill_option(&self, text: &str) -> Result<String, String> {
         let mut lacking = None;
-        let mut note = |name: &str| {
-            if ["node.", "attr.", "meta."].iter().any(|prefix| name.starts_with(prefix)) {
+        let mut otherwise = |written: &str| {
+            let name = option_reference(written);
+            let value = self.value(&name).map(Cow::into_owned);
+            if value.is_none() && ["node.", "attr.", "meta."].iter().any(|prefix| name.starts_with(prefix)) {
                 lacking.get_or_insert_with(|| format!("this node has no value for ${{{name}}}"));
             }
+            value
         };
         let mut filled = String::new();
         for (number, part) in text.split("$${").enumerate() {
             self.append(&mut filled, [if number == 0 { "" } else { "${" }])
-                .and_then(|()| self.substitute(part, &mut filled, &mut note))
+                .and_then(|()| self.substitute(part, &mut filled, &mut otherwise))
                 .map_err(|why| {
                     format!("the option that begins {:?}: {why}", text.chars().take(40).collect::<String>())
                 })?;
@@ -166,18 +174,20 @@ impl<'a> Environment<'a> {
         lacking.map_or(Ok(filled), Err)
     }
 
-    /// What is put in is not read again.
-    fn substitute(&self, text: &str, filled: &mut String, unknown: &mut dyn FnMut(&str)) -> Result<(), String> {
+    /// What is put in is not read again. `otherwise` is asked about a name that has no value.
+    fn substitute(
+        &self,
+        text: &str,
+        filled: &mut String,
+        otherwise: &mut dyn FnMut(&str) -> Option<String>,
+    ) -> Result<(), String> {
         let mut pieces = text.split("${");
         self.append(filled, pieces.next())?;
         for piece in pieces {
-            let reference = piece.split_once('}');
-            match reference.and_then(|(name, rest)| Some((self.value(name)?, rest))) {
+            let mut value = |name| self.value(name).or_else(|| otherwise(name).map(Cow::from));
+            match piece.split_once('}').and_then(|(name, rest)| Some((value(name)?, rest))) {
                 Some((value, rest)) => self.append(filled, [&value, rest])?,
-                None => {
-                    reference.inspect(|(name, _)| unknown(name));
-                    self.append(filled, ["${", piece])?;
-                }
+                None => self.append(filled, ["${", piece])?,
             }
         }
         Ok(())
@@ -200,8 +210,10 @@ impl<'a> Environment<'a> {
     }
 }
 
-fn plain(name: &str) -> String {
-    name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '.', "_")
+/// A node may have left a host network since the allocation was placed.
+pub fn address_for(node: &Node, port: &Port) -> Result<IpAddr, String> {
+    let network = port.host_network.as_deref().unwrap_or_default();
+    node.address_for(port).ok_or_else(|| format!("this node is no longer on the host network {network:?}"))
 }
 
 #[cfg(test)]
@@ -221,7 +233,9 @@ mod tests {
     fn check(test: impl FnOnce(&Environment<'_>)) {
         let job = fixtures::job("web", JobKind::Service, 1);
         let mut group = job.groups[0].clone();
-        group.ports = vec![Port { label: "my-http".to_owned(), fixed: None, to: Some(80), owner: None }];
+        group.ports = vec![Port { label: "my-http".to_owned(), fixed: None, to: Some(80), ..Port::default() }];
+        let host_network = Some("vpn".to_owned());
+        group.ports.push(Port { label: "53/ü=".to_owned(), fixed: Some(53), host_network, ..Port::default() });
         group.meta = pairs(&[("a-b", "${node.datacenter}"), ("who", "group")]);
         group.tasks[0].meta = pairs(&[("who", "task")]);
         group.tasks[0].env = pairs(&[("A", "${HOME} ${B} ${meta.no} ${NOMAD_META_a-b}"), ("B", "${"), ("C", "${A}")]);
@@ -242,7 +256,9 @@ mod tests {
             slot: 2,
             ports: vec![AssignedPort { label: "my-http".to_owned(), port: 20_001 }],
         };
-        let node = drayman_state::Node::new(1.into(), fixtures::profile("a").into(), Default::default());
+        let mut profile = fixtures::profile("a");
+        profile.host_networks.insert("vpn".to_owned(), "fd00::7".parse().unwrap());
+        let node = drayman_state::Node::new(1.into(), profile.into(), Default::default());
         let (inherited, dirs) = (pairs(&[("HOME", "/root")]), TaskDirs::new("/data".into(), "main"));
         test(&Environment::new(&node, &inherited, (7.into(), &assignment, &assignment.group.tasks[0]), &dirs).unwrap());
     }
@@ -253,6 +269,8 @@ mod tests {
             ("NOMAD_PORT_my_http", "80"),
             ("NOMAD_HOST_PORT_my_http", "20001"),
             ("NOMAD_HOST_ADDR_my-http", "127.0.0.1:20001"),
+            ("NOMAD_IPv4_my_http", "127.0.0.1"),
+            ("NOMAD_ADDR_53____", "[fd00::7]:53"),
             ("NOMAD_META_A_B", "dc1"),
             ("NOMAD_META_who", "task"),
             ("NOMAD_TASK_DIR", "/data/main/local"),
@@ -269,6 +287,10 @@ mod tests {
             let filled =
                 environment.fill_option("${i} ${X:-${NOMAD_ALLOC_INDEX}} $${HOME} $$ ${C} ${attr.kernel.name} ${");
             assert_eq!(filled.unwrap(), "${i} ${X:-2} ${HOME} $$ ${A} linux ${");
+            let indexed =
+                r#"${env["HOME"]} ${env.B} ${ NOMAD_DC } ${attr["kernel"]["name"]} ${node.attr.kernel.name} ${a["b"]}"#;
+            assert_eq!(environment.fill_option(indexed).unwrap(), r#"/root ${ dc1 linux linux ${a["b"]}"#);
+            assert_eq!(environment.fill("${env.HOME}").unwrap(), "${env.HOME}");
             assert_eq!(environment.fill_option("${meta.rack}").unwrap_err(), "this node has no value for ${meta.rack}");
         });
     }

@@ -10,7 +10,8 @@ use std::{
 use anyhow::{Context, ensure};
 use drayman_bus::telemetry::{ADDRESS_ATTRIBUTE, advertised, default_interface};
 use drayman_config::Config;
-use drayman_events::{FORMAT_LEVEL_ATTRIBUTE, NodeProfile, Resources, event::FORMAT_LEVEL};
+use drayman_events::{FORMAT_LEVEL_ATTRIBUTE, NodeProfile, Resources, event::FORMAT_LEVEL, job::DEFAULT_REGION};
+use if_addrs::Interface;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
@@ -80,7 +81,8 @@ pub fn profile(
     if let Some(dimension) = capacity.lacks(client.reserved) {
         warn!(?dimension, "`reserved` is more than this node has, so it can take no work");
     }
-    let (network_interface, address) = network(client.network_interface.as_deref())?;
+    let interfaces = if_addrs::get_if_addrs().context("cannot list the network interfaces")?;
+    let (network_interface, address) = network(&interfaces, client.network_interface.as_deref())?;
     let release = fs::read_to_string("/etc/os-release").unwrap_or_else(|_| read("/usr/lib/os-release"));
     let (os_name, os_version) = operating_system(&release, &read("/etc/debian_version"));
     let cpu_arch = match std::env::consts::ARCH {
@@ -128,7 +130,17 @@ pub fn profile(
         address,
         network_interface,
         host_volumes: client.host_volumes.clone(),
+        host_networks: BTreeMap::new(),
+        region: Some(config.region.clone()).filter(|region| region != DEFAULT_REGION),
     };
+    for (name, network) in &client.host_networks {
+        let Some(address) = best_address(&interfaces, |it| network.covers(&it.name, it.ip())) else {
+            warn!(name, "a host network is not offered, since no address of this machine is on it");
+            continue;
+        };
+        profile.host_networks.insert(name.clone(), address);
+        profile.reserved_ports.extend(&network.reserved_ports);
+    }
     // Refusing to start would leave the tasks that need none of it without an agent.
     profile.host_volumes.retain(|name, volume| {
         let found = fs::metadata(&volume.path);
@@ -161,13 +173,13 @@ fn volume(mounts: &str, path: &Path) -> String {
     holder.map(|(device, _)| device.to_owned()).unwrap_or_default()
 }
 
-fn network(configured: Option<&str>) -> anyhow::Result<(String, IpAddr)> {
-    let interfaces = if_addrs::get_if_addrs().context("cannot list the network interfaces")?;
-    let address_of = |name: &str| {
-        let addresses = interfaces.iter().filter(|interface| interface.name == name);
-        let best = addresses.min_by_key(|interface| (interface.is_link_local(), interface.ip().is_ipv6()))?;
-        Some((name.to_owned(), best.ip()))
-    };
+fn best_address(interfaces: &[Interface], suits: impl Fn(&Interface) -> bool) -> Option<IpAddr> {
+    let suited = interfaces.iter().filter(|interface| suits(interface));
+    suited.min_by_key(|interface| (interface.is_link_local(), interface.ip().is_ipv6())).map(Interface::ip)
+}
+
+fn network(interfaces: &[Interface], configured: Option<&str>) -> anyhow::Result<(String, IpAddr)> {
+    let address_of = |name: &str| Some((name.to_owned(), best_address(interfaces, |it| it.name == name)?));
     let Some(name) = configured else {
         return Ok(default_interface().as_deref().and_then(address_of).unwrap_or_else(|| {
             warn!("there is no default route, so tasks' ports are on loopback; set `network_interface` to change that");
@@ -195,7 +207,7 @@ mod tests {
 
     #[test]
     fn an_unknown_interface_is_refused_with_the_known_ones() {
-        let error = network(Some("nonesuch")).unwrap_err().to_string();
+        let error = network(&if_addrs::get_if_addrs().unwrap(), Some("nonesuch")).unwrap_err().to_string();
         assert!(error.contains("\"nonesuch\"") && error.contains("\"lo\""), "{error}");
     }
 

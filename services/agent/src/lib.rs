@@ -23,6 +23,7 @@ mod evictor;
 mod fingerprint;
 mod health_check;
 mod housekeeping;
+mod http1;
 mod layout;
 mod narration;
 mod orphans;

@@ -65,6 +65,7 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
     // Every field is named, so that a new setting cannot be left out.
     let Config {
         name,
+        region,
         datacenter,
         data_dir,
         leave_on_interrupt,
@@ -72,6 +73,7 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         client,
         exec_enabled,
         exec_allow_caps,
+        exec_allow_host_modes,
         raw_exec,
         docker,
         server: _,
@@ -97,12 +99,14 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         eviction,
         gc,
         host_volumes,
+        host_networks,
         artifacts,
         users,
     } = client;
     let was = &old.client;
     let keys = [
         ("name", *name != old.name),
+        ("region", *region != old.region),
         ("datacenter", *datacenter != old.datacenter),
         ("data_dir", *data_dir != old.data_dir),
         ("leave_on_interrupt", *leave_on_interrupt != old.leave_on_interrupt),
@@ -126,8 +130,9 @@ fn needing_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static 
         ("client.options.env.denylist", *env_denylist != was.env_denylist),
         ("client.eviction", *eviction != was.eviction),
         ("client.host_volume", *host_volumes != was.host_volumes),
+        ("client.host_network", *host_networks != was.host_networks),
         ("client.artifact", *artifacts != was.artifacts),
-        ("plugin.exec", *exec_allow_caps != old.exec_allow_caps),
+        ("plugin.exec", *exec_allow_caps != old.exec_allow_caps || *exec_allow_host_modes != old.exec_allow_host_modes),
         ("client.options.user.* or denied_host_*", *users != was.users),
         ("client.gc_*", *gc != was.gc),
     ];

@@ -15,6 +15,7 @@ pub mod offline;
 mod page;
 mod past;
 mod projection;
+mod region;
 mod routes;
 mod server;
 mod shapes;
@@ -47,6 +48,7 @@ pub struct Options {
     pub allow_insecure: bool,
     /// Names by which the gateway may be called, besides `localhost`.
     pub hosts: Vec<String>,
+    pub region: String,
     pub acl: drayman_config::Acl,
     pub tls: Option<drayman_config::Tls>,
     /// In place of the one in the cluster's folder, or beside the checkpoint.
@@ -60,6 +62,7 @@ struct Gateway {
     /// Every connection is TLS, or none is.
     is_tls: bool,
     hosts: Hosts,
+    region: region::Region,
     access: access::Access,
     keyring: keyring::Keyring,
     bus: Bus,
@@ -107,6 +110,7 @@ pub async fn run(context: Context, options: Options) -> anyhow::Result<Infallibl
         address: listener.local_addr()?,
         is_tls: certificates.is_some(),
         hosts: if options.acl.enabled && options.hosts.is_empty() { Hosts::Any } else { Hosts::Only(options.hosts) },
+        region: region::Region(options.region),
         access: access::Access::new(options.acl, &context),
         keyring: keyring::Keyring::new(options.variables_key, &context),
         bus: context.bus.clone(),

@@ -240,6 +240,7 @@ async fn handle(gateway: Arc<Gateway>, request: Request) -> Outcome {
     };
     let id = percent_decode_str(id).decode_utf8().map_err(|_| Failure::invalid("the ID in the path is not UTF-8"))?;
     let query = Query::parse(&head.uri, route.parameters)?;
+    gateway.region.check(query.text("region").unwrap_or_default())?;
     access::pass(gateway, route, &head, id.into_owned(), query, body).await
 }
 

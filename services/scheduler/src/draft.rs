@@ -8,7 +8,7 @@ use drayman_events::{
 };
 use drayman_state::{
     Alloc, JobVersion, Node, State,
-    suitability::{Crowding, Rules, lacking_volume},
+    suitability::{Crowding, Rules, away_from_volume, lacking_volume},
 };
 use fastrand::Rng;
 
@@ -141,7 +141,12 @@ impl<'a> Draft<'a> {
             Cast::Current | Cast::Canary => self.rules,
         };
         let objection = rules.objection(group, node).or_else(|| self.crowding.objection(&group.name, node));
-        objection.or_else(|| lacking_volume(group, Some(*self.sought.get(&group.name)?), node))
+        objection.or_else(|| self.lacking_volume(group, *self.sought.get(&group.name)?, node))
+    }
+
+    /// Whether the node has that replica's own data.
+    pub fn lacking_volume(&self, group: &Group, slot: u32, node: &Node) -> Option<Filter> {
+        lacking_volume(group, Some(slot), node).or_else(|| away_from_volume(self.state, self.job, (group, slot), node))
     }
 
     pub fn room_of(&self, alloc: &Alloc) -> Option<Room<'a>> {

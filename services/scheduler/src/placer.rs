@@ -66,7 +66,7 @@ impl<'g> Placer<'g> {
     ) -> Option<Room<'a>> {
         let group = self.group;
         let is_sticky = group.disk_handover != DiskHandover::Nothing;
-        if !is_sticky && !group.volumes.values().any(|volume| volume.per_alloc) {
+        if !is_sticky && !group.volumes.values().any(|volume| volume.per_alloc || volume.sticky) {
             return self.take_room(draft, avoid);
         }
         let forerunner = replaces.filter(|_| is_sticky).and_then(|id| draft.state.allocs().get(id));

@@ -129,7 +129,7 @@ impl<'a> Draft<'a> {
             node: node.id,
             successor,
             resources: group.resources(),
-            static_ports: group.ports.iter().filter_map(|port| port.fixed).collect(),
+            static_ports: group.exclusive_ports().filter_map(|port| port.fixed).collect(),
         });
     }
 

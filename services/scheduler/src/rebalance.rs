@@ -177,7 +177,7 @@ impl<'a> Search<'a, '_> {
     fn find_room(&mut self, draft: &mut Draft<'a>, alloc: &Alloc, to_beat: Option<Score>) -> Option<Room<'a>> {
         draft.sought.insert(self.group.name.clone(), alloc.slot);
         // A ranking drops the nodes that fail, and one that lacks this replica's volume may have the next one's.
-        let is_particular = self.group.volumes.values().any(|volume| volume.per_alloc);
+        let is_particular = self.group.volumes.values().any(|volume| volume.per_alloc || volume.sticky);
         let mut copy = is_particular.then(|| self.ranking.clone());
         copy.as_mut().unwrap_or(&mut self.ranking).find_room(draft, None, to_beat)
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drayman_events::{AllocId, StopReason, job::Group};
-use drayman_state::{Alloc, suitability::lacking_volume};
+use drayman_state::Alloc;
 
 use crate::{
     draft::{Draft, Outcome},
@@ -204,7 +204,7 @@ fn try_successors(draft: &mut Draft, groups: &[Outdated], trial: Trial) -> BTree
             if trial == Trial::OneByOne {
                 draft.give_back(&old);
             }
-            let has_volumes = lacking_volume(group, Some(alloc.slot), old.node).is_none();
+            let has_volumes = draft.lacking_volume(group, alloc.slot, old.node).is_none();
             let in_place = draft.fit(group, old.node).ok().filter(|_| has_volumes).inspect(|room| draft.take(room));
             let new = in_place.or_else(|| placer.take_room_for(draft, (alloc.slot, None), None));
             match (trial, &new) {

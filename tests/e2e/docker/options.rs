@@ -16,7 +16,7 @@ fn a_container_gets_its_volumes_user_and_options_as_far_as_its_node_consents() {
     let options = format!(
         "tty = true\ngroup_add = [\"77\"]\nsecurity_opt = [\"no-new-privileges\"]\nmemory_hard_limit = 512
         logging {{\ntype = \"json-file\"\nconfig {{ max-size = \"1m\" }}\n}}
-        network_mode = {network:?}\nnetwork_aliases = [\"db\"]"
+        network_mode = {network:?}\nnetwork_aliases = [\"db\"]\nmac_address = \"02:00:00:00:07:01\""
     );
     let script = format!(
         "cat /data/name; touch /data/made; touch /certs/a 2>&1 | grep -o Read-only; id -u; id -G; [ -t 1 ] && echo terminal
@@ -29,9 +29,17 @@ fn a_container_gets_its_volumes_user_and_options_as_far_as_its_node_consents() {
     assert_eq!(made["HostConfig"]["Memory"], 512 << 20);
     assert_eq!(made["HostConfig"]["LogConfig"]["Config"]["max-size"], "1m");
     assert_has(&made["NetworkSettings"]["Networks"][&network]["Aliases"].to_string(), "\"db\"");
+    assert_eq!(made["NetworkSettings"]["Networks"][&network]["MacAddress"], "02:00:00:00:07:01");
     scene.go(&alloc);
     assert_eq!(scene.result("all"), "data\r\nRead-only\r\n1234\r\n99 77\r\nterminal\r\nend");
     assert!(scene.cluster.path("data/made").exists());
+
+    let (service, option) = ("service {\nname = \"own\"\nport = 80\n}", "advertise_ipv6_address = true");
+    scene.cluster.submit(&docker_job("own", "batch", &image, super::AWAIT_GO, NO_RETRY, service, option));
+    let listed = drayman_harness::wait_for("the service", || scene.cluster.api().list("/v1/service/own").pop());
+    let made = scene.docker.inspect(&super::container(listed["AllocID"].as_str().unwrap()));
+    let addresses = ["GlobalIPv6Address", "IPAddress"].map(|key| &made["NetworkSettings"]["Networks"]["bridge"][key]);
+    assert_eq!(Some(&listed["Address"]), addresses.into_iter().find(|address| *address != ""));
 
     // The test brings the file, as an artifact would.
     let (saved, loaded) = (scene.cluster.path("image.tar"), scene.docker.image("loaded"));

@@ -10,6 +10,7 @@ fn read(texts: &[&str]) -> Result<Loaded, Diagnostics> {
 
 const FULL: &str = r#"
 name = "web-1"
+region = "europe"
 datacenter = "eu"
 data_dir = "/var/lib/drayman"
 leave_on_interrupt = true
@@ -59,6 +60,7 @@ fn every_setting_is_read() {
     let seconds = Span::from_secs;
     let client = Client {
         host_volumes: Default::default(),
+        host_networks: Default::default(),
         artifacts: Default::default(),
         users: Default::default(),
         pids_limit: None,
@@ -115,6 +117,8 @@ fn every_setting_is_read() {
         docker: Default::default(),
         tls: None,
         name: Some("web-1".into()),
+        region: "europe".into(),
+        exec_allow_host_modes: false,
         datacenter: "eu".into(),
         data_dir: Some("/var/lib/drayman".into()),
         leave_on_interrupt: true,

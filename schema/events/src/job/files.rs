@@ -91,6 +91,9 @@ pub struct Volume {
     pub read_only: bool,
     /// The source is followed by the replica's number, as in `data[2]`.
     pub per_alloc: bool,
+    /// A replica keeps to the node whose volume it has used.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub sticky: bool,
 }
 
 impl Volume {

@@ -7,12 +7,15 @@ use crate::{Job, JobId};
 /// As in Nomad.
 pub const MAX_PAYLOAD_BYTES: usize = 16 * 1024;
 
+/// The time zone that a gateway replaces with the name of its own, so that all schedulers find the same times.
+pub const LOCAL_ZONE: &str = "Local";
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Periodic {
     pub enabled: bool,
-    /// At least one.
+    /// At least one, if it is enabled.
     pub crons: Vec<String>,
     pub time_zone: String,
     pub prohibit_overlap: bool,

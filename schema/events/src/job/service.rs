@@ -86,6 +86,19 @@ pub enum Probe {
         task: TaskName,
         program: Program,
     },
+    Grpc(GrpcProbe),
+}
+
+/// A call of `grpc.health.v1.Health/Check`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct GrpcProbe {
+    /// Empty asks about the whole server.
+    pub service: String,
+    pub tls: bool,
+    pub tls_server_name: Option<String>,
+    pub tls_skip_verify: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -53,7 +53,7 @@ fn job(kind: JobKind, mode: RestartMode, delay_function: DelayFunction) -> Job {
     let (driver, memory_max) = match kind {
         JobKind::Service => (Driver::Docker(container().into()), MemoryMax::Mb(600)),
         JobKind::Batch => (Driver::Exec(Exec { command, args, work_dir, ..Exec::default() }), MemoryMax::Request),
-        _ => (Driver::RawExec(RawExec { command, args, work_dir }), MemoryMax::Unlimited),
+        _ => (Driver::RawExec(RawExec { command, args, work_dir, ..RawExec::default() }), MemoryMax::Unlimited),
     };
     let task = Task {
         name: "server".into(),
@@ -101,7 +101,7 @@ fn job(kind: JobKind, mode: RestartMode, delay_function: DelayFunction) -> Job {
             reconcile,
         }),
         disk_mb: 300,
-        ports: vec![Port { label: "http".to_owned(), fixed: Some(8080), to: Some(80), owner: None }],
+        ports: vec![Port { label: "http".to_owned(), fixed: Some(8080), to: Some(80), ..Port::default() }],
         shutdown_delay: Span::ZERO,
         meta: texts("level", "group"),
         tasks: vec![task],
@@ -155,6 +155,8 @@ fn profile() -> NodeProfile {
         address: [192, 0, 2, 1].into(),
         network_interface: "eth0".to_owned(),
         host_volumes: [("data".to_owned(), crate::HostVolume { path: "/srv".to_owned(), read_only: true })].into(),
+        host_networks: BTreeMap::new(),
+        region: None,
     }
 }
 

@@ -9,7 +9,8 @@ pub(super) fn volumes(volumes: &BTreeMap<String, Volume>) -> Value {
     let volume = |(name, volume): (&String, &Volume)| {
         let object = json!({
             "Name": name, "Type": "host", "Source": volume.source, "ReadOnly": volume.read_only,
-            "PerAlloc": volume.per_alloc, "Sticky": false, "AccessMode": "", "AttachmentMode": "", "MountOptions": null,
+            "PerAlloc": volume.per_alloc, "Sticky": volume.sticky,
+            "AccessMode": "", "AttachmentMode": "", "MountOptions": null,
         });
         (name.clone(), object)
     };

@@ -149,13 +149,17 @@ fn group(job: &Job, group: &Group) -> Value {
         "Meta": map(&group.meta),
         "Tasks": list(&group.tasks, |it| task(job, group, it)),
         "PreventRescheduleOnLost": false, "MaxClientDisconnect": null, "StopAfterClientDisconnect": null,
+        "Consul": null,
     });
     with_nulls(object, &GROUP)
 }
 
 fn port(port: &Port) -> Value {
     let (value, to) = (port.fixed.unwrap_or(0), port.to.unwrap_or(0));
-    json!({"Label": port.written_label(), "Value": value, "To": to, "HostNetwork": "default"})
+    json!({
+        "Label": port.written_label(), "Value": value, "To": to,
+        "HostNetwork": port.host_network.as_deref().unwrap_or("default"), "IgnoreCollision": port.ignore_collision,
+    })
 }
 
 fn task(job: &Job, group: &Group, task: &Task) -> Value {
@@ -189,7 +193,7 @@ fn task(job: &Job, group: &Group, task: &Task) -> Value {
         "VolumeMounts": list(&task.volume_mounts, files::volume_mount),
         "DispatchPayload": task.payload_file.as_ref().map(|file| json!({"File": file})),
         "Actions": (!actions.is_empty()).then_some(actions),
-        "Kind": "", "Identity": null, "Identities": null,
+        "Kind": "", "Identity": null, "Identities": null, "Consul": null, "ScalingPolicies": null,
     });
     with_nulls(object, &TASK)
 }

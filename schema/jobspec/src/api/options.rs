@@ -6,7 +6,13 @@ use serde_json::{Value, json};
 pub(super) fn config(driver: &Driver) -> Value {
     match driver {
         Driver::RawExec(options) => only_set(json!(options)),
-        Driver::Exec(options) => only_set(json!(options)),
+        Driver::Exec(options) => {
+            let mut config = json!(options);
+            for (field, option) in [("host_pids", "pid_mode"), ("host_ipc", "ipc_mode")] {
+                config[option] = (config[field].take() == true).then_some("host").into();
+            }
+            only_set(config)
+        }
         Driver::Docker(options) => docker(options),
     }
 }

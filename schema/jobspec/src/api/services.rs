@@ -40,7 +40,9 @@ fn check(check: &Check, port: &str) -> Value {
         Probe::Tcp => ("tcp", &unused, None),
         Probe::Http(http) => ("http", http, None),
         Probe::Script { task, program } => ("script", &unused, Some((task, program))),
+        Probe::Grpc(_) => ("grpc", &unused, None),
     };
+    let grpc = if let Probe::Grpc(grpc) = &check.probe { Some(grpc) } else { None };
     let restart = |CheckRestart { limit, grace, ignore_warnings }| json!({"Limit": limit, "Grace": grace.as_nanos(), "IgnoreWarnings": ignore_warnings});
     json!({
         "Name": check.name,
@@ -54,8 +56,10 @@ fn check(check: &Check, port: &str) -> Value {
         "Method": http.method,
         "Header": (!http.headers.is_empty()).then_some(&http.headers),
         "Body": http.body,
-        "TLSServerName": http.tls_server_name.as_deref().unwrap_or_default(),
-        "TLSSkipVerify": http.tls_skip_verify,
+        "TLSServerName": grpc.map_or(&http.tls_server_name, |grpc| &grpc.tls_server_name).as_deref().unwrap_or_default(),
+        "TLSSkipVerify": grpc.map_or(http.tls_skip_verify, |grpc| grpc.tls_skip_verify),
+        "GRPCService": grpc.map_or("", |grpc| &grpc.service),
+        "GRPCUseTLS": grpc.is_some_and(|grpc| grpc.tls),
         "TaskName": script.map_or("", |(task, _)| task),
         "Command": script.map_or("", |(_, program)| &program.command),
         "Args": script.map(|(_, program)| texts(&program.args)),
@@ -65,6 +69,6 @@ fn check(check: &Check, port: &str) -> Value {
         "CheckRestart": check.restart.map(restart),
         "OnUpdate": check.on_update,
         "Notes": check.notes,
-        "FailuresBeforeWarning": 0, "Expose": false, "GRPCService": "", "GRPCUseTLS": false,
+        "FailuresBeforeWarning": 0, "Expose": false,
     })
 }

@@ -14,6 +14,13 @@ const ALIASES: [(&str, Operator); 4] = [
     ("set_contains_all", Operator::SetContains),
 ];
 
+/// A Nomad server adds these for a job's signals and services, so they come with the output of `job inspect`.
+const IMPLIED: [(&str, Operator); 3] = [
+    ("${attr.os.signals}", Operator::SetContains),
+    ("${attr.nomad.service_discovery}", Operator::Equal),
+    ("${attr.consul.version}", Operator::Semver),
+];
+
 /// Once compiled. A short pattern with nested counts could otherwise take megabytes.
 const MAX_REGEXP_BYTES: usize = 64 * 1024;
 
@@ -23,7 +30,18 @@ pub(super) const NODE_PROPERTIES: [&str; 6] =
 /// The constraints written in `owner`: a job, a group or a task.
 pub(super) fn all(owner: &View<'_, '_>) -> Vec<Constraint> {
     let in_task = std::ptr::eq(owner.table, &TASK);
-    owner.blocks("Constraints").iter().filter_map(|block| constraint(block, in_task)).collect()
+    let needed = |block: &View<'_, '_>| {
+        let found = constraint(block, in_task)?;
+        let is_implied = IMPLIED.contains(&(found.attribute.as_str(), found.operator));
+        if is_implied {
+            block.warn(
+                "LTarget",
+                format_args!("{} is left out: every node has what it is for", quote(&found.attribute)),
+            );
+        }
+        (!is_implied).then_some(found)
+    };
+    owner.blocks("Constraints").iter().filter_map(needed).collect()
 }
 
 /// `None` also for one that is switched off.

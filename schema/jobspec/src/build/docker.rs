@@ -63,6 +63,8 @@ pub(super) fn options(config: &View<'_, '_>, task: &str, ports: &mut [Port]) -> 
         network_aliases: config.texts("network_aliases"),
         ipv4_address: text("ipv4_address"),
         ipv6_address: text("ipv6_address"),
+        mac_address: mac_address(config),
+        advertise_ipv6_address: flag("advertise_ipv6_address"),
         security_opt: config.texts("security_opt"),
         devices: config.blocks("devices").iter().filter_map(device).collect(),
         ipc_mode: text("ipc_mode"),
@@ -76,15 +78,6 @@ pub(super) fn options(config: &View<'_, '_>, task: &str, ports: &mut [Port]) -> 
         cpuset_cpus: text("cpuset_cpus"),
         cpu_cfs_period: limit("cpu_cfs_period", 1_000_000),
         oom_score_adj: limit("oom_score_adj", 1000),
-    }
-}
-
-pub(super) fn check_advertising(config: &View<'_, '_>, has_services: bool) {
-    const KEY: &str = "advertise_ipv6_address";
-    if config.is_on(KEY) && has_services {
-        config.refuse(KEY, "publish the port, and set `address` in the service");
-    } else if config.is_on(KEY) {
-        config.warn(KEY, "has no effect: the task has no service");
     }
 }
 
@@ -120,6 +113,15 @@ fn check_addresses(config: &View<'_, '_>) {
             config.error(key, "needs a `network_mode` that names a network made with `docker network create`");
         }
     }
+}
+
+fn mac_address(config: &View<'_, '_>) -> Option<String> {
+    let text = config.text("mac_address")?;
+    let is_byte = |part: &str| part.len() == 2 && part.bytes().all(|digit| digit.is_ascii_hexdigit());
+    if !text.contains("${") && (text.len() != 17 || !text.split([':', '-']).all(is_byte)) {
+        config.error("mac_address", "must be six bytes in hexadecimal, such as \"02:42:ac:11:00:02\"");
+    }
+    Some(text.to_owned())
 }
 
 fn unless_filled_in(text: &str, check: impl Fn(&str) -> Checked) -> Checked {

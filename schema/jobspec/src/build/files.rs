@@ -43,7 +43,12 @@ pub(super) fn volumes(group: &View<'_, '_>) -> BTreeMap<String, Volume> {
         let source = block.required_text("Source").unwrap_or_default().to_owned();
         (
             block.name().to_owned(),
-            Volume { source, read_only: block.is_on("ReadOnly"), per_alloc: block.is_on("PerAlloc") },
+            Volume {
+                source,
+                read_only: block.is_on("ReadOnly"),
+                per_alloc: block.is_on("PerAlloc"),
+                sticky: block.is_on("Sticky"),
+            },
         )
     };
     group.distinct_blocks("Volumes").iter().map(volume).collect()
@@ -62,11 +67,11 @@ pub(super) fn check_per_alloc(view: &View<'_, '_>, group: &Group, kind: JobKind)
 
 /// What only a container's mount can have.
 pub(super) fn refuse_container_options(mount: &View<'_, '_>) {
-    if matches!(mount.text("PropagationMode"), Some("host-to-task" | "bidirectional")) {
-        mount.refuse("PropagationMode", "the mounts of an exec task are private; use the driver \"docker\"");
+    if mount.text("PropagationMode") == Some("bidirectional") {
+        mount.refuse("PropagationMode", "an exec task cannot mount anything for its node; use the driver \"docker\"");
     }
     if matches!(mount.text("SELinuxLabel"), Some("z" | "Z")) {
-        mount.refuse("SELinuxLabel", "label the volume on its node with `chcon`, or use the driver \"docker\"");
+        mount.warn("SELinuxLabel", "has no effect: an exec task has its agent's SELinux context");
     }
 }
 

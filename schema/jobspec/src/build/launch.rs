@@ -2,7 +2,7 @@
 
 use drayman_events::{
     Schedule,
-    job::{JobKind, Parameterized, PayloadRule, Periodic},
+    job::{JobKind, LOCAL_ZONE, Parameterized, PayloadRule, Periodic},
 };
 use drayman_hcl::quote;
 
@@ -24,6 +24,7 @@ pub(super) fn periodic(job: &View<'_, '_>, kind: JobKind) -> Option<Periodic> {
     let block = block(job, "Periodic", kind)?;
     block.choice("SpecType", &[("cron", ())]);
     let check = |text: &str| Schedule::check_cron(text).map_err(|why| why.to_string());
+    let enabled = block.flag("Enabled").unwrap_or(true);
     let mut crons = block.checked_texts("Specs", check);
     match block.owned_text("Spec") {
         Some(_) if !crons.is_empty() => block.error("Spec", "cannot be combined with `crons`"),
@@ -31,20 +32,19 @@ pub(super) fn periodic(job: &View<'_, '_>, kind: JobKind) -> Option<Periodic> {
             check(&cron).unwrap_or_else(|why| block.error("Spec", format_args!("{} {why}", quote(&cron))));
             crons.push(cron);
         }
-        None if crons.is_empty() && !block.is_invalid("Spec") => block.error("Specs", "is missing"),
+        None if crons.is_empty() && enabled && !block.is_invalid("Spec") => block.error("Specs", "is missing"),
         None if crons.len() > MAX_CRONS => {
             block.error("Specs", format_args!("has {} expressions, and the limit is {MAX_CRONS}", crons.len()))
         }
         None => {}
     }
     let zone = block.text("TimeZone").unwrap_or("UTC");
-    Schedule::check_zone(zone).unwrap_or_else(|why| block.error("TimeZone", format_args!("{} {why}", quote(zone))));
-    Some(Periodic {
-        enabled: block.flag("Enabled").unwrap_or(true),
-        crons,
-        time_zone: zone.to_owned(),
-        prohibit_overlap: block.is_on("ProhibitOverlap"),
-    })
+    if zone == LOCAL_ZONE {
+        block.warn("TimeZone", "\"Local\" is stored as the zone that the gateway has when the job is submitted");
+    } else if let Err(why) = Schedule::check_zone(zone) {
+        block.error("TimeZone", format_args!("{} {why}", quote(zone)));
+    }
+    Some(Periodic { enabled, crons, time_zone: zone.to_owned(), prohibit_overlap: block.is_on("ProhibitOverlap") })
 }
 
 pub(super) fn parameterized(job: &View<'_, '_>, kind: JobKind) -> Option<Parameterized> {

@@ -25,7 +25,7 @@ use std::{
 
 use drayman_events::{
     Job, Namespace,
-    job::{Group, JobKind, MAX_JOB_BYTES, Notes, Port, RestartPolicy, Volume},
+    job::{DEFAULT_REGION, Group, JobKind, MAX_JOB_BYTES, Notes, Port, RestartPolicy, Volume},
 };
 use drayman_hcl::{Node, Report, quote};
 
@@ -36,7 +36,6 @@ use crate::{Format, schema::tables::JOB};
 const MAX_COUNT: u32 = drayman_events::job::MAX_COUNT;
 /// For megabytes and megahertz: beyond any machine, and far from overflowing a sum.
 const MAX_AMOUNT: u64 = 1_000_000_000;
-const REGION: &str = "global";
 
 /// What a group's tasks and services are read against.
 struct Setting<'a> {
@@ -57,7 +56,7 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
     lacks::refuse_within(&view);
     let kinds: Vec<_> = JobKind::ALL.iter().map(|kind| (kind.name(), *kind)).collect();
     let kind = view.choice("Type", &kinds).unwrap_or(JobKind::Service);
-    let id = view.name();
+    let id = view.file_name();
     if id.contains(char::is_whitespace) {
         view.error("ID", format_args!("{} must not hold a space", quote(id)));
     }
@@ -65,16 +64,12 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
     if name != id && (name.len() > 256 || name.contains(char::is_control)) {
         view.error("Name", "must have at most 256 bytes, and no control character");
     }
-    if let Some(other) = view.text("Region").filter(|given| *given != REGION) {
-        let problem = format_args!("{} does not exist: this version has only {REGION:?}; leave it out", quote(other));
-        view.error("Region", problem);
-    }
     Scope::new(None).check_map(&view, "Meta");
     let job = Job {
         namespace: namespace(&view),
         id: id.into(),
         name: name.to_owned(),
-        region: REGION.to_owned(),
+        region: view.text("Region").unwrap_or(DEFAULT_REGION).to_owned(),
         kind,
         priority: view
             .integer("Priority")
@@ -130,7 +125,10 @@ fn node_pool(job: &View<'_, '_>) -> String {
 fn notes(job: &View<'_, '_>) -> Option<Notes> {
     let block = job.block("UI")?;
     let link = |link: &View<'_, '_>| {
-        Some((link.owned_text("Label").unwrap_or_default(), link.required_text("URL")?.to_owned()))
+        if link.text("URL").is_none() {
+            link.warn("URL", "is missing, so the link is left out");
+        }
+        Some((link.owned_text("Label").unwrap_or_default(), link.owned_text("URL")?))
     };
     let links: Vec<_> = block.blocks("Links").iter().filter_map(link).collect();
     let description = block.owned_text("Description").unwrap_or_default();
@@ -157,13 +155,15 @@ fn group<'a, 's>(job: &View<'a, 's>, job_name: &str, view: &View<'a, 's>, kind: 
     let mut ports = asked.clone();
     let mut tasks: Vec<_> = blocks.iter().filter_map(|view| task::task(view, &setting, &mut ports)).collect();
     if tasks.len() == blocks.len() && !tasks.is_empty() && tasks.iter().all(|task| task.lifecycle.is_some()) {
-        view.error("Tasks", "needs a main task, which is one without `lifecycle`");
+        let problem =
+            "every task has a `lifecycle`, so an allocation ends once its hooks have run, and sidecars with it";
+        view.warn_at(view.node.place, problem, None);
     }
     network::apply_dns(view, &mut tasks);
     let group = Group {
         name: group_name.into(),
         count,
-        constraints: [constraint::all(view), network::host_networks(view, &blocks)].concat(),
+        constraints: constraint::all(view),
         restart,
         reschedule: policy::reschedule(view, kind, job.block("Reschedule").as_ref()),
         migrate: moving::migrate(job, view, kind),

@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use drayman_events::job::{Constraint, Driver, Operator, Port, Task};
+use drayman_events::job::{Driver, Port, Task, variable_name};
 use drayman_hcl::{did_you_mean, quote};
 
 use super::{View, constraint, references::MOST_COMPARED};
@@ -10,19 +10,23 @@ pub(super) fn ports<'a, 's>(group: &View<'a, 's>, tasks: &[View<'a, 's>]) -> Vec
     let of_task = |task: &View<'a, 's>| Some((task.text("Name"), task.block("Resources")?.blocks("Networks")));
     let owners: Vec<_> =
         [(None, group.blocks("Networks"))].into_iter().chain(tasks.iter().filter_map(of_task)).collect();
-    let (mut labels, mut numbers) = (BTreeMap::new(), BTreeMap::new());
+    let (mut labels, mut variables, mut numbers) = (BTreeSet::new(), BTreeMap::new(), BTreeMap::new());
     let mut ports = Vec::new();
     let lists = [("ReservedPorts", true), ("DynamicPorts", false)];
     for ((owner, networks), (list, is_static)) in owners.iter().flat_map(|owner| lists.map(|list| (owner, list))) {
         for view in networks.iter().flat_map(|network| network.blocks(list)) {
             let label = view.name();
             let whole_label = owner.map_or_else(|| label.to_owned(), |task| format!("{task}_{label}"));
-            if !label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte)) {
-                view.error("Label", "may hold only letters, digits, `_`, `-` and `.`");
+            if !labels.insert(whole_label.clone()) {
+                view.error("Label", "is already used by another port");
+            } else if let Some(other) = variables.insert(variable_name(&whole_label), label) {
+                view.warn("Label", format_args!("gives the same variables as {}", quote(other)));
             }
-            // Labels that differ only so would give the same NOMAD_PORT_ variable, or be mistaken for each other.
-            if let Some(other) = labels.insert(whole_label.to_lowercase().replace(['-', '.'], "_"), label) {
-                view.error("Label", format_args!("is already used by the port {}", quote(other)));
+            let host_network =
+                Some(constraint::side(&view, "HostNetwork")).filter(|name| !matches!(*name, "" | "default"));
+            let ignore_collision = view.is_on("IgnoreCollision");
+            if ignore_collision && !is_static {
+                view.error("IgnoreCollision", "needs a `static` port");
             }
             let fixed = if is_static { view.number("Value", 1..=u16::MAX) } else { None };
             if is_static && view.get("Value").is_none() {
@@ -30,42 +34,19 @@ pub(super) fn ports<'a, 's>(group: &View<'a, 's>, tasks: &[View<'a, 's>]) -> Vec
             } else if !is_static && view.integer("Value").is_some_and(|number| number != 0) {
                 view.error("Value", "belongs to a port in ReservedPorts");
             }
-            if let Some((number, other)) = fixed.and_then(|number| Some((number, numbers.insert(number, label)?))) {
+            if let Some((number, other)) =
+                fixed.and_then(|number| Some((number, numbers.insert((number, host_network), label)?)))
+            {
                 view.error("Value", format_args!("{number} is already taken by the port {}", quote(other)));
             }
             // Both 0 and -1 mean the host's port.
             let to =
                 view.integer("To").filter(|to| !matches!(to, -1 | 0)).and_then(|_| view.number("To", 1..=u16::MAX));
-            ports.push(Port { label: whole_label, fixed, to, owner: owner.map(Into::into) });
+            let (owner, host_network) = (owner.map(Into::into), host_network.map(str::to_owned));
+            ports.push(Port { label: whole_label, fixed, to, owner, host_network, ignore_collision });
         }
     }
     ports
-}
-
-/// A node has one address. So a port on a host network needs a node whose metadata says that its address is on it.
-pub(super) fn host_networks<'a, 's>(group: &View<'a, 's>, tasks: &[View<'a, 's>]) -> Vec<Constraint> {
-    let of_tasks = tasks.iter().filter_map(|task| task.block("Resources")).flat_map(|block| block.blocks("Networks"));
-    let networks = group.blocks("Networks").into_iter().chain(of_tasks);
-    let mut names = BTreeSet::new();
-    for port in
-        networks.flat_map(|network| ["ReservedPorts", "DynamicPorts"].map(|list| network.blocks(list))).flatten()
-    {
-        let name = constraint::side(&port, "HostNetwork");
-        if !matches!(name, "" | "default") && names.insert(name) {
-            let problem = format_args!(
-                "`host_network` places the group only on nodes whose metadata `host_networks` lists {}",
-                quote(name)
-            );
-            let help = "a node has one address, so set that where its `network_interface` is on this network";
-            port.warn_at(port.place("HostNetwork"), problem, Some(help.to_owned()));
-        }
-    }
-    let listed = |name: &str| Constraint {
-        attribute: "${meta.host_networks}".to_owned(),
-        operator: Operator::SetContains,
-        value: name.to_owned(),
-    };
-    names.into_iter().map(listed).collect()
 }
 
 /// The port that a label means to a task, or to its group. The error follows the label in a message.

@@ -43,7 +43,8 @@ pub(super) fn restart(owner: &View<'_, '_>, inherited: RestartPolicy) -> Restart
         doubt("Attempts", "should be at least 1 in the mode \"delay\", which never gives up");
     }
     if policy.interval == Span::ZERO {
-        block.error("Interval", "must be longer than zero");
+        doubt("Interval", "must be longer than zero to count");
+        return RestartPolicy { interval: inherited.interval, ..policy };
     } else if let Some(problem) = too_short(policy.interval, policy.attempts, policy.delay) {
         doubt("Interval", &problem);
     }

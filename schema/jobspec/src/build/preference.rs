@@ -15,7 +15,14 @@ const MAX_SPREADS: usize = 8;
 fn blocks<'a, 's>(owner: &View<'a, 's>, key: &str, kind: JobKind) -> Vec<View<'a, 's>> {
     let blocks = owner.blocks(key);
     if kind.runs_on_every_node() && !blocks.is_empty() {
-        owner.error(key, format_args!("has no meaning in a {} job, which runs on every node that suits", kind.name()));
+        let problem = format_args!("has no meaning in a {} job, which runs on every node that suits", kind.name());
+        // Nomad refuses it only in the one.
+        if kind == JobKind::System {
+            owner.error(key, problem)
+        } else {
+            owner.warn(key, problem)
+        }
+        return Vec::new();
     }
     blocks
 }

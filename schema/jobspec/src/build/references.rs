@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drayman_events::job::Port;
+use drayman_events::job::{Port, option_reference, variable_name};
 use drayman_hcl::{Node, Value, did_you_mean, quote};
 
 use super::{View, constraint::NODE_PROPERTIES};
@@ -55,8 +55,10 @@ impl<'a> Scope<'a> {
     fn check(&self, block: &View<'_, '_>, node: &Node, is_option: bool) {
         let Value::String(text) = &node.value else { return };
         let text = if is_option { text.replace("$${", "${}") } else { text.clone() };
-        let names: BTreeSet<_> = text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0)).collect();
-        for name in names.into_iter().filter(|name| !self.variables.contains(name)) {
+        let names = text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+        let names: BTreeSet<_> =
+            names.map(|name| if is_option { option_reference(name) } else { name.to_owned() }).collect();
+        for name in names.iter().map(String::as_str).filter(|name| !self.variables.contains(name)) {
             let written = quote(&format!("${{{name}}}"));
             if name.starts_with("node.") && !NODE_PROPERTIES.contains(&name) {
                 let (problem, help) =
@@ -78,7 +80,7 @@ impl<'a> Scope<'a> {
         // Such as `${NOMAD_PORT_http:-80}`, which is for a shell.
         let is_label = label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
         let mut known = ports.iter().flat_map(|port| [&port.label, port.written_label()]);
-        if !is_label || known.any(|known| known == label || known.replace('-', "_") == label) {
+        if !is_label || known.any(|known| known == label || variable_name(known) == label) {
             return None;
         }
         Some(match ports {

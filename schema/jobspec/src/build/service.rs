@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use drayman_events::{
     Span, TaskName,
-    job::{AddressMode, Check, CheckRestart, CheckStatus, HttpProbe, OnUpdate, PortChoice, Probe, Provider, Service},
+    job::{
+        AddressMode, Check, CheckRestart, CheckStatus, GrpcProbe, HttpProbe, OnUpdate, PortChoice, Probe, Provider,
+        Service,
+    },
 };
 use drayman_hcl::{Node, quote};
 
@@ -64,7 +67,7 @@ impl<'a, 's> Reader<'_, 'a, 's> {
             canary_tags: block.texts("CanaryTags"),
             meta: block.map("Meta"),
             canary_meta: block.map("CanaryMeta"),
-            task: self.task.map(TaskName::from).or_else(|| self.named_task(block)),
+            task: self.task.map(TaskName::from).or_else(|| self.own_task()),
             checks: Vec::new(),
         };
         service.checks = limited(block, "Checks").iter().filter_map(|check| self.check(check, &service)).collect();
@@ -83,6 +86,16 @@ impl<'a, 's> Reader<'_, 'a, 's> {
             return String::new();
         }
         parts.fold(given.to_owned(), |name, (reference, value)| name.replace(reference, value))
+    }
+
+    /// Nomad looks at a service's `task` only for Connect and scripts, so files with a wrong one run.
+    fn own_task(&self) -> Option<TaskName> {
+        let name = self.block.text("TaskName")?;
+        if !self.setting.task_names.contains(name) {
+            self.block.warn("TaskName", format_args!("has no effect: the group has no task {}", quote(name)));
+            return None;
+        }
+        Some(name.into())
     }
 
     fn named_task(&self, block: &View<'_, '_>) -> Option<TaskName> {
@@ -139,6 +152,10 @@ impl<'a, 's> Reader<'_, 'a, 's> {
         if !matches!(check.probe, Probe::Script { .. }) && check.port.is_none() && service.port.is_none() {
             block.error("PortLabel", "is missing, here and in the service");
         }
+        if !matches!(check.probe, Probe::Grpc(_)) && (block.text("GRPCService").is_some() || block.is_on("GRPCUseTLS"))
+        {
+            block.warn("Type", "is not \"grpc\", so `grpc_service` and `grpc_use_tls` have no effect");
+        }
         Some(check)
     }
 
@@ -150,8 +167,8 @@ impl<'a, 's> Reader<'_, 'a, 's> {
                 Some(task) => return Some(Probe::Script { task, program: block.program() }),
                 None => block.error("TaskName", "is missing: a group's script needs a task to run in"),
             },
-            "grpc" => block.refuse("Type", "use a \"tcp\" check, or a \"script\" that runs grpc_health_probe"),
-            other => block.reject("Type", other, ["http", "tcp", "script"]),
+            "grpc" => return Some(Probe::Grpc(grpc(block))),
+            other => block.reject("Type", other, ["http", "tcp", "grpc", "script"]),
         }
         None
     }
@@ -191,6 +208,15 @@ fn http(check: &View<'_, '_>) -> HttpProbe {
         headers,
         body: check.owned_text("Body").unwrap_or_default(),
         https: check.choice("Protocol", PROTOCOLS).unwrap_or(false),
+        tls_server_name: check.owned_text("TLSServerName"),
+        tls_skip_verify: check.is_on("TLSSkipVerify"),
+    }
+}
+
+fn grpc(check: &View<'_, '_>) -> GrpcProbe {
+    GrpcProbe {
+        service: check.owned_text("GRPCService").unwrap_or_default(),
+        tls: check.is_on("GRPCUseTLS"),
         tls_server_name: check.owned_text("TLSServerName"),
         tls_skip_verify: check.is_on("TLSSkipVerify"),
     }

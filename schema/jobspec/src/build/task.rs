@@ -23,7 +23,7 @@ const MHZ_PER_CORE: u64 = 1000;
 
 /// `None` if it has no usable driver. Its `port_map` may change `ports`.
 pub(super) fn task(view: &View<'_, '_>, setting: &Setting<'_>, ports: &mut [Port]) -> Option<Task> {
-    let name = view.name();
+    let name = view.file_name();
     if name == "alloc" {
         view.error("Name", "must not be \"alloc\", which is the directory that a group's tasks share");
     }
@@ -133,15 +133,9 @@ fn logs(task: &View<'_, '_>, disk_mb: u64) -> LogPolicy {
 
 fn driver(task: &View<'_, '_>, name: &str, ports: &mut [Port]) -> Option<Driver> {
     match task.required_text("Driver")? {
-        "raw_exec" => options(task, &RAW_EXEC, program).map(Driver::RawExec),
+        "raw_exec" => options(task, &RAW_EXEC, bare_program).map(Driver::RawExec),
         "exec" => options(task, &EXEC, isolated_program).map(Driver::Exec),
-        "docker" => {
-            let has_services = task.get("Services").is_some_and(|services| !services.items().is_empty());
-            options(task, &DOCKER, |config| {
-                docker::check_advertising(config, has_services);
-                Driver::Docker(Box::new(docker::options(config, name, ports)))
-            })
-        }
+        "docker" => options(task, &DOCKER, |config| Driver::Docker(Box::new(docker::options(config, name, ports)))),
         other => {
             let help = match other {
                 "java" => "use the driver \"exec\" with `command = \"java\"`".to_owned(),
@@ -170,9 +164,19 @@ fn options<T>(task: &View<'_, '_>, table: &'static Table, read: impl FnOnce(&Vie
 }
 
 fn isolated_program(config: &View<'_, '_>) -> Exec {
-    let RawExec { command, args, work_dir } = program(config);
+    let RawExec { command, args, work_dir, .. } = program(config);
     let [cap_add, cap_drop] = ["cap_add", "cap_drop"].map(|key| docker::capabilities(config, key));
-    Exec { command, args, work_dir, cap_add, cap_drop }
+    let [host_pids, host_ipc] =
+        ["pid_mode", "ipc_mode"].map(|key| config.choice(key, &[("private", false), ("host", true)]).unwrap_or(false));
+    Exec { command, args, work_dir, cap_add, cap_drop, host_pids, host_ipc }
+}
+
+fn bare_program(config: &View<'_, '_>) -> RawExec {
+    RawExec {
+        oom_score_adj: config.number("oom_score_adj", 0..=1000).filter(|score| *score > 0),
+        denied_envvars: config.texts("denied_envvars"),
+        ..program(config)
+    }
 }
 
 fn program(config: &View<'_, '_>) -> RawExec {
@@ -180,5 +184,6 @@ fn program(config: &View<'_, '_>) -> RawExec {
         command: config.required_text("command").unwrap_or_default().to_owned(),
         args: config.texts("args"),
         work_dir: config.absolute_path("work_dir"),
+        ..RawExec::default()
     }
 }

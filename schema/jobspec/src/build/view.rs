@@ -280,18 +280,24 @@ impl<'a> View<'a, '_> {
         blocks
     }
 
-    /// The block's name, which will be part of paths and of the names of variables.
+    /// The block's name, which will be part of messages and of the names of variables.
     pub fn name(&self) -> &'a str {
         const LONGEST: usize = 128;
         let Some(key) = self.table.label else { return "" };
         let Some(name) = self.required_text(key) else { return "" };
         if name.len() > LONGEST {
             self.error(key, format_args!("has {} bytes, and the limit is {LONGEST}", name.len()));
-        } else if name == "." || name.contains("..") || name.contains(['/', '\\']) || name.contains(char::is_control) {
-            self.error(
-                key,
-                format_args!("{} must not be `.` or hold `..`, a slash or a control character", quote(name)),
-            );
+        } else if name.contains(char::is_control) {
+            self.error(key, format_args!("{} must not hold a control character", quote(name)));
+        }
+        name
+    }
+
+    /// A name that will also be one step of a path.
+    pub fn file_name(&self) -> &'a str {
+        let name = self.name();
+        if let Some(key) = self.table.label.filter(|_| matches!(name, "." | "..") || name.contains(['/', '\\'])) {
+            self.error(key, format_args!("{} must not be `.` or `..`, or hold a slash", quote(name)));
         }
         name
     }

@@ -10,9 +10,7 @@ const fn lacking(name: &'static str, idle: Idle, advice: &'static str) -> Field 
     option(name, Opaque).lacking_unless(idle, advice)
 }
 
-const PRIVATE: Idle = Idle::Or(&[r#""private""#]);
 const OWN_CGROUP: &str = "each task has a cgroup beneath the agent's; set its limits in `resources`";
-const OWN_NAMESPACES: &str = "use the driver \"raw_exec\", or \"docker\" on a node with `allow_privileged`";
 
 pub static RAW_EXEC: Table = options(
     "raw_exec config",
@@ -22,8 +20,8 @@ pub static RAW_EXEC: Table = options(
         option("work_dir", Text),
         lacking("cgroup_v1_override", Idle::EMPTY, OWN_CGROUP),
         lacking("cgroup_v2_override", Idle::Unset, OWN_CGROUP),
-        lacking("oom_score_adj", Idle::Unset, "run the command through `choom -n SCORE --`"),
-        lacking("denied_envvars", Idle::Unset, "name them in the node's `env.denylist`, or run `env -u NAME`"),
+        option("oom_score_adj", Integer),
+        option("denied_envvars", TextList),
     ],
 );
 
@@ -33,8 +31,8 @@ pub static EXEC: Table = options(
         option("command", Text),
         option("args", TextList),
         option("work_dir", Text),
-        lacking("pid_mode", PRIVATE, OWN_NAMESPACES),
-        lacking("ipc_mode", PRIVATE, OWN_NAMESPACES),
+        option("pid_mode", Text),
+        option("ipc_mode", Text),
         option("cap_add", TextList),
         option("cap_drop", TextList),
     ],
@@ -99,8 +97,8 @@ pub static DOCKER: Table = options(
         option("oom_score_adj", Integer),
         option("container_exists_attempts", Integer).inert("each run's container has a name of its own"),
         option("advertise_ipv6_address", Flag),
-        lacking("mac_address", Idle::Unset, "a fixed `ipv4_address` on a network of your own identifies it too"),
-        lacking("isolation", Idle::Unset, "it is for Windows; on Linux, `runtime` chooses a sandbox"),
+        option("mac_address", Text),
+        option("isolation", Text).inert("it is for Windows; on Linux, `runtime` chooses a sandbox"),
     ],
 );
 

@@ -19,7 +19,7 @@ pub(super) static VOLUME: Table = table(
         field("per_alloc", "PerAlloc", Flag),
         field("access_mode", "AccessMode", Text).inert(ONLY_CSI),
         field("attachment_mode", "AttachmentMode", Text).inert(ONLY_CSI),
-        field("sticky", "Sticky", Flag).lacking("give each node's volume a name of its own, and use `per_alloc`"),
+        field("sticky", "Sticky", Flag),
         field("mount_options", "MountOptions", Block(&MOUNT_OPTIONS)).lacking_unless(Idle::EMPTY, NO_CSI),
     ],
 )

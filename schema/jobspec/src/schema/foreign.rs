@@ -9,7 +9,7 @@ use super::{
 
 pub(crate) const NO_VAULT: &str =
     "there is no Vault; keep secrets in variables, and read them in a `template` with `nomadVar`";
-pub(crate) const NO_CONSUL: &str = "there is no Consul; leave it out, and services go into the built-in catalogue";
+pub(crate) const NO_CONSUL: &str = "there is no Consul, and services go into the built-in catalogue";
 pub(crate) const NO_CONNECT: &str = "there is no service mesh; find other services in a `template` with `nomadService`";
 pub(crate) const NO_CSI: &str =
     "there is no CSI; mount the storage on the nodes, and use a volume of the type \"host\"";
@@ -26,7 +26,7 @@ const DEFAULT_CONSUL: Idle = Idle::Or(&[
 ]);
 
 pub(super) const CONSUL_FIELD: Field =
-    field("consul", "Consul", Block(&CONSUL)).lacking_unless(DEFAULT_CONSUL, NO_CONSUL);
+    field("consul", "Consul", Block(&CONSUL)).inert_unless(DEFAULT_CONSUL, NO_CONSUL);
 
 static CONSUL: Table = interpolated(
     "consul",

@@ -6,6 +6,9 @@ const BY_FLAG: &str = "leave it out of the file, and use a flag of `job run` if 
 const BY_LAUNCH: &str = "only a launch or a dispatch sets it; submit the parent job instead";
 const NO_BRIDGE: &str = "tasks share their node's network; leave it out, and publish a container's ports with `to`";
 
+const NO_AFFINITY: Idle = Idle::Or(&[r#"{"Affinity": "none"}"#]);
+const HOST_MODE: Idle = Idle::Or(&[r#""host""#]);
+
 /// What may stand around a job. In JSON, that is a saved request.
 pub static FILE: Table = table(
     "file",
@@ -51,9 +54,9 @@ static JOB_FIELDS: &[Field] = &[
     field("multiregion", "Multiregion", Block(&foreign::MULTIREGION)).lacking("submit the job to each cluster"),
     field("vault", "", Block(&foreign::VAULT)),
     field("secret", "", Blocks(&foreign::SECRET)),
-    field("consul_token", "ConsulToken", Text).lacking(foreign::NO_CONSUL),
+    field("consul_token", "ConsulToken", Text).inert(foreign::NO_CONSUL),
     field("vault_token", "VaultToken", Text).lacking(foreign::NO_VAULT),
-    field("", "ConsulNamespace", Text).lacking(foreign::NO_CONSUL),
+    field("", "ConsulNamespace", Text).inert(foreign::NO_CONSUL),
     field("", "VaultNamespace", Text).lacking(foreign::NO_VAULT),
     field("", "Stop", Flag).lacking("submit the job without it, and then stop it"),
     field("", "ParentID", Text).lacking(BY_LAUNCH),
@@ -131,8 +134,7 @@ static TASK_FIELDS: &[Field] = &[
     field("secret", "Secrets", Blocks(&foreign::SECRET)).lacking(foreign::NO_VAULT),
     foreign::CONSUL_FIELD,
     field("csi_plugin", "CSIPluginConfig", Block(&foreign::CSI_PLUGIN)).lacking(foreign::NO_CSI),
-    field("scaling", "ScalingPolicies", Blocks(&TASK_SCALING))
-        .lacking("set the task's `resources`, and scale its group"),
+    field("scaling", "ScalingPolicies", Blocks(&TASK_SCALING)).inert("only Nomad Enterprise's autoscaler reads it"),
     field("identity", "Identities", Blocks(&foreign::IDENTITY)).inert(foreign::NO_IDENTITY),
     field("identity", "Identity", Block(&foreign::IDENTITY))
         .inert_unless(foreign::DEFAULT_IDENTITY, foreign::NO_IDENTITY),
@@ -298,22 +300,29 @@ static ACTION: Table = interpolated(
 )
 .labelled("Name");
 
-static NETWORK: Table = interpolated(
-    "network",
-    &[
+const MODE: Field = field("mode", "Mode", Text);
+
+static NETWORK: Table =
+    interpolated("network", &network_fields(MODE.lacking_unless(HOST_MODE, NO_BRIDGE))).expanded(shorthand::ports);
+
+static TASK_NETWORK: Table =
+    interpolated("network", &network_fields(MODE.inert_unless(HOST_MODE, "as in Nomad, only a group's counts")))
+        .expanded(shorthand::ports);
+
+const fn network_fields(mode: Field) -> [Field; 10] {
+    [
         field("port", "DynamicPorts", Blocks(&PORT)),
         field("reserved_ports", "ReservedPorts", Blocks(&PORT)),
         field("dns", "DNS", Block(&DNS)),
-        field("mode", "Mode", Text).lacking_unless(Idle::Or(&[r#""host""#]), NO_BRIDGE),
+        mode,
         field("hostname", "Hostname", Text).inert("it is for the mode \"bridge\"; set it in a docker task's `config`"),
         field("cni", "CNI", Block(&foreign::CNI)).lacking_unless(Idle::EMPTY, NO_BRIDGE),
         field("mbits", "MBits", Integer).obsolete(),
         field("device", "Device", Text).obsolete(),
         field("cidr", "CIDR", Text).obsolete(),
         field("ip", "IP", Text).obsolete(),
-    ],
-)
-.expanded(shorthand::ports);
+    ]
+}
 
 static DNS: Table = interpolated(
     "dns",
@@ -331,7 +340,7 @@ static PORT: Table = interpolated(
         field("static", "Value", Integer),
         field("to", "To", Integer),
         field("host_network", "HostNetwork", Text),
-        field("ignore_collision", "IgnoreCollision", Flag).lacking("use a dynamic port, or leave the port out"),
+        field("ignore_collision", "IgnoreCollision", Flag),
     ],
 )
 .labelled("Label");
@@ -343,13 +352,13 @@ pub(super) static RESOURCES: Table = table(
         field("cores", "Cores", Integer),
         field("memory", "MemoryMB", Integer),
         field("memory_max", "MemoryMaxMB", Integer),
-        field("network", "Networks", Blocks(&NETWORK)),
+        field("network", "Networks", Blocks(&TASK_NETWORK)),
         field("iops", "IOPS", Integer).obsolete(),
         field("secrets", "SecretsMB", Integer).inert("`secrets` counts towards the group's disk"),
         field("disk", "DiskMB", Integer).inert("set `size` in the group's `ephemeral_disk`"),
         field("device", "Devices", Blocks(&foreign::DEVICE))
             .lacking("mark the nodes that have one with `meta`, and add a `constraint`"),
-        field("numa", "NUMA", Block(&foreign::NUMA)).lacking_unless(Idle::EMPTY, "start the task with `numactl`"),
+        field("numa", "NUMA", Block(&foreign::NUMA)).lacking_unless(NO_AFFINITY, "start the task with `numactl`"),
     ],
 );
 

@@ -88,9 +88,11 @@ fn the_rarer_options_survive_the_round_trip() {
         security_opt = ["no-new-privileges"]; devices = [{ host_path = "/dev/fuse" }]
         ipc_mode = "host"; pid_mode = "host"; uts_mode = "host"; userns_mode = "host"; cgroupns = "host"
         volume_driver = "local"; storage_opt { size = "1G" }; memory_hard_limit = 400; cpuset_cpus = "0-1"
-        cpu_cfs_period = 50000; oom_score_adj = 5
+        cpu_cfs_period = 50000; oom_score_adj = 5; mac_address = "02:42:ac:11:00:02"; advertise_ipv6_address = true
         mount {; target = "/a"; volume_options {; labels { a = 1 }; driver_config {; options { o = 1 }; }; }; }"#;
-    for (file, options) in [(container(lines), 26), (with_config("exec", "command = \"x\"; cap_add = [\"kill\"]"), 2)] {
+    let exec = with_config("exec", r#"command = "x"; cap_add = ["kill"]; pid_mode = "host"; ipc_mode = "host""#);
+    let raw_exec = with_config("raw_exec", r#"command = "x"; oom_score_adj = 1; denied_envvars = ["A*"]"#);
+    for (file, options) in [(container(lines), 28), (exec, 4), (raw_exec, 3)] {
         let job = valid(file).job;
         assert_eq!(to_api(&job)["TaskGroups"][0]["Tasks"][0]["Config"].as_object().unwrap().len(), options);
         assert_eq!(from_api(&to_api(&job)).unwrap().job, job);
@@ -113,8 +115,10 @@ fn each_mistake_in_an_option_gives_one_error_that_names_it() {
         (with_config("docker", "image = \"redis 7\""), "the name of an image"),
         (with_config("dokcer", ""), "did you mean \"docker\""),
         (with_config("exec", ""), "`command` is missing"),
-        (with_config("exec", "command = \"x\"; pid_mode = \"host\""), "`pid_mode` = \"host\" is not supported"),
-        (container("isolation = \"hyperv\""), "it is for Windows"),
+        (with_config("exec", "command = \"x\"; pid_mode = \"hots\""), "did you mean \"host\""),
+        (with_config("raw_exec", "command = \"x\"; oom_score_adj = -1"), "must be from 0 to 1000"),
+        (with_config("raw_exec", "command = \"x\"; cgroup_v2_override = \"a\""), "is not supported"),
+        (container("mac_address = \"02:42\""), "six bytes"),
         (container("network_aliases = [\"db\"]"), "needs a `network_mode`"),
         (container("network_mode = \"n\"; ipv4_address = \"10.0\""), "not an IP address"),
         (container("memory_hard_limit = 20"), "below the task's `memory`"),
@@ -127,10 +131,6 @@ fn each_mistake_in_an_option_gives_one_error_that_names_it() {
         ),
         (container("port_map { http = 0 }"), "must be a port's number"),
         (container("ports = [\"htp\"]"), "did you mean \"http\""),
-        (
-            container("advertise_ipv6_address = true").replace("driver", "service { provider = \"nomad\" }\ndriver"),
-            "set `address`",
-        ),
         (container("volumes = [\"/data\"]"), "must be SOURCE:TARGET"),
         (container("volumes = [\"a:b\"]"), "an absolute path"),
         (container("volumes = [\"a:/b:readonly\"]"), "invalid option \"readonly\""),
@@ -160,7 +160,7 @@ fn options_that_nomad_passes_over_get_a_warning() {
     let cases = [
         (portless("ports = [\"http\"]"), "publishes nothing for \"http\""),
         (container("port_map { db = 1 }"), "publishes nothing for \"db\""),
-        (container("advertise_ipv6_address = true"), "the task has no service"),
+        (container("isolation = \"hyperv\""), "it is for Windows"),
     ];
     for (file, cause) in cases {
         let Validated { job, warnings } = valid(file);

@@ -30,8 +30,9 @@ fn every_block_converts_as_the_stock_cli_converts_it_and_survives_the_round_trip
 #[test]
 fn their_defaults_are_those_of_a_nomad_server() {
     let mut stored: Value = serde_json::from_str(include_str!("../../fixtures/runs.stored.json")).unwrap();
-    // That server adds constraints on its own clients' attributes.
-    stored["TaskGroups"][0]["Constraints"] = Value::Null;
+    // That server adds constraints on its own clients' attributes. Only this one means something here.
+    let kept = stored["TaskGroups"][0]["Constraints"].as_array_mut().unwrap().pop().unwrap();
+    assert_eq!(kept["LTarget"], "${attr.nomad.version}");
     // And it writes every number in a policy as a fraction.
     stored["TaskGroups"][0]["Scaling"]["Policy"]["check"][0]["load"][0]["strategy"][0]["target-value"][0]["target"] =
         json!(70);
@@ -44,7 +45,6 @@ fn what_drayman_lacks_is_refused_by_name_with_an_alternative() {
         ("`multiregion`", "each cluster"),
         ("`vault`", "nomadVar"),
         ("`secret`", "nomadVar"),
-        ("`consul`", "built-in catalogue"),
         ("`connect`", "nomadService"),
         ("\"bridge\"", "publish a container's ports"),
         ("`cni`", "share their node's network"),
@@ -52,7 +52,6 @@ fn what_drayman_lacks_is_refused_by_name_with_an_alternative() {
         ("`csi_plugin`", "of the type \"host\""),
         ("\"java\"", "the driver \"exec\""),
         ("`device`", "`constraint`"),
-        ("\"grpc\"", "grpc_health_probe"),
     ];
     for file in [LACKING.0, LACKING.1] {
         let found = errors(str::from_utf8(file).unwrap());
@@ -67,7 +66,10 @@ fn what_drayman_lacks_is_refused_by_name_with_an_alternative() {
 fn older_forms_mean_what_they_meant_and_say_what_to_write() {
     let Validated { job, warnings } = valid(OLD.0);
     let group = &job.groups[0];
-    assert_eq!(group.ports, [Port { label: "t_db".into(), fixed: None, to: Some(6379), owner: Some("t".into()) }]);
+    assert_eq!(
+        group.ports,
+        [Port { label: "t_db".into(), fixed: None, to: Some(6379), owner: Some("t".into()), ..Port::default() }]
+    );
     assert!(matches!(&group.tasks[0].driver, Driver::Docker(options) if options.ports == ["t_db"]));
     assert_eq!(group.tasks[0].services[0].port, Some(PortChoice::Label("t_db".into())));
     assert_eq!(group.disconnect.unwrap().lost_after, Some(Span::from_secs(3600)));
@@ -124,7 +126,7 @@ fn each_mistake_gives_one_error_that_names_it() {
         (task("artifact {; source = \"https://a.example/b\"; destination = \"local/../../..\"; }"), "leads out of"),
         (task("volume_mount {; volume = \"v\"; destination = \"/v\"; }").replace("raw_", ""), "not a valid `volume`"),
         (group("volume \"v\" { source = \"a\" }; volume \"v\" { source = \"b\" }"), "another volume has this name"),
-        (task("lifecycle { hook = \"prestart\" }"), "needs a main task"),
+        (group("network {; port \"a\" { ignore_collision = true }; }"), "needs a `static` port"),
         (task("lifecycle { hook = \"prestrat\" }"), "did you mean \"prestart\""),
         (task("resources {; cores = 1; cpu = 1; }"), "cannot be combined"),
     ];
@@ -132,18 +134,59 @@ fn each_mistake_gives_one_error_that_names_it() {
 }
 
 #[test]
-fn a_host_network_asks_for_a_node_whose_address_is_on_it() {
-    let port = |label, name| format!("port {label:?} {{ host_network = {name:?} }}");
-    let ports = [port("a", "vpn"), port("b", "vpn"), port("c", "default"), port("d", "${meta.inner}")].join("; ");
-    let Validated { job, warnings } = valid(file("", &format!("network {{; {ports}; }}"), ""));
-    let listed = |name: &str| Constraint {
-        attribute: "${meta.host_networks}".into(),
-        operator: Operator::SetContains,
-        value: name.into(),
-    };
-    assert_eq!(job.groups[0].constraints, [listed("${meta.inner}"), listed("vpn")]);
-    assert!(warnings.len() == 2 && warnings[0].contains("`host_networks` lists \"vpn\""), "{warnings:?}");
+fn a_number_is_kept_from_others_once_whatever_its_networks_and_not_at_all_if_it_may_collide() {
+    let port = |label, key| format!("port {label:?} {{; static = 53; {key}; }}");
+    let ports = [
+        port("a", "host_network = \"vpn\""),
+        port("b", "host_network = \"default\""),
+        port("c", "host_network = \"${meta.inner}\""),
+        port("d", "ignore_collision = true").replace("53", "80"),
+    ];
+    let job = valid(file("", &format!("network {{; {}; }}", ports.join("; ")), "")).job;
+    let group = &job.groups[0];
+    let numbered = group.numbered_ports(&[]).map(|(port, number)| (port.host_network.as_deref(), number));
+    assert_eq!(numbered.collect::<Vec<_>>(), [(Some("vpn"), 53), (None, 53), (Some("${meta.inner}"), 53), (None, 80)]);
+    assert_eq!(group.exclusive_ports().map(|port| &port.label).collect::<Vec<_>>(), ["a"]);
     assert_eq!(from_api(&to_api(&job)).unwrap().job, job);
+}
+
+#[test]
+fn what_nomad_takes_is_taken_and_survives_the_round_trip() {
+    let (job, group, task) = (|it: &str| file(it, "", ""), |it: &str| file("", it, ""), |it: &str| file("", "", it));
+    let service = |lines: &str| group(&format!("service {{; provider = \"nomad\"; port = 1; {lines}; }}"));
+    let check = |lines: &str| service(&format!("check {{; interval = \"1s\"; timeout = \"1s\"; {lines}; }}"));
+    let ports = |labels: &[&str]| {
+        group(&format!("network {{; {}}}", labels.iter().map(|it| format!("port {it:?} {{}}; ")).collect::<String>()))
+    };
+    let grpc = "grpc_service = \"a\"; grpc_use_tls = true; tls_server_name = \"b\"; tls_skip_verify = true";
+    for (text, warning) in [
+        (job("region = \"eu\""), ""),
+        (job("").replace("\"g\"", "\"a/../b\"").replace("\"t\"", "\"a..b\""), ""),
+        (job("type = \"batch\"; periodic { cron = \"0 22-2 * * FRI-MON\" }"), ""),
+        (job("type = \"batch\"; periodic { enabled = false }"), ""),
+        (job("type = \"batch\"; periodic {; cron = \"@daily\"; time_zone = \"Local\"; }"), "the gateway has"),
+        (job("type = \"sysbatch\"; spread { attribute = \"${meta.a}\" }"), "no meaning in a sysbatch job"),
+        (job("ui {; link { label = \"a\" }; }"), "the link is left out"),
+        (ports(&["53/udp", "a b", "é=", "a", "A"]), ""),
+        (ports(&["a-b", "a_b"]), "gives the same variables as \"a-b\""),
+        (group("consul { namespace = \"a\" }"), "`consul` has no effect"),
+        (group("volume \"v\" {; source = \"a\"; sticky = true; }"), ""),
+        (service("cluster = \"a\""), "only Consul reads it"),
+        (service("task = \"gone\""), "has no task \"gone\""),
+        (check(&format!("type = \"grpc\"; {grpc}")), ""),
+        (check(&format!("type = \"tcp\"; {grpc}")), "`grpc_use_tls` have no effect"),
+        (task("lifecycle { hook = \"prestart\" }"), "every task has a `lifecycle`"),
+        (task("restart {; attempts = 0; interval = \"0s\"; }"), "longer than zero"),
+        (task("scaling \"cpu\" { max = 1 }"), "autoscaler"),
+        (task("resources {; numa { affinity = \"none\" }; }"), ""),
+        (task("resources {; network { mode = \"bridge\" }; }"), "only a group's counts"),
+    ] {
+        let Validated { job, warnings } = valid(&text);
+        let is_told =
+            if warning.is_empty() { warnings.is_empty() } else { warnings.len() == 1 && warnings[0].contains(warning) };
+        assert!(is_told, "{text}: {warnings:?}");
+        assert_eq!(from_api(&to_api(&job)).unwrap().job, job, "{text}");
+    }
 }
 
 #[test]

@@ -157,12 +157,13 @@ fn json_keys_may_be_in_any_case() {
 
 #[test]
 fn all_kinds_of_error_come_at_once_without_echoes() {
-    let text = file("priorty = 1", "count = -1; consul { cluster = \"a\" }", "kill_timeout = \"5\"; env { A = var.a }")
-        .replace("command", "comand");
+    let text =
+        file("priorty = 1", "count = -1; network { mode = \"cni/a\" }", "kill_timeout = \"5\"; env { A = var.a }")
+            .replace("command", "comand");
     let expected = [
         "f:2:1: unknown key \"priorty\"; did you mean \"priority\"?",
         "f:4:9: group \"g\": `count` must be from 0 to 100000, not -1",
-        "f:5:1: group \"g\": `consul` is not supported in this version",
+        "f:5:11: group \"g\", network: `mode` = \"cni/a\" is not supported in this version",
         "f:8:10: group \"g\", task \"t\", raw_exec config: unknown key \"comand\"; did you mean \"command\"?",
         "f:9:16: group \"g\", task \"t\": `kill_timeout` must be a duration",
         "f:10:11: there is no variable \"a\"",
@@ -193,7 +194,7 @@ fn each_broken_rule_gives_one_error_that_names_it() {
         (swap("task", "taks"), "did you mean \"task\""),
         (swap("\"j\"", "\"a/b\""), "a slash"),
         (swap("\"j\"", "\"a b\""), "a space"),
-        (swap("\"g\"", "\"..\""), "`..`"),
+        (swap("\"t\"", "\"..\""), "`..`"),
         (swap("\"t\"", "\"a\\u001b\""), "control character"),
         (swap("\"t\"", "\"alloc\""), "directory"),
         (swap("\"t\"", &format!("{:?}", "t".repeat(129))), "the limit is 128"),
@@ -207,7 +208,6 @@ fn each_broken_rule_gives_one_error_that_names_it() {
         (job("type = \"bach\""), "did you mean \"batch\""),
         (job("priority = 101"), "from 1 to 100"),
         (job("namespace = \"a.b\""), "`namespace` must be at most 128 letters"),
-        (job("region = \"eu\""), "\"eu\" does not exist"),
         (job("datacenters = [\"\"]"), "empty name"),
         (job("node_pool = \"a b\""), "`node_pool`"),
         (job("reschedule { attempts = 2 }"), "`unlimited` is true"),
@@ -239,7 +239,7 @@ fn each_broken_rule_gives_one_error_that_names_it() {
             group("network {; port \"a\" { static = 1 }; port \"b\" { static = 1 }; }"),
             "already taken by the port \"a\"",
         ),
-        (group("network {; port \"a-b\" {}; port \"a_b\" {}; }"), "already used"),
+        (group("network {; port \"a\" {}; port \"a\" {}; }"), "already used"),
         (group("network {; port \"a\" { static = 65536 }; }"), "to 65535"),
         (task("resources { memory = 5 }"), "`memory` must be from 10"),
         (task("resources { memory_max = 299 }"), "`memory_max` of 299 is below the `memory` of 300"),

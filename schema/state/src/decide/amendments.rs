@@ -1,12 +1,12 @@
 //! Changes to a job that build on its versions. They are worked out here, so that no other change can come between.
 
 use drayman_events::{
-    Amendment, Document, EvalId, GroupName, Index, Job, JobKey, ScalingRemark,
-    event::{JobReverted, JobScaled, JobStabilitySet},
+    Amendment, Document, EvalId, GroupName, Index, Job, JobKey, ScalingRemark, Trigger,
+    event::{JobRegistered, JobReverted, JobScaled, JobStabilitySet, JobStopped},
     job::MAX_COUNT,
 };
 
-use super::{Decision, Refusal, jobs, refusal::check_size};
+use super::{Decision, Refusal, deployments, jobs, refusal::check_size};
 use crate::{JobVersion, State};
 
 const MAX_REMARK_BYTES: usize = 16 * 1024;
@@ -25,8 +25,8 @@ pub(super) fn amend(state: &State, amendment: Amendment, eval: EvalId, out: &mut
             let target = numbered(state, job, version)?;
             match () {
                 () if version == job.version => Err(Refusal::Unrevertable(version, "it is the current version")),
-                () if target.stopped.is_some() => Err(Refusal::Unrevertable(version, "it only stopped the job")),
                 () if target.is_stand_in() => Err(Refusal::Unrevertable(version, "it is a stand-in")),
+                () if target.stopped.is_some() => go_back_to_stop(state, (job, target), eval, out),
                 () => go_back(state, target, eval, None, out),
             }
         }
@@ -71,6 +71,36 @@ pub(super) fn go_back(
         out.push(cause, JobReverted { namespace: key.namespace, job: key.id, to: target.version }.into());
     }
     submit_because(state, Document(target.spec.clone()), eval, out)
+}
+
+/// Leaves the job stopped, as it was in that version. Nothing of it starts on the way.
+fn go_back_to_stop(
+    state: &State,
+    (current, target): (&JobVersion, &JobVersion),
+    eval: EvalId,
+    out: &mut Decision,
+) -> Result<(), Refusal> {
+    let (key, is_same) = (target.spec.key(), current.spec == target.spec);
+    let JobKey { namespace, id: job } = key.clone();
+    let mut stopped = None;
+    if !is_same || current.stopped.is_none() {
+        let mut version = current.version + 1;
+        let cause = out.record(JobReverted { namespace: namespace.clone(), job: job.clone(), to: target.version });
+        if !is_same {
+            jobs::check_admissible(state, &target.spec)?;
+            let (namespace, job, spec) = (namespace.clone(), job.clone(), Document(target.spec.clone()));
+            out.because(cause, JobRegistered { namespace, job, version, spec, submission: None });
+            version += 1;
+        }
+        let stop = out.because(cause, JobStopped { namespace, job, version, purge: false, skip_shutdown_delay: false });
+        deployments::cancel(state, &key, true, stop, out);
+        stopped = Some(stop);
+    }
+    if target.spec.is_parent() {
+        Ok(())
+    } else {
+        jobs::request_eval(state, key, eval, Trigger::JobStopped, stopped, out)
+    }
 }
 
 /// The new version answers the event before it, if this command has made one.

@@ -19,13 +19,7 @@ pub(super) fn register(
 ) -> Result<(), Refusal> {
     check_size("the job with its source text", &(&spec, &submission), MAX_JOB_BYTES)?;
     let key = spec.key();
-    if !state.has_namespace(&key.namespace) {
-        return Err(Refusal::NoSuchNamespace(key.namespace));
-    }
-    super::namespaces::check_limits(state, &spec)?;
-    if !state.has_pool(&spec.node_pool) {
-        return Err(super::pools::PoolRefusal::Nonexistent(key.id, spec.node_pool.clone()).into());
-    }
+    check_admissible(state, &spec)?;
     let current = state.job(&key).filter(|job| !job.is_purged());
     let actual = current.map_or(Index::ZERO, |job| job.job_index);
     if let Some(expected) = expect.filter(|expected| *expected != actual) {
@@ -43,6 +37,18 @@ pub(super) fn register(
     });
     cause.into_iter().for_each(|cause| deployments::cancel(state, &key, false, cause, out));
     if is_parent { Ok(()) } else { request_eval(state, key, eval, Trigger::JobRegistered, cause, out) }
+}
+
+/// Whether its namespace and its pool would have it.
+pub(super) fn check_admissible(state: &State, spec: &Job) -> Result<(), Refusal> {
+    if !state.has_namespace(&spec.namespace) {
+        return Err(Refusal::NoSuchNamespace(spec.namespace.clone()));
+    }
+    super::namespaces::check_limits(state, spec)?;
+    if !state.has_pool(&spec.node_pool) {
+        return Err(super::pools::PoolRefusal::Nonexistent(spec.id.clone(), spec.node_pool.clone()).into());
+    }
+    Ok(())
 }
 
 pub(super) fn stop(

@@ -287,10 +287,10 @@ impl<'a> Check<'a> {
         if let Some(dimension) = node.profile.allocatable().lacks(used.resources + taken.resources) {
             return Err(unfit(Filter::Exhausted(dimension)));
         }
-        if group.ports.len() != placement.ports.len() {
+        if group.exclusive_ports().count() != placement.ports.len() {
             return Err(Refusal::WrongPorts(placement.alloc));
         }
-        for (wanted, given) in group.ports.iter().zip(&placement.ports) {
+        for (wanted, given) in group.exclusive_ports().zip(&placement.ports) {
             if wanted.label != given.label || wanted.fixed.is_some_and(|fixed| fixed != given.port) {
                 return Err(Refusal::WrongPorts(placement.alloc));
             }

@@ -1,6 +1,7 @@
 //! What a job asks of a node, apart from room.
 
 mod constraint;
+mod networks;
 mod spread;
 mod volumes;
 
@@ -14,7 +15,7 @@ use drayman_events::{
 
 use self::constraint::{Operand, Test, shown};
 pub use self::spread::Spreading;
-pub use self::volumes::lacking_volume;
+pub use self::volumes::{away_from_volume, lacking_volume};
 
 #[derive(Debug)]
 pub struct Rules {
@@ -76,7 +77,7 @@ impl Rules {
         if let Some((_, failed)) = tests.find(|(_, test)| !test.passes(node)) {
             return Some(Filter::Constraint(failed.text.clone()));
         }
-        if let Some(filter) = lacking_volume(group, None, node) {
+        if let Some(filter) = lacking_volume(group, None, node).or_else(|| networks::lacking(group, node)) {
             return Some(filter);
         }
         let missing = group.tasks.iter().map(|task| task.driver.name()).find(|driver| !profile.has_driver(driver));
@@ -106,7 +107,7 @@ impl Rules {
 }
 
 /// `*` matches any run of characters.
-fn glob_matches(pattern: &str, text: &str) -> bool {
+pub fn glob_matches(pattern: &str, text: &str) -> bool {
     let Some((first, others)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
     let between = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));

@@ -2,7 +2,7 @@
 
 use drayman_events::{Filter, job::Group};
 
-use crate::Node;
+use crate::{JobVersion, Node, State};
 
 /// Without a slot, volumes that are `per_alloc` are left out.
 pub fn lacking_volume(group: &Group, slot: Option<u32>, node: &Node) -> Option<Filter> {
@@ -13,4 +13,16 @@ pub fn lacking_volume(group: &Group, slot: Option<u32>, node: &Node) -> Option<F
             Some(found) => (found.read_only && !volume.read_only).then_some(Filter::ReadOnlyVolume(source)),
         }
     })
+}
+
+/// With a sticky volume, a replica belongs where it last ran, until that node is removed or the job is purged.
+pub fn away_from_volume(state: &State, job: &JobVersion, (group, slot): (&Group, u32), node: &Node) -> Option<Filter> {
+    if !group.has_sticky_volume() || job.spec.kind.runs_on_every_node() {
+        return None;
+    }
+    let earlier = state.allocs_of(&job.spec.key()).filter(|alloc| alloc.job_index >= job.create_index);
+    let last =
+        earlier.filter(|alloc| alloc.group == group.name && alloc.slot == slot).max_by_key(|it| it.created.index)?;
+    let home = state.nodes().get(last.node).filter(|home| home.removal.is_none() && home.id != node.id)?;
+    Some(Filter::Constraint(format!("sticky volume on {}", home.profile.name)))
 }

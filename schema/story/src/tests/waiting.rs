@@ -15,7 +15,7 @@ fn block(world: &mut World, steps: Vec<Step>) {
 #[test]
 fn a_taken_port_is_named_with_its_holder_and_a_closed_node_with_its_cause() {
     let mut spec = job("web", JobKind::Service, 2);
-    spec.groups[0].ports.push(Port { label: "http".into(), fixed: Some(80), to: None, owner: None });
+    spec.groups[0].ports.push(Port { label: "http".into(), fixed: Some(80), ..Port::default() });
     let mut world = World::with(spec);
     let (alloc, ports) = (world.log.id(), vec![AssignedPort { label: "http".into(), port: 80 }]);
     let placement = Placement { alloc, node: world.nodes[0], group: "main".into(), slot: 0, ports, replaces: None };

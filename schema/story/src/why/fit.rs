@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drayman_events::{Filter, NodeId, job::Group};
 use drayman_state::{
     Alloc, JobVersion, Node, State, Usage,
-    suitability::{Crowding, Rules, lacking_volume},
+    suitability::{Crowding, Rules, away_from_volume, lacking_volume},
 };
 
 /// The nodes by the first test that each fails, in the scheduler's order, with what is taken on them.
@@ -40,6 +40,7 @@ pub(super) fn verdicts<'s>(
         }
         let objection = node.closed_to_work().or_else(|| rules.objection(group, node));
         let objection = objection.or_else(|| lacking_volume(group, vacant, node));
+        let objection = objection.or_else(|| away_from_volume(state, job, (group, vacant?), node));
         let objection = objection.or_else(|| crowding.objection(&group.name, node));
         let lack = || node.fit(group, usage.resources, |port| usage.ports.contains(&port), 0).err();
         let filter = objection.or_else(|| lack().map(Filter::Exhausted));

@@ -48,7 +48,11 @@ pub trait Driver: Send + Sync {
     fn enter<'a>(&'a self, run: &'a RunId, visit: Visit) -> BoxFuture<'a, Result<Guest, String>>;
 
     /// `None` if the run shares its node's.
-    fn address<'a>(&'a self, _run: &'a RunId) -> BoxFuture<'a, Result<Option<std::net::IpAddr>, String>> {
+    fn address<'a>(
+        &'a self,
+        _run: &'a RunId,
+        _prefers_ipv6: bool,
+    ) -> BoxFuture<'a, Result<Option<std::net::IpAddr>, String>> {
         Box::pin(async { Ok(None) })
     }
 

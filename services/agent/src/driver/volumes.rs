@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use drayman_events::job::VolumeMount;
+use drayman_events::job::{Propagation, VolumeMount};
 
 use super::Launch;
 use crate::{environment::Environment, supervisor::isolation::Bind};
@@ -22,7 +22,8 @@ pub fn binds<'a>(launch: &'a Launch, environment: &Environment<'_>) -> Result<Ve
             return Err(format!("the host volume {name:?} cannot be mounted at {target:?}"));
         }
         let read_only = offered.read_only || asked.read_only || mount.read_only;
-        binds.push((Bind { source: offered.path.clone().into(), target, read_only }, mount));
+        let follows_host = mount.propagation != Propagation::Private;
+        binds.push((Bind { source: offered.path.clone().into(), target, read_only, follows_host }, mount));
     }
     binds.sort_by(|one, other| one.0.target.cmp(&other.0.target));
     Ok(binds)

@@ -2,6 +2,7 @@
 //!
 //! `plan` fills a service in, `probe` asks one check's question, and `scorecard` says what the answers amount to.
 
+mod grpc;
 mod plan;
 mod probe;
 mod scorecard;
@@ -100,7 +101,7 @@ impl Checker {
         let (driver, run) = (self.drivers.of(task), tenure.runs.iter().find(|run| run.task == task.name)?);
         let mut has_warned = false;
         loop {
-            match driver.address(run).await {
+            match driver.address(run, plan::advertises_ipv6(task)).await {
                 Ok(address) => return address,
                 Err(error) if !has_warned => warn!(%run, error, "its service waits for its container's address"),
                 Err(_) => {}
@@ -143,6 +144,7 @@ impl Checker {
         let outcome = match question {
             Question::Tcp(place) => probe::within(patience, probe::tcp(place)).await,
             Question::Http(place, http) => probe::within(patience, probe::http(place, http, plan.provider)).await,
+            Question::Grpc(place, call) => probe::within(patience, grpc::check(place, call)).await,
             Question::Script(task, program) => {
                 let run = self.core.read().running(tenure.alloc, &task.name);
                 match run {

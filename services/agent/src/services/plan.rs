@@ -5,12 +5,12 @@ use std::{net::IpAddr, path::Path};
 use drayman_events::{
     AllocId,
     catalogue::{CheckResult, Declared, Instance},
-    job::{AddressMode, Check, CheckStatus, Driver, HttpProbe, PortChoice, Probe, Program, Provider, Task},
+    job::{AddressMode, Check, CheckStatus, Driver, GrpcProbe, HttpProbe, PortChoice, Probe, Program, Provider, Task},
 };
 
 use crate::{
     core::Opening,
-    environment::{Environment, Variables},
+    environment::{Environment, Variables, address_for},
     layout::TaskDirs,
 };
 
@@ -31,6 +31,7 @@ pub struct Plan {
 pub enum Question {
     Tcp(Place),
     Http(Place, HttpProbe),
+    Grpc(Place, GrpcProbe),
     Script(Box<Task>, Program),
 }
 
@@ -47,13 +48,18 @@ pub fn container_asked_for<'a>(declared: &Declared<'a>) -> Option<&'a Task> {
     (is_checked || lists_container(declared, task)).then_some(task)
 }
 
-/// `auto` takes a container's address if its network is one that the user has made.
+pub fn advertises_ipv6(task: &Task) -> bool {
+    matches!(&task.driver, Driver::Docker(docker) if docker.advertise_ipv6_address)
+}
+
+/// `auto` takes a container's address if its network is one that the user has made, or if the task asks for that.
 fn lists_container(declared: &Declared<'_>, task: &Task) -> bool {
     let is_usual = |network: &str| matches!(network, "" | "default" | "bridge" | "host" | "none");
     match (declared.service.address_mode, &task.driver) {
         (AddressMode::Driver, _) => true,
         (AddressMode::Auto, Driver::Docker(docker)) => {
-            declared.service.address.is_none() && !docker.network_mode.as_deref().is_none_or(is_usual)
+            declared.service.address.is_none()
+                && (docker.advertise_ipv6_address || !docker.network_mode.as_deref().is_none_or(is_usual))
         }
         (AddressMode::Auto | AddressMode::Host, _) => false,
     }
@@ -141,6 +147,10 @@ impl Filler<'_> {
             let question = match &check.probe {
                 Probe::Tcp => Question::Tcp(place()?),
                 Probe::Http(http) => Question::Http(place()?, filled_request(http, &environment)?),
+                Probe::Grpc(grpc) => {
+                    let (service, name) = (fill(&grpc.service)?, grpc.tls_server_name.as_ref().map(fill).transpose()?);
+                    Question::Grpc(place()?, GrpcProbe { service, tls_server_name: name, ..*grpc })
+                }
                 Probe::Script { task, program } => self.script(task, program)?,
             };
             let (id, name, status) = (self.declared.check_id(check), fill(&check.name)?, check.initial_status);
@@ -161,16 +171,16 @@ impl Filler<'_> {
     /// A task that has no address of its own is reached at its node's.
     fn place(&self, port: Option<&PortChoice>, is_inside: bool, given: Option<&str>) -> Result<Place, String> {
         let (Opening { assignment, node, .. }, container) = (self.opening, self.container.filter(|_| is_inside));
-        let port = match port {
-            None => 0,
-            Some(PortChoice::Number(number)) => *number,
+        let (outside, port) = match port {
+            None => (node.profile.address, 0),
+            Some(PortChoice::Number(number)) => (node.profile.address, *number),
             Some(PortChoice::Label(label)) => {
-                let outer = assignment.ports.iter().find(|port| port.label == *label).map(|assigned| assigned.port);
-                let inner = assignment.group.ports.iter().find(|port| port.label == *label).and_then(|port| port.to);
-                container.and(inner).or(outer).ok_or_else(|| format!("its allocation has no port {label:?}"))?
+                let found = assignment.group.numbered_ports(&assignment.ports).find(|(port, _)| port.label == *label);
+                let (port, outer) = found.ok_or_else(|| format!("its allocation has no port {label:?}"))?;
+                (address_for(node, port)?, container.and(port.to).unwrap_or(outer))
             }
         };
-        let host = given.map_or_else(|| container.unwrap_or(node.profile.address).to_string(), str::to_owned);
+        let host = given.map_or_else(|| container.unwrap_or(outside).to_string(), str::to_owned);
         Ok(Place { host, port })
     }
 

@@ -3,8 +3,6 @@
 use std::{
     error::Error,
     fmt::Display,
-    future::poll_fn,
-    pin::Pin,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -18,19 +16,17 @@ use drayman_events::{
 };
 use hyper::{
     Request, StatusCode,
-    body::Body,
     header::{ACCEPT, CONNECTION, HOST, HeaderValue, USER_AGENT},
 };
-use hyper_util::rt::TokioIo;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
-};
-use tokio_rustls::{TlsConnector, rustls::ClientConfig};
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsConnector, client::TlsStream, rustls::ClientConfig};
 
 use super::{plan::Place, scorecard::Outcome};
-use crate::driver::guest::{Ran, RunError};
+use crate::{
+    driver::guest::{Ran, RunError},
+    http1::exchange,
+};
 
 const READ_BODY_BYTES: usize = 4096;
 const NOT_IN_PATHS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
@@ -48,13 +44,12 @@ pub async fn tcp(place: &Place) -> Result<Outcome, String> {
 pub async fn http(place: &Place, probe: &HttpProbe, provider: Provider) -> Result<Outcome, String> {
     let request = request(place, probe).map_err(|error| format!("its request is not valid: {error}"))?;
     let stream = connect(place).await?;
+    let wanted = |status: StatusCode| if status.as_u16() >= 400 { READ_BODY_BYTES } else { 0 };
     let answer = if probe.https {
-        let name = probe.tls_server_name.clone().unwrap_or_else(|| place.host.clone());
-        let name = name.try_into().map_err(failed("its TLS server name is not valid"))?;
-        let connector = TlsConnector::from(tls(probe.tls_skip_verify).await?);
-        exchange(connector.connect(name, stream).await.map_err(failed("TLS failed"))?, request).await
+        let stream = encrypt(stream, (place, probe.tls_server_name.as_ref()), probe.tls_skip_verify, None).await?;
+        exchange(stream, request, wanted).await
     } else {
-        exchange(stream, request).await
+        exchange(stream, request, wanted).await
     };
     let (code, body) = answer.map_err(|error| match error.source() {
         Some(cause) => format!("HTTP failed: {error}: {cause}"),
@@ -83,15 +78,15 @@ pub fn script(ran: Result<Ran, RunError>) -> Outcome {
     if output.trim().is_empty() { Outcome::new(status, exit) } else { Outcome::new(status, output.trim()) }
 }
 
-fn failed<E: Display>(what: &str) -> impl FnOnce(E) -> String {
+pub(super) fn failed<E: Display>(what: &str) -> impl FnOnce(E) -> String {
     move |error| format!("{what}: {error}")
 }
 
-fn authority(Place { host, port }: &Place) -> String {
+pub(super) fn authority(Place { host, port }: &Place) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
-async fn connect(place: &Place) -> Result<TcpStream, String> {
+pub(super) async fn connect(place: &Place) -> Result<TcpStream, String> {
     let stream = TcpStream::connect((place.host.as_str(), place.port)).await;
     stream.map_err(|error| format!("cannot connect to {}: {error}", authority(place)))
 }
@@ -109,39 +104,24 @@ fn request(place: &Place, probe: &HttpProbe) -> Result<Request<String>, hyper::h
     Ok(request)
 }
 
-/// The status, and the beginning of the body if that is a failure's.
-async fn exchange(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    request: Request<String>,
-) -> Result<(StatusCode, Vec<u8>), hyper::Error> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    let answer = async {
-        let (head, mut body) = sender.send_request(request).await?.into_parts();
-        let mut kept = Vec::new();
-        while head.status.as_u16() >= 400
-            && kept.len() < READ_BODY_BYTES
-            && let Some(Ok(frame)) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await
-        {
-            kept.extend(frame.into_data().unwrap_or_default().into_iter().take(READ_BODY_BYTES));
-        }
-        Ok((head.status, kept))
-    };
-    // The connection's own error reaches the answer.
-    let drive = async {
-        _ = connection.await;
-        std::future::pending().await
-    };
-    tokio::select! {
-        answer = answer => answer,
-        never = drive => never,
-    }
+/// `name` is the one that the certificate must have, if not the place's. `protocol` is offered by ALPN.
+pub(super) async fn encrypt(
+    stream: TcpStream,
+    (place, name): (&Place, Option<&String>),
+    skips_verification: bool,
+    protocol: Option<&[u8]>,
+) -> Result<TlsStream<TcpStream>, String> {
+    let name = name.unwrap_or(&place.host).clone().try_into().map_err(failed("its TLS server name is not valid"))?;
+    let mut config = tls(skips_verification).await?;
+    config.alpn_protocols.extend(protocol.map(<[u8]>::to_vec));
+    TlsConnector::from(Arc::new(config)).connect(name, stream).await.map_err(failed("TLS failed"))
 }
 
-async fn tls(skips_verification: bool) -> Result<Arc<ClientConfig>, String> {
-    static CONFIGS: [OnceLock<Result<Arc<ClientConfig>, String>>; 2] = [const { OnceLock::new() }; 2];
+async fn tls(skips_verification: bool) -> Result<ClientConfig, String> {
+    static CONFIGS: [OnceLock<Result<ClientConfig, String>>; 2] = [const { OnceLock::new() }; 2];
     let make = move || {
         let builder = drayman_https::trusting((!skips_verification).then(drayman_https::system_authorities));
-        Ok(Arc::new(builder.map_err(failed("TLS cannot be set up"))?.with_no_client_auth()))
+        Ok(builder.map_err(failed("TLS cannot be set up"))?.with_no_client_auth())
     };
     crate::blocking(move || CONFIGS[usize::from(skips_verification)].get_or_init(make).clone()).await
 }

@@ -8,7 +8,7 @@ use drayman_events::{
         JobKind, Port, PortChoice, Service,
     },
 };
-use drayman_state::fixtures;
+use drayman_state::{Node, fixtures};
 
 use super::{
     plan::{Place, Plan, Question},
@@ -24,7 +24,7 @@ fn plan_with(container: Option<IpAddr>, is_canary: bool, edit: impl FnOnce(&mut 
     let story = Story::running(JobKind::Service, &["a"], |group| group.services = vec![service]);
     let (tenure, opening) = story.openings().pop_first().unwrap();
     let mut assignment = Assignment::clone(&opening.assignment);
-    assignment.group.ports = vec![Port { label: "http".to_owned(), fixed: None, to: Some(80), owner: None }];
+    assignment.group.ports = vec![Port { label: "http".to_owned(), fixed: None, to: Some(80), ..Port::default() }];
     assignment.ports = vec![AssignedPort { label: "http".to_owned(), port: 20_001 }];
     let opening = Opening { assignment: assignment.into(), is_canary, ..opening };
     let declared = opening.assignment.group.declared_services().next().unwrap();
@@ -120,4 +120,22 @@ fn an_instance_serves_on_while_a_changed_check_has_yet_to_run() {
     assert_eq!(Scorecard::new(&old, Some(&card.instance)).instance, card.instance);
     let updated = Scorecard::new(&new, Some(&card.instance)).instance;
     assert_eq!((updated.health, updated.checks[0].status), (Some(Passing), None));
+}
+
+#[test]
+fn a_service_and_its_checks_are_at_the_address_of_their_ports_network() {
+    let service = Service { port: Some(PortChoice::Label("dns".to_owned())), ..fixtures::service("web") };
+    let story = Story::running(JobKind::Service, &["a"], |group| group.services = vec![service]);
+    let (tenure, opening) = story.openings().pop_first().unwrap();
+    let (mut assignment, mut node) = (Assignment::clone(&opening.assignment), Node::clone(&opening.node));
+    let host_network = Some("vpn".to_owned());
+    assignment.group.ports = vec![Port { label: "dns".to_owned(), fixed: Some(53), host_network, ..Port::default() }];
+    let mut profile = fixtures::profile("a");
+    profile.host_networks.insert("vpn".to_owned(), [10, 8, 0, 1].into());
+    node.profile = profile.into();
+    let opening = Opening { assignment: assignment.into(), node: node.into(), ..opening };
+    let declared = opening.assignment.group.declared_services().next().unwrap();
+    let plan = Plan::new(tenure.alloc, &opening, &declared, None, Path::new("/data"));
+    assert_eq!((plan.instance.address.as_str(), plan.instance.port), ("10.8.0.1", 53));
+    assert_eq!(plan.checks[0].1, Question::Tcp(Place { host: "10.8.0.1".to_owned(), port: 53 }));
 }

@@ -49,6 +49,18 @@ pub struct Spec {
     /// With its groups. For a task that is not isolated, and is not to run as the agent does.
     #[serde(default)]
     pub user: Option<(User, Vec<u32>)>,
+    /// Variables of the agent's that the supervisor is started without.
+    #[serde(skip)]
+    pub unset: Vec<String>,
+    /// In place of the usual handicap.
+    #[serde(default)]
+    pub oom_score_adj: Option<i32>,
+}
+
+impl Spec {
+    pub fn has_own_pids(&self) -> bool {
+        self.isolation.as_ref().is_some_and(|isolation| !isolation.host_pids)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

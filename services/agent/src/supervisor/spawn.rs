@@ -51,13 +51,13 @@ fn become_task(
         (outputs.iter().flatten().try_for_each(|pipe| fchown(pipe, Some(user.uid), Some(user.gid))))
             .and_then(|()| isolation.enter())
             .map_err(|error| StartError::passing("cannot isolate it", &error))?;
-    } else {
-        if let Some((user, groups)) = &spec.user {
-            (outputs.iter().flatten().try_for_each(|pipe| fchown(pipe, Some(user.uid), Some(user.gid))))
-                .and_then(|()| user.switch_to(groups))
-                .map_err(|error| StartError::from_io("cannot become its user", &error))?;
-        }
-        // After that, which would undo it.
+    } else if let Some((user, groups)) = &spec.user {
+        (outputs.iter().flatten().try_for_each(|pipe| fchown(pipe, Some(user.uid), Some(user.gid))))
+            .and_then(|()| user.switch_to(groups))
+            .map_err(|error| StartError::from_io("cannot become its user", &error))?;
+    }
+    if !spec.has_own_pids() {
+        // After the change of user, which would undo it.
         _ = process::set_parent_process_death_signal(Some(Signal::KILL));
         if process::getppid() != Some(supervisor) {
             return Err(StartError::lasting("its supervisor was killed"));
@@ -77,7 +77,8 @@ fn become_task(
 
 pub fn take_limits(spec: &Spec) {
     let inherited: i32 = fs::read_to_string(OOM_SCORE_ADJ).ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0);
-    _ = fs::write(OOM_SCORE_ADJ, (inherited.max(0) + OOM_HANDICAP).min(1000).to_string());
+    let usual = (inherited.max(0) + OOM_HANDICAP).min(1000);
+    _ = fs::write(OOM_SCORE_ADJ, spec.oom_score_adj.map_or(usual, |score| score.max(inherited)).to_string());
     _ = process::setrlimit(
         Resource::Nofile,
         Rlimit { current: spec.open_files, ..process::getrlimit(Resource::Nofile) },
@@ -86,6 +87,8 @@ pub fn take_limits(spec: &Spec) {
 
 /// Looks as the task, so that a link leads nowhere that it could not go. What is not found is left for PATH.
 pub fn locate(spec: &Spec, command: &Path) -> PathBuf {
-    let mut candidates = spec.command_dirs.iter().map(|directory| directory.join(command));
+    // Jobs write `/local/run` whatever their driver.
+    let relative = command.strip_prefix("/").ok().filter(|_| !command.exists()).unwrap_or(command);
+    let mut candidates = spec.command_dirs.iter().map(|directory| directory.join(relative));
     candidates.find(|path| path.is_file()).unwrap_or_else(|| command.to_owned())
 }

@@ -46,7 +46,7 @@ pub struct Task {
 impl Task {
     /// After a failure, children that are about to end may be left to wait for.
     pub fn spawn(spec: Spec) -> Result<Self, StartError> {
-        let init = spec.isolation.as_ref().map(|_| Init::start()).transpose();
+        let init = spec.has_own_pids().then(Init::start).transpose();
         let init = init.map_err(|error| StartError::passing("cannot isolate it", &error))?;
         let oom =
             spec.cgroup.as_ref().map(|(cgroup, limits)| cgroup.create(limits).and_then(|()| OomWatch::new(cgroup)));

@@ -44,6 +44,9 @@ pub struct Connection {
     /// The jobs' namespace [default: $DRAYMAN_NAMESPACE, $NOMAD_NAMESPACE or default]
     #[arg(long)]
     namespace: Option<String>,
+    /// Fail unless the cluster is this region [default: $DRAYMAN_REGION or $NOMAD_REGION]
+    #[arg(long)]
+    region: Option<String>,
     #[command(flatten)]
     tls: TlsFlags,
 }
@@ -55,6 +58,7 @@ pub struct Api {
     address: String,
     token: Option<HeaderValue>,
     namespace: Option<String>,
+    region: Option<String>,
 }
 
 /// A path with its query, escaped.
@@ -111,6 +115,7 @@ impl Connection {
             address,
             token: token.context("the token holds a character that no token has")?,
             namespace: setting(self.namespace, "NAMESPACE"),
+            region: setting(self.region, "REGION"),
         })
     }
 }
@@ -159,6 +164,10 @@ impl Route {
 impl Api {
     pub fn in_namespace(self, namespace: &str) -> Self {
         Self { namespace: Some(namespace.to_owned()), ..self }
+    }
+
+    pub fn in_region(self, region: Option<&str>) -> Self {
+        Self { region: region.map(str::to_owned).or(self.region), ..self }
     }
 
     pub fn namespace(&self) -> Option<&str> {
@@ -229,7 +238,7 @@ impl Api {
     }
 
     fn head(&self, method: Method, route: Route) -> Builder {
-        let Route(path) = route.with_some("namespace", self.namespace());
+        let Route(path) = route.with_some("namespace", self.namespace()).with_some("region", self.region.as_ref());
         let request = Request::builder().method(method).uri(format!("{}{path}", self.address));
         self.token.iter().fold(request, |request, token| request.header("X-Nomad-Token", token))
     }

@@ -59,6 +59,7 @@ impl Http {
             address: self.http_addr,
             allow_insecure: self.allow_insecure,
             hosts: self.http_hosts.iter().filter(|name| !name.is_empty()).cloned().collect(),
+            region: config.region.clone(),
             acl: config.acl,
             tls: config.tls.clone(),
             variables_key: self.variables_key.clone(),

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{
     call::Call,
-    http::{Failure, Fields, Outcome, REGION},
+    http::{Failure, Fields, Outcome},
 };
 
 const COLLECTION_PATIENCE: Duration = Duration::from_secs(50);
@@ -23,7 +23,7 @@ pub async fn collect_garbage(call: Call, body: Body) -> Outcome {
 }
 
 pub async fn regions(call: Call) -> Outcome {
-    call.json(&json!([REGION]))
+    call.json(&json!([call.gateway.region.0]))
 }
 
 async fn check_ready(call: &Call) -> Result<(), Failure> {
@@ -45,7 +45,7 @@ pub async fn agent(call: Call) -> Outcome {
     let (address, version) = (call.gateway.address, env!("CARGO_PKG_VERSION"));
     call.json(&json!({
         "config": {
-            "Region": REGION,
+            "Region": call.gateway.region.0,
             "Version": {"Version": version},
             "ACL": {"Enabled": call.gateway.access.settings.enabled},
             // Without this, Nomad's CLI points people to web pages that are not there.
@@ -56,7 +56,7 @@ pub async fn agent(call: Call) -> Outcome {
             "Addr": address.ip(),
             "Port": address.port(),
             "Status": "alive",
-            "Tags": {"region": REGION, "build": version},
+            "Tags": {"region": call.gateway.region.0, "build": version},
         },
         "stats": {"drayman": {"index": call.gateway.projection.index().to_string()}},
     }))

@@ -142,7 +142,7 @@ async fn steer(call: &Call, mut fields: Fields, id: DeploymentId, act: Steer) ->
     if fields.take_id::<DeploymentId>("DeploymentID")?.is_some_and(|named| named != id) {
         return Err(Failure::invalid("the path and \"DeploymentID\" name different deployments"));
     }
-    finish(fields)?;
+    finish(call, fields)?;
     let eval: EvalId = drayman_bus::random_id();
     let index = call.change(Command::SteerDeployment { deployment: id, act, eval }).await?;
     let deployment = call.read(|state| state.deployments().get(id).cloned()).await?;

@@ -9,7 +9,7 @@ use super::job_writes::written;
 use crate::{
     access::require,
     call::Call,
-    http::{Failure, Fields, Outcome, check_region},
+    http::{Failure, Fields, Outcome},
     routes::{Route, routes},
 };
 
@@ -19,8 +19,8 @@ pub const ROUTES: &[Route] = routes! {
 };
 
 /// Lets the options pass that Go's clients repeat in a body, and refuses whatever else is left.
-pub fn finish(mut fields: Fields) -> Result<(), Failure> {
-    check_region(Some(&fields.take::<String>("Region")?))?;
+pub fn finish(call: &Call, mut fields: Fields) -> Result<(), Failure> {
+    call.gateway.region.check(&fields.take::<String>("Region")?)?;
     for repeated in ["Namespace", "SecretID", "AuthToken"] {
         fields.take::<String>(repeated)?;
     }
@@ -45,7 +45,7 @@ fn version(call: &Call, fields: &mut Fields) -> Result<(JobKey, u64), Failure> {
 async fn revert(call: Call, body: Body) -> Outcome {
     let mut fields = Fields::read(body).await?;
     let ((job, version), from) = (version(&call, &mut fields)?, fields.take("EnforcePriorVersion")?);
-    finish(fields)?;
+    finish(&call, fields)?;
     require(call.caller.may_revert_to(&call.gateway, &job, version).await?)?;
     let eval = drayman_bus::random_id();
     let answer = call.write(Command::AmendJob { amendment: Amendment::Revert { job, version, from }, eval }).await?;
@@ -55,7 +55,7 @@ async fn revert(call: Call, body: Body) -> Outcome {
 async fn stable(call: Call, body: Body) -> Outcome {
     let mut fields = Fields::read(body).await?;
     let ((job, version), stable) = (version(&call, &mut fields)?, fields.take("Stable")?);
-    finish(fields)?;
+    finish(&call, fields)?;
     let amendment = Amendment::SetStable { job, version, stable };
     let index = call.change(Command::AmendJob { amendment, eval: drayman_bus::random_id() }).await?;
     call.indexed(index, call.json(&json!({"JobModifyIndex": index, "Index": index})))

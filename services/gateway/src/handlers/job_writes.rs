@@ -3,25 +3,27 @@
 use axum::body::Body;
 use drayman_acl::Capability;
 use drayman_events::{
-    Amendment, Command, Document, EvalId, Index, JobKey, RefusalKind, codec,
-    job::{MAX_JOB_BYTES, Submission},
+    Amendment, Command, Document, EvalId, Index, JobKey, RefusalKind, Schedule, codec,
+    job::{LOCAL_ZONE, MAX_JOB_BYTES, Submission},
     wire::Answer,
 };
 use drayman_hcl::quote;
 use drayman_jobspec::{Diagnostics, Inputs, Validated};
+use jiff::tz::TimeZone;
 use serde_json::{Map, Value, json};
 
 use crate::{
     access::require,
     call::Call,
-    http::{Failure, Fields, Outcome, check_region},
+    http::{Failure, Fields, Outcome},
 };
 
 /// Takes the job and the fields that clients add to every write, and refuses whatever else is left.
 pub(super) async fn checked_job(call: &Call, mut fields: Fields) -> Result<Result<Validated, Diagnostics>, Failure> {
     let job: Option<Map<_, _>> = fields.take("Job")?;
     let mut job = job.ok_or_else(|| Failure::invalid("the body has no \"Job\"; send {\"Job\": {...}}"))?;
-    check_region(Some(&fields.take::<String>("Region")?))?;
+    let region: String = fields.take("Region")?;
+    call.gateway.region.check(&region)?;
     let namespace: String = fields.take("Namespace")?;
     // Clients repeat their token here, but only the header's counts.
     fields.take::<String>("SecretID")?;
@@ -33,7 +35,30 @@ pub(super) async fn checked_job(call: &Call, mut fields: Fields) -> Result<Resul
         job.retain(|key, _| !key.eq_ignore_ascii_case("Namespace"));
         job.insert("Namespace".to_owned(), name.into());
     }
-    fields.finish_by(move || drayman_jobspec::from_api(&job.into())).await
+    let mut checked = fields.finish_by(move || drayman_jobspec::from_api(&job.into())).await?;
+    if let Ok(Validated { job, .. }) = &mut checked {
+        // And so do their regions.
+        if region.is_empty() && call.query.text("region").is_none() {
+            call.gateway.region.check(&job.region)?;
+        }
+        job.region.clone_from(&call.gateway.region.0);
+        if let Some(periodic) = job.periodic.as_mut().filter(|periodic| periodic.time_zone == LOCAL_ZONE) {
+            periodic.time_zone = local_zone()?;
+        }
+    }
+    Ok(checked)
+}
+
+/// A machine that has no zone keeps UTC.
+fn local_zone() -> Result<String, Failure> {
+    let zone = TimeZone::try_system().unwrap_or(TimeZone::UTC);
+    let name = zone.iana_name().filter(|name| Schedule::check_zone(name).is_ok()).map(str::to_owned);
+    name.ok_or_else(|| {
+        Failure::invalid(
+            "`time_zone` is \"Local\", but the gateway's zone has no name; \
+             write one such as \"Europe/Berlin\" in the job, or in the gateway's TZ",
+        )
+    })
 }
 
 fn submission(mut fields: Fields) -> Result<Submission, Failure> {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{
     call::Call,
-    http::{Failure, Fields, Outcome, check_region, raw},
+    http::{Failure, Fields, Outcome, raw},
     routes::{Route, routes},
 };
 
@@ -27,7 +27,7 @@ async fn dispatch(call: Call, body: Body) -> Outcome {
         let (path, named) = (quote(&call.id), quote(&named));
         return Err(Failure::invalid(format!("the path names the job {path}, but \"JobID\" is {named}")));
     }
-    check_region(Some(&fields.take::<String>("Region")?))?;
+    call.gateway.region.check(&fields.take::<String>("Region")?)?;
     let not_base64 = |error| Failure::invalid(format!("the field \"Payload\" is not base64: {error}"));
     let request = DispatchRequest {
         payload: BASE64_STANDARD.decode(fields.take::<String>("Payload")?).map_err(not_base64)?,

@@ -49,7 +49,7 @@ async fn scale(call: Call, body: Body) -> Outcome {
         return Err(Failure::invalid("a request with \"Error\" cannot have a \"Count\""));
     }
     let expect = Some(fields.take("JobModifyIndex")?).filter(|index| *index != Index::ZERO);
-    finish(fields)?;
+    finish(&call, fields)?;
     let (group, eval) = (group.as_str().into(), drayman_bus::random_id());
     let amendment = Amendment::Scale { job, group, count, remark: remark.into(), expect };
     written(&call, call.write(Command::AmendJob { amendment, eval }).await?, eval, &[]).await

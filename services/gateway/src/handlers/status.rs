@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use self::levels::Levels;
 use crate::{
     call::Call,
-    http::{Failure, Outcome, REGION},
+    http::{Failure, Outcome},
     routes::{Route, routes},
 };
 
@@ -59,23 +59,28 @@ struct Fleet {
     /// How many ready nodes run each.
     versions: BTreeMap<String, usize>,
     levels: Levels,
+    /// The names of the ready nodes that take themselves to be in another region.
+    elsewhere: Vec<String>,
     brake: Option<Brake>,
     holds_roster: bool,
 }
 
 impl Fleet {
-    fn of(state: &State) -> Self {
+    fn of(state: &State, region: &str) -> Self {
         let brake = state.cluster().brake.as_ref().map(|(brake, _)| *brake);
         let nodes = NODE_STATES.map(|name| (name, Vec::new())).into();
         let (levels, holds_roster) = (Levels::of(state), state.roster().held.is_some());
         let mut fleet = Self { nodes, levels, brake, holds_roster, ..Self::default() };
         for node in state.nodes().values() {
             fleet.nodes.entry(node_state(node)).or_default().push(node.profile.name.clone());
+            if node.is_ready() && node.profile.region() != region {
+                fleet.elsewhere.push(node.profile.name.clone());
+            }
             if let Some(version) = node.profile.attributes.get("drayman.version").filter(|_| node.is_ready()) {
                 *fleet.versions.entry(version.clone()).or_default() += 1;
             }
         }
-        fleet.nodes.values_mut().for_each(|names| names.sort());
+        fleet.nodes.values_mut().chain([&mut fleet.elsewhere]).for_each(|names| names.sort());
         fleet
     }
 }
@@ -103,7 +108,8 @@ async fn look_at_control(call: &Call) -> Option<Control> {
 }
 
 async fn status(call: Call) -> Outcome {
-    let (control, fleet) = tokio::join!(look_at_control(&call), timeout(STATE_PATIENCE, call.read(Fleet::of)));
+    let fleet = call.read(|state| Fleet::of(state, &call.gateway.region.0));
+    let (control, fleet) = tokio::join!(look_at_control(&call), timeout(STATE_PATIENCE, fleet));
     let sight = Sight { control, fleet: fleet.ok().and_then(Result::ok) };
     let problems = problems::of(&sight);
     let (services, stores) = sight.control.as_ref().map_or((&[][..], &[][..]), |it| (&it.services, &it.stores));
@@ -132,15 +138,16 @@ async fn call_roll(call: &Call) -> Result<Vec<Member>, Failure> {
 
 /// For `nomad server members`. Each service is one, at its telemetry address.
 async fn members(call: Call) -> Outcome {
+    let region = &call.gateway.region.0;
     let member = |member: &Member| {
         json!({
-            "Name": format!("{}.{}.{REGION}", member.kind, member.host),
+            "Name": format!("{}.{}.{region}", member.kind, member.host),
             "Addr": member.telemetry.map(|address| address.ip()),
             "Port": member.telemetry.map(|address| address.port()),
             "Status": "alive",
-            "Tags": {"region": REGION, "build": member.version, "role": member.kind, "condition": member.condition},
+            "Tags": {"region": region, "build": member.version, "role": member.kind, "condition": member.condition},
         })
     };
     let members: Value = call_roll(&call).await?.iter().map(member).collect();
-    call.json(&json!({"ServerName": "drayman", "ServerRegion": REGION, "Members": members}))
+    call.json(&json!({"ServerName": "drayman", "ServerRegion": region, "Members": members}))
 }

@@ -13,7 +13,7 @@ pub mod websocket;
 pub use self::{
     body::{Fields, discard, raw, spool},
     failure::Failure,
-    query::{Query, REGION, check_region},
+    query::Query,
 };
 
 pub type Outcome = Result<axum::response::Response, Failure>;

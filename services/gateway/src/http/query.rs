@@ -8,9 +8,6 @@ use drayman_hcl::{nearest, quote};
 
 use super::Failure;
 
-/// A cluster is one region.
-pub const REGION: &str = "global";
-
 /// Clients add these to every request.
 const EVERYWHERE: &str = "region namespace stale pretty";
 
@@ -18,13 +15,6 @@ const REVERSE_TOKEN: &str = "next_token in reverse";
 
 #[derive(Debug, Clone)]
 pub struct Query(BTreeMap<String, String>, Vec<(String, String)>);
-
-pub fn check_region(region: Option<&str>) -> Result<(), Failure> {
-    match region {
-        None | Some("" | REGION) => Ok(()),
-        Some(other) => Err(Failure::invalid(format!("region {} does not exist; this is {REGION:?}", quote(other)))),
-    }
-}
 
 impl Query {
     /// `accepted` holds names between spaces. `name=value` accepts only that value, which asks for nothing.
@@ -69,7 +59,6 @@ impl Query {
             return Err(Failure::invalid(format!("the query parameter {} {problem}", quote(&name))));
         }
         let mut query = Self(values, repeated);
-        check_region(query.text("region"))?;
         // It names a place in another order than that of the handlers, which must not see it.
         if query.flag("reverse")?
             && let Some(token) = query.0.remove("next_token")

@@ -1,6 +1,6 @@
 use drayman_events::{
-    AssignedPort, Ending, StopReason,
-    job::{Group, Task},
+    Ending, StopReason,
+    job::{Group, Port, Task},
 };
 use drayman_jobspec::memory_max_to_api;
 use drayman_state::{Alloc, AllocStatus, FollowUp, JobStatus, Phase, Verdict};
@@ -124,17 +124,16 @@ fn reschedule(failed: &Alloc, successor: &Alloc) -> Value {
 }
 
 fn allocated(view: &AllocView) -> Value {
-    let ports = &view.alloc.ports;
+    let ports: Vec<_> = group(view).into_iter().flat_map(|group| group.numbered_ports(&view.alloc.ports)).collect();
     let address = view.node.as_ref().map(|node| node.profile.address);
-    let asked = |port: &AssignedPort| group(view)?.ports.iter().find(|asked| asked.label == port.label);
-    let port = |port: &AssignedPort| {
-        let to = asked(port).and_then(|asked| asked.to).unwrap_or(0);
-        json!({"Label": port.label, "Value": port.port, "To": to, "HostIP": address, "HostNetwork": "default"})
+    let port = |(port, number): &(&Port, u16)| {
+        json!({
+            "Label": port.label, "Value": number, "To": port.to.unwrap_or(0),
+            "HostIP": view.node.as_ref().and_then(|node| node.address_for(port)),
+            "HostNetwork": port.host_network.as_deref().unwrap_or("default"),
+        })
     };
-    let of_kind = |fixed: bool| {
-        let matching = ports.iter().filter(|port| asked(port).is_some_and(|asked| asked.fixed.is_some() == fixed));
-        matching.map(port).collect::<Value>()
-    };
+    let of_kind = |fixed: bool| ports.iter().filter(|(it, _)| it.fixed.is_some() == fixed).map(port).collect::<Value>();
     let networks =
         || json!([{"Mode": "host", "IP": address, "ReservedPorts": of_kind(true), "DynamicPorts": of_kind(false)}]);
     let task = |task: &Task| {

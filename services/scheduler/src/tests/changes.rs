@@ -10,7 +10,7 @@ fn ids(allocs: &[Arc<Alloc>]) -> Vec<drayman_events::AllocId> {
 #[test]
 fn a_changed_job_replaces_its_allocations_once_the_old_ones_have_ended() {
     let (mut story, mut web) = (Story::with_nodes(&["a"]), service("web", 1));
-    web.groups[0].ports = vec![Port { label: "http".to_owned(), fixed: Some(80), to: None, owner: None }];
+    web.groups[0].ports = vec![Port { label: "http".to_owned(), fixed: Some(80), ..Port::default() }];
     story.run(&web);
     let old = story.allocs(&web)[0].id;
 
@@ -116,7 +116,7 @@ fn groups_may_be_renamed_or_trade_their_ports_without_ever_being_reported_as_wai
         let mut web = service("web", 1);
         let group = |(name, port): &(&str, u16)| drayman_events::job::Group {
             name: (*name).into(),
-            ports: vec![Port { label: "http".to_owned(), fixed: Some(*port), to: None, owner: None }],
+            ports: vec![Port { label: "http".to_owned(), fixed: Some(*port), ..Port::default() }],
             ..web.groups[0].clone()
         };
         web.groups = groups.iter().map(group).collect();

@@ -76,7 +76,7 @@ fn ports_are_never_shared_and_run_out_by_name() {
     story.log.add_node(NodeProfile { dynamic_ports, reserved_ports, ..profile("a") });
     let with_port = |id, count, fixed| {
         let mut job = service(id, count);
-        job.groups[0].ports = vec![Port { label: "http".to_owned(), fixed, to: None, owner: None }];
+        job.groups[0].ports = vec![Port { label: "http".to_owned(), fixed, ..Port::default() }];
         job
     };
     let (fixed, dynamic) = (with_port("fixed", 2, Some(102)), with_port("dynamic", 3, None));

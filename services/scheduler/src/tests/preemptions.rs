@@ -86,7 +86,7 @@ fn room_is_held_while_victims_end_one_by_one_even_through_a_takeover() {
 #[test]
 fn a_system_job_preempts_by_default_for_room_for_a_port_and_for_its_own_growth() {
     let mut story = Story::with_nodes(&["a"]);
-    let port = Port { label: "http".to_owned(), fixed: Some(80), to: None, owner: None };
+    let port = Port { label: "http".to_owned(), fixed: Some(80), ..Port::default() };
     let (filler, mut proxy) = (ranked("filler", JobKind::Batch, 10, 2, 1), ranked("proxy", JobKind::Service, 30, 1, 1));
     let mut edge = ranked("edge", JobKind::System, 50, 1, 1);
     proxy.groups[0].ports.push(port.clone());

@@ -1,6 +1,6 @@
 use drayman_events::{
     HostVolume,
-    job::{DiskHandover, Volume},
+    job::{DiskHandover, Operator, Volume},
 };
 
 use super::*;
@@ -13,9 +13,10 @@ fn each_replica_goes_to_its_own_volume_and_one_without_waits() {
         story.log.add_node(NodeProfile { host_volumes, ..profile(name) });
     }
     let mut job = service("db", 4);
-    job.groups[0]
-        .volumes
-        .insert("data".to_owned(), Volume { source: "db".to_owned(), read_only: false, per_alloc: true });
+    job.groups[0].volumes.insert(
+        "data".to_owned(),
+        Volume { source: "db".to_owned(), read_only: false, per_alloc: true, sticky: false },
+    );
     story.run(&job);
     let placed: Vec<_> = story.allocs(&job).iter().map(|alloc| (alloc.slot, alloc.node)).collect();
     assert_eq!(placed, [(0, story.node("b")), (1, story.node("a")), (3, story.node("a"))]);
@@ -54,4 +55,36 @@ fn a_replica_that_never_started_leaves_the_way_to_the_disk_for_its_successors() 
     let later: Vec<_> = (0..12).map(|_| replace(true)).collect();
     let sources: Vec<_> = later[11].disk_sources().collect();
     assert_eq!((sources.len(), sources[0], sources[8]), (9, later[10].id, first));
+}
+
+#[test]
+fn a_replica_waits_for_the_node_that_has_its_sticky_volume() {
+    let mut story = Story::with_nodes(&[]);
+    let with_volume =
+        |name| NodeProfile { host_volumes: [("db".to_owned(), HostVolume::default())].into(), ..profile(name) };
+    story.log.add_node(with_volume("a"));
+    let mut job = service("db", 1);
+    let volume = Volume { source: "db".to_owned(), read_only: false, per_alloc: false, sticky: true };
+    job.groups[0].volumes.insert("data".to_owned(), volume);
+    story.run(&job);
+    story.log.add_node(with_volume("b"));
+    let (mut elsewhere, home) = (job.clone(), story.node("a"));
+    elsewhere.constraints.push(constraint("${node.unique.name}", Operator::Equal, "b"));
+    story.run(&elsewhere);
+    assert_eq!((story.count("AllocPlaced"), story.spread(&job)), (1, vec![("a", 1)]));
+
+    // Nor is it forgotten while the group has no replica.
+    let mut none = job.clone();
+    none.groups[0].count = 0;
+    story.run(&none);
+    let state = &story.log.state;
+    assert!(
+        state.allocs().values().all(|alloc| alloc.node == home && alloc.has_ended() && !state.may_collect_alloc(alloc))
+    );
+    story.run(&elsewhere);
+    let (_, filters) = story.waiting(&job).unwrap();
+    assert!(filters.contains(&(Filter::Constraint("sticky volume on a".to_owned()), 1)), "{filters:?}");
+    elsewhere.groups[0].count = 2;
+    story.run(&elsewhere);
+    assert_eq!(story.spread(&job), [("b", 1)]);
 }

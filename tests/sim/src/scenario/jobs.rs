@@ -66,12 +66,7 @@ fn group(mut group: Group, kind: JobKind, features: Features, dice: &mut Dice) -
     group.constraints = constraints(kind, dice);
     group.shutdown_delay = dice.pick(&[0, 0, 2, 10].map(Span::from_secs));
     if dice.percent(25) {
-        group.ports.push(Port {
-            label: "http".to_owned(),
-            fixed: dice.percent(40).then_some(8080),
-            to: None,
-            owner: None,
-        });
+        group.ports.push(Port { label: "http".to_owned(), fixed: dice.percent(40).then_some(8080), ..Port::default() });
     }
     if let Some(migrate) = &mut group.migrate {
         migrate.max_parallel = dice.weighted(&[(3, 1), (1, 2)]);

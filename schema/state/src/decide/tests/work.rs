@@ -86,9 +86,8 @@ fn a_node_is_never_given_more_than_it_has_and_room_is_held_until_the_end_is_repo
 
 #[test]
 fn a_slot_and_a_port_are_given_out_once() {
-    let mut bench = Bench::new(|job| {
-        job.groups[0].ports = vec![Port { label: "http".to_owned(), fixed: None, to: None, owner: None }]
-    });
+    let mut bench =
+        Bench::new(|job| job.groups[0].ports = vec![Port { label: "http".to_owned(), fixed: None, ..Port::default() }]);
     bench.refuses(vec![bench.place(1, 0, &[80]), bench.place(2, 0, &[81])], "already placed");
     bench.refuses(vec![bench.place(1, 0, &[80]), bench.place(2, 1, &[80])], "port 80 exhausted");
     bench.plan(vec![bench.place(1, 0, &[80])]).unwrap();

@@ -9,12 +9,20 @@ use std::{
 };
 
 use bollard::{API_DEFAULT_VERSION, errors::Error};
+use hyper::{
+    Request,
+    header::{CONTENT_TYPE, HOST},
+};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::net::UnixStream;
 
 use crate::core::StartError;
 
 const USUAL_SOCKET: &str = "/var/run/docker.sock";
 /// For an answer to begin.
 const TIMEOUT_SECONDS: u64 = 120;
+const MOST_ANSWER_BYTES: usize = 64 * 1024;
 /// Between tries at an engine that does not answer.
 pub const RETRY_DELAY: Duration = Duration::from_secs(1);
 
@@ -54,6 +62,25 @@ impl Client {
         // bollard leaves the version out of its requests, so each engine answers in its own and none is negotiated.
         let api = bollard::Docker::connect_with_unix(&socket, TIMEOUT_SECONDS, API_DEFAULT_VERSION)?;
         Ok(self.api.get_or_init(|| api))
+    }
+
+    /// For a request that bollard cannot express.
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &Value) -> Result<T, Failure> {
+        let socket = self.socket()?;
+        let asked = async {
+            let head = Request::post(path).header(HOST, "docker").header(CONTENT_TYPE, "application/json");
+            let (request, stream) = (head.body(body.to_string())?, UnixStream::connect(socket).await?);
+            anyhow::Ok(crate::http1::exchange(stream, request, |_| MOST_ANSWER_BYTES).await?)
+        };
+        let answer = tokio::time::timeout(Duration::from_secs(TIMEOUT_SECONDS), asked).await;
+        let answer = answer.map_err(|_| Error::RequestTimeoutError)?;
+        let (status, bytes) = answer.map_err(|error| Failure::Silent(format!("{error:#}")))?;
+        if !status.is_success() {
+            let said = serde_json::from_slice::<Value>(&bytes).unwrap_or_default();
+            let message = said["message"].as_str().map_or_else(|| status.to_string(), str::to_owned);
+            return Err(Error::DockerResponseServerError { status_code: status.as_u16(), message }.into());
+        }
+        serde_json::from_slice(&bytes).map_err(|error| Failure::Silent(format!("its answer cannot be read: {error}")))
     }
 }
 

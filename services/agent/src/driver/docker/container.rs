@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, fmt::Write, net::IpAddr};
 
-use bollard::query_parameters::RemoveContainerOptions;
+use bollard::{
+    models::{ContainerCreateBody, ContainerCreateResponse},
+    query_parameters::{CreateContainerOptions, RemoveContainerOptions},
+};
 
 use super::client::{Client, Failure, found};
 use crate::core::RunId;
@@ -37,12 +40,33 @@ pub fn run_named(name: &str) -> Option<RunId> {
     Some(RunId { alloc: alloc.parse().ok()?, task: (&*task).into(), number: number.parse().ok()? })
 }
 
+pub async fn create(
+    client: &Client,
+    name: String,
+    body: ContainerCreateBody,
+) -> Result<ContainerCreateResponse, Failure> {
+    let endpoints = body.networking_config.iter().filter_map(|config| config.endpoints_config.as_ref());
+    let Some(mac_address) = endpoints.flatten().find_map(|(_, endpoint)| endpoint.mac_address.as_ref()) else {
+        let options = CreateContainerOptions { name: Some(name), ..Default::default() };
+        return Ok(client.api()?.create_container(Some(options), body).await?);
+    };
+    // Engines before 25 pass over an endpoint's, and read it only from a field that bollard has dropped.
+    let mut request = serde_json::json!(body);
+    request["MacAddress"] = mac_address.as_str().into();
+    client.post(&format!("/containers/create?name={name}"), &request).await
+}
+
 /// In the first of its networks, by name, that gives it one.
-pub async fn address(client: &Client, container: &str) -> Result<Option<IpAddr>, Failure> {
+pub async fn address(client: &Client, container: &str, prefers_ipv6: bool) -> Result<Option<IpAddr>, Failure> {
     let settings = client.api()?.inspect_container(container, None).await?.network_settings;
     let networks: BTreeMap<_, _> = settings.and_then(|it| it.networks).into_iter().flatten().collect();
     let addresses = networks.into_values().flat_map(|network| [network.ip_address, network.global_ipv6_address]);
-    Ok(addresses.flatten().find_map(|address| address.parse().ok()))
+    Ok(choose(addresses.flatten(), prefers_ipv6))
+}
+
+fn choose(addresses: impl Iterator<Item = String>, prefers_ipv6: bool) -> Option<IpAddr> {
+    let addresses = addresses.filter_map(|address| address.parse::<IpAddr>().ok());
+    addresses.min_by_key(|address| prefers_ipv6 && address.is_ipv4())
 }
 
 /// With its unnamed volumes. The engine refuses if it is running. False if it was gone already.
@@ -54,6 +78,12 @@ pub async fn remove(client: &Client, container: &str) -> Result<bool, Failure> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_first_address_is_chosen_unless_one_of_version_6_is_preferred() {
+        let chosen = |prefers| choose(["", "10.0.0.2", "fd00::2", "fd00::3"].map(str::to_owned).into_iter(), prefers);
+        assert_eq!([false, true].map(chosen), ["10.0.0.2", "fd00::2"].map(|address| address.parse().ok()));
+    }
 
     #[test]
     fn tasks_whose_names_an_engine_would_refuse_get_distinct_containers() {

@@ -2,7 +2,7 @@
 
 use std::{fs, sync::Arc};
 
-use bollard::{models::ContainerCreateBody, query_parameters::CreateContainerOptions};
+use bollard::models::ContainerCreateBody;
 use tracing::warn;
 
 use super::{
@@ -72,8 +72,7 @@ impl Docker {
     }
 
     async fn ask_to_create(&self, run: &RunId, body: ContainerCreateBody) -> Result<String, Failure> {
-        let options = CreateContainerOptions { name: Some(container::name(run)), ..Default::default() };
-        let created = self.client.api()?.create_container(Some(options), body).await?;
+        let created = container::create(&self.client, container::name(run), body).await?;
         // Such as a limit that this kernel cannot enforce.
         created.warnings.iter().for_each(|warning| warn!(%run, warning, "the Docker engine warns"));
         Ok(created.id)

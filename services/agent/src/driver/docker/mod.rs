@@ -121,8 +121,12 @@ impl Driver for Docker {
         async move { Ok(self.exec(&container::name(run), visit).await?) }.boxed()
     }
 
-    fn address<'a>(&'a self, run: &'a RunId) -> BoxFuture<'a, Result<Option<std::net::IpAddr>, String>> {
-        async move { Ok(container::address(&self.client, &container::name(run)).await?) }.boxed()
+    fn address<'a>(
+        &'a self,
+        run: &'a RunId,
+        prefers_ipv6: bool,
+    ) -> BoxFuture<'a, Result<Option<std::net::IpAddr>, String>> {
+        async move { Ok(container::address(&self.client, &container::name(run), prefers_ipv6).await?) }.boxed()
     }
 
     fn forget(&self, run: &RunId) {

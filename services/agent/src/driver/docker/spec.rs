@@ -21,7 +21,7 @@ use super::{
 use crate::{
     core::RunId,
     driver::Launch,
-    environment::{Environment, Variables},
+    environment::{Environment, Variables, address_for},
     prepare::site::Site,
 };
 
@@ -95,11 +95,12 @@ impl Spec<'_> {
         let addresses = EndpointIpamConfig { ipv4_address, ipv6_address, ..Default::default() };
         let settings = EndpointSettings {
             aliases: self.fill_all(&self.options.network_aliases)?,
+            mac_address: self.fill_some(&self.options.mac_address)?,
             ipam_config: Some(addresses).filter(|addresses| *addresses != EndpointIpamConfig::default()),
             ..Default::default()
         };
-        let network = network.filter(|_| settings != EndpointSettings::default());
-        Ok(network.map(|name| NetworkingConfig { endpoints_config: Some([(name.clone(), settings)].into()) }))
+        let (name, is_needed) = (network.map_or("default", String::as_str), settings != EndpointSettings::default());
+        Ok(is_needed.then(|| NetworkingConfig { endpoints_config: Some([(name.to_owned(), settings)].into()) }))
     }
 
     /// Whichever driver it is, an engine keeps a copy that the task's log files are fed from.
@@ -161,12 +162,10 @@ impl Spec<'_> {
         let Launch { assignment, node, .. } = self.launch;
         let mut ports = PortMap::new();
         for label in self.fill_all(&self.options.ports)?.unwrap_or_default() {
-            let assigned = assignment.ports.iter().find(|port| port.label == label);
-            let outer = assigned.ok_or_else(|| format!("`ports` names {label:?}, which its group lacks"))?.port;
-            let asked = assignment.group.ports.iter().find(|port| port.label == label);
-            let inner = asked.and_then(|port| port.to).unwrap_or(outer);
-            let binding =
-                PortBinding { host_ip: Some(node.profile.address.to_string()), host_port: Some(outer.to_string()) };
+            let found = assignment.group.numbered_ports(&assignment.ports).find(|(port, _)| port.label == label);
+            let (port, outer) = found.ok_or_else(|| format!("`ports` names {label:?}, which its group lacks"))?;
+            let (address, inner) = (address_for(node, port)?, port.to.unwrap_or(outer));
+            let binding = PortBinding { host_ip: Some(address.to_string()), host_port: Some(outer.to_string()) };
             for protocol in ["tcp", "udp"] {
                 let bindings = ports.entry(format!("{inner}/{protocol}")).or_default().get_or_insert_default();
                 bindings.extend((!bindings.contains(&binding)).then(|| binding.clone()));

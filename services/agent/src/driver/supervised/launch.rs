@@ -16,6 +16,7 @@ use drayman_events::{
     Signal,
     job::{Driver, Exec, RawExec},
 };
+use drayman_state::suitability::glob_matches;
 use rustix::{
     fs::{MemfdFlags, memfd_create},
     process::geteuid,
@@ -71,10 +72,12 @@ impl Supervisors {
     fn spec(&self, run: &RunId, launch: &Launch) -> Result<Spec, String> {
         let Launch { task, dirs, .. } = launch;
         let (command, args, work_dir, isolated) = match &task.driver {
-            Driver::RawExec(RawExec { command, args, work_dir }) => (command, args, work_dir, None),
+            Driver::RawExec(RawExec { command, args, work_dir, .. }) => (command, args, work_dir, None),
             Driver::Exec(options) => (&options.command, &options.args, &options.work_dir, Some(options)),
             Driver::Docker(_) => return Err("a container has no supervisor".to_owned()),
         };
+        let bare = if let Driver::RawExec(options) = &task.driver { Some(options) } else { None };
+        let is_denied = |name: &str| bare.iter().flat_map(|it| &it.denied_envvars).any(|glob| glob_matches(glob, name));
         let (seen, account) = (launch.seen_dirs(), Account::of(task)?);
         let defaults = own_variables(account.as_ref(), isolated.is_some());
         let inherited = self.inherited.clone().into_iter().chain(defaults.clone()).collect();
@@ -107,8 +110,11 @@ impl Supervisors {
             env: defaults
                 .into_iter()
                 .chain(environment.variables)
+                .filter(|(name, _)| !is_denied(name))
                 .chain([(MARKER.to_owned(), run.to_string())])
                 .collect(),
+            unset: self.inherited.keys().filter(|name| is_denied(name)).cloned().collect(),
+            oom_score_adj: bare.and_then(|options| options.oom_score_adj?.try_into().ok()),
             kill_signal: task.kill_signal.unwrap_or(Signal::Int).number(),
             open_files: self.open_files,
             logs: (!task.logs.disabled).then_some(logs),
@@ -124,6 +130,10 @@ impl Supervisors {
         account: Option<&Account>,
         environment: &Environment<'_>,
     ) -> Result<Isolation, String> {
+        if (options.host_pids || options.host_ipc) && !self.allow_host_modes {
+            let needed = "needs `allow_host_modes = true` in this node's exec plugin";
+            return Err(format!("`{}_mode = \"host\"` {needed}", if options.host_pids { "pid" } else { "ipc" }));
+        }
         // An operator may have linked `alloc` to another disk.
         let hidden = [self.data.root().to_owned()].into_iter().chain(self.data.allocs().canonicalize()).collect();
         let fill =
@@ -132,6 +142,8 @@ impl Supervisors {
             task_dir: launch.dirs.task.clone(),
             shared_dir: launch.dirs.shared(),
             hidden,
+            host_pids: options.host_pids,
+            host_ipc: options.host_ipc,
             user: account.map_or(self.nobody, |account| account.user),
             groups: account.map(|account| account.groups.clone()).unwrap_or_default(),
             capabilities: capabilities::grant(&self.allow_caps, &fill(&options.cap_add)?, &fill(&options.cap_drop)?)?
@@ -152,6 +164,7 @@ impl Supervisors {
         let mut command = Command::new("/proc/self/exe");
         command.arg0("drayman").args([SUPERVISOR_COMMAND, &run.to_string()]).current_dir(self.data.runs());
         self.withheld.iter().for_each(|name| _ = command.env_remove(name));
+        spec.unset.iter().for_each(|name| _ = command.env_remove(name));
         command.stdin(input).stdout(journal).stderr(Stdio::piped()).spawn()
     }
 }

@@ -32,13 +32,23 @@ pub struct Isolation {
     pub capabilities: u64,
     #[serde(default)]
     pub volumes: Vec<Bind>,
+    /// The namespaces that it shares with its host.
+    #[serde(default)]
+    pub host_pids: bool,
+    #[serde(default)]
+    pub host_ipc: bool,
 }
 
 impl Isolation {
-    /// For a process with one thread, in the namespace of an [`Init`].
+    /// For a process with one thread, which is in the namespace of an [`Init`] unless it shares its host's.
     pub fn enter(&self) -> io::Result<()> {
-        leave_host()?;
-        let trees: Vec<_> = self.volumes.iter().map(Bind::detach).collect::<io::Result<_>>()?;
+        leave_host(self.host_ipc)?;
+        // A copy follows the host's mounts if its original does.
+        let following = self.volumes.iter().map(|volume| volume.follows_host.then(|| volume.detach()).transpose());
+        let following: Vec<_> = following.collect::<io::Result<_>>()?;
+        propagate(MountPropagationFlags::PRIVATE)?;
+        let trees = self.volumes.iter().zip(following).map(|(volume, tree)| tree.map_or_else(|| volume.detach(), Ok));
+        let trees: Vec<_> = trees.collect::<io::Result<_>>()?;
         root::enter(self)?;
         self.volumes.iter().zip(&trees).try_for_each(|(volume, tree)| volume.attach(tree))?;
         self.drop_privileges()
@@ -69,17 +79,21 @@ pub fn probe() -> io::Result<()> {
     }
     // The namespaces are the thread's alone, and end with it.
     let trial = || {
-        leave_host()?;
+        leave_host(false)?;
         os::unshare(UnshareFlags::NEWPID).map_err(failed("make a PID namespace"))
     };
     std::thread::Builder::new().spawn(trial)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn leave_host() -> io::Result<()> {
-    os::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC).map_err(failed("make mount and IPC namespaces"))?;
-    // From here on no mount passes to the host, nor from it.
-    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
-        .map_err(failed("make mounts private"))
+/// From here on no mount passes to the host.
+fn leave_host(shares_ipc: bool) -> io::Result<()> {
+    let ipc = if shares_ipc { UnshareFlags::empty() } else { UnshareFlags::NEWIPC };
+    os::unshare(UnshareFlags::NEWNS | ipc).map_err(failed("make mount and IPC namespaces"))?;
+    propagate(MountPropagationFlags::DOWNSTREAM)
+}
+
+fn propagate(kind: MountPropagationFlags) -> io::Result<()> {
+    mount_change("/", kind | MountPropagationFlags::REC).map_err(failed("make mounts private"))
 }
 
 fn failed<E: Into<io::Error>>(step: impl std::fmt::Display) -> impl FnOnce(E) -> io::Error {

@@ -22,6 +22,9 @@ pub struct Bind {
     /// Absolute, as the task sees it.
     pub target: PathBuf,
     pub read_only: bool,
+    /// What the host mounts beneath the source later shows in the task too.
+    #[serde(default)]
+    pub follows_host: bool,
 }
 
 impl Bind {

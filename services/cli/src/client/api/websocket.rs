@@ -25,7 +25,7 @@ pub type Socket = WebSocketStream<Box<dyn Stream>>;
 
 impl Api {
     pub async fn socket(&self, route: Route) -> Result<Socket> {
-        let Route(path) = route.with_some("namespace", self.namespace());
+        let Route(path) = route.with_some("namespace", self.namespace()).with_some("region", self.region.as_ref());
         let mut request = format!("{}{path}", self.address.replacen("http", "ws", 1)).into_client_request()?;
         self.token.iter().for_each(|token| _ = request.headers_mut().insert("x-nomad-token", token.clone()));
         let connected = timeout(CONNECT_TIMEOUT, self.connect(request.uri())).await;

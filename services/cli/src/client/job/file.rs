@@ -51,8 +51,9 @@ pub fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| note(format_args!("warning: {}", escaped(warning))));
 }
 
-/// As with Nomad's command line, a file that names its namespace has the last word.
+/// As with Nomad's command line, a file that names its namespace or its region has the last word.
 pub fn in_its_namespace(api: Api, job: &Value, own: &str) -> Api {
+    let api = api.in_region(job["Region"].as_str().filter(|name| !name.is_empty()));
     let (asked, is_named) = (api.namespace().filter(|name| *name != "*"), job["Namespace"] == own);
     if let Some(asked) = asked.filter(|asked| is_named && *asked != own) {
         warn(&[format!("the job goes to the namespace {own:?}, as its file says, and not to {asked:?}")]);

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use drayman_events::{
     Schedule,
-    job::{MAX_PAYLOAD_BYTES, Periodic},
+    job::{LOCAL_ZONE, MAX_PAYLOAD_BYTES, Periodic},
 };
 use serde_json::{Value, json};
 use ureq::http::Method;
@@ -144,6 +144,7 @@ fn next_launch(periodic: &Periodic) -> String {
     let now = text::now();
     match Schedule::new(periodic).ok().and_then(|schedule| schedule.first_after(now)) {
         _ if !periodic.enabled => "none, because the schedule is disabled".to_owned(),
+        _ if periodic.time_zone == LOCAL_ZONE => "by the gateway's time zone; see `drayman job status`".to_owned(),
         Some(time) => format!("{} ({})", clock(time, "%Y-%m-%dT%H:%M:%S%:z"), relative(time, now)),
         None => "none, because the schedule has no time left".to_owned(),
     }

@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-pub use self::run::see_through;
+pub use self::{file::JobFile, run::see_through};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

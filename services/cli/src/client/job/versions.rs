@@ -142,7 +142,9 @@ impl Target {
         let (id, style) = (&self.job.id, self.style);
         let receipt: Receipt = self.api.write(Method::PUT, self.below(route), Some(body))?;
         // A periodic or parameterized job has no evaluation to follow.
-        let detach = detach || receipt.eval_id.is_empty();
+        // Nor has a version that stops the job anything to wait for.
+        let stops = |now: Job| now.stop && now.job_modify_index == receipt.job_modify_index;
+        let detach = detach || receipt.eval_id.is_empty() || self.api.find(Route::to(&["job", id]))?.is_some_and(stops);
         match receipt.eval_id.as_str() {
             "" => style.progress(format_args!("Job {id:?} {news}")),
             eval => style.progress(format_args!("Job {id:?} {news} (evaluation {})", style.id(eval))),

@@ -109,14 +109,16 @@ fn of_fleet(fleet: &Fleet) -> impl Iterator<Item = String> {
         )
     });
     let roster = "The discovery source's list would drop too many nodes, and is held; see `drayman node discovery`.";
-    let silent = ["down", "disconnected"].into_iter().filter_map(|state| {
-        let names = fleet.nodes.get(state).filter(|names| !names.is_empty())?;
-        let (shown, rest) = names.split_at(names.len().min(NAMES_SHOWN));
-        let rest = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-        let verb = if names.len() == 1 { "is" } else { "are" };
-        Some(format!("{} {verb} {state}: {}{rest}.", counted(names.len() as u64, "node"), shown.join(", ")))
-    });
-    brake.into_iter().chain(fleet.holds_roster.then(|| roster.to_owned())).chain(silent)
+    let silent = ["down", "disconnected"].into_iter().filter_map(|state| of_nodes(fleet.nodes.get(state)?, state));
+    let elsewhere = of_nodes(&fleet.elsewhere, "configured with another `region` than this gateway");
+    brake.into_iter().chain(fleet.holds_roster.then(|| roster.to_owned())).chain(silent).chain(elsewhere)
+}
+
+fn of_nodes(names: &[String], state: &str) -> Option<String> {
+    let (shown, rest) = names.split_at(names.len().min(NAMES_SHOWN));
+    let rest = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    let (nodes, verb) = (counted(names.len() as u64, "node"), if names.len() == 1 { "is" } else { "are" });
+    (!names.is_empty()).then(|| format!("{nodes} {verb} {state}: {}{rest}.", shown.join(", ")))
 }
 
 fn of_versions(sight: &Sight) -> Option<String> {
