@@ -7,6 +7,7 @@ use tracing::info;
 
 use super::{
     Cursor, ReadError, Step,
+    aside::RECORDS_AT_ONCE,
     task::{Break, Task, Wanted},
 };
 use crate::{ArchiveError, Extent, Listing};
@@ -42,13 +43,16 @@ impl Task {
             if !segment.passes_through(cursor.position) {
                 return Err(Break::Final(ReadError::Replaced));
             }
-            for message in segment.messages_after(cursor.position) {
-                let (position, bytes) = (cursor.position, message.clone());
-                let read = self.aside.decode(message.len(), move || Segment::read(position, &bytes)).await?;
-                let damaged = |error| Break::Final(ReadError::Archive { name: object.name().to_owned(), error });
-                let record = read.map_err(damaged)?;
-                cursor = cursor.at(record.position, 0);
-                self.give(Step::Record(record, cursor, message.clone())).await;
+            let messages: Vec<_> = segment.messages_after(cursor.position).cloned().collect();
+            for messages in messages.chunks(RECORDS_AT_ONCE) {
+                let mut position = cursor.position;
+                let read = move |message: &[u8]| Segment::read(position, message).inspect(|it| position = it.position);
+                for (read, message) in self.aside.decode(messages.to_vec(), read).await?.into_iter().zip(messages) {
+                    let damaged = |error| Break::Final(ReadError::Archive { name: object.name().to_owned(), error });
+                    let record = read.map_err(damaged)?;
+                    cursor = cursor.at(record.position, 0);
+                    self.give(Step::Record(record, cursor, message.clone())).await;
+                }
             }
         }
         cursor.sequence = listing.sequence_beyond(first, extent).map_err(Break::Final)?;

@@ -5,11 +5,10 @@
 
 use std::time::Duration;
 
-use drayman_events::record::Reading;
 use tokio::time::sleep;
 
 use super::{
-    Cursor, ReadError, Step,
+    Cursor, Step,
     task::{Break, Task},
 };
 use crate::Extent;
@@ -51,14 +50,7 @@ impl Task {
             pause = POLL_INTERVAL;
             let Some(message) = stream.message(*seen + 1).await? else { continue };
             (pause, *seen) = (Duration::ZERO, *seen + 1);
-            match cursor.position.read(&message) {
-                Ok(Reading::Next(record)) => {
-                    *cursor = cursor.at(record.position, *seen);
-                    self.give(Step::Record(record, *cursor, message.into())).await;
-                }
-                Ok(skipped) => self.count(&skipped, *seen),
-                Err(error) => return Err(Break::Final(ReadError::Chain { sequence: *seen, error })),
-            }
+            self.read_on(cursor, vec![(*seen, message.into())], false).await?;
         }
     }
 }

@@ -7,13 +7,18 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use async_nats::{Message, jetstream};
+use bytes::Bytes;
 use drayman_events::record::Reading;
 use drayman_state::Scope;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 use tracing::{debug, warn};
 
-use super::{Cursor, ReadError, Step, Whereabouts, aside::Aside, doubt::Doubt};
+use super::{
+    Cursor, ReadError, Step, Whereabouts,
+    aside::{Aside, RECORDS_AT_ONCE},
+    doubt::Doubt,
+};
 use crate::{Archive, Bus, Extent, Health, LogStream, stream::CONSUMER_HEARTBEAT};
 
 const WATCHDOG: Duration = CONSUMER_HEARTBEAT.saturating_mul(3);
@@ -37,6 +42,8 @@ impl From<anyhow::Error> for Break {
     }
 }
 
+/// A message, with its sequence in the stream.
+type Stored = (u64, Bytes);
 type Out = mpsc::Sender<Result<Step, ReadError>>;
 
 pub(super) struct Task {
@@ -153,43 +160,77 @@ impl Task {
                 behind = false;
                 self.give(Step::CaughtUp(cursor)).await;
             }
-            let message = tokio::select! {
+            let first = tokio::select! {
                 biased;
                 Some(_) = deletions.next() => return Err(anyhow!("the stream was deleted").into()),
                 message = messages.next() => message.context("the connection was closed")?,
                 _ = connection.changed() => return Err(anyhow!("the connection was lost").into()),
                 () = tokio::time::sleep(WATCHDOG) => return Err(anyhow!("the consumer fell silent").into()),
             };
-            // Junk may carry a status too, but only stored messages can be acknowledged.
-            if !message.reply.as_ref().is_some_and(|reply| reply.starts_with("$JS.ACK.")) {
-                self.answer_status(&message, delivered, seen).await?;
-                continue;
-            }
-            let message = jetstream::Message { message, context: self.stream.context() };
-            let info = message.info().map_err(|error| anyhow!("a message came without its sequence: {error}"))?;
-            delivered += 1;
-            if info.consumer_sequence != delivered {
-                return Err(anyhow!("a message was dropped on the way").into());
-            }
-            if info.stream_sequence <= seen {
-                continue;
-            }
-            if info.stream_sequence > seen + 1 {
-                self.ensure_untrimmed(seen + 1).await?;
-            }
-            seen = info.stream_sequence;
-            let (position, payload) = (cursor.position, message.payload.clone());
-            let read = move || position.read(&payload);
-            let reading = if behind { self.aside.decode(message.payload.len(), read).await? } else { read() };
-            match reading {
-                Ok(Reading::Next(record)) => {
-                    cursor = cursor.at(record.position, seen);
-                    self.give(Step::Record(record, cursor, message.message.payload)).await;
+            let mut batch = Vec::new();
+            let admitted = async {
+                batch.extend(self.admit(first, &mut delivered, &mut seen).await?);
+                while batch.len() < RECORDS_AT_ONCE
+                    && seen < extent.last_sequence
+                    && let Some(message) = messages.next().now_or_never().flatten()
+                {
+                    batch.extend(self.admit(message, &mut delivered, &mut seen).await?);
                 }
-                Ok(skipped) => self.count(&skipped, seen),
-                Err(error) => return Err(Break::Final(ReadError::Chain { sequence: seen, error })),
+                anyhow::Ok(())
+            };
+            // What came before an interruption is good, and the next attempt must start after it.
+            let admitted = admitted.await;
+            self.read_on(&mut cursor, batch, behind).await?;
+            admitted?;
+        }
+    }
+
+    /// Gives the sequence and bytes of a stored message that has not been seen before.
+    async fn admit(&self, message: Message, delivered: &mut u64, seen: &mut u64) -> anyhow::Result<Option<Stored>> {
+        // Junk may carry a status too, but only stored messages can be acknowledged.
+        if !message.reply.as_ref().is_some_and(|reply| reply.starts_with("$JS.ACK.")) {
+            return self.answer_status(&message, *delivered, *seen).await.map(|()| None);
+        }
+        let message = jetstream::Message { message, context: self.stream.context() };
+        let info = message.info().map_err(|error| anyhow!("a message came without its sequence: {error}"))?;
+        *delivered += 1;
+        anyhow::ensure!(info.consumer_sequence == *delivered, "a message was dropped on the way");
+        if info.stream_sequence <= *seen {
+            return Ok(None);
+        }
+        if info.stream_sequence > *seen + 1 {
+            self.ensure_untrimmed(*seen + 1).await?;
+        }
+        *seen = info.stream_sequence;
+        Ok(Some((*seen, message.message.payload)))
+    }
+
+    /// Gives the records among `batch`, which follows `cursor`. Only a reader that is `behind` uses another thread.
+    pub async fn read_on(&mut self, cursor: &mut Cursor, batch: Vec<Stored>, behind: bool) -> Result<(), Break> {
+        let mut position = cursor.position;
+        let mut read = move |message: &[u8]| {
+            let reading = position.read(message);
+            if let Ok(Reading::Next(record)) = &reading {
+                position = record.position;
+            }
+            reading
+        };
+        let messages = batch.iter().map(|(_, message)| message);
+        let readings = if behind && !batch.is_empty() {
+            self.aside.decode(messages.cloned().collect(), read).await?
+        } else {
+            messages.map(|message| read(message)).collect()
+        };
+        for (reading, (sequence, message)) in readings.into_iter().zip(batch) {
+            match reading.map_err(|error| Break::Final(ReadError::Chain { sequence, error }))? {
+                Reading::Next(record) => {
+                    *cursor = cursor.at(record.position, sequence);
+                    self.give(Step::Record(record, *cursor, message)).await;
+                }
+                skipped => self.count(&skipped, sequence),
             }
         }
+        Ok(())
     }
 
     /// A header that the client library cannot parse makes it drop the connection, and would again on every attempt.
@@ -205,7 +246,7 @@ impl Task {
         Ok(seen)
     }
 
-    pub fn count(&mut self, skipped: &Reading, sequence: u64) {
+    fn count(&mut self, skipped: &Reading, sequence: u64) {
         if self.health.note_skipped(sequence) {
             let kind = if *skipped == Reading::Repeat { "repeat" } else { "junk" };
             metrics::counter!("drayman_log_skipped_total", "kind" => kind).increment(1);
