@@ -8,14 +8,24 @@ use drayman_events::{record::Position, subjects};
 use drayman_state::{Scope, State};
 use futures_util::StreamExt;
 
-use crate::recorded::{Recorded, verdict, wait_long};
+use crate::{
+    measure::{cpu_by_thread, cpu_since},
+    recorded::{Recorded, verdict, wait_long},
+};
 
 const RECORDS_BETWEEN_CHECKPOINTS: u64 = 1024;
 
-/// Each pass gives the number of events that it went through.
-async fn rate(pass: impl Future<Output = u64>) -> f64 {
-    let begun = Instant::now();
-    pass.await as f64 / begun.elapsed().as_secs_f64()
+/// Events a second. Each pass gives the number of events that it went through.
+async fn rate(name: &str, nats: u32, pass: impl Future<Output = u64>) -> f64 {
+    let reader = std::process::id();
+    let (before, begun) = (cpu_by_thread(&[reader, nats]), Instant::now());
+    let events = pass.await as f64;
+    let rate = events / begun.elapsed().as_secs_f64();
+    let [reader, nats] = [reader, nats].map(|pid| cpu_since(&before, &[pid]).as_nanos() as f64 / events);
+    println!(
+        "  {name}: {rate:.0} events a second; CPU for each: {reader:.0} ns in the reader, {nats:.0} in nats-server"
+    );
+    rate
 }
 
 async fn read_stream(bus: &Bus, head: Position) -> u64 {
@@ -58,19 +68,21 @@ async fn replay(bus: &Bus, mut state: Option<&mut State>) -> u64 {
     }
 }
 
-async fn compare(source: &str, bus: &Bus, read: impl Future<Output = u64>) {
+async fn compare(source: &str, bus: &Bus, nats: u32, read: impl Future<Output = u64>) {
     let mut state = State::new(Scope::Everything);
-    let (read, decoded) = (rate(read).await, rate(replay(bus, None)).await);
-    let replayed = rate(replay(bus, Some(&mut state))).await;
+    println!("from the {source}");
+    let read = rate("read", nats, read).await;
+    rate("verified and decoded", nats, replay(bus, None)).await;
+    let replayed = rate("replayed into a state", nats, replay(bus, Some(&mut state))).await;
     assert_eq!(state.check_invariants(), Ok(()));
-    println!("{source}, in events a second: read {read:.0}, decoded {decoded:.0}, replayed into a state {replayed:.0}");
     println!("  at least 1,000,000 a second: {}", verdict(replayed >= 1e6));
     println!("  at least half the rate of reading: {} ({:.2})", verdict(replayed >= read / 2.0), replayed / read);
 }
 
 pub fn stream_and_archive() {
     let Recorded { mut cluster, bus, runtime, head, .. } = Recorded::new();
-    runtime.block_on(compare("stream", &bus, read_stream(&bus, head)));
+    let nats = cluster.process("nats").pid();
+    runtime.block_on(compare("stream", &bus, nats, read_stream(&bus, head)));
 
     let services = ["recorder", "gc", "gateway"];
     services.iter().for_each(|service| cluster.start(service));
@@ -79,5 +91,5 @@ pub fn stream_and_archive() {
     wait_long("the compaction", || compaction.exited().is_some());
     compaction.wait().ok();
     services.iter().for_each(|service| cluster.kill(service));
-    runtime.block_on(compare("archive", &bus, read_archive(&bus, head)));
+    runtime.block_on(compare("archive", &bus, nats, read_archive(&bus, head)));
 }

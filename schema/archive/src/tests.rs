@@ -78,7 +78,7 @@ fn a_snapshot_of_many_chunks_still_answers_a_resent_command() {
 
 #[test]
 fn a_snapshot_of_a_higher_format_level_asks_for_an_upgrade() {
-    let cluster = Entity::Cluster(Cluster { format_level: FORMAT_LEVEL + 1, ..Cluster::default() });
+    let cluster = Entity::Cluster(Cluster { format_level: FORMAT_LEVEL + 1, ..Cluster::default() }.into());
     let bytes = Snapshot::encode(&State::from_entities(Scope::Everything, [cluster]), Position::start(1.into()));
     assert_eq!(decode(Format::Snapshot, &bytes), Err(FormatError::UnknownLevel(FORMAT_LEVEL + 1)));
 }

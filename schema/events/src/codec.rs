@@ -1,15 +1,22 @@
 //! The only place that names bincode.
 
+mod decoder;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
 use bincode::config::{self, Config};
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
+use self::decoder::Decoder;
 use crate::{Event, event::FORMAT_LEVEL};
 
-/// Bounds what a length in damaged input can make a decoder allocate.
+/// The most that one value may take, which bounds what damaged input can make a decoder allocate.
 const DECODE_LIMIT_BYTES: usize = 16 << 20;
 
 fn settings() -> impl Config {
-    config::standard().with_little_endian().with_variable_int_encoding().with_limit::<DECODE_LIMIT_BYTES>()
+    config::standard().with_little_endian().with_variable_int_encoding()
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -32,11 +39,19 @@ pub fn put<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) {
 }
 
 /// Reads one value from the front of `input`, and moves past it.
+#[inline(always)]
 pub fn take<T: DeserializeOwned>(input: &mut &[u8]) -> Result<T, DecodeError> {
-    let (value, length) = bincode::serde::decode_from_slice(input, settings())
-        .map_err(|error| DecodeError::Malformed(error.to_string()))?;
-    *input = &input[length..];
-    Ok(value)
+    let offered = input.len().min(DECODE_LIMIT_BYTES);
+    let mut decoder = Decoder { rest: &input[..offered] };
+    let value = T::deserialize(&mut decoder);
+    *input = &input[offered - decoder.rest.len()..];
+    value.map_err(malformed)
+}
+
+#[cold]
+#[inline(never)]
+fn malformed(problem: impl fmt::Display) -> DecodeError {
+    DecodeError::Malformed(problem.to_string())
 }
 
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
@@ -46,9 +61,10 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
 }
 
 /// Reads a value that fills `input` exactly.
+#[inline(always)]
 pub fn decode<T: DeserializeOwned>(mut input: &[u8]) -> Result<T, DecodeError> {
     let value = take(&mut input)?;
-    if input.is_empty() { Ok(value) } else { Err(DecodeError::Malformed(format!("{} bytes left over", input.len()))) }
+    if input.is_empty() { Ok(value) } else { Err(malformed(format_args!("{} bytes left over", input.len()))) }
 }
 
 pub fn encoded_len<T: Serialize + ?Sized>(value: &T) -> usize {
@@ -63,24 +79,27 @@ pub fn put_event(out: &mut Vec<u8>, event: &Event) {
     out.extend_from_slice(&payload);
 }
 
+#[inline]
 pub fn take_event(input: &mut &[u8]) -> Result<Event, DecodeError> {
     let (tag, length): (u16, u64) = take(input)?;
     let (payload, rest) = usize::try_from(length)
         .ok()
         .and_then(|length| input.split_at_checked(length))
-        .ok_or_else(|| DecodeError::Malformed("an event runs past the end".to_owned()))?;
+        .ok_or_else(|| malformed("an event runs past the end"))?;
     *input = rest;
-    match Event::from_tagged(tag, payload) {
+    let event = Event::from_tagged(tag, payload);
+    match &event {
         // What follows it may have another meaning even where it can be read.
         Ok(Event::FormatLevelRaised(raised)) if raised.level > FORMAT_LEVEL => {
             Err(DecodeError::UnknownLevel(raised.level))
         }
-        event => event,
+        _ => event,
     }
 }
 
 /// Reads what `[u8; 16]` wrote, in two steps instead of sixteen. Floats are bincode's only numbers of a fixed width,
 /// and moving one keeps all its bits.
+#[inline(always)]
 pub(crate) fn sixteen_bytes<'de, D: Deserializer<'de>>(input: D) -> Result<[u8; 16], D::Error> {
     let (low, high) = <(f64, f64)>::deserialize(input)?;
     Ok((u128::from(high.to_bits()) << 64 | u128::from(low.to_bits())).to_le_bytes())
@@ -99,6 +118,7 @@ macro_rules! text_or_binary {
         }
 
         impl<'de> serde::Deserialize<'de> for $name {
+            #[inline(always)]
             fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
                 if input.is_human_readable() {
                     <String as serde::Deserialize>::deserialize(input)?.parse().map_err(serde::de::Error::custom)

@@ -1,6 +1,13 @@
 //! Identifiers. Each kind is its own type, so one cannot stand in for another.
 
-use std::{borrow::Borrow, cmp::Ordering, fmt, ops::Deref, ops::RangeInclusive, str::FromStr};
+use std::{
+    borrow::Borrow,
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    ops::{Deref, RangeInclusive},
+    str::FromStr,
+};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use smol_str::SmolStr;
@@ -30,8 +37,16 @@ fn uuid_bounds(prefix: &str) -> Option<(u128, u128)> {
 macro_rules! uuids {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, PartialEq, Eq)]
         pub struct $name([u8; 16]);
+
+        /// As one number, and not as a length and sixteen bytes.
+        impl Hash for $name {
+            #[inline]
+            fn hash<H: Hasher>(&self, hasher: &mut H) {
+                hasher.write_u128(u128::from_le_bytes(self.0));
+            }
+        }
 
         /// The order of its bytes, without a call to `memcmp` at every step of every look-up.
         impl Ord for $name {
@@ -126,6 +141,7 @@ impl de::Visitor<'_> for Text {
         out.write_str("a string")
     }
 
+    #[inline]
     fn visit_str<E>(self, text: &str) -> Result<SmolStr, E> {
         Ok(text.into())
     }
@@ -146,6 +162,7 @@ macro_rules! names {
         }
 
         impl<'de> Deserialize<'de> for $name {
+            #[inline]
             fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
                 input.deserialize_str(Text).map(Self)
             }

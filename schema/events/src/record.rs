@@ -3,6 +3,7 @@
 //! Each record names the hash of the one before, so a [`Position`] stands for the whole log up to it.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::{
     Actor, Cause, ClusterId, Epoch, Incarnation, Index, Logged, Origin, Refused, Timestamp,
@@ -12,7 +13,7 @@ use crate::{
 const MAGIC: &[u8; 4] = b"DRYM";
 const FORMAT_VERSION: u16 = 1;
 const HEADER_BYTES: usize = 4 + 2 + 16 + 16 + 8 + 8 + 8 + 32;
-const USUAL_ENTRY_BYTES: usize = 100;
+const USUAL_ENTRY_BYTES: usize = 120;
 const MOST_EVENTS_RESERVED: u64 = 1024;
 
 /// A record takes no further command once it is this large.
@@ -21,6 +22,8 @@ pub const TARGET_RECORD_BYTES: usize = 64 * 1024;
 pub const MAX_ENTRY_BYTES: usize = 896 * 1024;
 
 pub type Hash = [u8; 32];
+/// Most commands make one event, which is kept in place.
+pub type Events = SmallVec<[Logged; 1]>;
 
 /// A point in one cluster's log, just after a record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,7 +45,7 @@ pub struct Entry {
     pub origin: Origin,
     pub refused: Option<Refused>,
     /// Empty if the command was refused or changed nothing.
-    pub events: Vec<Logged>,
+    pub events: Events,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -124,7 +127,7 @@ impl<'a> Envelope<'a> {
         }
         let (mut rest, mut entries) = (self.body, Vec::with_capacity(self.body.len() / USUAL_ENTRY_BYTES));
         while !rest.is_empty() {
-            entries.push(Entry::take(&mut rest, index)?);
+            Entry::take(&mut rest, index, &mut entries)?;
         }
         Ok(entries)
     }
@@ -184,10 +187,12 @@ impl Entry {
         out
     }
 
-    fn take(input: &mut &[u8], index: &mut Index) -> Result<Self, DecodeError> {
+    /// Fills the entry where it is to stay, since it is large to move.
+    fn take(input: &mut &[u8], index: &mut Index, entries: &mut Vec<Self>) -> Result<(), DecodeError> {
         let (time, actor, origin, refused, count): (_, Actor, _, _, u64) = codec::take(input)?;
+        let Self { actor, events, .. } = entries.push_mut(Self { time, actor, origin, refused, events: Events::new() });
         // Damaged input may claim any count.
-        let mut events = Vec::with_capacity(count.min(MOST_EVENTS_RESERVED) as usize);
+        events.reserve_exact(count.min(MOST_EVENTS_RESERVED) as usize);
         for _ in 0..count {
             let cause = match codec::take(input)? {
                 Index::ZERO => Cause::Request(origin),
@@ -196,7 +201,7 @@ impl Entry {
             *index = index.next();
             events.push(Logged { index: *index, time, actor: actor.clone(), cause, event: codec::take_event(input)? });
         }
-        Ok(Self { time, actor, origin, refused, events })
+        Ok(())
     }
 }
 

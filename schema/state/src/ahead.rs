@@ -1,29 +1,44 @@
 //! A replay mostly waits for memory, one row at a time. Reading many rows in a tight loop overlaps those waits.
 
-use std::{hint::black_box, sync::Arc};
+use std::hint::black_box;
 
-use drayman_events::record::Entry;
+use drayman_events::{AllocId, Logged, TaskChange};
 
-use crate::State;
+use crate::{Alloc, State};
+
+/// They must stay in the processor's cache until they are used.
+pub(crate) const ROWS_FETCHED_AHEAD: usize = 128;
 
 impl State {
-    /// Brings the rows that `entries` will change into the processor's cache. It has no other effect.
-    pub(crate) fn fetch_ahead(&self, entries: &[Entry]) {
-        let events = entries.iter().flat_map(|entry| &entry.events).map(|logged| logged.event.about());
-        let (mut nodes, mut allocs): (Vec<_>, Vec<_>) = events.filter_map(|it| it.node.zip(it.alloc)).unzip();
-        nodes.dedup();
-        allocs.dedup();
-        let nodes: Vec<_> = nodes.iter().filter_map(|id| self.nodes.get(id)).collect();
-        let allocs: Vec<_> = allocs.iter().filter_map(|id| self.allocs.get(id)).collect();
-        for node in nodes {
-            black_box((Arc::strong_count(node), node.slice_index));
+    /// Brings the rows that `events` will change into the processor's cache. It has no other effect.
+    pub(crate) fn fetch_ahead<'a>(&self, events: impl Iterator<Item = &'a Logged>) {
+        let mut nodes = Vec::with_capacity(ROWS_FETCHED_AHEAD);
+        let mut allocs = Vec::with_capacity(ROWS_FETCHED_AHEAD);
+        events.map(|logged| logged.event.about()).for_each(|about| {
+            if let Some((node, alloc)) = about.node.zip(about.alloc).filter(|(_, id)| allocs.last() != Some(id)) {
+                nodes.push(node);
+                allocs.push(alloc);
+            }
+        });
+        for node in self.nodes.fetch_ahead(&nodes) {
+            black_box(node.slice_index);
         }
+        for task in self.fetch_allocs_ahead(&allocs).iter().flat_map(|alloc| alloc.tasks.values()) {
+            for (time, change) in &task.changes {
+                black_box((*time, matches!(change, TaskChange::Started)));
+            }
+        }
+    }
+
+    /// Those of `ids` that exist, by now in the processor's cache.
+    pub(crate) fn fetch_allocs_ahead(&self, ids: &[AllocId]) -> Vec<&Alloc> {
+        let allocs = self.allocs.fetch_ahead(ids);
+        // A row spans ten cache lines.
         for alloc in &allocs {
-            black_box((Arc::strong_count(alloc), alloc.id, alloc.job.id.len(), alloc.ports.len(), alloc.modified));
-            black_box((alloc.stop, alloc.phase, alloc.verdict, alloc.vacated, alloc.tasks.len()));
+            black_box((alloc.id, alloc.job.id.len(), alloc.ports.len(), alloc.modified.index, alloc.job_index));
+            black_box((alloc.stop.is_some(), alloc.has_ended(), alloc.verdict.is_some(), alloc.vacated.is_some()));
+            black_box((alloc.probation.is_some(), alloc.replaced_by.is_some(), alloc.tasks.len()));
         }
-        for task in allocs.iter().flat_map(|alloc| alloc.tasks.values()) {
-            black_box(task.changes.last().map(|(time, _)| *time));
-        }
+        allocs
     }
 }

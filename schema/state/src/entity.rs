@@ -13,7 +13,7 @@ use crate::{
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Entity {
-    Cluster(Cluster),
+    Cluster(Box<Cluster>),
     Node(Arc<Node>),
     JobVersion(Arc<JobVersion>),
     Eval(Arc<Eval>),
@@ -73,7 +73,7 @@ fn changes_in<K: Ord + Hash + Copy + Serialize, V: Clone>(
 
 impl State {
     pub fn entities(&self) -> impl Iterator<Item = Entity> {
-        std::iter::once(Entity::Cluster(self.cluster.clone()))
+        std::iter::once(Entity::Cluster(self.cluster.clone().into()))
             .chain(self.nodes.values().cloned().map(Entity::Node))
             .chain(self.versions.values().cloned().map(Entity::JobVersion))
             .chain(self.evals.values().cloned().map(Entity::Eval))
@@ -87,7 +87,7 @@ impl State {
 
     /// What a checkpoint must write to be up to date again.
     pub fn take_changes(&mut self) -> Vec<Change> {
-        std::iter::once(Change { key: vec![b'c'], entity: Some(Entity::Cluster(self.cluster.clone())) })
+        std::iter::once(Change { key: vec![b'c'], entity: Some(Entity::Cluster(self.cluster.clone().into())) })
             .chain(changes_in('n', &mut self.nodes, Entity::Node))
             .chain(changes_in('j', &mut self.versions, Entity::JobVersion))
             .chain(changes_in('e', &mut self.evals, Entity::Eval))
@@ -118,7 +118,7 @@ impl State {
         let mut state = Self::new(scope);
         for entity in entities {
             match entity {
-                Entity::Cluster(cluster) => state.cluster = cluster,
+                Entity::Cluster(cluster) => state.cluster = *cluster,
                 Entity::Node(node) => state.nodes.insert(node.id, node, Index::ZERO),
                 Entity::JobVersion(version) => {
                     state.indexes.add_version(&version);

@@ -1,6 +1,6 @@
 //! Applies events. They have happened, so nothing here can refuse; one about an unknown entity changes nothing.
 
-use std::sync::Arc;
+use std::{borrow::Borrow, sync::Arc};
 
 use drayman_events::{
     AllocId, Brake, EvalId, Event, Index, Job, JobKey, Logged, Trigger,
@@ -11,12 +11,11 @@ use drayman_events::{
 
 use crate::{
     Alloc, Eval, EvalStatus, JobVersion, Node, Scope, Stamp, State, Stopped,
+    ahead::ROWS_FETCHED_AHEAD,
     deployment::{Counted, tally},
     index::Listing,
 };
 
-/// Their rows must stay in the processor's cache until they are used.
-const ENTRIES_FETCHED_AHEAD: usize = 64;
 const SOURCES_TRIED: usize = 16;
 
 impl State {
@@ -27,8 +26,8 @@ impl State {
 
     /// Like [`State::apply_record`], but shows `before` each event with the state that it meets.
     pub fn apply_record_with(&mut self, record: &Record, mut before: impl FnMut(&Self, &Logged)) {
-        for entries in record.entries.chunks(ENTRIES_FETCHED_AHEAD) {
-            self.fetch_ahead(entries);
+        for entries in record.entries.chunks(ROWS_FETCHED_AHEAD) {
+            self.fetch_ahead(entries.iter().flat_map(|entry| &entry.events));
             entries.iter().for_each(|entry| self.apply_with(entry, &mut before));
         }
     }
@@ -46,6 +45,14 @@ impl State {
         }
         if self.scope >= Scope::Decisions {
             self.note_receipt(entry);
+        }
+    }
+
+    /// Like [`State::evolve`] for each in turn, but quicker.
+    pub fn evolve_all(&mut self, events: &[impl Borrow<Logged>]) {
+        for events in events.chunks(ROWS_FETCHED_AHEAD) {
+            self.fetch_ahead(events.iter().map(Borrow::borrow));
+            events.iter().for_each(|logged| self.evolve(logged.borrow()));
         }
     }
 

@@ -190,7 +190,7 @@ impl MemoryLog {
         self.state.apply(&entry);
         assert_eq!(self.state.check_invariants(), Ok(()), "after {entry:?}");
         self.entries.push(entry.clone());
-        entry.refused.map_or(Ok(entry.events), Err)
+        entry.refused.map_or(Ok(entry.events.into_vec()), Err)
     }
 
     #[track_caller]
@@ -211,7 +211,7 @@ impl MemoryLog {
         let origin = Origin { sender: Sender::Session(1.into()), number: entries as u64 + 1 };
         let event = drayman_events::event::LogRestored { to, to_time: self.state.cluster().time }.into();
         let cause = drayman_events::Cause::Request(origin);
-        let events = vec![Logged { index: to.next(), time, actor: actor.clone(), cause, event }];
+        let events = [Logged { index: to.next(), time, actor: actor.clone(), cause, event }].into();
         self.entries.push(Entry { time, actor, origin, refused: None, events });
         self.state.apply(&self.entries[entries]);
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::OnceLock};
 
 use drayman_events::{AllocId, DeploymentId, Ending, EvalId, GroupName, Index, JobKey, NodeId, Resources};
 
-use crate::{Alloc, Eval, JobVersion, State, catalogue::Names, map::Map};
+use crate::{Alloc, Eval, JobVersion, State, ahead::ROWS_FETCHED_AHEAD, catalogue::Names, map::Map};
 
 /// What the allocations that have not ended take from one node.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -116,8 +116,8 @@ impl State {
     pub(crate) fn placements(&self) -> &Placements {
         self.indexes.placements.get_or_init(|| {
             let mut placements = Placements::default();
-            let ids = self.indexes.jobs.range(..).flat_map(|job| &job.allocs);
-            for alloc in ids.filter_map(|id| self.allocs.get(id)) {
+            let ids: Vec<_> = self.indexes.jobs.range(..).flat_map(|job| &job.allocs).copied().collect();
+            for alloc in ids.chunks(ROWS_FETCHED_AHEAD).flat_map(|ids| self.fetch_allocs_ahead(ids)) {
                 placements.move_alloc(alloc, Listing::default(), Listing::of(alloc));
                 placements.services.add(alloc);
             }

@@ -27,6 +27,19 @@ pub struct Receipt {
     refusals: VecDeque<(u64, u64, Refused)>,
 }
 
+impl Receipt {
+    fn note(&mut self, entry: &Entry, at: Stamp) {
+        (self.last_number, self.last) = (entry.origin.number, at);
+        self.recorded += 1;
+        if !self.refusals.is_empty() {
+            self.refusals.retain(|(_, place, _)| self.recorded - place < MAX_REQUEST_COMMANDS as u64);
+        }
+        if let Some(refused) = &entry.refused {
+            self.refusals.push_back((self.last_number, self.recorded, refused.clone()));
+        }
+    }
+}
+
 impl State {
     /// The answer to a command that the log already holds.
     pub fn earlier_answer(&self, origin: Origin) -> Option<Answer> {
@@ -36,20 +49,17 @@ impl State {
     }
 
     pub(crate) fn note_receipt(&mut self, entry: &Entry) {
-        let Origin { sender, number } = entry.origin;
+        let sender = entry.origin.sender;
         let last = Stamp { index: self.index(), time: entry.time };
-        if self.receipts.get(sender).is_none() {
-            if matches!(sender, Sender::Session(_)) {
-                self.forget_idle_senders(last);
-            }
-            let receipt = Receipt { sender, last_number: 0, last, recorded: 0, refusals: VecDeque::new() };
-            self.receipts.insert(sender, receipt, last.index);
+        if let Some(receipt) = self.receipts.edit(sender, last.index) {
+            return receipt.note(entry, last);
         }
-        let Some(receipt) = self.receipts.edit(sender, last.index) else { return };
-        (receipt.last_number, receipt.last) = (number, last);
-        receipt.recorded += 1;
-        receipt.refusals.retain(|(_, place, _)| receipt.recorded - place < MAX_REQUEST_COMMANDS as u64);
-        receipt.refusals.extend(entry.refused.clone().map(|refused| (number, receipt.recorded, refused)));
+        if matches!(sender, Sender::Session(_)) {
+            self.forget_idle_senders(last);
+        }
+        let mut receipt = Receipt { sender, last_number: 0, last, recorded: 0, refusals: VecDeque::new() };
+        receipt.note(entry, last);
+        self.receipts.insert(sender, receipt, last.index);
     }
 
     fn forget_idle_senders(&mut self, now: Stamp) {

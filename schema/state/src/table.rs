@@ -1,9 +1,9 @@
-use std::{borrow::Borrow, hash::Hash, ops::RangeBounds, sync::Arc};
+use std::{borrow::Borrow, hash::Hash, hint::black_box, ops::RangeBounds, sync::Arc};
 
 use drayman_events::{Index, Logged, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::map::Map;
+use crate::{ahead::ROWS_FETCHED_AHEAD, map::Map};
 
 /// When something was recorded.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +69,14 @@ impl<K: Ord + Hash + Clone, V: Clone> Table<K, V> {
         self.rows.keys();
     }
 
+    /// The rows that these keys have, each with its first bytes in the processor's cache.
+    pub(crate) fn fetch_ahead(&self, keys: &[K]) -> Vec<&V> {
+        let mut rows = Vec::with_capacity(keys.len());
+        rows.extend(keys.iter().filter_map(|key| self.get(key)));
+        rows.iter().for_each(|row| _ = black_box(Arc::strong_count(row)));
+        rows.into_iter().map(Arc::as_ref).collect()
+    }
+
     pub(crate) fn insert(&mut self, key: K, row: impl Into<Arc<V>>, at: Index) {
         if self.rows.insert(key.clone(), Row { value: row.into(), is_changed: true }).is_none_or(|old| !old.is_changed)
         {
@@ -105,7 +113,12 @@ impl<K: Ord + Hash + Clone, V: Clone> Table<K, V> {
             Arc::clone(&row.value)
         };
         // At once, since a row that stayed marked would never be listed again.
-        keys.into_iter().map(|key| (key.clone(), self.rows.get_mut(&key).map(unmark))).collect::<Vec<_>>().into_iter()
+        let mut changed = Vec::with_capacity(keys.len());
+        for keys in keys.chunks(ROWS_FETCHED_AHEAD) {
+            self.fetch_ahead(keys);
+            changed.extend(keys.iter().map(|key| (key.clone(), self.rows.get_mut(key).map(unmark))));
+        }
+        changed.into_iter()
     }
 
     pub(crate) fn mark_all_changed(&mut self) {

@@ -141,7 +141,7 @@ pub fn rebuild_job(shelf: &Shelf, job: &JobKey, at: Stamp) -> io::Result<State> 
     for batch in shelf.volumes.iter().flat_map(|volume| volume.select(&selection, Order::OldestFirst)) {
         batch?.iter().for_each(|logged| state.evolve(logged));
     }
-    let cluster = Entity::Cluster(Cluster { index: at.index, time: at.time, ..Cluster::default() });
+    let cluster = Entity::Cluster(Cluster { index: at.index, time: at.time, ..Cluster::default() }.into());
     Ok(State::from_entities(Scope::Everything, state.entities().chain([cluster])))
 }
 
@@ -157,7 +157,7 @@ fn advance(shelf: &Shelf, state: &mut State, to: Index) -> io::Result<()> {
     let selection = Selection { indexes: state.index().next()..=to, ..Selection::default() };
     let events = shelf.volumes.iter().flat_map(|volume| volume.select(&selection, Order::OldestFirst));
     piped(events, to.0 - state.index().0 >= PARALLEL_EVENTS, |batches| {
-        batches.for_each(|batch| batch.iter().for_each(|logged| state.evolve(logged)));
+        batches.for_each(|batch| state.evolve_all(&batch));
     })
 }
 

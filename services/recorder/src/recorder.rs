@@ -77,7 +77,7 @@ impl<R> Recorder<R> {
         let mut tally = Tally::default();
         if let Some(event) = restored.map(Event::from) {
             let (index, cause) = (position.index.next(), Cause::Request(origin));
-            let events = vec![Logged { index, time: now, actor: actor.clone(), cause, event }];
+            let events = [Logged { index, time: now, actor: actor.clone(), cause, event }].into();
             let entry = Entry { time: now, actor: actor.clone(), origin, refused: None, events };
             writer.push(&entry).expect("two numbers fit in an entry");
             recorder.state.apply_with(&entry, |state, logged| tally.observe(state, logged));

@@ -26,7 +26,7 @@ fn raise_behind_their_backs(nats: &Nats) {
     let event = FormatLevelRaised { level: NEXT }.into();
     let logged = Logged { index: end.index.next(), time, actor: actor.clone(), cause: Cause::Request(origin), event };
     let mut record = RecordWriter::new(end, Epoch(2));
-    record.push(&Entry { time, actor, origin, refused: None, events: vec![logged] }).unwrap();
+    record.push(&Entry { time, actor, origin, refused: None, events: [logged].into() }).unwrap();
     nats.publish_to_log(&record.seal().0);
 }
 

@@ -102,7 +102,7 @@ fn a_missing_record_is_detected_though_every_checksum_holds() {
 
 #[test]
 fn an_export_whose_base_is_of_a_higher_format_level_asks_for_an_upgrade() {
-    let cluster = Entity::Cluster(Cluster { format_level: 99, ..Cluster::default() });
+    let cluster = Entity::Cluster(Cluster { format_level: 99, ..Cluster::default() }.into());
     let (base, position) = (State::from_entities(Scope::Everything, [cluster]), Position::start(7.into()));
     let file = ExportWriter::start(Vec::new(), position, &base).unwrap().finish(position).unwrap();
     assert!(matches!(replay(&file), Err(ExportError::UnknownLevel(99))));

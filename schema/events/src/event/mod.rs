@@ -82,6 +82,7 @@ macro_rules! events {
                 }
             }
 
+            #[inline]
             pub fn about(&self) -> About<'_> {
                 match self {
                     $($(Self::$name(event) => about!($about event),)*)*

@@ -86,7 +86,7 @@ impl State {
         let outcome =
             self.dispatch(&actor, command, &mut decision).and_then(|()| levels::check_events(self, &decision));
         if let Err(refusal) = outcome {
-            return Entry { time: now, actor, origin, refused: Some(refusal.into()), events: Vec::new() };
+            return Entry { time: now, actor, origin, refused: Some(refusal.into()), events: Default::default() };
         }
         let logged = |((cause, event), index): ((Option<Index>, Event), u64)| Logged {
             index: Index(index),

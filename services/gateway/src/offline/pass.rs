@@ -83,7 +83,7 @@ impl<'a> Pass<'a> {
             match item {
                 Item::Audit(logged) => _ = meet(logged),
                 Item::Record(record, _) => {
-                    record.events().filter(|logged| meet(logged)).for_each(|logged| state.evolve(logged));
+                    state.evolve_all(&record.events().filter(|logged| meet(logged)).collect::<Vec<_>>());
                     if record.position.serial % SETTLE_EVERY == 0 {
                         state.take_changes();
                     }
