@@ -4,6 +4,7 @@ mod apply;
 mod draft;
 mod eviction;
 mod keys;
+mod listing;
 mod network;
 mod quantity;
 mod settings;
@@ -14,6 +15,7 @@ mod values;
 
 pub use drayman_hcl::Diagnostics;
 use drayman_hcl::{Report, Source};
+pub use listing::keys;
 pub use network::{Cidr, HostNetwork};
 pub use settings::{
     Acl, Backup, Client, ClientGc, Config, Discovery, DiscoverySource, DockerPlugin, DrainOnShutdown, Gc, HealthCheck,

@@ -4,6 +4,8 @@ mod client;
 mod flags;
 mod serve;
 mod signing_in;
+#[cfg(test)]
+mod surface;
 
 use std::process::ExitCode;
 

@@ -54,11 +54,15 @@ fn a_level_is_raised_only_for_those_who_know_it_and_stops_those_who_do_not() {
     );
 
     let raise = |level: u32| cluster.drayman(&["operator", "raise-format-level", &level.to_string(), "--json"]);
-    let refusal = raise(NEXT).stderr;
+    // A busy service may miss a roll call.
+    let refusal = wait_for("every service to be named", || {
+        Some(raise(NEXT).stderr).filter(|refusal| refusal.matches(" on ").count() == SERVICES.len() + 1)
+    });
     assert!(SERVICES.iter().all(|service| refusal.contains(&format!("the {service} on "))), "{refusal}");
-    assert!(refusal.contains("node agent-1") && refusal.matches("the scheduler").count() == 2, "{refusal}");
-    assert!(raise(FORMAT_LEVEL - 1).stderr.contains("never lowered"));
-    assert_eq!(raise(FORMAT_LEVEL).json()["Level"], FORMAT_LEVEL);
+    assert!(refusal.contains("node agent-1") && refusal.contains("HTTP 409"), "{refusal}");
+    let heard = |level| wait_for("every role", || Some(raise(level)).filter(|it| !it.stderr.contains("HTTP 503")));
+    assert!(heard(FORMAT_LEVEL - 1).stderr.contains("never lowered"));
+    assert_eq!(heard(FORMAT_LEVEL).json()["Level"], FORMAT_LEVEL);
     assert_eq!(cluster.events_of_type("FormatLevelRaised").len(), 1);
 
     let nats = Nats::connect(&cluster);

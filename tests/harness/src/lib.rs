@@ -13,6 +13,7 @@ mod needs;
 mod peer;
 mod process;
 mod sandbox;
+pub mod surface;
 
 use std::time::{Duration, Instant};
 

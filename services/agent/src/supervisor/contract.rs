@@ -124,6 +124,28 @@ impl Journal {
 mod tests {
     use super::*;
 
+    /// The golden sets hold no such task.
+    #[test]
+    fn the_spec_of_an_isolated_task_of_the_first_release_can_be_read() {
+        let stored = serde_json::json!({
+            "command": "/bin/sleep", "command_dirs": ["/local", "/"], "args": ["9"], "work_dir": "/",
+            "env": [["A", "b"]], "kill_signal": 2, "open_files": 1024, "user": [{"uid": 1, "gid": 2}, [3]],
+            "logs": {"alloc_dir": "/a", "task": "t", "max_files": 1, "max_file_bytes": 2},
+            "cgroup": [
+                {"version": "v2", "directories": {"cpu": "/c", "memory": "/c", "pids": "/c"}},
+                {"cpu_mhz": 1, "memory_mb": 2, "memory_limit_mb": 3, "pids": 4},
+            ],
+            "isolation": {
+                "task_dir": "/a/t", "shared_dir": "/a/alloc", "hidden": ["/d"], "user": {"uid": 1, "gid": 2},
+                "groups": [3], "capabilities": 5, "volumes": [{"source": "/s", "target": "/t", "read_only": true}],
+            },
+        });
+        let Spec { cgroup, isolation, user, .. } = serde_json::from_value(stored).unwrap();
+        let (isolation, limits) = (isolation.unwrap(), cgroup.unwrap().1);
+        assert_eq!((isolation.capabilities, isolation.volumes.len(), &isolation.groups[..]), (5, 1, &[3][..]));
+        assert_eq!((limits.memory_limit_mb, limits.pids, user), (Some(3), Some(4), Some((isolation.user, vec![3]))));
+    }
+
     #[test]
     fn the_journal_of_the_first_release_can_be_read() {
         let journal = Journal::parse(

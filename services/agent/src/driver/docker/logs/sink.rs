@@ -148,6 +148,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_label_and_the_bookmark_of_the_first_release_can_be_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let label = serde_json::json!({
+            "files": {"alloc_dir": folder.path(), "task": "t", "max_files": 1, "max_file_bytes": 100},
+            "lengths": [0, 0],
+        });
+        let mark = r#"{"last":{"nanos":7,"number":2},"in_mid_line":true,"length":5}"#;
+        fs::write(folder.path().join("bookmark"), format!("[{mark},{mark}]")).unwrap();
+        let sink = Sink::resume(serde_json::from_value(label).unwrap(), folder.path().join("bookmark"));
+        let Mark { last, in_mid_line, length, .. } = sink.streams[1].mark;
+        assert_eq!((last, in_mid_line, length), (Place { nanos: 7, number: 2 }, true, 5));
+    }
+
+    #[test]
     fn output_is_written_once_wherever_the_agent_dies() {
         let piece = "x".repeat(PIECE_BYTES);
         let long_line = std::iter::repeat_n((2, &*piece), 20).chain([(2, "end")]);
