@@ -9,6 +9,7 @@ mod screened;
 mod sentence;
 #[cfg(test)]
 mod tests;
+mod when;
 mod why;
 mod words;
 
@@ -19,6 +20,7 @@ pub use self::{
     memory::MemoryAnnals,
     screened::Screened,
     sentence::sentence,
+    when::When,
     why::{Explanation, Finding, Mention, Step, Unexplained, why},
     words::{NodeNames, counted},
 };

@@ -6,7 +6,6 @@
 mod access;
 mod call;
 mod disks;
-mod filter;
 mod handlers;
 mod http;
 mod keyring;

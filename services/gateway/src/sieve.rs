@@ -1,9 +1,9 @@
 //! `filter` and `reverse`. Both need a row's JSON, so they see the whole list, off the state's lock, and cut the page.
 
+use drayman_filter::Filter;
 use serde_json::Value;
 
 use crate::{
-    filter::Filter,
     http::{Failure, Query},
     page::{PageSize, Seen},
 };
@@ -37,7 +37,7 @@ impl Sieve {
         let (mut tokens, mut kept) = (seen.tokens.into_iter(), Vec::new());
         for row in seen.value {
             let (shown, token) = (subject(&row), tokens.next().unwrap_or_default());
-            if self.filter.as_ref().map_or(Ok(true), |filter| filter.admits(&shown))? {
+            if self.filter.as_ref().map_or(Ok(true), |filter| filter.admits(&shown)).map_err(Failure::invalid)? {
                 kept.push(((shown["CreateIndex"].as_u64().unwrap_or(0), token), row));
             }
             if self.reverse_from.is_none() && kept.len() > self.size {

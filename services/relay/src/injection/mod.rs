@@ -1,10 +1,9 @@
-//! Serves `drayman.inject`. `read` and `judge` are pure, and turn a message into a command or a reason.
+//! Serves `drayman.inject`. `drayman_injection` and `judge` are pure, and turn a message into a command or a reason.
 //!
 //! The waiting is done in tasks of their own, so the relay's loop only ever lends its state for a moment.
 
 mod intake;
 mod judge;
-mod read;
 #[cfg(test)]
 mod tests;
 mod worker;

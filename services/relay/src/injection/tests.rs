@@ -6,10 +6,10 @@ use drayman_events::{
 use drayman_state::fixtures::{MemoryLog, profile};
 use serde_json::{Value, json};
 
-use super::{judge, read};
+use super::judge;
 
 fn command(log: &mut MemoryLog, message: &Value) -> Result<Command, String> {
-    let ((_, injection), eval) = (read::injection(message.to_string().as_bytes())?, log.id());
+    let ((_, injection), eval) = (drayman_injection::read(message.to_string().as_bytes())?, log.id());
     judge::command(&log.state, injection, eval)
 }
 

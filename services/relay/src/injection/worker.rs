@@ -13,7 +13,7 @@ use tokio::{
 use super::{
     About, Question,
     intake::{Queued, conclude},
-    judge, read,
+    judge,
 };
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -46,7 +46,7 @@ impl Worker {
     }
 
     async fn inject(&self, payload: Bytes, batch: &mut Batch) -> Result<Index, String> {
-        let read = tokio::task::spawn_blocking(move || read::injection(&payload)).await;
+        let read = tokio::task::spawn_blocking(move || drayman_injection::read(&payload)).await;
         let (kind, injection) = read.map_err(|error| format!("the message cannot be read: {error}"))??;
         let may_repeat = judge::may_repeat(&injection);
 

@@ -13,7 +13,7 @@ use super::{
     names::Names,
     source::{History, Question, Source},
     told::Told,
-    when::When,
+    when::{self, When},
 };
 use crate::client::{
     model::{self, Alloc, Eval, EvalStatus, Job, Node},
@@ -25,10 +25,10 @@ use crate::client::{
 #[derive(Debug, clap::Args)]
 pub struct Replay {
     /// An event's index, or a time such as 2h, 03:00 or "2026-12-25 03:00" [default: the last event]
-    #[arg(long, value_name = "INDEX|TIME")]
+    #[arg(long, value_name = "INDEX|TIME", value_parser = when::typed)]
     to: Option<When>,
     /// Show what changed after this point
-    #[arg(long, value_name = "INDEX|TIME")]
+    #[arg(long, value_name = "INDEX|TIME", value_parser = when::typed)]
     from: Option<When>,
     /// Show each event with what it changed; on a terminal, wait for a key after each
     #[arg(long)]

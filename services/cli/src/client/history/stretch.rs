@@ -2,7 +2,7 @@
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::when::When;
+use super::when::{self, When};
 
 #[derive(Debug, clap::Args)]
 pub struct Stretch {
@@ -10,10 +10,10 @@ pub struct Stretch {
     #[arg(long = "type", value_name = "TYPE", value_parser = NonEmptyStringValueParser::new())]
     types: Vec<String>,
     /// Start at this index, or at a time such as 2h, 03:00 or "2026-12-25 03:00"
-    #[arg(long, visible_alias = "since", value_name = "INDEX|TIME")]
+    #[arg(long, visible_alias = "since", value_name = "INDEX|TIME", value_parser = when::typed)]
     pub from: Option<When>,
     /// End at this index or time
-    #[arg(long, visible_alias = "until", value_name = "INDEX|TIME")]
+    #[arg(long, visible_alias = "until", value_name = "INDEX|TIME", value_parser = when::typed)]
     pub to: Option<When>,
 }
 

@@ -12,7 +12,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{
     source::{Question, Source},
-    when::When,
+    when::{self, When},
 };
 use crate::client::{
     model,
@@ -30,7 +30,7 @@ pub struct Why {
     #[arg(value_name = "JOB|ALLOC|NODE", value_parser = NonEmptyStringValueParser::new())]
     subject: String,
     /// Explain how it stood at this index, or at a time such as 2h, 03:00 or "2026-12-25 03:00"
-    #[arg(long, value_name = "INDEX|TIME")]
+    #[arg(long, value_name = "INDEX|TIME", value_parser = when::typed)]
     at: Option<When>,
     #[command(flatten)]
     style: Style,

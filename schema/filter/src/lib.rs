@@ -6,8 +6,6 @@ mod tests;
 
 use serde_json::Value;
 
-use crate::http::Failure;
-
 #[derive(Debug)]
 pub enum Filter {
     AnyOf(Vec<Self>),
@@ -51,9 +49,9 @@ struct Trial<'a> {
 }
 
 impl Filter {
-    pub fn admits(&self, row: &Value) -> Result<bool, Failure> {
+    pub fn admits(&self, row: &Value) -> Result<bool, String> {
         let outcome = Trial { row, steps: 0 }.holds(self, None);
-        outcome.map_err(|problem| Failure::invalid(format!("the filter cannot be applied: {problem}")))
+        outcome.map_err(|problem| format!("the filter cannot be applied: {problem}"))
     }
 }
 

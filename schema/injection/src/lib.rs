@@ -15,7 +15,7 @@ use serde::{
 use serde_json::{Map, Value, json};
 
 /// Gives its type's name too.
-pub(super) fn injection(payload: &[u8]) -> Result<(&'static str, Injection), String> {
+pub fn read(payload: &[u8]) -> Result<(&'static str, Injection), String> {
     let bad_json = |error| format!("the message is not valid JSON: {error}");
     serde_json::from_slice::<UniqueKeys>(payload).map_err(bad_json)?;
     let Value::Object(mut fields) = serde_json::from_slice(payload).map_err(bad_json)? else {

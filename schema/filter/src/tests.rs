@@ -8,7 +8,7 @@ fn apply(text: &str) -> Result<bool, String> {
         "Time": 1_798_191_552_123_456_789_u64, "Tags": ["a", "b=c"], "Meta": {"os.name": "debian", "rack": "r7"},
         "Groups": [{"Name": "api", "Count": 2}, {"Name": "db", "Count": 1}], "notes": "x",
     });
-    text.parse::<Filter>()?.admits(&row).map_err(|failure| failure.message)
+    text.parse::<Filter>()?.admits(&row)
 }
 
 #[test]

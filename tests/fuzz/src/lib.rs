@@ -1,0 +1,1 @@
+//! Gives every parser bad input.
