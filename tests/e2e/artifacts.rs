@@ -39,7 +39,7 @@ const ARCHIVES: [(&str, &str); 3] = [
     ("f.bz2", "QlpoOTFBWSZTWV1RfXMAAAFJgAAQEAAQAAAQIAAhmmgzTQc8XckU4UJBdUX1zA=="),
 ];
 
-/// Serves the sandbox's `www`. `/private` needs [`LOGIN`], `/moved` redirects, `/endless` is never answered, and
+/// Serves the sandbox's `www`. `/private` needs [`LOGIN`], `/moved/N` redirects N times, `/endless` is never answered, and
 /// `/query` repeats its own. [`buckets`] has more.
 struct Server {
     url: String,
@@ -86,9 +86,13 @@ fn answer(mut stream: impl std::io::Read + Write, root: PathBuf) -> String {
     let head: Vec<_> =
         BufReader::new(&mut stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let path = head.first().and_then(|line| line.split([' ', '?']).nth(1)).unwrap_or("/").to_owned();
+    let redirect = path.strip_prefix("/moved/").map(|times| match times.parse::<u32>().unwrap() {
+        1 => "302 Found\r\nLocation: /tool".to_owned(),
+        times => format!("302 Found\r\nLocation: /moved/{}", times - 1),
+    });
     let (status, body) = match fs::read(root.join(&path[1..])) {
         _ if path == "/endless" => return path,
-        _ if path == "/moved" => ("302 Found\r\nLocation: /tool", Vec::new()),
+        _ if let Some(redirect) = &redirect => (redirect.as_str(), Vec::new()),
         _ if path == "/query" => ("200 OK", format!("{}\n", head[0]).into()),
         _ if let Some(answer) = buckets::answer(&head, &root) => answer,
         _ if path.starts_with("/private") && !head.iter().any(|line| line.ends_with(LOGIN)) => {
@@ -166,7 +170,7 @@ fn files_archives_and_repositories_are_in_place_before_a_task_starts_and_are_fet
     let log = serde_json::to_string(&cluster.events()).unwrap();
     assert!(log.contains("Downloading artifact") && !log.contains("sesame") && !log.contains(LOGIN));
 
-    let tool = artifact(&format!("{url}/moved"), "destination = \"local/tool\"; mode = \"file\"");
+    let tool = artifact(&format!("{url}/moved/10"), "destination = \"local/tool\"; mode = \"file\"");
     cluster.submit(&shell_job("tool", "batch", "it", NO_RETRY, &tool).replace("/bin/sh", "tool"));
     assert_eq!(Task::of(&cluster, "tool").output(&cluster), "ran -c it\n");
     assert_eq!(fs::read_dir(cluster.path(AGENT).join("agent/downloads")).unwrap().count(), 0);
@@ -179,6 +183,7 @@ fn a_download_that_is_wrong_fails_its_task_and_one_that_hangs_can_be_stopped() {
     let cases = [
         (format!("{url}/tool?checksum=sha1:{}", "0".repeat(40)), "its checksum is"),
         (format!("{url}/missing"), "status 404"),
+        (format!("{url}/moved/11"), "more than 10 redirects"),
         (format!("{url}/escape.tar"), "may lead out of the destination"),
         (format!("{url}/bomb.gz"), "`decompression_size_limit` of 1000000"),
         (format!("{}/tool", secure.url), "certificate"),

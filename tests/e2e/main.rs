@@ -10,6 +10,7 @@ mod annals;
 mod artifacts;
 mod audit;
 mod backup;
+mod bounds;
 mod compaction;
 mod compose;
 mod crashes;

@@ -42,6 +42,8 @@ pub enum Barred {
     Irregular,
     #[error("is over {MAX_DEPTH} levels deep")]
     TooDeep,
+    #[error("passes through more than {MAX_LINKS} links")]
+    TooManyLinks,
     #[error("cannot be opened: {0}")]
     Os(#[from] Errno),
 }
@@ -112,7 +114,7 @@ impl Place {
             }
             links += 1;
             if links > MAX_LINKS {
-                return Err(Errno::LOOP.into());
+                return Err(Barred::TooManyLinks);
             }
             let target = PathBuf::from(OsString::from_vec(readlinkat(&next.handle, "", Vec::new())?.into_bytes()));
             let mut target = target.as_path();
@@ -229,7 +231,7 @@ mod tests {
             ("t/local/secret", Err(Barred::Withheld)),
             ("t/local/hard", Err(Barred::HardLinked)),
             ("t/local/pipe", Err(Barred::Irregular)),
-            ("t/local/loop", Err(Errno::LOOP.into())),
+            ("t/local/loop", Err(Barred::TooManyLinks)),
             ("t/local/secrets/f/x", Err(Errno::NOTDIR.into())),
             (&"d/".repeat(65), Err(Barred::TooDeep)),
         ];

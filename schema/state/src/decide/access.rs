@@ -7,7 +7,7 @@ use drayman_events::{
 
 use super::{
     Decision, Refusal, enrolment,
-    refusal::{check_name, check_size},
+    refusal::{check_bytes, check_name, check_size},
 };
 use crate::{State, Token};
 
@@ -59,7 +59,7 @@ fn token(state: &State, id: TokenId) -> Result<&Token, Refusal> {
 }
 
 fn check_token(name: &str, rights: &Rights) -> Result<(), Refusal> {
-    check_size("the token's name", &name, MAX_TEXT_BYTES)?;
+    check_bytes("the token's name", name.len(), MAX_TEXT_BYTES)?;
     check_size("the token's list of policies", rights, MAX_POLICY_LIST_BYTES)?;
     match rights {
         Rights::Policies(policies) if policies.is_empty() => Err(Refusal::NoPolicies),
@@ -87,8 +87,8 @@ fn apply_policy(
     out: &mut Decision,
 ) -> Result<(), Refusal> {
     check_name("policy", &policy)?;
-    check_size("the policy's description", &description, MAX_TEXT_BYTES)?;
-    check_size("the policy's text", &rules, MAX_RULES_BYTES)?;
+    check_bytes("the policy's description", description.len(), MAX_TEXT_BYTES)?;
+    check_bytes("the policy's text", rules.len(), MAX_RULES_BYTES)?;
     let known = state.registers.policies.get(&policy);
     if known.is_none_or(|known| (&known.description, &known.rules) != (&description, &rules)) {
         out.record(PolicyApplied { policy, description, rules });

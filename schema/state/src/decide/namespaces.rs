@@ -7,7 +7,7 @@ use drayman_events::{
 
 use super::{
     Decision, Refusal,
-    refusal::{check_name, check_size},
+    refusal::{bytes_of, check_bytes, check_name, check_size},
 };
 use crate::{JobStatus, State};
 
@@ -22,8 +22,8 @@ pub(super) fn apply(
     out: &mut Decision,
 ) -> Result<(), Refusal> {
     check_name("namespace", &namespace)?;
-    check_size("the namespace's description", &description, MAX_DESCRIPTION_BYTES)?;
-    check_size("the namespace's metadata", &meta, MAX_META_BYTES)?;
+    check_bytes("the namespace's description", description.len(), MAX_DESCRIPTION_BYTES)?;
+    check_bytes("the namespace's metadata", bytes_of(&meta), MAX_META_BYTES)?;
     let known = state.registers.namespaces.get(&namespace);
     if known.is_none_or(|known| (&known.description, &known.meta) != (&description, &meta)) {
         out.record(NamespaceApplied { namespace, description, meta });

@@ -5,7 +5,10 @@ use drayman_events::{
     event::{NodePoolApplied, NodePoolDeleted},
 };
 
-use super::{Decision, Refusal, refusal::check_size};
+use super::{
+    Decision, Refusal,
+    refusal::{bytes_of, check_bytes},
+};
 use crate::{JobStatus, Pool, State};
 
 const MAX_DESCRIPTION_BYTES: usize = 256;
@@ -55,8 +58,8 @@ pub(super) fn apply(
     out: &mut Decision,
 ) -> Result<(), Refusal> {
     check_name(&pool)?;
-    check_size("the pool's description", &description, MAX_DESCRIPTION_BYTES)?;
-    check_size("the pool's metadata", &meta, MAX_META_BYTES)?;
+    check_bytes("the pool's description", description.len(), MAX_DESCRIPTION_BYTES)?;
+    check_bytes("the pool's metadata", bytes_of(&meta), MAX_META_BYTES)?;
     let known = state.registers.pools.get(&pool);
     if known.is_none_or(|known| (&known.description, &known.meta) != (&description, &meta)) {
         out.record(NodePoolApplied { pool, description, meta });

@@ -222,8 +222,16 @@ impl From<Refusal> for Refused {
 }
 
 pub(super) fn check_size(what: &'static str, value: &impl serde::Serialize, limit: usize) -> Result<(), Refusal> {
-    let bytes = drayman_events::codec::encoded_len(value);
+    check_bytes(what, drayman_events::codec::encoded_len(value), limit)
+}
+
+/// For a limit that people are told of, and so must be able to reach: the encoding's own bytes do not count.
+pub(super) fn check_bytes(what: &'static str, bytes: usize, limit: usize) -> Result<(), Refusal> {
     if bytes > limit { Err(Refusal::TooLarge { what, bytes, limit }) } else { Ok(()) }
+}
+
+pub(super) fn bytes_of(meta: &std::collections::BTreeMap<String, String>) -> usize {
+    meta.iter().map(|(key, value)| key.len() + value.len()).sum()
 }
 
 pub(super) fn check_name(kind: &'static str, name: &str) -> Result<(), Refusal> {

@@ -111,6 +111,7 @@ fn explain(path: &str, barred: Barred) -> NodeError {
         }
         Barred::Irregular
         | Barred::TooDeep
+        | Barred::TooManyLinks
         | Barred::Os(Errno::NOTDIR | Errno::LOOP | Errno::NAMETOOLONG | Errno::INVAL) => NodeError::Invalid(message),
         Barred::Os(_) => NodeError::Failed(message),
     }
@@ -182,5 +183,17 @@ mod tests {
         let second = list(&directory, &first.more_after.unwrap()).unwrap().unwrap();
         assert_eq!((second.entries.len(), second.more_after), (1, None));
         assert!(first.entries.into_iter().chain(second.entries).map(|entry| entry.name).eq(names));
+    }
+
+    #[test]
+    fn a_directory_is_listed_up_to_the_limit_and_no_further() {
+        // In memory, where so many entries are quickly made.
+        let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+        let add = |number: usize| fs::write(folder.path().join(number.to_string()), "").unwrap();
+        let is_listed = || list(&Place::directory(folder.path()).unwrap(), b"z").unwrap().is_some();
+        (0..MAX_ENTRIES).for_each(add);
+        assert!(is_listed());
+        add(MAX_ENTRIES);
+        assert!(!is_listed());
     }
 }

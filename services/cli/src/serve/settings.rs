@@ -1,11 +1,12 @@
 //! Flags and files that several subcommands share.
 
-use std::{fs, net::SocketAddr, path::PathBuf};
+use std::{fs, io::Read, net::SocketAddr, path::PathBuf};
 
 use anyhow::{Context, anyhow};
 use clap::{Args, ValueEnum};
 use drayman_bus::telemetry::{self, LogFormat};
 use drayman_config::Config;
+use drayman_hcl::MAX_SOURCE_BYTES;
 use tracing::{Level, warn};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -84,7 +85,11 @@ impl ConfigFiles {
         let mut files = Vec::new();
         for path in &self.paths {
             for file in files_at(path).with_context(|| format!("cannot read {}", path.display()))? {
-                let content = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+                let mut content = Vec::new();
+                // One byte more than the limit is enough for the parser to refuse it.
+                fs::File::open(&file)
+                    .and_then(|opened| opened.take(MAX_SOURCE_BYTES as u64 + 1).read_to_end(&mut content))
+                    .with_context(|| format!("cannot read {}", file.display()))?;
                 files.push((file.display().to_string(), content));
             }
         }

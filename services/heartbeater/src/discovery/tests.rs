@@ -123,6 +123,15 @@ fn one_bad_name_fails_the_whole_list() {
 }
 
 #[test]
+fn a_name_and_a_text_may_reach_their_limits() {
+    let read = |start: &str, bytes| Listing::parse(format!("{start}{}", "x".repeat(bytes - start.len())).as_bytes());
+    for (start, most, words) in [("", 255, "255 bytes"), ("#", 4 << 20, "4 MiB")] {
+        assert!(read(start, most).is_ok());
+        assert!([most + 1, 16 * most].iter().all(|bytes| read(start, *bytes).unwrap_err().reason.contains(words)));
+    }
+}
+
+#[test]
 fn the_largest_list_can_replace_another_in_one_record() {
     let names = |first: char, count: usize, width: usize| (0..count).map(move |n| format!("{first}{n:width$}"));
     assert_eq!(Listing::new(names('a', MAX_NAMES + 1, 5)).unwrap_err().kind, FailureKind::TooLarge);

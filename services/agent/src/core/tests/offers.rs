@@ -94,6 +94,18 @@ fn a_new_agent_keeps_what_was_offered_and_reports_nothing() {
 }
 
 #[test]
+fn an_instance_beyond_the_limit_is_critical_and_says_why() {
+    let (mut story, tenure) = serving(0);
+    let small = story.core.offered(&tenure).unwrap().clone();
+    for (bytes, fits) in [(127 * 1024, true), (128 * 1024, false), (32 << 20, false)] {
+        story.core.offer(&tenure, Instance { tags: vec!["x".repeat(bytes)], ..small.clone() });
+        let Instance { health, problem, .. } = story.core.offered(&tenure).unwrap();
+        assert_eq!(*health, Some(if fits { CheckStatus::Passing } else { CheckStatus::Critical }));
+        assert_eq!(problem.as_ref().is_some_and(|problem| problem.contains("128 KiB")), !fits);
+    }
+}
+
+#[test]
 fn a_check_that_flaps_during_an_outage_costs_two_reports() {
     let (mut story, tenure) = serving(0);
     let reports = story.history.reports.len();

@@ -104,6 +104,7 @@ fn explain(error: Error, timeout: Timeout) -> io::Error {
         Error::Io(error) => error,
         Error::Timeout(ureq::Timeout::Connect) => io::Error::other(format!("no connection in {CONNECT_TIMEOUT:?}")),
         Error::Timeout(_) => timeout.error(),
+        Error::TooManyRedirects => io::Error::other(format!("it takes more than {MAX_REDIRECTS} redirects")),
         Error::BadUri(_) | Error::Http(_) => malformed(),
         other => io::Error::other(other),
     }

@@ -69,6 +69,17 @@ fn an_archive_stays_in_its_destination_and_within_the_limits() {
 }
 
 #[test]
+fn each_limit_may_be_reached() {
+    unpack("", &[(Regular, "a", "12345"), (Link, "b", "a")]).1.unwrap();
+    unpack("", &[(Regular, "a", ""); 8]).1.unwrap();
+    let levels = |count| parts_of("d/".repeat(count).as_ref()).map(|parts| parts.len());
+    assert_eq!(levels(64).unwrap(), 64);
+    assert!(
+        [65, 500_000].map(levels).iter().all(|it| it.as_ref().is_err_and(|why| why.to_string().contains("64 levels")))
+    );
+}
+
+#[test]
 fn work_stops_when_nobody_waits_for_it() {
     let mut allowance = Interest::default().allow(0, "none");
     assert!(io::copy(&mut allowance.meter(io::repeat(0)), &mut io::sink()).is_err());
