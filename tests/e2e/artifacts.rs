@@ -39,8 +39,8 @@ const ARCHIVES: [(&str, &str); 3] = [
     ("f.bz2", "QlpoOTFBWSZTWV1RfXMAAAFJgAAQEAAQAAAQIAAhmmgzTQc8XckU4UJBdUX1zA=="),
 ];
 
-/// Serves the sandbox's `www`. `/private` needs [`LOGIN`], `/moved/N` redirects N times, `/endless` is never answered, and
-/// `/query` repeats its own. [`buckets`] has more.
+/// Serves the sandbox's `www`. `/private` needs [`LOGIN`], `/moved/N` redirects N times, `/endless` is never
+/// answered, and `/query` repeats its own. [`buckets`] has more.
 struct Server {
     url: String,
     asked: Arc<Mutex<Vec<String>>>,

@@ -17,6 +17,8 @@ const PLUGIN_LEVELS: &[(&str, Level)] = &[("list", Level::List), ("read", Level:
 const OPERATOR_CAPABILITIES: &[&str] =
     &["snapshot-save", "license-read", "keyring-rotate", "keyring-read", "keyring-delete"];
 const SENTINEL_CAPABILITIES: &[&str] = &["sentinel-read", "sentinel-submit", "sentinel-delete"];
+/// The recorder stores no more.
+const MAX_POLICY_BYTES: usize = 64 * 1024;
 const MAX_NAME_BYTES: usize = 128;
 
 /// What one policy grants. `name` is for the messages, which report every problem at once.
@@ -25,7 +27,7 @@ pub fn parse(name: &str, text: &[u8]) -> Result<Grants, Diagnostics> {
     if text.is_empty() {
         return Ok(Grants::default());
     }
-    let source = Source::decode(name, text)?;
+    let source = Source::decode_within(MAX_POLICY_BYTES, name, text)?;
     let mut reader = Reader { report: Report::new(Some(&source)), grants: Grants::default() };
     let read = if source.is_json() { read_json } else { read_hcl1 };
     let read = read(&source, &mut reader.report).map(|root| reader.policy(&root));

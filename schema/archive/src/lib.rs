@@ -4,6 +4,7 @@
 
 mod audit;
 mod container;
+mod entities;
 mod error;
 pub mod export;
 mod level;

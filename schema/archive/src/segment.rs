@@ -34,7 +34,10 @@ impl Segment {
             }
             let mut rest = &chunk[..];
             while !rest.is_empty() {
-                messages.push(chunk.slice_ref(container::take_sized(&mut rest)?));
+                let message = container::take_sized(&mut rest)?;
+                // Otherwise the list could take many times the size of the messages.
+                Position::claimed_by(message).ok_or_else(|| FormatError::malformed("a record is too short"))?;
+                messages.push(chunk.slice_ref(message));
             }
         }
         let Coverage { after, end, .. } = coverage;
@@ -64,6 +67,9 @@ impl Segment {
         self.messages_after(position).map(move |message| {
             let record = Self::read(position, message)?;
             position = record.position;
+            if position.serial == self.coverage.end.serial && position != self.coverage.end {
+                return Err(FormatError::malformed("its records do not end where it says"));
+            }
             Ok((record, message))
         })
     }

@@ -9,6 +9,7 @@ use drayman_state::{Entity, Scope, State};
 use crate::{
     Coverage, Format, FormatError,
     container::{self, Writer},
+    entities::state_of,
     level::unknown_level,
 };
 
@@ -36,18 +37,22 @@ impl Snapshot {
     /// The state is what a replay at `scope` would have made.
     pub fn decode(bytes: &[u8], scope: Scope) -> Result<Self, FormatError> {
         let (Coverage { end: position, .. }, chunks) = container::open(Format::Snapshot, bytes)?;
-        let mut entities = Vec::new();
-        for chunk in chunks {
-            let chunk = chunk?;
-            unknown_level(&chunk).map_or(Ok(()), |level| Err(FormatError::UnknownLevel(level)))?;
-            for entity in serde_json::Deserializer::from_slice(&chunk).into_iter::<Entity>() {
-                entities.extend(entity.map_err(FormatError::malformed)?.narrowed(scope));
-            }
-        }
-        let state = State::from_entities(scope, entities);
+        let entities = chunks.flat_map(|chunk| match chunk.and_then(|chunk| entities_in(&chunk)) {
+            Ok(entities) => entities.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        });
+        let state = state_of(scope, entities)?;
         if state.index() != position.index {
             return Err(FormatError::malformed("its entities are not at its position"));
         }
         Ok(Self { position, state })
     }
+}
+
+fn entities_in(chunk: &[u8]) -> Result<Vec<Entity>, FormatError> {
+    unknown_level(chunk).map_or(Ok(()), |level| Err(FormatError::UnknownLevel(level)))?;
+    serde_json::Deserializer::from_slice(chunk)
+        .into_iter()
+        .map(|entity| entity.map_err(FormatError::malformed))
+        .collect()
 }

@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drayman_events::PressureSignal;
-use drayman_hcl::{Entry, Name, Node, Place, Report, Value, did_you_mean, nearest, quote};
+use drayman_hcl::{Entry, Name, Node, Place, Report, Value, did_you_mean, nearest, quote, shortened};
 
 use crate::{
     draft::{Draft, Origin},
     keys::{HOST_NETWORK, HOST_VOLUME, Key, Section, SetSignal, TOP},
     values,
 };
+
+/// Of a host volume or network. The name is part of every message about its block's keys.
+const MAX_NAME_BYTES: usize = 255;
 
 pub(crate) fn file(file: usize, content: &Node, draft: &mut Draft, report: &mut Report<'_>) {
     Walk { file, draft, report, seen: BTreeSet::new() }.section(&TOP, "", content);
@@ -58,7 +61,7 @@ impl Walk<'_, '_> {
     fn section(&mut self, section: &Section, outer: &str, node: &Node) {
         for entry in self.members(outer, node) {
             let name = entry.key.text.as_str();
-            let path = if outer.is_empty() { name.to_owned() } else { format!("{outer}.{name}") };
+            let path = if outer.is_empty() { shortened(name) } else { format!("{outer}.{}", shortened(name)) };
             match section.keys.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
                 Some((_, key)) => self.key(*key, &path, entry),
                 None => self.other(section, outer, path, &entry.key),
@@ -134,7 +137,7 @@ impl Walk<'_, '_> {
                     self.report.error(key.place, format!("{} is not a valid key in `{path}`", quote(&key.text)));
                 }
                 Some(text) => drop(self.draft.config.client.meta.insert(key.text.clone(), text)),
-                None => self.mismatch(&format!("{path}.{}", key.text), node, "text"),
+                None => self.mismatch(&format!("{path}.{}", shortened(&key.text)), node, "text"),
             }
         }
     }
@@ -149,8 +152,11 @@ impl Walk<'_, '_> {
     ) {
         for entry in self.members(outer, node) {
             let (name, path) = (&entry.key.text, format!("{outer}.{}", entry.key.text));
-            if name.is_empty() || name.contains(char::is_control) {
-                self.report.error(entry.key.place, format!("{} is not a valid name in `{outer}`", quote(name)));
+            if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
+                let help = format!("write 1 to {MAX_NAME_BYTES} bytes, without control characters");
+                self.report
+                    .error(entry.key.place, format!("{} is not a valid name in `{outer}`", quote(name)))
+                    .help(help);
                 continue;
             }
             self.draft.given.insert(path.to_lowercase(), Origin { file: self.file, place: entry.key.place });

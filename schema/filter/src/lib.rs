@@ -28,7 +28,8 @@ type Selector = Vec<String>;
 pub enum Test {
     Equals(String),
     Contains(String),
-    Matches(regex_lite::Regex),
+    /// With the most states that a search may have to follow at once.
+    Matches(regex_lite::Regex, usize),
     IsEmpty,
     IsNil,
 }
@@ -42,6 +43,8 @@ struct Bound<'a> {
 
 /// What one row may cost, since `any` within `any` multiplies.
 const MOST_STEPS: usize = 100_000;
+/// So much text, or so many states of a search, count as a step.
+const STEP_BYTES: usize = 256;
 
 struct Trial<'a> {
     row: &'a Value,
@@ -56,21 +59,27 @@ impl Filter {
 }
 
 impl Trial<'_> {
+    fn spend(&mut self, steps: usize) -> Result<(), String> {
+        self.steps += steps;
+        if self.steps > MOST_STEPS { Err(format!("it takes over {MOST_STEPS} steps for one row")) } else { Ok(()) }
+    }
+
     fn holds(&mut self, filter: &Filter, bound: Option<&Bound<'_>>) -> Result<bool, String> {
-        self.steps += 1;
-        if self.steps > MOST_STEPS {
-            return Err(format!("it takes over {MOST_STEPS} steps for one row"));
-        }
+        self.spend(1)?;
         match filter {
             Filter::AnyOf(parts) => find(true, parts.iter(), |part| self.holds(part, bound)),
             Filter::AllOf(parts) => find(false, parts.iter(), |part| self.holds(part, bound)),
             Filter::Not(inner) => self.holds(inner, bound).map(|holds| !holds),
-            Filter::Test(selector, test) => Ok(test.passes(select(self.row, selector, bound)?)),
+            Filter::Test(selector, test) => {
+                let value = select(self.row, selector, bound)?;
+                self.spend(selector.len() / 8 + test.cost(value)).map(|()| test.passes(value))
+            }
             Filter::Each { all, of, names: (first, second), body } => {
                 let within = select(self.row, of, bound)?;
                 let items = within.as_array().into_iter().flatten().enumerate().map(|(at, it)| (Value::from(at), it));
                 let members = within.as_object().into_iter().flatten().map(|(key, it)| (Value::from(&**key), it));
                 find(!all, items.chain(members), |(key, value)| {
+                    self.spend(key.as_str().map_or(0, str::len) / STEP_BYTES)?;
                     let is_item = second.is_none() && within.is_array();
                     let outer = Bound { name: first, value: if is_item { value } else { &key }, outer: bound };
                     let inner = second.as_deref().map(|name| Bound { name, value, outer: Some(&outer) });
@@ -110,13 +119,23 @@ fn select<'v>(row: &'v Value, selector: &Selector, bound: Option<&Bound<'v>>) ->
 }
 
 impl Test {
+    /// In steps, beyond the one that any test takes.
+    fn cost(&self, value: &Value) -> usize {
+        match (self, value) {
+            (Self::Contains(_), Value::Array(items)) => items.len(),
+            (Self::Contains(_), Value::String(text)) => text.len() / STEP_BYTES,
+            (Self::Matches(_, states), Value::String(text)) => text.len() * states / STEP_BYTES,
+            _ => 0,
+        }
+    }
+
     fn passes(&self, value: &Value) -> bool {
         match (self, value) {
             (Self::Equals(text), _) => equals(value, text),
             (Self::Contains(text), Value::Array(items)) => items.iter().any(|item| equals(item, text)),
             (Self::Contains(key), Value::Object(members)) => members.contains_key(key),
             (Self::Contains(part), Value::String(text)) => text.contains(part),
-            (Self::Matches(pattern), Value::String(text)) => pattern.is_match(text),
+            (Self::Matches(pattern, _), Value::String(text)) => pattern.is_match(text),
             (Self::IsEmpty, Value::Array(items)) => items.is_empty(),
             (Self::IsEmpty, Value::Object(members)) => members.is_empty(),
             (Self::IsEmpty, Value::String(text)) => text.is_empty(),

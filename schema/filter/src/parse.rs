@@ -117,10 +117,9 @@ impl Parser<'_> {
         } else if self.take("matches") {
             let pattern = self.operand()?.into_value();
             let built = regex_lite::RegexBuilder::new(&pattern).size_limit(MOST_PATTERN_BYTES).build();
-            (
-                left,
-                Test::Matches(built.map_err(|error| format!("{} is no regular expression: {error}", quote(&pattern)))?),
-            )
+            let built = built.map_err(|error| format!("{} is no regular expression: {error}", quote(&pattern)))?;
+            // A count such as `{100}` makes a long program of a short pattern.
+            (left, Test::Matches(built, if pattern.contains('{') { pattern.len().max(1024) } else { pattern.len() }))
         } else {
             return Err(self.expected("`==`, `!=`, `is`, `in`, `contains` or `matches`"));
         };

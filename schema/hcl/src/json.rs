@@ -20,7 +20,10 @@ pub fn read_json(source: &Source, report: &mut Report<'_>) -> Option<Node> {
     let line: usize = source.text().split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
     let message = error.to_string();
     let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
-    syntax::report(source, line + error.column().saturating_sub(1), &format!("invalid JSON: {problem}"), report);
+    // serde_json's own limit on depth is higher than ours, but is met first.
+    let problem =
+        if problem.starts_with("recursion") { syntax::too_deep() } else { format!("invalid JSON: {problem}") };
+    syntax::report(source, line + error.column().saturating_sub(1), &problem, report);
     None
 }
 

@@ -22,7 +22,7 @@ pub use json::read_json;
 pub use report::Report;
 pub use source::{MAX_SOURCE_BYTES, Place, Source};
 pub use tree::{Entry, Name, Node, Value};
-pub use wording::{did_you_mean, nearest, quote};
+pub use wording::{did_you_mean, nearest, quote, shortened};
 
 /// How deep blocks, lists and objects may nest. It is also the limit built into the HCL2 parser.
 const MAX_DEPTH: usize = 64;

@@ -41,6 +41,11 @@ impl<'a> Report<'a> {
         self.errors >= MOST_SHOWN
     }
 
+    /// The same for warnings.
+    pub fn has_warned_enough(&self) -> bool {
+        self.warnings >= MOST_SHOWN
+    }
+
     fn add(&mut self, severity: Severity, number: usize, place: Option<Place>, message: String) -> &mut Diagnostic {
         let found = Diagnostic { severity, message, help: None, needs: None, location: None };
         if number > MOST_SHOWN {

@@ -31,12 +31,18 @@ impl From<Range<usize>> for Place {
 
 impl Source {
     pub fn decode(name: &str, bytes: &[u8]) -> Result<Self, Diagnostics> {
+        Self::decode_within(MAX_SOURCE_BYTES, name, bytes)
+    }
+
+    /// For a kind of file that has a lower limit.
+    pub fn decode_within(most_bytes: usize, name: &str, bytes: &[u8]) -> Result<Self, Diagnostics> {
         let refuse = |problem: &str, help: Option<&str>| {
             let (message, help) = (format!("{name} {problem}"), help.map(str::to_owned));
             Err(Diagnostics(vec![Diagnostic { severity: Severity::Error, message, help, needs: None, location: None }]))
         };
-        if bytes.len() > MAX_SOURCE_BYTES {
-            return refuse(&format!("has {} bytes, and the limit is {MAX_SOURCE_BYTES}", bytes.len()), None);
+        if bytes.len() > most_bytes {
+            // It may be only the start of the file.
+            return refuse(&format!("is too large: the limit is {most_bytes} bytes"), None);
         }
         if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=0x7f, 0, _, 0, ..] | [0, 1..=0x7f, 0, _, ..] = bytes {
             return refuse("is encoded as UTF-16", Some("save it as UTF-8"));

@@ -7,6 +7,8 @@ use crate::schema::{Kind, Support, Table, tables::JOB};
 const SECOND: u64 = 1_000_000_000;
 const MINUTE: u64 = 60 * SECOND;
 const DAY: u64 = 24 * 60 * MINUTE;
+/// What is longer is not handed down, since every heir would get a copy. No job that can run has such a value.
+const MAX_INHERITED_BYTES: usize = 1024;
 
 /// Adds each key that the job leaves out, as null. Clients index them without asking.
 pub fn with_every_key(mut job: Value) -> Value {
@@ -77,7 +79,7 @@ pub fn with_defaults(mut job: Value) -> Value {
     }
     update(&mut job);
     weights(&mut job);
-    let handed_down = ["Name", "Type", "Update", "Reschedule", "Migrate"].map(|key| (key, job[key].clone()));
+    let handed_down = ["Name", "Type", "Update", "Reschedule", "Migrate"].map(|key| (key, heritable(&job[key])));
     let handed_down = Value::from_iter(handed_down);
     blocks(&mut job, "/TaskGroups").for_each(|it| group(it, &handed_down));
     job
@@ -130,7 +132,7 @@ fn group(group: &mut Value, job: &Value) {
     update(group);
     let name = format!("{}-{}", name_of(job), name_of(group));
     group_or_task(group, &name);
-    let restart = json!({"RestartPolicy": group["RestartPolicy"], "ShutdownDelay": 0});
+    let restart = json!({"RestartPolicy": heritable(&group["RestartPolicy"]), "ShutdownDelay": 0});
     for task in blocks(group, "/Tasks") {
         fill(task, &restart);
         let name = format!("{name}-{}", name_of(task));
@@ -140,7 +142,11 @@ fn group(group: &mut Value, job: &Value) {
 }
 
 fn name_of(block: &Value) -> &str {
-    block["Name"].as_str().unwrap_or_default()
+    block["Name"].as_str().filter(|name| name.len() <= MAX_INHERITED_BYTES).unwrap_or_default()
+}
+
+fn heritable(value: &Value) -> Value {
+    if value.to_string().len() <= MAX_INHERITED_BYTES { value.clone() } else { Value::Null }
 }
 
 fn group_or_task(owner: &mut Value, name: &str) {
@@ -151,7 +157,7 @@ fn group_or_task(owner: &mut Value, name: &str) {
     });
     for service in blocks(owner, "/Services") {
         fill(service, &defaults);
-        let handed_down = json!({"OnUpdate": service["OnUpdate"], "CheckRestart": service["CheckRestart"]});
+        let handed_down = Value::from_iter(["OnUpdate", "CheckRestart"].map(|key| (key, heritable(&service[key]))));
         for check in blocks(service, "/Checks") {
             fill(check, &handed_down);
             fill_each(check, "/CheckRestart", &json!({"Grace": SECOND}));

@@ -5,6 +5,7 @@
 
 mod api;
 mod build;
+mod bulk;
 mod canonical;
 mod schema;
 mod shape;
@@ -76,7 +77,7 @@ pub fn load_with(file_name: &str, source: &[u8], inputs: &Inputs) -> Result<(Par
 /// Checks the `Job` object of an API request, and fills in its defaults.
 pub fn from_api(job: &serde_json::Value) -> Result<Validated, Diagnostics> {
     let mut report = Report::new(None);
-    let tree = shape::api_job(&job.into(), &mut report);
+    let tree = bulk::bounded(job.into(), &mut report).and_then(|job| shape::api_job(&job, &mut report));
     let job = tree.map(|tree| checked(tree, Format::Json, 0, &mut report));
     report.finish_with(job).map(|(job, warnings)| Validated { job, warnings: warnings.messages() })
 }
@@ -101,9 +102,12 @@ fn checked(mut tree: Node, format: Format, source_bytes: usize, report: &mut Rep
 
 fn read(source: &Source, inputs: &Inputs, report: &mut Report<'_>) -> Option<Parsed> {
     let (format, tree) = if source.is_json() {
-        (Format::Json, shape::json_file(&drayman_hcl::read_json(source, report)?, report)?)
+        (Format::Json, shape::json_file(&bulk::bounded(drayman_hcl::read_json(source, report)?, report)?, report)?)
     } else {
-        (Format::Hcl, shape::hcl_file(&drayman_hcl::read_hcl2(source, inputs, report)?, report)?)
+        (
+            Format::Hcl,
+            shape::hcl_file(&bulk::bounded(drayman_hcl::read_hcl2(source, inputs, report)?, report)?, report)?,
+        )
     };
     Some(Parsed { api: tree.to_json(), format, source: source.clone(), tree })
 }

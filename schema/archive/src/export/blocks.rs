@@ -84,8 +84,10 @@ impl<R: Read> BlockReader<R> {
         let length = |at: usize| header[at..at + 4].iter().fold(0, |length, byte| length << 8 | usize::from(*byte));
         let (stored, plain) = (length(1), length(5));
         let kind = Kind::ALL.into_iter().find(|kind| *kind as u8 == header[0]);
-        let kind =
-            kind.filter(|_| stored.max(plain) <= MAX_BLOCK_BYTES).ok_or_else(|| self.damaged("has no header"))?;
+        let kind = kind.ok_or_else(|| self.damaged("has no header"))?;
+        if stored.max(plain) > MAX_BLOCK_BYTES {
+            return Err(self.damaged(format!("is damaged, or larger than the limit of {MAX_BLOCK_BYTES} bytes")));
+        }
         let body = self.exactly(stored)?;
         self.hash = chained(&self.hash, &header, &body);
         if self.exactly(32)? != self.hash {

@@ -5,7 +5,7 @@ use drayman_events::{
     codec::{self, DecodeError},
     record::{Position, Reading, Record},
 };
-use drayman_state::{Scope, State};
+use drayman_state::{Entity, Scope, State};
 
 use super::{
     ExportError,
@@ -41,18 +41,9 @@ impl<R: Read> ExportReader<R> {
         let position: Position = position.ok_or_else(|| blocks.damaged("names no base"))?;
         let taken = content.len();
         let mut reader = Self { blocks, kind, content, taken, position, audited: Index::ZERO, is_over: false };
-        let mut entities = Vec::new();
-        while reader.upcoming()? == Kind::Entities {
-            let item = reader.next_item()?;
-            if entities.is_empty()
-                && let Some(level) = crate::level::unknown_level(&reader.content[item.clone()])
-            {
-                return Err(ExportError::UnknownLevel(level));
-            }
-            let entity = serde_json::from_slice(&reader.content[item]);
-            entities.push(entity.map_err(|error| reader.blocks.damaged(format!("holds no entity: {error}")))?);
-        }
-        let state = State::from_entities(Scope::Everything, entities);
+        let mut places = 0..;
+        let entities = std::iter::from_fn(|| reader.entity(places.next() == Some(0)).transpose());
+        let state = crate::entities::state_of(Scope::Everything, entities)?;
         if state.index() != position.index {
             return Err(reader.blocks.damaged("follows a state that is not the base's"));
         }
@@ -97,6 +88,18 @@ impl<R: Read> ExportReader<R> {
             Kind::End => Err(self.blocks.damaged(format!("does not follow record {}", self.position.serial))),
             Kind::Base | Kind::Entities => Err(self.blocks.damaged("is out of order")),
         }
+    }
+
+    fn entity(&mut self, is_first: bool) -> Result<Option<Entity>, ExportError> {
+        if self.upcoming()? != Kind::Entities {
+            return Ok(None);
+        }
+        let item = self.next_item()?;
+        let json = &self.content[item];
+        if is_first && let Some(level) = crate::level::unknown_level(json) {
+            return Err(ExportError::UnknownLevel(level));
+        }
+        serde_json::from_slice(json).map(Some).map_err(|error| self.blocks.damaged(format!("holds no entity: {error}")))
     }
 
     fn audit(&mut self) -> Result<Item, ExportError> {

@@ -18,7 +18,8 @@ fn around_credentials(address: &str) -> Option<(&str, &str)> {
 /// For messages: without credentials and query.
 pub fn shown(source: &str) -> String {
     let (scheme, rest) = around_credentials(source).unwrap_or(("", source));
-    format!("{scheme}{:.300}", rest.split('?').next().unwrap_or_default())
+    // What looks like a scheme may be an address whose query holds another.
+    format!("{:.300}", [scheme, rest].concat().split('?').next().unwrap_or_default())
 }
 
 fn redacted(source: &str) -> String {

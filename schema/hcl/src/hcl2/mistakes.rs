@@ -22,6 +22,8 @@ pub(super) fn explain(source: &Source, error: &Error, report: &mut Report<'_>) {
 
     let (place, problem, help) = if complaint.contains("nested levels") {
         (here, syntax::too_deep(), None)
+    } else if complaint.contains("chained binary operators") {
+        (here, "one chain may hold 128 operators at most".to_owned(), Some("compute parts of it in `locals`"))
     } else if let Some(place) = stray_directive(source, error, line.start) {
         let help = "write `%%{` to pass `%{` on, as to curl";
         (place, "`%{` starts a template directive, such as `%{ if ... }`".to_owned(), Some(help))

@@ -66,7 +66,8 @@ impl Evaluator<'_, '_> {
             Some(Slot::Pending) => Err(Halt::Awaits(name.to_owned())),
             Some(Slot::Failed) => Err(Halt::Reported),
             None => {
-                self.budget.spend(slots.len() * STEP * 8).at(here)?;
+                // To compare two names takes the product of their lengths.
+                self.budget.spend(slots.len() * (STEP * 8 + 4 * name.len().min(STEP * 4).pow(2))).at(here)?;
                 let help = match nearest(name, slots.keys().map(String::as_str)) {
                     Some(meant) => format!("did you mean {meant:?}?"),
                     None if root == "var" => format!("declare it beside the job: variable {} {{}}", quote(name)),

@@ -182,7 +182,7 @@ fn a_small_file_cannot_expand_without_bound() {
         ("a = format(\"%99999999999s\", 1)".to_owned(), "the limit is 64 MiB"),
         ("a = indent(99999999999, \"\")".to_owned(), "the limit is 64 MiB"),
         (format!("a = {}", nest("replace(@, \"\", format(\"%999s\", 1))", "1")), "the limit is 64 MiB"),
-        ("a = bcrypt(\"a\", 31)".to_owned(), "the limit is 64 MiB"),
+        ("a = bcrypt(\"a\", 31)".to_owned(), "a cost of 14"),
         (format!("a = yamldecode(\"k0: &k0 a\\n{laughs}\")"), "the limit is 8 MiB"),
         (format!("a = yamldecode(\"{}\")", "- ".repeat(9999)), "64 levels"),
         (format!("a = [1]{}", "[*]".repeat(9999)), "8 splats"),

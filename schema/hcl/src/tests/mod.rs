@@ -158,7 +158,7 @@ fn deep_and_long_input_is_refused_without_overflowing_the_stack() {
     assert!(errors(read_hcl2, format!("a {}{{}}", "b ".repeat(50_000))).contains("labels"));
     assert!(errors(read_hcl1, "a {".repeat(50_000)).contains("64 levels"));
     assert!(errors(read_json, format!("{}{}", "[".repeat(100), "]".repeat(100))).contains("64 levels"));
-    assert!(errors(read_json, "[".repeat(50_000)).contains("recursion limit"));
+    assert!(errors(read_json, "[".repeat(50_000)).contains("64 levels"));
     assert!(errors(read_hcl2, " ".repeat(MAX_SOURCE_BYTES + 1)).contains("the limit is 1048576"));
 
     let deepest = format!("a = {}0{}{}", "(".repeat(60), "+1".repeat(128), ")".repeat(60));

@@ -150,25 +150,24 @@ fn auth(block: &View<'_, '_>) -> Option<RegistryAuth> {
 
 /// Those that `ports` or `port_map` name, and those that the task's own `resources` ask for.
 fn published(config: &View<'_, '_>, task: &str, ports: &mut [Port]) -> Vec<String> {
-    let find = |label: &str| network::find(ports, label, Some(task)).map(|port| port.label.clone());
+    let find = |label: &str| network::find(ports, label, Some(task)).ok().map(|port| port.label.clone());
     // Nomad reads `ports` only if the group has some, and passes over the labels in `port_map` that no port has.
     let group_has_ports = ports.iter().any(|port| port.owner.is_none());
-    let look_up = |key: &str, label: &str, is_fatal: bool| match find(label) {
+    let look_up = |key: &str, label: &str, is_fatal: bool| match network::find(ports, label, Some(task)) {
         Err(problem) if !is_fatal => {
             config.warn(key, format_args!("publishes nothing for {}, which {problem}", quote(label)));
             Ok(())
         }
-        found => found.map(drop),
+        found => found.map(drop).map_err(|problem| problem.to_string()),
     };
     let named = config.checked_texts("ports", |label| look_up("ports", label, group_has_ports));
     let mut seen = BTreeSet::new();
     let mut labels: Vec<_> =
-        named.iter().filter_map(|label| find(label).ok()).filter(|label| seen.insert(label.clone())).collect();
+        named.iter().filter_map(|label| find(label)).filter(|label| seen.insert(label.clone())).collect();
     let inner = |to: &str| to.parse().ok().filter(|to| *to > 0).ok_or("must be a port's number".to_owned());
     let mapped = config
         .option_map("port_map", |label, to| look_up("port_map", label, ports.is_empty()).and(inner(to)).map(drop));
-    let mapped: BTreeMap<_, u16> =
-        mapped.iter().filter_map(|(label, to)| find(label).ok().zip(inner(to).ok())).collect();
+    let mapped: BTreeMap<_, u16> = mapped.iter().filter_map(|(label, to)| find(label).zip(inner(to).ok())).collect();
     for port in ports {
         let to = mapped.get(&port.label).copied();
         port.to = to.or(port.to);

@@ -60,9 +60,13 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
     if id.contains(char::is_whitespace) {
         view.error("ID", format_args!("{} must not hold a space", quote(id)));
     }
-    let name = view.text("Name").unwrap_or(id);
-    if name != id && (name.len() > 256 || name.contains(char::is_control)) {
+    let mut name = view.text("Name").unwrap_or(id);
+    if view.text("Name") != view.text("ID") && (name.len() > 256 || name.contains(char::is_control)) {
         view.error("Name", "must have at most 256 bytes, and no control character");
+    }
+    if name.len() > 256 {
+        // Its services would each get a copy.
+        name = id;
     }
     Scope::new(None).check_map(&view, "Meta");
     let job = Job {
@@ -80,7 +84,10 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
         node_pool: node_pool(&view),
         constraints: constraint::all(&view),
         meta: view.map("Meta"),
-        groups: view.named_blocks("TaskGroups").iter().map(|block| group(&view, name, block, kind)).collect(),
+        groups: while_storable(
+            view.named_blocks("TaskGroups").iter().map(|block| group(&view, name, block, kind)),
+            serde_json::to_vec,
+        ),
         affinities: preference::affinities(&view, kind),
         spreads: preference::spreads(&view, kind),
         periodic: launch::periodic(&view, kind),
@@ -91,10 +98,24 @@ pub(crate) fn job(node: &Node, format: Format, source_bytes: usize, report: &mut
     };
     let bytes = serde_json::to_vec(&job).map_or(0, |json| json.len()) + source_bytes;
     if bytes > MAX_JOB_BYTES {
-        let problem = format_args!("the job and its source take {bytes} bytes, and the limit is {MAX_JOB_BYTES}");
+        let problem =
+            format_args!("the job and its source take {bytes} bytes or more, and the limit is {MAX_JOB_BYTES}");
         view.error_at(node.place, problem, None);
     }
     job
+}
+
+/// Builds no further part once those so far are too large to store. The job is then refused for its size.
+fn while_storable<T>(parts: impl Iterator<Item = T>, stored: impl Fn(&T) -> serde_json::Result<Vec<u8>>) -> Vec<T> {
+    let (mut built, mut bytes) = (Vec::new(), 0);
+    for part in parts {
+        bytes += stored(&part).map_or(0, |json| json.len());
+        built.push(part);
+        if bytes > MAX_JOB_BYTES {
+            break;
+        }
+    }
+    built
 }
 
 /// Whether it exists is for the recorder to say.
@@ -144,8 +165,9 @@ fn group<'a, 's>(job: &View<'a, 's>, job_name: &str, view: &View<'a, 's>, kind: 
     let disk_mb = view.block("EphemeralDisk").and_then(|disk| disk.number("SizeMB", 10..=MAX_AMOUNT)).unwrap_or(300);
     let blocks = view.named_blocks("Tasks");
     let (asked, volumes) = (network::ports(view, &blocks), files::volumes(view));
-    Scope::new(Some(&asked)).check_map(view, "Meta");
-    blocks.iter().for_each(|task| Scope::new(Some(&asked)).check_task(task));
+    let scope = Scope::new(Some(&asked));
+    scope.check_map(view, "Meta");
+    blocks.iter().for_each(|task| scope.clone().check_task(task));
     if let Some(second) = blocks.iter().filter(|task| task.is_on("Leader")).nth(1) {
         second.error("Leader", "is set in another task of the group already");
     }
@@ -153,7 +175,8 @@ fn group<'a, 's>(job: &View<'a, 's>, job_name: &str, view: &View<'a, 's>, kind: 
     let setting =
         Setting { kind, job_name, group_name, task_names, restart, disk_mb, ports: &asked, volumes: &volumes };
     let mut ports = asked.clone();
-    let mut tasks: Vec<_> = blocks.iter().filter_map(|view| task::task(view, &setting, &mut ports)).collect();
+    let mut tasks =
+        while_storable(blocks.iter().filter_map(|view| task::task(view, &setting, &mut ports)), serde_json::to_vec);
     if tasks.len() == blocks.len() && !tasks.is_empty() && tasks.iter().all(|task| task.lifecycle.is_some()) {
         let problem =
             "every task has a `lifecycle`, so an allocation ends once its hooks have run, and sidecars with it";

@@ -1,6 +1,6 @@
 //! Finds the `${...}` references that no node could fill in.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, rc::Rc};
 
 use drayman_events::job::{Port, option_reference, variable_name};
 use drayman_hcl::{Node, Value, did_you_mean, quote};
@@ -18,19 +18,24 @@ const PORT_VARIABLES: [&str; 7] = [
     "NOMAD_ALLOC_PORT_",
 ];
 
-/// How many of a group's ports are searched for the one that was meant.
+/// How many of a group's ports, tasks or volumes are searched for the one that was meant.
 pub(super) const MOST_COMPARED: usize = 64;
 
 /// The names that a block's references may use.
+#[derive(Clone)]
 pub(super) struct Scope<'a> {
     /// `None` in a job, whose groups each have their own.
     ports: Option<&'a [Port]>,
+    /// Each way in which a variable may name a port.
+    labels: Rc<BTreeSet<String>>,
     variables: BTreeSet<&'a str>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(ports: Option<&'a [Port]>) -> Self {
-        Self { ports, variables: BTreeSet::new() }
+        let labels = ports.into_iter().flatten().flat_map(|port| [&port.label, port.written_label()]);
+        let labels = labels.flat_map(|label| [label.to_owned(), variable_name(label)]).collect();
+        Self { ports, labels: Rc::new(labels), variables: BTreeSet::new() }
     }
 
     pub fn check_task<'tree: 'a>(mut self, task: &View<'tree, '_>) {
@@ -68,7 +73,9 @@ impl<'a> Scope<'a> {
                 } else {
                     block.warn_at(node.place, format_args!("{problem}, and stays as it is"), Some(help));
                 }
-            } else if let Some(help) = self.unknown_port(name) {
+            } else if !block.has_warned_enough()
+                && let Some(help) = self.unknown_port(name)
+            {
                 block.warn_at(node.place, format_args!("{written} names no port of the group"), Some(help));
             }
         }
@@ -79,8 +86,7 @@ impl<'a> Scope<'a> {
         let (ports, label) = (self.ports?, PORT_VARIABLES.iter().find_map(|prefix| name.strip_prefix(prefix))?);
         // Such as `${NOMAD_PORT_http:-80}`, which is for a shell.
         let is_label = label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-        let mut known = ports.iter().flat_map(|port| [&port.label, port.written_label()]);
-        if !is_label || known.any(|known| known == label || variable_name(known) == label) {
+        if !is_label || self.labels.contains(label) {
             return None;
         }
         Some(match ports {

@@ -10,10 +10,13 @@ use std::{
 use drayman_events::{Signal, Span, job::Program};
 use drayman_hcl::{Node, Place, Report, Value, did_you_mean, quote};
 
+use super::references::MOST_COMPARED;
 use crate::{
     Format,
     schema::{Field, Kind, Table},
 };
+
+pub(super) const LONGEST_NAME: usize = 128;
 
 pub(super) struct View<'a, 'source> {
     pub node: &'a Node,
@@ -50,8 +53,18 @@ impl<'a> View<'a, '_> {
         self.get(key).is_some_and(|node| node.value == Value::Invalid)
     }
 
+    /// Whether further errors go unseen. Their wording can take far longer than the job's size suggests.
+    fn is_full(&self) -> bool {
+        self.report.borrow().is_full()
+    }
+
+    pub fn has_warned_enough(&self) -> bool {
+        self.report.borrow().has_warned_enough()
+    }
+
     pub fn error_at(&self, place: Place, problem: impl Display, help: Option<String>) {
-        self.report.borrow_mut().error(place, format!("{}{problem}", self.context)).help = help;
+        let message = if self.is_full() { String::new() } else { format!("{}{problem}", self.context) };
+        self.report.borrow_mut().error(place, message).help = help;
     }
 
     /// `problem` follows the field's name.
@@ -62,7 +75,8 @@ impl<'a> View<'a, '_> {
     }
 
     pub fn warn_at(&self, place: Place, problem: impl Display, help: Option<String>) {
-        self.report.borrow_mut().warning(place, format!("{}{problem}", self.context)).help = help;
+        let message = if self.has_warned_enough() { String::new() } else { format!("{}{problem}", self.context) };
+        self.report.borrow_mut().warning(place, message).help = help;
     }
 
     pub fn warn(&self, key: &str, problem: impl Display) {
@@ -116,7 +130,9 @@ impl<'a> View<'a, '_> {
     pub fn checked_texts(&self, key: &str, check: impl Fn(&str) -> Result<(), String>) -> Vec<String> {
         let checked = |item| {
             let text = text(item)?;
-            if let Err(problem) = check(text) {
+            if !self.is_full()
+                && let Err(problem) = check(text)
+            {
                 self.error_at(item.place, format_args!("{} in {} {problem}", quote(text), self.title(key)), None);
             }
             Some(text.to_owned())
@@ -132,6 +148,7 @@ impl<'a> View<'a, '_> {
             let outcome = match map.insert(name.clone(), value.to_owned()) {
                 Some(_) => Err("is given twice".to_owned()),
                 None if name.is_empty() || name.contains(char::is_control) => Err("is not a valid key".to_owned()),
+                None if self.is_full() => Ok(()),
                 None => check(name, value),
             };
             if let Err(problem) = outcome {
@@ -232,7 +249,8 @@ impl<'a> View<'a, '_> {
 
     pub fn reject<'k>(&self, key: &str, given: &str, known: impl IntoIterator<Item = &'k str>) {
         let problem = format_args!("{} is not a valid {}", quote(given), self.title(key));
-        self.error_at(self.place(key), problem, Some(did_you_mean(given, known)));
+        let help = (!self.is_full()).then(|| did_you_mean(given, known.into_iter().take(MOST_COMPARED)));
+        self.error_at(self.place(key), problem, help);
     }
 
     pub fn blocks(&self, key: &str) -> Vec<Self> {
@@ -282,11 +300,12 @@ impl<'a> View<'a, '_> {
 
     /// The block's name, which will be part of messages and of the names of variables.
     pub fn name(&self) -> &'a str {
-        const LONGEST: usize = 128;
         let Some(key) = self.table.label else { return "" };
         let Some(name) = self.required_text(key) else { return "" };
-        if name.len() > LONGEST {
-            self.error(key, format_args!("has {} bytes, and the limit is {LONGEST}", name.len()));
+        if name.len() > LONGEST_NAME {
+            self.error(key, format_args!("has {} bytes, and the limit is {LONGEST_NAME}", name.len()));
+            // Its parts would each get a copy.
+            return "";
         } else if name.contains(char::is_control) {
             self.error(key, format_args!("{} must not hold a control character", quote(name)));
         }

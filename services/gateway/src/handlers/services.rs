@@ -8,12 +8,12 @@ use std::{
 
 use axum::response::IntoResponse;
 use drayman_events::{AllocId, Command, catalogue::Instance};
+use drayman_filter::Filter;
 use drayman_state::{Enlisted, State};
 use serde_json::json;
 
 use crate::{
     call::Call,
-    filter::Filter,
     http::{Failure, Outcome, reply},
     page::{PageSize, Seen},
     routes::{BLOCKING, Route, routes},
@@ -84,7 +84,9 @@ fn seen<'a>(state: &State, instances: impl Iterator<Item = Enlisted<'a>>) -> See
 
 fn filtered(rows: Vec<Listed>, filter: Option<&Filter>) -> Result<Vec<Listed>, Failure> {
     let Some(filter) = filter else { return Ok(rows) };
-    let judged = rows.into_iter().map(|row| Ok(filter.admits(&service::registration(&row))?.then_some(row)));
+    let judged = rows
+        .into_iter()
+        .map(|row| Ok(filter.admits(&service::registration(&row)).map_err(Failure::invalid)?.then_some(row)));
     judged.filter_map(Result::transpose).collect()
 }
 

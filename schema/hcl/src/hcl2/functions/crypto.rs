@@ -10,6 +10,7 @@ use ring::{
 use super::{Answer, Call, Data, Function, encoding};
 use crate::quote;
 
+const MAX_BCRYPT_COST: i64 = 14;
 const MAX_RSA_BITS: u64 = 8192;
 
 pub(super) const ALL: &[Function] = &[
@@ -57,12 +58,16 @@ fn uuidv5(call: &Call<'_>) -> Answer {
 
 fn bcrypt(call: &Call<'_>) -> Answer {
     let password = call.text(0)?;
-    let cost = call.rest(1, Data::integer)?.pop().filter(|cost| *cost >= 4).unwrap_or(10).min(31) as u32;
+    let cost = call.rest(1, Data::integer)?.pop().filter(|cost| *cost >= 4).unwrap_or(10);
+    if cost > MAX_BCRYPT_COST {
+        return Err(format!("the limit is a cost of {MAX_BCRYPT_COST}"));
+    }
     if password.len() > 72 {
         return Err("a password may have 72 bytes at most".to_owned());
     }
     call.budget.spend(2048usize.saturating_mul(1 << cost))?;
-    let hash = bcrypt::hash_with_salt(password.as_bytes(), cost, random()?).map_err(|error| error.to_string())?;
+    let hash =
+        bcrypt::hash_with_salt(password.as_bytes(), cost as u32, random()?).map_err(|error| error.to_string())?;
     Ok(hash.format_for_version(bcrypt::Version::TwoA).into())
 }
 
