@@ -221,7 +221,7 @@ pub fn refusal<T>(outcome: Result<T, impl ToString>) -> Outcome {
 fn of_stored_formats() {
     let start = Position::start(1.into());
     let entry = |value_bytes| {
-        let (origin, events) = (Origin { sender: Sender::Session(1.into()), number: 1 }, vec![logged(value_bytes)]);
+        let (origin, events) = (Origin { sender: Sender::Session(1.into()), number: 1 }, [logged(value_bytes)].into());
         Entry { time: Timestamp::default(), actor: Actor::Injection, origin, refused: None, events }
     };
     let around = entry(MIB).encode().len() - MIB;

@@ -68,7 +68,7 @@ fn samples() -> Vec<Vec<u8>> {
     let of_history = HISTORY.iter().map(|(after, _, record)| write(*after, record.writer, &record.entries).0);
     let last = HISTORY[HISTORY.len() - 1].0;
     let events = every_kind().into_iter().flat_map(|entry| {
-        let alone = |logged: &Logged| Entry { events: vec![logged.clone()], ..entry.clone() };
+        let alone = |logged: &Logged| Entry { events: [logged.clone()].into(), ..entry.clone() };
         entry.events.iter().map(alone).collect::<Vec<_>>()
     });
     of_history.chain(events.map(|entry| write(last, Epoch(1), &[entry]).0)).collect()
@@ -94,7 +94,9 @@ pub fn mutation(rng: &mut Rng, input: &[u8], donor: &[u8]) -> Vec<u8> {
     };
     let donors: Vec<_> = read(donor).iter().flat_map(|(_, donor)| donor.events()).cloned().collect();
     if let Some(entry) = rng.choice(&mut record.entries) {
-        change_events(rng, &mut entry.events, &donors);
+        let mut events = entry.events.to_vec();
+        change_events(rng, &mut events, &donors);
+        entry.events = events.into();
     }
     write(after, record.writer, &record.entries).0
 }
