@@ -48,7 +48,7 @@ pub const AUDIT: Target = Target {
 pub fn states() -> Vec<(Position, State)> {
     let (last, mut state, _) = HISTORY[HISTORY.len() - 1].clone();
     let mut entities: Vec<_> = state.entities().skip(1).collect();
-    let cluster = Entity::Cluster(state.cluster().clone());
+    let cluster = Entity::Cluster(state.cluster().clone().into());
     // Later events undo what earlier ones made.
     for logged in records::every_kind().iter().flat_map(|entry| &entry.events) {
         state.take_changes();
