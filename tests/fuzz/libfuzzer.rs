@@ -24,7 +24,9 @@ fn put_samples_in_corpus() {
     }
 }
 
-fuzz_target!(init: put_samples_in_corpus(), |input: &[u8]| drop((TARGET.check)(input)));
+fuzz_target!(init: put_samples_in_corpus(), |input: &[u8]| {
+    (TARGET.check)(input);
+});
 
 // Every other change is libFuzzer's own, which learns from the comparisons that the parser makes.
 fuzz_mutator!(|buffer: &mut [u8], size: usize, most: usize, seed: u32| {
