@@ -123,6 +123,12 @@ impl<'a> Draft<'a> {
                 let delay = reschedule::delay_after_evictions(last.evictions_in_a_row());
                 self.replace_when(Some(delay.map_or(self.now, |delay| recorded.time + delay)), last, recorded)
             }
+            // Hooks with no task to serve are done once they have run.
+            Phase::Ended { ending: Ending::Succeeded, .. }
+                if is_current && last.stop.is_none() && group.tasks.iter().all(|task| task.lifecycle.is_some()) =>
+            {
+                Need::Nothing
+            }
             // Nobody asked, so it may happen again at once: a leader task that finishes, an agent that gives up.
             Phase::Ended { recorded, .. } if is_current && last.stop.is_none() && last.verdict.is_none() => {
                 match self.damped(last, recorded).filter(|due| *due > self.now) {

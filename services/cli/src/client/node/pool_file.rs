@@ -7,6 +7,9 @@ use drayman_hcl::{Entry, Inputs, Node, Report, Source, Value, did_you_mean, quot
 
 use crate::client::{job::JobFile, model::Pool};
 
+/// Nomad's default `node_identity_ttl`, as files and the API spell it.
+const DEFAULT_TTL: [&str; 5] = ["", "0", "24h", "24h0m0s", "86400000000000"];
+
 /// Whether the argument is meant as a file, even one that is missing, and not as a pool's name.
 pub fn is_meant(argument: &str) -> bool {
     let looks_so = argument.contains('/') || [".hcl", ".json"].iter().any(|ending| argument.ends_with(ending));
@@ -47,7 +50,7 @@ fn pool(name: String, body: &Node, report: &mut Report<'_>) -> Pool {
             ("meta", _) => _ = report.error(node.place, "`meta` must be a set of keys and values"),
             // What `node pool info --json` adds.
             ("createindex" | "modifyindex", _) => {}
-            ("nodeidentityttl", value) if matches!(value.to_text().as_deref(), Some("" | "0" | "24h" | "24h0m0s")) => {}
+            ("nodeidentityttl", value) if value.to_text().is_some_and(|ttl| DEFAULT_TTL.contains(&ttl.as_str())) => {}
             ("schedulerconfig" | "schedulerconfiguration", Value::Object(settings)) if settings.is_empty() => {}
             ("nodeidentityttl" | "schedulerconfig" | "schedulerconfiguration", _) => {
                 report
