@@ -19,6 +19,8 @@ pub enum Kind {
     Memory,
     Descriptors,
     Disk,
+    /// What NATS is asked to keep, apart from audit events, which stay for good.
+    Log,
     Processes,
     Cgroups,
     Mounts,
@@ -43,6 +45,8 @@ pub fn read(cluster: &Cluster, fleet: &Fleet) -> Vec<(Gauge, f64)> {
     for name in SERVICES.iter().chain(&[STEADY, SHAKEN, "nats"]) {
         readings.push(((Kind::Disk, *name), bytes_on_disk(&cluster.path(name)) as f64 / MIB));
     }
+    let kept = ["stream", "archive", "snapshot"].map(|part| cluster.metric("gc", &format!("drayman_log_{part}_bytes")));
+    readings.push(((Kind::Log, "all"), kept.iter().sum::<f64>() / 1024.0));
     let processes = cluster.processes();
     let cgroups = cgroups_of(&fleet.ids).iter().map(|node| 1 + directories(node).count()).sum::<usize>();
     let counts =

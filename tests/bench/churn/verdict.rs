@@ -7,11 +7,13 @@ use super::gauges::{Gauge, Kind};
 #[derive(Default)]
 pub struct Series(BTreeMap<Gauge, Vec<f64>>);
 
-/// How far a median may rise, as an amount and as a share. Memory and disk are in MiB.
+/// How far a median may rise, as an amount and as a share. Memory and disk are in MiB, and the log in KiB.
 fn slack(gauge: Gauge) -> (f64, f64) {
     match gauge {
-        // Go's collector lets a heap double before it runs.
-        (Kind::Memory, "nats") => (4.0, 0.25),
+        // Each of two streams keeps what was deleted until its block of 8 MiB is full, and the server caches those
+        // blocks. One such cycle can outlast the run, so `Log` is the finer test.
+        (Kind::Memory | Kind::Disk, "nats") => (16.0, 0.0),
+        (Kind::Log, _) => (32.0, 0.25),
         (Kind::Memory, _) => (0.5, 0.05),
         (Kind::Disk, _) => (0.5, 0.1),
         (Kind::Descriptors | Kind::Processes, _) => (2.0, 0.0),
