@@ -8,11 +8,12 @@ use crate::{
     measure::summary,
 };
 
+const LABELS: usize = 1024;
 const STEADY: Duration = Duration::from_secs(3);
 const BURST: Duration = Duration::from_secs(8);
 
 pub fn ten_times_the_rate() {
-    let mut flood = Flood::new(DRAYMAN);
+    let mut flood = Flood::new(DRAYMAN, LABELS);
     for way in Way::ALL {
         let figures = flood.run(way, STEADY, BURST);
         let (sustained, offered, recorded) = (figures.sustained, figures.offered, figures.recorded);

@@ -19,7 +19,7 @@ use self::flood::{Flood, Way};
 
 #[test]
 fn at_ten_times_the_sustainable_rate_callers_are_pushed_back_and_all_else_goes_on() {
-    let mut flood = Flood::new(crate::DRAYMAN);
+    let mut flood = Flood::new(crate::DRAYMAN, 128);
     for way in Way::ALL {
         flood.run(way, Duration::from_millis(500), Duration::from_millis(3500));
     }

@@ -16,6 +16,9 @@ use crate::{
     lanes::{Lane, Lanes, Load},
 };
 
+/// Commands that change nothing hardly fill a record, but they take time, in which the recorder hears nobody.
+const MAX_DECIDED_BYTES: usize = 128 << 10;
+
 /// `R` is whatever the shell needs to send a reply.
 #[derive(Debug)]
 pub struct Recorder<R> {
@@ -134,14 +137,17 @@ impl<R> Recorder<R> {
     pub fn next_batch(&mut self, now: Timestamp) -> Batch<R> {
         let mut writer = RecordWriter::new(self.position, self.epoch);
         let (mut replies, mut commands, mut refusals, mut tally) = (Vec::new(), 0, Vec::new(), Tally::default());
+        let mut decided_bytes = 0;
+        let has_room = |writer: &RecordWriter, decided_bytes| !writer.is_full() && decided_bytes < MAX_DECIDED_BYTES;
         self.lanes.begin_record();
-        while !writer.is_full()
+        while has_room(&writer, decided_bytes)
             && let Some(sender) = self.lanes.next_turn()
             && let Some(mut open) = self.open.remove(&sender)
         {
-            while !writer.is_full()
+            while has_room(&writer, decided_bytes)
                 && let Some((actor, command)) = open.undecided.next()
             {
+                decided_bytes += open.load.bytes / open.load.commands;
                 let origin = Origin { sender, number: open.numbers.start + open.answers.len() as u64 };
                 let answer = self.state.earlier_answer(origin).unwrap_or_else(|| {
                     let answer = record(&mut self.state, &mut writer, &mut tally, actor, origin, command, now);
@@ -296,6 +302,16 @@ mod tests {
         assert_eq!(answered, [vec![], vec![2], vec![1]]);
         assert!(bench.recorder.is_idle());
         assert_eq!(Bench::after(bench.stream).recorder.state.jobs(..).count(), 7);
+    }
+
+    #[test]
+    fn commands_that_record_nothing_are_decided_a_few_at_a_time_too() {
+        let mut bench = Bench::after(Vec::new());
+        for n in 1..=5 {
+            let refused = registration("a", n, MAX_DECIDED_BYTES / 2, Some(Index(9)));
+            bench.recorder.admit(None, request(n, vec![refused]), 0).unwrap();
+        }
+        assert_eq!([(); 3].map(|()| bench.batch().len()), [2, 2, 1]);
     }
 
     #[test]

@@ -14,8 +14,6 @@ use tokio::{
 
 /// The key that each command sets to its serial number.
 pub const KEY: &str = "flood";
-/// Each command restates so many other keys, as a tool that syncs labels does. They are checked, but not recorded.
-const LABELS: usize = 128;
 const BLANK: &str = "############";
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -57,8 +55,9 @@ pub struct Route {
 }
 
 impl Route {
-    pub fn new(way: Way, gateway: SocketAddr, nats: async_nats::Client, node: NodeId) -> Self {
-        let keys = (0..LABELS).map(|label| (format!("k{label}"), "v")).chain([(KEY.to_owned(), BLANK)]);
+    /// A command restates `labels` other keys, as a tool that syncs them does. Those are checked, but not recorded.
+    pub fn new(way: Way, gateway: SocketAddr, nats: async_nats::Client, node: NodeId, labels: usize) -> Self {
+        let keys = (0..labels).map(|label| (format!("k{label}"), "v")).chain([(KEY.to_owned(), BLANK)]);
         let whole = match way {
             Way::Http => {
                 let body = json!({"Meta": keys.map(|(key, value)| (key, value.into())).collect::<Map<_, _>>()});

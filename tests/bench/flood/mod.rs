@@ -59,6 +59,7 @@ pub struct Figures {
 pub struct Flood {
     cluster: Cluster,
     node: NodeId,
+    labels: usize,
     runtime: Runtime,
     next_serial: Arc<AtomicU64>,
     /// The serial numbers of all the commands that were acknowledged.
@@ -75,7 +76,9 @@ struct Burst {
 
 impl Flood {
     /// The cluster has one task, which fails when it is told to.
-    pub fn new(drayman: &str) -> Self {
+    ///
+    /// The callers share its cores. The more `labels` a command has, the nearer they come to ten times its rate.
+    pub fn new(drayman: &str, labels: usize) -> Self {
         let mut cluster = Cluster::new(drayman, CONFIG).with_agents(0);
         let node = cluster.add_agent(AGENT, "").parse().unwrap();
         let script = format!("until [ -e {0:?} ]; do sleep 0.1; done; rm {0:?}; exit 1", cluster.path("fail"));
@@ -83,13 +86,13 @@ impl Flood {
         cluster.submit(&shell_job("canary", "service", &script, policy, ""));
         cluster.await_allocs("canary", "running", 1);
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        Self { cluster, node, runtime, next_serial: Arc::default(), acknowledged: Vec::new(), failures: 0 }
+        Self { cluster, node, labels, runtime, next_serial: Arc::default(), acknowledged: Vec::new(), failures: 0 }
     }
 
     /// The burst lasts until it has been pushed back and the task has been replaced, and at least `shortest`.
     pub fn run(&mut self, way: Way, steady: Duration, shortest: Duration) -> Figures {
         let nats = self.runtime.block_on(async_nats::connect(self.cluster.nats_url())).unwrap();
-        let route = Arc::new(Route::new(way, self.cluster.http_address(), nats, self.node));
+        let route = Arc::new(Route::new(way, self.cluster.http_address(), nats, self.node, self.labels));
         let rate = |calls: usize, time: Duration| (calls as u64 * way.commands()) as f64 / time.as_secs_f64();
 
         let (burst, callers) = self.begin(&route, STEADY_CALLERS, Duration::ZERO);
