@@ -8,12 +8,12 @@ use crate::{
     measure::summary,
 };
 
-const LABELS: usize = 1024;
 const STEADY: Duration = Duration::from_secs(3);
 const BURST: Duration = Duration::from_secs(8);
 
 pub fn ten_times_the_rate() {
-    let mut flood = Flood::new(DRAYMAN, LABELS);
+    let labels = std::env::var("BENCH_LABELS").map_or(1024, |count| count.parse().expect("BENCH_LABELS is a number"));
+    let mut flood = Flood::new(DRAYMAN, labels);
     for way in Way::ALL {
         let figures = flood.run(way, STEADY, BURST);
         let (sustained, offered, recorded) = (figures.sustained, figures.offered, figures.recorded);
@@ -22,9 +22,12 @@ pub fn ten_times_the_rate() {
             "  sustained {sustained:.0}, offered {offered:.0} ({:.1} times), recorded {recorded:.0}",
             offered / sustained
         );
-        for outcome in [Outcome::Recorded, Outcome::PushedBack] {
+        for outcome in [Outcome::Recorded, Outcome::PushedBack, Outcome::Unknown] {
             let calls = figures.calls.iter().filter(|call| call.outcome == outcome);
-            println!("  {outcome:?}: {}", summary(calls.map(|call| call.took).collect()));
+            let waits: Vec<_> = calls.map(|call| call.took).collect();
+            if !waits.is_empty() {
+                println!("  {outcome:?}: {}", summary(waits));
+            }
         }
         println!("  reads: {}", summary(figures.reads));
         println!(

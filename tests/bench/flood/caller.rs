@@ -42,6 +42,8 @@ impl Way {
 pub enum Outcome {
     Recorded,
     PushedBack,
+    /// It was let in, and given up after 20 s. That takes a very slow machine.
+    Unknown,
     Wrong(String),
 }
 
@@ -129,6 +131,7 @@ impl Caller {
         Ok(match head.split(' ').nth(1) {
             Some("200") => Outcome::Recorded,
             Some("429") if header("retry-after:").is_some() => Outcome::PushedBack,
+            Some("503") if String::from_utf8_lossy(&body).contains("outcome is unknown") => Outcome::Unknown,
             _ => Outcome::Wrong(head + &String::from_utf8_lossy(&body)),
         })
     }

@@ -5,6 +5,7 @@
 mod caller;
 
 use std::{
+    collections::BTreeSet,
     fs,
     sync::{
         Arc,
@@ -64,6 +65,7 @@ pub struct Flood {
     next_serial: Arc<AtomicU64>,
     /// The serial numbers of all the commands that were acknowledged.
     acknowledged: Vec<u64>,
+    unknown: BTreeSet<u64>,
     failures: usize,
 }
 
@@ -86,7 +88,8 @@ impl Flood {
         cluster.submit(&shell_job("canary", "service", &script, policy, ""));
         cluster.await_allocs("canary", "running", 1);
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        Self { cluster, node, labels, runtime, next_serial: Arc::default(), acknowledged: Vec::new(), failures: 0 }
+        let (next_serial, acknowledged, unknown, failures) = Default::default();
+        Self { cluster, node, labels, runtime, next_serial, acknowledged, unknown, failures }
     }
 
     /// The burst lasts until it has been pushed back and the task has been replaced, and at least `shortest`.
@@ -140,6 +143,7 @@ impl Flood {
             match &call.outcome {
                 Outcome::Recorded => self.acknowledged.extend(call.serial..call.serial + way.commands()),
                 Outcome::PushedBack => {}
+                Outcome::Unknown => _ = self.unknown.insert(call.serial),
                 Outcome::Wrong(answer) => panic!("{way:?}: neither recorded nor pushed back: {answer}"),
             }
         }
@@ -182,6 +186,8 @@ impl Flood {
         assert_eq!(verdict, None);
         let sets = events.iter().filter(|event| event["type"] == "NodeMetaSet" && event["key"] == KEY);
         let mut logged: Vec<u64> = sets.map(|event| event["value"].as_str().unwrap().parse().unwrap()).collect();
+        // Each of those may be there once.
+        logged.retain(|serial| !self.unknown.remove(serial));
         logged.sort();
         self.acknowledged.sort();
         assert!(logged == self.acknowledged, "{} acknowledged, {} in the log", self.acknowledged.len(), logged.len());
