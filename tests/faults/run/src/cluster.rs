@@ -8,17 +8,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use fault_checker::tasks::HOST_VARIABLE;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{
     host::{Class, DISK_BYTES, GATEWAY, Host, ROOT},
     http::{API_PORT, HEALTH_PORT, MONITOR_PORT},
+    jetstream::Replicas,
     lab::Lab,
 };
 
 const RESTART_DELAY: Duration = Duration::from_millis(500);
+const FOUNDING_ATTEMPTS: usize = 5;
+const FOUNDING_PATIENCE: Duration = Duration::from_secs(40);
 
 #[derive(Debug, Default)]
 struct Unit {
@@ -53,6 +56,27 @@ impl<'a> Cluster<'a> {
             fs::write(lab.reach(file(&format!("{host}.conf"))), configuration(host))?;
         }
         Ok(Self { lab, units: Host::all().map(|host| (host, Unit::default())).collect(), crashes: Vec::new() })
+    }
+
+    /// Starts NATS ahead of the rest. 2.10.27 may found its cluster without one of the servers, and never add that one.
+    pub fn found(&mut self) -> Result<()> {
+        let servers = Host::of(Class::Nats);
+        for _ in 0..FOUNDING_ATTEMPTS {
+            servers.iter().try_for_each(|server| self.start(*server))?;
+            let start = Instant::now();
+            while start.elapsed() < FOUNDING_PATIENCE {
+                if Replicas::on(&servers).is_ok_and(|replicas| replicas.has_all_members()) {
+                    return Ok(());
+                }
+                std::thread::sleep(Duration::from_millis(200));
+            }
+            for server in &servers {
+                self.kill(*server)?;
+                self.release(*server);
+                _ = fs::remove_dir_all(self.lab.reach(server.data()));
+            }
+        }
+        bail!("the NATS servers do not form one cluster")
     }
 
     fn unit(&mut self, host: Host) -> &mut Unit {

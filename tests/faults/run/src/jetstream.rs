@@ -35,6 +35,14 @@ impl Replicas {
         Ok(streams)
     }
 
+    /// Whether one of these servers leads the cluster, and counts all the others as its members.
+    pub fn has_all_members(&self) -> bool {
+        self.0.iter().any(|(server, report)| {
+            let group = &report["meta_cluster"];
+            group["leader"] == *server && items(&group["replicas"]).len() + 1 == self.0.len()
+        })
+    }
+
     /// Whether these servers lead the cluster and both streams among themselves, and are all current.
     pub fn check_leaders(&self) -> Result<()> {
         let leads = |(server, report): &(String, Value)| report["meta_cluster"]["leader"] == *server;

@@ -80,6 +80,7 @@ fn rounds(
     let (mut random, mut summary) = (Rng::with_seed(options.seed), Summary::default());
     let (mut witness, gateways) = (Witness::new(cluster.lab, clients), Host::running(GATEWAY));
     let mut diary = File::create(cluster.lab.folder.join("faults.log"))?;
+    cluster.found()?;
     insist(cluster, || witness::check_health().and_then(|()| witness.nodes())).context("the cluster does not start")?;
     clients.submit_every_job(gateways[0]);
     insist(cluster, || witness.check_rest()).context("the first jobs do not start")?;
