@@ -1,6 +1,10 @@
 //! Takes injections off the bus at once, into a bounded queue, and sends their outcomes.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use async_nats::Message;
 use drayman_bus::Bus;
@@ -19,13 +23,22 @@ const QUEUED_BYTES: usize = 32 * 1024 * 1024;
 const OVERHEAD_BYTES: usize = 512;
 /// A sender that waits for its reply is better served by a prompt no. One that only publishes could not act on it.
 const QUEUED_BEFORE_A_REQUEST: usize = 256;
-const BUSY: &str = "too many injections are waiting; send it again later";
+/// However slowly the queue moves.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
+pub(super) const BUSY: &str = "too many injections are waiting; send it again later";
 const LONGEST_REASON: usize = 1024;
 const LONGEST_NAME: usize = 128;
 
 pub(super) struct Queued {
     pub message: Message,
+    since: Instant,
     _room: OwnedSemaphorePermit,
+}
+
+impl Queued {
+    pub fn is_overdue(&self) -> bool {
+        self.message.reply.is_some() && self.since.elapsed() > LONGEST_WAIT
+    }
 }
 
 /// Ends when nobody takes questions any more.
@@ -54,7 +67,7 @@ pub(super) async fn start(bus: &Bus, ask: mpsc::Sender<Question>) -> anyhow::Res
                 Ok(_) if message.reply.is_some() && waiting >= QUEUED_BEFORE_A_REQUEST => BUSY,
                 Err(_) => BUSY,
                 Ok(_room) => {
-                    _ = queue.send(Queued { message, _room });
+                    _ = queue.send(Queued { message, since: Instant::now(), _room });
                     continue;
                 }
             };

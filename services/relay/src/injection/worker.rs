@@ -12,7 +12,7 @@ use tokio::{
 
 use super::{
     About, Question,
-    intake::{Queued, conclude},
+    intake::{BUSY, Queued, conclude},
     judge,
 };
 
@@ -39,7 +39,12 @@ impl Worker {
         while queue.recv_many(&mut waiting, usize::MAX).await > 0 {
             let mut batch = Batch::default();
             for queued in std::mem::take(&mut waiting) {
-                let outcome = self.inject(queued.message.payload.clone(), &mut batch).await;
+                // After an outage, the batch has the better reason.
+                let outcome = if queued.is_overdue() && batch.outage.is_none() {
+                    Err(BUSY.to_owned())
+                } else {
+                    self.inject(queued.message.payload.clone(), &mut batch).await
+                };
                 conclude(&self.bus, &queued.message, outcome).await;
             }
         }
