@@ -16,6 +16,8 @@ use self::{fleet::Fleet, verdict::Series, work::Work};
 use crate::DRAYMAN;
 
 const ROUND: Duration = Duration::from_secs(6);
+/// Three for each median.
+const FEWEST_ROUNDS: usize = 9;
 
 const FORGETFUL: &str = r#"
     server {
@@ -45,7 +47,7 @@ pub fn stays_level() {
     let (mut fleet, work, mut series) = (Fleet::start(&mut cluster), Work::start(&cluster), Series::default());
 
     let (began, mut round) = (Instant::now(), 0);
-    while began.elapsed() < length {
+    while began.elapsed() < length || round < FEWEST_ROUNDS {
         let next = Instant::now() + ROUND;
         fleet.welcome(&mut cluster, round);
         work.begin(round);

@@ -40,7 +40,6 @@ impl Series {
         );
         let mut rising = Vec::new();
         for (gauge @ (kind, whose), samples) in &self.0 {
-            assert!(samples.len() >= 9, "the run is too short to judge");
             let third = |number: usize| median(&samples[samples.len() * number / 3..samples.len() * (number + 1) / 3]);
             let ([first, second, last], (amount, share)) = ([0, 1, 2].map(third), slack(*gauge));
             assert!(second > 0.0, "{kind:?} of {whose} measures nothing");

@@ -50,7 +50,11 @@ fn reports_keep_their_numbers_after_the_outbox_has_been_emptied() {
     drop(store);
     let (_, contents) = reopen();
     let finished = story.history.finished.into_iter().map(|(id, finished)| (id, finished.unwrap())).collect();
-    assert_eq!((contents.saved, contents.outbox), (Saved { reported: last, finished, ..Saved::default() }, vec![]));
+    let dampers = story.history.dampers.unwrap();
+    assert_eq!(
+        (contents.saved, contents.outbox),
+        (Saved { reported: last, finished, dampers, ..Saved::default() }, vec![])
+    );
 }
 
 #[test]
