@@ -348,8 +348,8 @@ fn public_job_files_load_or_are_refused_by_name() {
     let mut wrong = Vec::new();
     for path in paths {
         let found = errors(&std::fs::read_to_string(&path).unwrap());
-        let refuses =
-            |message: &String| message.contains("is not supported") || message.contains("this version has only");
+        let refusals = ["is not supported", "this version has only", "needs Consul's key-value store"];
+        let refuses = |message: &String| refusals.iter().any(|words| message.contains(words));
         // Fragments, and counts beyond their bounds, which Nomad refuses too.
         let refuses = |message: &String| {
             refuses(message) || message.contains("`driver` is missing") || message.contains("within its `scaling`")
