@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 use super::story::{SECRET, as_root, values_in};
 
 const CONFIG: &str = "acl { enabled = true }\nserver { heartbeat_grace = \"1h\" }";
+const OWN_SET: &str = concat!(env!("CARGO_PKG_VERSION"), ".tar.zst");
 const LISTS: [&str; 3] = ["answers.txt", "commands.txt", "interface.txt"];
 
 /// What the build that made a set said of it. Later builds read every set, so a new field needs a default.
@@ -36,6 +37,7 @@ struct Said {
 }
 
 fn sets() -> Vec<PathBuf> {
+    assert!(released(OWN_SET).exists(), "this version has no golden set; run ops/make-golden");
     let files = fs::read_dir(released("")).unwrap().map(|entry| entry.unwrap().path());
     files.filter(|file| file.to_string_lossy().ends_with(".tar.zst")).collect()
 }

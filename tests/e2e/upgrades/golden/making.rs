@@ -12,7 +12,7 @@ use drayman_events::Event;
 use drayman_harness::{Cluster, Signal, nats_servers, surface::released};
 use serde_json::Value;
 
-use super::{CONFIG, LISTS, Said, agent, answer, output, start_gateway, verify};
+use super::{CONFIG, LISTS, OWN_SET, Said, agent, answer, output, start_gateway, verify};
 use crate::upgrades::{repository, story::Story};
 
 /// Holds what tells the real machine from others, a line for each. It is set only inside the disguise.
@@ -82,7 +82,7 @@ fn run_in_disguise() {
     ];
     let mut command = Command::new("unshare");
     command.args(["--map-root-user", "--uts", "--mount", "--net", "sh", "-c", DISGUISE, "sh"]);
-    command.arg(env::current_exe().unwrap()).args(["--ignored", "--exact", std::thread::current().name().unwrap()]);
+    command.arg(env::current_exe().unwrap()).args(["--ignored", "make_the_golden_set"]);
     assert!(command.env(TELLTALES, telltales.join("\n")).status().unwrap().success());
 }
 
@@ -154,7 +154,7 @@ fn pack(cluster: &Cluster, telltales: &str, set: &Path) {
 #[test]
 #[ignore = "ops/make-golden runs it"]
 fn make_the_golden_set() {
-    let set = released(concat!(env!("CARGO_PKG_VERSION"), ".tar.zst"));
+    let set = released(OWN_SET);
     assert!(!set.exists(), "{} exists, and a set is never made again; raise the version first", set.display());
     let Ok(telltales) = env::var(TELLTALES) else { return run_in_disguise() };
 
