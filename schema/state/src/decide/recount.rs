@@ -121,7 +121,7 @@ fn adopt(
     };
     let forerunner = holder.or(rivals.iter().max_by_key(|rival| rival.created.index)).filter(|_| stop.is_none());
     let slot = BatchSlot { job: key, job_index, group: group.name.clone(), slot: account.slot };
-    let alloc = list(state, node, account.alloc, (slot, group), ports, forerunner.copied(), out)?;
+    let alloc = list(state, node, account.alloc, (slot, group), ports, (stop.is_none(), forerunner.copied()), out)?;
     if let Some(reason) = stop {
         out.because(alloc.created.index, of_alloc!(alloc, AllocStopRequested { reason, skip_shutdown_delay: false }));
     }
@@ -162,11 +162,15 @@ fn list(
     alloc: AllocId,
     (BatchSlot { job, job_index, group: name, slot }, group): (BatchSlot, &Group),
     ports: Vec<AssignedPort>,
-    forerunner: Option<&Alloc>,
+    (is_wanted, forerunner): (bool, Option<&Alloc>),
     out: &mut Decision,
 ) -> Result<Alloc, Refusal> {
     let eval = eval_of(alloc);
     request_eval(state, job.clone(), eval, Trigger::NodeChanged, Some(state.restored_at()), out)?;
+    // Otherwise a rollout could succeed, and its version count as stable, on work that nobody has judged.
+    let deployment =
+        state.active_deployment(&job).filter(|it| it.job_index == job_index && it.groups.contains_key(&name));
+    let deployment = deployment.filter(|_| is_wanted).map(|it| it.id);
     let (JobKey { namespace, id: job }, node, resources) = (job, node.id, group.resources());
     let replaces = forerunner.map(|forerunner| forerunner.id);
     let placed = AllocPlaced {
@@ -181,7 +185,7 @@ fn list(
         resources,
         ports,
         replaces,
-        deployment: None,
+        deployment,
         is_canary: false,
     };
     let at = Stamp { index: out.because(out.last, placed.clone()), time: out.now };
@@ -204,7 +208,12 @@ pub(super) fn past_work(state: &State, node: &Node, work: &[PastWork], out: &mut
         if !is_outdone && slots.insert((&slot.job, &slot.group, slot.slot)) && allocs.insert(alloc) {
             let forerunner =
                 rivals.into_iter().filter(|rival| rival.has_ended()).max_by_key(|rival| rival.created.index);
-            end(&list(state, node, *alloc, (slot.clone(), group), Vec::new(), forerunner, out)?, *at, *ending, out);
+            end(
+                &list(state, node, *alloc, (slot.clone(), group), Vec::new(), (false, forerunner), out)?,
+                *at,
+                *ending,
+                out,
+            );
         }
     }
     Ok(())

@@ -123,3 +123,19 @@ fn a_stand_in_does_not_hold_up_a_drain() {
     story.settle();
     assert_eq!((story.count("NodeDrainCompleted"), story.ids(&web)), (1, vec![]));
 }
+
+#[test]
+fn a_replica_that_a_node_makes_known_during_a_rollout_has_to_prove_itself() {
+    let (mut story, mut web) = (Story::with_nodes(&["a"]), service("web", 1));
+    web.groups[0].update = Some(Default::default());
+    story.run(&web);
+    let (backup, first) = (story.log.entries.len(), story.allocs(&web).remove(0));
+    story.restore(backup);
+    let second = Alloc { id: story.log.id(), ..Alloc::clone(&first) };
+    story.recount(&web, &second);
+    story.finish_recount("a");
+    story.pass(6);
+    assert_eq!((story.ids(&web), story.count("DeploymentSucceeded")), (vec![second.id], 0));
+    story.pass(5);
+    assert_eq!((story.allocs(&web)[0].is_healthy(), story.count("DeploymentSucceeded")), (Some(true), 1));
+}
