@@ -60,10 +60,14 @@ impl State {
             if node.drain.is_some() && !node.is_ready() {
                 return Err(Violation::DrainOutOfReach(node.id));
             }
-            let (mut used, mut ports, mut given_since_profile) = (Resources::default(), BTreeSet::new(), false);
+            let (mut used, mut ports) = (Resources::default(), BTreeSet::new());
+            let given = self.live_allocs_on(node.id).filter(|alloc| !alloc.was_recounted());
+            let last_given = given.map(|alloc| alloc.created.index).max();
             for alloc in self.live_allocs_on(node.id) {
-                used = used + alloc.resources;
-                given_since_profile |= alloc.created.index > node.profile_index && !alloc.was_recounted();
+                // A restored log could not count what the node had yet to tell it.
+                if Some(alloc.created.index) <= last_given {
+                    used = used + alloc.resources;
+                }
                 if let Some(shared) = alloc.ports.iter().find(|assigned| !ports.insert(assigned.port)) {
                     return Err(Violation::PortShared(node.id, shared.port));
                 }
@@ -72,7 +76,7 @@ impl State {
                 }
             }
             // A node may shrink under what it already runs, but then it is given nothing more.
-            if given_since_profile && node.profile.allocatable().lacks(used).is_some() {
+            if last_given > Some(node.profile_index) && node.profile.allocatable().lacks(used).is_some() {
                 return Err(Violation::Overcommitted(node.id));
             }
         }
