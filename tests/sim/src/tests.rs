@@ -7,13 +7,16 @@ use drayman_events::Event;
 use crate::run::{Failure, Outcome, run, run_all};
 
 const SEEDS: RangeInclusive<u64> = 1..=40;
+/// These reach events and situations that few seeds do.
+const RARE_CASES: [u64; 9] = [43, 45, 51, 52, 62, 71, 77, 131, 167];
 
-/// Each of these has failed before.
-const PAST_FAILURES: &[u64] = &[23, 32, 38, 39, 95, 271, 295, 644, 730, 886, 1291, 2088];
+/// Each of these has failed before, as have some of `SEEDS`.
+const PAST_FAILURES: &[u64] =
+    &[69, 95, 156, 207, 209, 223, 238, 271, 295, 310, 342, 424, 426, 458, 644, 730, 886, 1291, 2088];
 
 static RESULTS: LazyLock<Vec<Result<Outcome, Failure>>> = LazyLock::new(|| {
     let mut results = Vec::new();
-    run_all(SEEDS.chain(PAST_FAILURES.iter().copied()), |result| results.push(result));
+    run_all(SEEDS.chain(RARE_CASES).chain(PAST_FAILURES.iter().copied()), |result| results.push(result));
     results
 });
 

@@ -11,7 +11,7 @@ use super::Asking;
 use crate::{
     check::Note,
     net::{Body, Message, Subject},
-    world::Io,
+    world::{Call, Io},
 };
 
 const PATIENCE: Span = Span::from_secs(1);
@@ -28,13 +28,15 @@ pub struct Client {
     next_number: u64,
     queue: VecDeque<Request>,
     asking: Asking,
+    /// Attempts at the open request that have timed out. A slow recorder may still answer one.
+    earlier: Vec<Call>,
     answers: BTreeMap<u64, Answer>,
 }
 
 impl Client {
     pub fn new(sender: Sender) -> Self {
-        let (queue, asking, answers) = Default::default();
-        Self { sender, recorded_as: sender, next_number: 1, queue, asking, answers }
+        let (queue, asking, earlier, answers) = Default::default();
+        Self { sender, recorded_as: sender, next_number: 1, queue, asking, earlier, answers }
     }
 
     pub fn session(io: &mut Io) -> Self {
@@ -72,7 +74,7 @@ impl Client {
     pub fn give_up(&mut self, Ticket(first, end): Ticket) {
         let is_kept = |request: &Request| !(first..end).contains(&request.first_number);
         if !self.queue.front().is_none_or(is_kept) {
-            self.asking = Asking::default();
+            (self.asking, self.earlier) = Default::default();
         }
         self.queue.retain(is_kept);
     }
@@ -90,7 +92,7 @@ impl Client {
     }
 
     pub fn receive(&mut self, message: &Message, io: &mut Io) {
-        if !self.asking.takes(message) {
+        if !self.asking.takes(message) && !self.earlier.iter().any(|call| call.is_answered_by(message)) {
             return;
         }
         let Body::Reply(Reply::Answers(answers)) = &message.body else {
@@ -102,12 +104,14 @@ impl Client {
             io.note(Note::Answered(Origin { sender: self.recorded_as, number }, answer.clone()));
             self.answers.insert(number, answer.clone());
         }
-        self.asking = Asking::default();
+        (self.asking, self.earlier) = Default::default();
     }
 
     pub fn poll(&mut self, io: &mut Io) {
         let Some(request) = self.queue.front() else { return };
+        let open = self.asking.call;
         if self.asking.has_timed_out(io) {
+            self.earlier.extend(open);
             self.asking.back_off(io, MAX_RETRY_DELAY);
         }
         self.asking.poll(io, Subject::Commands, PATIENCE, || Body::Request(request.clone()));

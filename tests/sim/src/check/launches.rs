@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use drayman_events::{Event, JobId, Logged, Span, Timestamp, job::Periodic, record::Entry};
 use drayman_state::{Alloc, JobVersion};
 
-use super::{Check, Scene};
+use super::{Check, Scene, placement::is_recount};
 use crate::{
     scenario::launches::{PERIOD_SECONDS, last_second},
     world::START,
@@ -39,7 +39,12 @@ impl Check for Launches {
                 }
                 let token = |job: &drayman_events::Job| job.dispatch.as_ref()?.idempotency_token.clone();
                 let is_twin = |other: &JobVersion| token(&it.spec).is_some() && token(&other.spec) == token(&it.spec);
-                ensure!(!scene.state.jobs(..).any(|other| is_twin(other)), "{} repeats a token", it.job);
+                // A restored log cannot know of a token until a node tells it.
+                ensure!(
+                    is_recount(logged) || !scene.state.jobs(..).any(|other| is_twin(other)),
+                    "{} repeats a token",
+                    it.job
+                );
             }
             // The log that was replaced may have launched these.
             Event::LogRestored(_) => {

@@ -87,7 +87,8 @@ impl Move {
 }
 
 fn group_of<'a>(slot: &Slot, scene: &Scene<'a>) -> Option<(&'a Group, MigratePolicy)> {
-    let group = scene.state.job(&slot.job)?.spec.group(&slot.group)?;
+    // Nothing of a stand-in is ever made good, so there is no pace to keep.
+    let group = scene.state.job(&slot.job).filter(|job| !job.is_stand_in())?.spec.group(&slot.group)?;
     Some((group, group.migrate?))
 }
 

@@ -22,13 +22,17 @@ pub struct Pressure {
     forgotten: BTreeSet<(NodeId, PressureSignal)>,
     /// Their agents have reported their eviction.
     evicted: BTreeSet<AllocId>,
+    /// These ran before a restore, which may have taken their eviction out of the log.
+    restored: BTreeSet<AllocId>,
 }
 
 impl Pressure {
     fn in_order(&self, logged: &Logged, scene: &Scene) -> Result<()> {
         let condition = |node, signal| scene.state.nodes().get(node).and_then(|node| node.pressure.get(&signal));
         let was_forgotten = |node, signal| self.forgotten.contains(&(node, signal));
+        let is_restored = logged.event.about().alloc.is_some_and(|alloc| self.restored.contains(&alloc));
         match &logged.event {
+            Event::AllocEnded(_) | Event::TaskStopping(_) if is_restored => {}
             Event::NodePressureStarted(it) => ensure!(condition(it.node, it.breach.signal).is_none(), "it had begun"),
             Event::NodePressureEnded(it) => ensure!(condition(it.node, it.signal).is_some(), "it had not begun"),
             // Pressure may end while a slow clean-up runs.
@@ -90,7 +94,8 @@ impl Check for Pressure {
                 self.believed.entry(*node).or_default().remove(signal);
             }
             Note::Restored(..) => {
-                self.evicted.clear();
+                let runs = scene.cluster.world.machines.values().flat_map(|machine| machine.runs.keys());
+                self.restored.extend(runs.map(|run| run.alloc));
                 let nodes = scene.cluster.world.machines.keys();
                 self.forgotten.extend(nodes.flat_map(|node| PressureSignal::ALL.map(|signal| (*node, signal))));
             }
@@ -100,7 +105,7 @@ impl Check for Pressure {
         Ok(())
     }
 
-    fn event(&mut self, logged: &Logged, _: &Entry, scene: &Scene) -> Result<()> {
+    fn event(&mut self, logged: &Logged, entry: &Entry, scene: &Scene) -> Result<()> {
         // A node that was purged or collected has lost its conditions, and what it said of them meanwhile.
         let is_new = |node: &NodeId| scene.state.nodes().get(*node).is_none();
         if let Some(node) = logged.event.about().node.filter(is_new)
@@ -109,7 +114,10 @@ impl Check for Pressure {
             self.forgotten.extend(PressureSignal::ALL.map(|signal| (node, signal)));
         }
         self.in_order(logged, scene).with_context(|| format!("{} at {}", logged.event.name(), logged.index))?;
-        if let Event::NodePressureStarted(started) = &logged.event {
+        // A registration may overtake the outbox, and an eviction there whose reading was refused.
+        if let (Event::NodePressureStarted(started), Some(Command::ReportPressure { .. })) =
+            (&logged.event, scene.ledger.issued(entry.origin))
+        {
             self.forgotten.remove(&(started.node, started.breach.signal));
         }
         Ok(())

@@ -46,7 +46,11 @@ impl Check for Rollouts {
             (Event::DeploymentSucceeded(it), Some(Command::TendDeployment { seen, .. })) => {
                 let deployment = deployment(it.deployment)?;
                 for alloc in scene.state.allocs_of(&deployment.job).filter(|alloc| alloc.modified.index <= *seen) {
-                    let is_replica = alloc.fills_slot() && scene.slot(alloc).node.is_none();
+                    // A node has told a restored log that it ran before this rollout began.
+                    let is_older = alloc.was_recounted()
+                        && alloc.job_index == deployment.job_index
+                        && alloc.created.index < deployment.created.index;
+                    let is_replica = !is_older && alloc.fills_slot() && scene.slot(alloc).node.is_none();
                     let is_done =
                         alloc.job_index == deployment.job_index && !alloc.is_canary && alloc.is_healthy() == Some(true);
                     ensure!(
