@@ -36,6 +36,8 @@ use crate::{
 };
 
 const GATHERING: &str = ".inheriting";
+/// In its place for what comes from another node, since that may break off within a part.
+const ARRIVING: &str = ".arriving";
 const GATHERED: &str = ".inherited";
 const PAUSE: Duration = Duration::from_millis(250);
 
@@ -71,9 +73,8 @@ impl Arrivals {
                     gathered = self.gather(old, alloc, launch, &turn, tell).await?;
                 }
                 if let Err(NoDisk::Untaken(why) | NoDisk::Gone(why)) = gathered {
-                    let (turn, home) = (turn.clone(), home.clone());
-                    crate::blocking(move || begin_afresh(&home.join(GATHERING)).and_then(|()| seal(&home, turn)))
-                        .await?;
+                    let (turn, empty) = (turn.clone(), home.join(GATHERING));
+                    crate::blocking(move || begin_afresh(&empty).and_then(|()| seal(&empty, turn))).await?;
                     tell(format!("Starting without the data of allocation {}: {why}", old.short()));
                 } else {
                     tell(format!("Took over the data of allocation {}", old.short()));
@@ -116,9 +117,11 @@ impl Arrivals {
             None if group.disk_handover == DiskHandover::Migrate => {
                 tell(format!("Fetching the data of allocation {} from its node", old.short()));
                 let (node, first) = (launch.node.id, FetchDisk { alloc, forerunner: old, offset: 0 });
-                return match transfer::receive(&self.bus, node, first, home.join(GATHERING), turn.clone()).await? {
-                    Ok(()) => crate::blocking(move || seal(&home, turn)).await.map(Ok),
-                    nothing => Ok(nothing),
+                let into = home.join(ARRIVING);
+                let received = transfer::receive(&self.bus, node, first, into.clone(), turn.clone()).await?;
+                return match received {
+                    Ok(()) => crate::blocking(move || seal(&into, turn)).await.map(Ok),
+                    nothing => tokio::fs::remove_dir_all(into).await.map(|()| nothing),
                 };
             }
             None => {
@@ -134,7 +137,7 @@ impl Arrivals {
                 DirBuilder::new().recursive(true).mode(0o700).create(into.join(&part.0))?;
                 transplant(&holder(&from, part), &into, part)?;
             }
-            seal(&home, turn)
+            seal(&into, turn)
         };
         crate::blocking(take).await?;
         self.core.tell(|core, _| core.handed_over(old));
@@ -158,8 +161,8 @@ async fn judge(core: &SharedCore, data: &DataDir, old: AllocId, claim: &Claim) -
     Some(Err(why))
 }
 
-fn seal(alloc_dir: &Path, _turn: Turn) -> io::Result<()> {
-    fs::rename(alloc_dir.join(GATHERING), alloc_dir.join(GATHERED))
+fn seal(whole: &Path, _turn: Turn) -> io::Result<()> {
+    fs::rename(whole, whole.with_file_name(GATHERED))
 }
 
 fn parts<'t>(tasks: impl IntoIterator<Item = &'t TaskName>) -> Vec<Part> {
