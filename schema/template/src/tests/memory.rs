@@ -21,7 +21,7 @@ fn cases() -> Vec<(String, &'static str)> {
             "{{{{ define `a` }}}}{{{{ if and (lt . 1584) (lt (mod . 99) 98) }}}}{{{{ template `a` add 1 . }}}}{inner}{{{{ end }}}}{{{{ end }}}}{{{{ template `a` 99 }}}}"
         )
     };
-    let declarations: String = (0..2000).map(|number| format!("($v{number}:=1)")).collect();
+    let declarations: String = (0..2000).map(|number| format!("{{{{ $v{number} := 1 }}}}")).collect();
     vec![
         // As many values as are allowed, on the deepest stack, and then beside the largest text and tree.
         (deep(&hoard(&big("a"))), OUT_OF_MEMORY),
@@ -37,7 +37,7 @@ fn cases() -> Vec<(String, &'static str)> {
         (format!("{shared}{{{{ toYAML $a }}}}"), "MiB"),
         (format!("{{{{ js {} }}}}", big("<")), OUT_OF_MEMORY),
         (format!("{{{{ split `` {} }}}}", big("a")), OUT_OF_MEMORY),
-        ("{{ regexReplaceAll (repeat 1500 `(a?)`) `` `a` }}".to_owned(), "groups"),
+        ("{{ regexReplaceAll (repeat 500 `(a?)`) `` `a` }}".to_owned(), "groups"),
         (
             format!(
                 "{{{{ define `a` }}}}{{{{ {} }}}}{{{{ executeTemplate `a` }}}}{{{{ end }}}}{{{{ template `a` }}}}",
@@ -46,10 +46,7 @@ fn cases() -> Vec<(String, &'static str)> {
             OUT_OF_MEMORY,
         ),
         (
-            format!(
-                "{{{{ define `a` }}}}{{{{ $_ := and {} }}}}{{{{ template `a` }}}}{{{{ end }}}}{{{{ template `a` }}}}",
-                declarations.replace(")(", ") (")
-            ),
+            format!("{{{{ define `a` }}}}{declarations}{{{{ template `a` }}}}{{{{ end }}}}{{{{ template `a` }}}}"),
             OUT_OF_MEMORY,
         ),
     ]
