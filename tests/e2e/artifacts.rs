@@ -217,10 +217,17 @@ fn a_mercurial_repository_is_cloned_at_its_revision() {
         return;
     }
     let cluster = crate::cluster(1);
-    let script = "set -e; mkdir -p www/private; cd www/private; export HGUSER=t; hg init r; cd r; mkdir docs
-        echo one > docs/v; hg commit -qAm 1; echo two > docs/v; hg commit -qm 2
-        echo 'inner = inner' > .hgsub; hg init inner; hg commit -qAm 3";
-    cluster.begin(cluster.command("sh", &["-c", script])).wait().ok();
+    fs::create_dir_all(cluster.path("www/private/r/docs")).unwrap();
+    cluster.write("www/private/r/docs/v", "one\n");
+    for step in [
+        "hg init",
+        "hg commit -Am 1",
+        "echo two > docs/v; hg commit -m 2",
+        "hg init a; echo 'a = a' > .hgsub; hg commit -Am 3",
+    ] {
+        let script = format!("cd www/private/r; export HGUSER=t; {step}");
+        cluster.begin(cluster.command("sh", &["-c", &script])).wait().ok();
+    }
     let server = Server::start(&cluster, None);
     let source = format!("hg::{}/private/r", server.url.replace("://", "://tester:open-sesame@"));
     let artifacts = artifact(&format!("{source}?rev=1"), "")

@@ -131,34 +131,35 @@ fn a_disk_passes_to_its_successor_here_or_on_another_node_and_the_old_logs_stay(
 fn a_disk_reaches_the_successor_of_one_that_was_replaced_before_it_took_it() {
     let mut cluster = cluster(0);
     let nodes = ["agent-1", "agent-2"].map(|name| cluster.add_agent(name, ""));
-    let release = cluster.path("release");
-    let script = format!(
-        "trap 'until rm {release:?}; do sleep 0.05; done; exit' INT
-        echo $RUN >> local/runs; echo $(cat local/runs); while :; do sleep 0.05; done"
-    );
-    let run = |number: u32, node: usize| {
+    let run = |cluster: &Cluster, number: usize, node: usize| {
+        let script = "echo $RUN >> local/runs; echo $(cat local/runs); exec sleep 600";
         let there = format!("constraint {{\nattribute = \"${{node.unique.id}}\"\nvalue = {:?}\n}}", nodes[node]);
         let group = format!("ephemeral_disk {{ migrate = true }}\n{there}");
-        let task = format!("env {{ RUN = {number} }}\nkill_timeout = \"5m\"");
-        cluster.submit(&shell_job("keeper", "service", &script, &group, &task));
-        wait_for("its placement", || {
-            Some(text(&cluster.events_of_type("AllocPlaced").get(number as usize)?["alloc"]).to_owned())
+        cluster.submit(&shell_job("keeper", "service", script, &group, &format!("env {{ RUN = {number} }}")));
+    };
+    let placed = |cluster: &Cluster, number: usize| {
+        let alloc = || Some(text(&cluster.events_of_type("AllocPlaced").get(number)?["alloc"]).to_owned());
+        wait_for("its placement", alloc)
+    };
+    let said = |cluster: &Cluster, number| {
+        let alloc = placed(cluster, number);
+        wait_for("its line", || {
+            Some(cluster.drayman(&["alloc", "logs", &alloc]).stdout).filter(|it| it.ends_with('\n'))
         })
     };
-    let waits = |alloc: &str| {
-        wait_until("it to wait", || cluster.events_of_type("TaskPreparing").iter().any(|it| it["alloc"] == alloc))
-    };
-    let said = |alloc: &str| {
-        wait_for("its line", || Some(cluster.nomad(&["alloc", "logs", alloc]).stdout).filter(|it| it.ends_with('\n')))
-    };
-    assert_eq!(said(&run(0, 0)), "0\n");
-    // First all three are on one node, and then the last is on another.
-    for (number, [skipped, heir], expected) in [(1, [0, 0], "0 2\n"), (3, [0, 1], "0 2 4\n")] {
-        waits(&run(number, skipped));
-        let heir = run(number + 1, heir);
-        waits(&heir);
-        cluster.write("release", "");
-        assert_eq!(said(&heir), expected);
+    run(&cluster, 0, 0);
+    assert_eq!(said(&cluster, 0), "0\n");
+    // The successor is first on the disk's own node, and then on the other.
+    for (number, heir, expected) in [(1, 0, "0 2\n"), (3, 1, "0 2 4\n")] {
+        cluster.kill("agent-2");
+        run(&cluster, number, 1);
+        let skipped = placed(&cluster, number);
+        run(&cluster, number + 1, heir);
+        wait_until("its stop", || {
+            cluster.events_of_type("AllocStopRequested").iter().any(|it| it["alloc"] == *skipped)
+        });
+        cluster.start("agent-2");
+        assert_eq!(said(&cluster, number + 1), expected);
     }
 }
 
