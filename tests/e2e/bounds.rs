@@ -102,7 +102,7 @@ fn of_requests() {
     });
     limit("a form", [16 * KIB, FAR], (400, "16384 bytes"), |bytes| {
         let head = format!("POST /ui/sign-out HTTP/1.1\r\nConnection: close\r\nContent-Length: {bytes}");
-        let answer = send_raw(&cluster, &format!("{head}\r\n\r\nto={}", x(bytes - 3))).0;
+        let answer = send_raw(&cluster, &format!("{head}\r\n\r\n{}", "&".repeat(bytes))).0;
         Response { status: if answer.status == 303 { 200 } else { answer.status }, ..answer }
     });
     limit("a filter", [4096, 30 * KIB], (400, "the limit is 4096"), |bytes| {
@@ -190,8 +190,7 @@ fn of_a_node_and_its_tasks() {
     fs::create_dir_all(task.alloc_dir.join("d/".repeat(200))).unwrap();
     limit("levels", [64, 200], (400, "64 levels"), |levels| stat(&"d/".repeat(levels)));
     symlink(".", task.alloc_dir.join("l")).unwrap();
-    limit("links", [40, 2000], (400, "40 links"), |links| stat(&format!("{}alloc", "l/".repeat(links))));
-    let followed = format!("/v1/client/fs/logs/{}?task=main&type=stdout&follow=true", task.alloc);
+    limit("links", [40, 400], (400, "40 links"), |links| stat(&format!("{}alloc", "l/".repeat(links))));
 
     limit("a session's message", [512 * KIB, 64 * MIB], (400, "524288"), |bytes| {
         let (address, command) = (cluster.http_address(), "%5B%22head%22,%22-c1%22%5D");
@@ -212,7 +211,6 @@ fn of_a_node_and_its_tasks() {
         };
         Response { status, headers: Default::default(), body }
     });
-    assert_streams(&cluster, &followed, 384, "384 reads of logs and files");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The stated limits that live in the parsers: each is reached, passed by one, and passed by far.
 
+use std::thread;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drayman_archive::{Coverage, Format, Segment, Snapshot, export::ExportReader};
 use drayman_events::{
@@ -11,6 +13,7 @@ use drayman_filter::Filter;
 use drayman_fuzz::forge;
 use drayman_hcl::{Diagnostics, Inputs, Report, Source, read_hcl2};
 use drayman_state::{Scope, State};
+use drayman_template::{Compiled, STACK_BYTES, World, parse_env};
 use serde_json::json;
 
 use crate::caps::{Caps, capped};
@@ -87,7 +90,7 @@ fn of_files() {
     });
 
     limit("blocks", [64, 100_000], "64 levels", |levels| hcl(&nested(levels, "a {; ", "", "}; ")));
-    limit("lists", [64, 100_000], "64 levels", |levels| hcl(&format!("a = {}", nested(levels, "[", "", "]"))));
+    limit("lists", [64, 100_000], "64 levels", |levels| hcl(&format!("a = {}", nested(levels, "[", "1", "]"))));
     limit("configuration in HCL", [64, 100_000], "64 levels", |levels| config(&nested(levels, "consul {", "", "}")));
     limit("configuration in JSON", [64, 50_000], "64 levels", |levels| {
         config(&nested(levels, "{\"consul\":", "1", "}"))
@@ -195,6 +198,42 @@ fn of_filters() {
     limit("steps", [(100_000 - 3) / 3, 1_000_000], "100000 steps", |items| {
         apply("all Tags as tag { tag is nil }", json!({"Tags": vec![(); items]}))
     });
+}
+
+#[test]
+fn of_templates() {
+    let compile = |text: &str| Compiled::new(text, ("{{", "}}")).map_err(|problems| problems[0].to_string());
+    let render = |text: String| {
+        let template = compile(&text)?;
+        let renderer =
+            thread::Builder::new().stack_size(STACK_BYTES).spawn(move || template.render(&World::default(), false));
+        match renderer.unwrap().join().unwrap().0 {
+            drayman_template::Outcome::Failed(problem) => Err(problem.to_string()),
+            _ => Ok(()),
+        }
+    };
+    limit("its text", [4 * MIB, 32 * MIB], "4 MiB", |bytes| compile(&x(bytes)).map(drop));
+    limit("its result", [4 * MIB, 1 << 40], "4 MiB", |bytes| {
+        render(format!("{{{{ repeat {MIB} `x` }}}}{{{{ repeat {} `x` }}}}", bytes - MIB))
+    });
+    limit("its actions", [64 * KIB, 3 * MIB], "64 KiB", |bytes| {
+        let around = compile("{{ .x }}")?.code_bytes - 1;
+        compile(&format!("{{{{ .{} }}}}", x(bytes - around))).map(drop)
+    });
+    limit("branches", [1024, 5000], "over 1024 of `else if`", |count| {
+        compile(&format!("{{{{if 1}}}}{}{{{{end}}}}", "{{else if 1}}".repeat(count))).map(drop)
+    });
+    limit("what it asks for", [1024, 500_000], "over 1024 services", |count| {
+        render(format!("{{{{ range {count} }}}}{{{{ service (print `a` .) }}}}{{{{ end }}}}"))
+    });
+    limit("a name", [1024, MIB], "1024 bytes", |bytes| render(format!("{{{{ file (repeat {bytes} `x`) }}}}")));
+    limit("a pattern", [16 * KIB, MIB], "16 KiB", |bytes| {
+        render(format!("{{{{ regexMatch `(?x){}` `` }}}}", " ".repeat(bytes - 4)))
+    });
+    limit("its groups", [64, 1000], "64 groups", |count| {
+        render(format!("{{{{ regexMatch `{}` `` }}}}", "(a)".repeat(count)))
+    });
+    limit("variables", [16_384, 500_000], "16384 variables", |count| refusal(parse_env(&"A=1\n".repeat(count))));
 }
 
 fn logged(value_bytes: usize) -> Logged {

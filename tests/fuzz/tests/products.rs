@@ -87,9 +87,12 @@ fn in_names_of_jobs() {
         task["Resources"] = json!({"Networks": [{"DynamicPorts": many(2000, json!({"Label": "p#"}))}]});
         submit(job(json!({"Tasks": [task]})))
     });
-    case("many tasks, and services that miss them", "is not a valid", || {
-        let services = many(250, json!({"TaskName": "no-task-has-this-name-#"}));
-        submit(job(json!({"Tasks": many(1000, task("one-of-very-many-tasks-#")), "Services": services})))
+    case("many tasks, and checks that miss them", "is not a valid", || {
+        let services = many(
+            250,
+            json!({"Checks": [{"Type": "script", "TaskName": "no-task-has-this-name-#", "Command": "c", "Interval": "1s", "Timeout": "1s"}]}),
+        );
+        submit(job(json!({"Tasks": many(500, task("one-of-very-many-tasks-#")), "Services": services})))
     });
 }
 

@@ -1,6 +1,6 @@
 //! Templates, as a gateway checks them and as an agent renders them.
 
-use std::{sync::Arc, thread};
+use std::{cell::Cell, sync::Arc, thread};
 
 use drayman_events::{
     Index, Timestamp,
@@ -8,15 +8,28 @@ use drayman_events::{
 };
 use drayman_template::{Compiled, MAX_BYTES, Outcome, STACK_BYTES, World, parse_env};
 
-use super::samples;
+use super::{file_of, samples};
 use crate::{Target, Verdict, mutate};
 
 pub const TEMPLATE: Target = Target {
     name: "template",
     check,
-    samples: || samples(include_str!("../../samples/templates.txt").lines()),
+    samples: || {
+        let rendered =
+            file_of!("schema/template/src/tests/as_in_nomad.txt").lines().filter_map(|it| it.split_once(" => "));
+        // These are slow by design.
+        let quick =
+            rendered.map(|(text, _)| text).filter(|text| !text.contains("bcrypt") && !text.contains("htpasswd"));
+        samples(include_str!("../../samples/templates.txt").lines().chain(quick))
+    },
     mutation: mutate::text,
 };
+
+/// In place of the agent's limit on time, so that a seed ends the same way on every machine.
+fn is_overdue() -> bool {
+    thread_local!(static ASKED: Cell<u32> = const { Cell::new(0) });
+    ASKED.replace(ASKED.get() + 1) > 10_000
+}
 
 fn world() -> World {
     let stamp = (Index(7), Timestamp::default());
@@ -31,7 +44,7 @@ fn world() -> World {
         (Need::Services, Fact::Services([("web".to_owned(), ["a".to_owned()].into())].into())),
     ];
     let env = [("PORT", "80"), ("NOMAD_NAMESPACE", "default")].map(|(name, value)| (name.into(), value.into()));
-    World { env: Arc::new(env.into()), facts: Arc::new(facts.into()), ..World::default() }
+    World { env: Arc::new(env.into()), facts: Arc::new(facts.into()), is_overdue: Some(is_overdue), ..World::default() }
 }
 
 fn check(input: &[u8]) -> Verdict {
