@@ -184,7 +184,8 @@ impl Story {
     }
 
     fn note(&mut self, place: &str, body: &str) {
-        for value in values_in(body) {
+        // Only slow work has lines of progress.
+        for value in values_in(body).into_iter().filter(|value| value.get("reached").is_none()) {
             self.surface.add_json(place, &value);
             self.last = value;
         }
