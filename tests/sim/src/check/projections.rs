@@ -19,11 +19,13 @@ pub struct Projections {
     pub held: BTreeMap<NodeId, Slice>,
 }
 
+type ChangesByScope = [Vec<Change>; 3];
+
 #[derive(Clone)]
 pub struct Projected {
     replays: [State; 2],
-    /// Each with what it changed, by scope.
-    records: Vec<(Rc<Stored>, Rc<[Vec<Change>; 3]>)>,
+    /// Each with what it changed.
+    records: Vec<(Rc<Stored>, Rc<ChangesByScope>)>,
     /// Each node's slice after each event about it.
     slices: BTreeMap<(NodeId, Index), Rc<Slice>>,
 }
