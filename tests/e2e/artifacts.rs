@@ -232,7 +232,7 @@ fn a_mercurial_repository_is_cloned_at_its_revision() {
     let source = format!("hg::{}/private/r", server.url.replace("://", "://tester:open-sesame@"));
     let artifacts = artifact(&format!("{source}?rev=1"), "")
         + &artifact(&format!("{source}//docs"), "destination = \"old\"; options { rev = \"0\" }");
-    let script = "cat local/docs/v old/v; grep -c sesame local/.hg/hgrc; true";
+    let script = "cat local/docs/v old/v; grep -c 'ses.me' local/.hg/hgrc; true";
     let task = Task::submit(&cluster, "good", "raw_exec", script, NO_RETRY, &artifacts);
     let nested = Task::submit(&cluster, "nested", "raw_exec", "true", NO_RETRY, &artifact(&source, ""));
     assert_eq!(task.output(&cluster), "two\none\n0\n");
