@@ -24,7 +24,7 @@ fn nomad_renders_the_examples_of_templates_as_they_say() {
     sandbox.write("job.hcl", shell_job("examples", "batch", "true", "", &template));
 
     let token = wait_for("a token", || {
-        let reply = Api::new(Peer::ADDRESS).send("POST", "/v1/acl/bootstrap", "");
+        let reply = Api::new(Peer::ADDRESS).send("POST", "/v1/acl/bootstrap", "{}");
         Some(serde_json::from_str::<serde_json::Value>(&reply.body).ok()?["SecretID"].as_str()?.to_owned())
     });
     let mut run = sandbox.nomad_command(&["job", "run", "-detach", "job.hcl"]);
