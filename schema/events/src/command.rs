@@ -150,7 +150,10 @@ pub enum Command {
     RecountAlloc(Document<AllocAccount>),
     RecountPastWork(Document<Vec<PastWork>>),
     /// The agent has told this log of all its work.
-    FinishRecount,
+    FinishRecount {
+        /// Tells this log from another restore of the same backup.
+        owed_since: Timestamp,
+    },
 
     /// All that the allocation offers now.
     ReportServices {

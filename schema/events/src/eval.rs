@@ -61,6 +61,8 @@ pub enum Filter {
     Volume(String),
     /// The job would write to it.
     ReadOnlyVolume(String),
+    /// The log was restored, and the node has yet to say what it runs.
+    Uncounted,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -83,6 +85,7 @@ impl fmt::Display for Filter {
             Self::Draining => out.write_str("node is draining"),
             Self::Ineligible => out.write_str("node is ineligible"),
             Self::Unhealthy => out.write_str("node fails its health check"),
+            Self::Uncounted => out.write_str("node has yet to report its work to the restored log"),
             Self::Pressure(signal) => write!(out, "node is under {} pressure", signal.resource()),
             Self::Datacenter => out.write_str("not in the job's datacenters"),
             Self::NodePool => out.write_str("not in the job's node pool"),

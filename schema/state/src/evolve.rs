@@ -69,7 +69,10 @@ impl State {
         }
         match &logged.event {
             Event::FormatLevelRaised(event) => self.cluster.format_level = event.level,
-            Event::EpochClaimed(event) => _ = self.cluster.epochs.insert(event.role, event.epoch),
+            Event::EpochClaimed(event) => {
+                self.cluster.epochs.insert(event.role, event.epoch);
+                self.cluster.vacated.remove(&event.role);
+            }
             Event::BrakeEngaged(event) => {
                 self.cluster.brake = Some((Brake { silent: event.silent, nodes: event.nodes }, at))
             }
@@ -100,7 +103,12 @@ impl State {
             Event::NamespaceDeleted(event) => _ = self.registers.namespaces.remove(event.namespace.clone(), at.index),
 
             Event::NodeRegistered(event) if self.nodes.get(event.node).is_none() => {
-                self.nodes.insert(event.node, Node::new(event.node, Arc::clone(&event.profile.0), at), at.index);
+                let mut node = Node::new(event.node, Arc::clone(&event.profile.0), at);
+                // It may have joined after the backup, and have run work ever since.
+                if self.cluster.restored.is_some() {
+                    node.ask_for_recount(at);
+                }
+                self.nodes.insert(event.node, node, at.index);
             }
             Event::NodePurged(event) if !event.keeps_tombstone => {
                 self.nodes.remove(event.node, at.index);
@@ -121,6 +129,7 @@ impl State {
             | Event::NodePurged(_)
             | Event::NodeEligibilityChanged(_)
             | Event::NodeHealthChanged(_)
+            | Event::NodeRecounted(_)
             | Event::NodeMetaSet(_)
             | Event::NodeMetaUnset(_)
             | Event::NodeMetaReset(_)
@@ -217,9 +226,9 @@ impl State {
     }
 
     fn log_restored(&mut self, at: Stamp) {
-        self.cluster.restored = Some(at);
+        (self.cluster.restored, self.cluster.vacated) = (Some(at), self.cluster.epochs.keys().copied().collect());
         for id in self.nodes.values().map(|node| node.id).collect::<Vec<_>>() {
-            self.nodes.edit(id, at.index).into_iter().for_each(|node| node.owes_recount = true);
+            self.nodes.edit(id, at.index).into_iter().for_each(|node| node.ask_for_recount(at));
         }
     }
 

@@ -167,14 +167,18 @@ impl Default for MemoryLog {
     fn default() -> Self {
         let now = Timestamp::from_unix_nanos(1_800_000_000_000_000_000);
         let mut log = Self { state: State::new(Scope::Everything), entries: Vec::new(), now, ids: 0 };
-        for role in [Role::Recorder, Role::Scheduler, Role::Heartbeater, Role::Gc] {
-            log.must(Actor::Service(role, log.state.epoch(role).next()), Command::ClaimEpoch);
-        }
+        log.claim_roles();
         log
     }
 }
 
 impl MemoryLog {
+    fn claim_roles(&mut self) {
+        for role in [Role::Recorder, Role::Scheduler, Role::Heartbeater, Role::Gc] {
+            self.must(Actor::Service(role, self.state.epoch(role).next()), Command::ClaimEpoch);
+        }
+    }
+
     pub fn id<T: From<u128>>(&mut self) -> T {
         self.ids += 1;
         (self.ids << 96 | self.ids).into()
@@ -214,6 +218,9 @@ impl MemoryLog {
         let events = [Logged { index: to.next(), time, actor: actor.clone(), cause, event }].into();
         self.entries.push(Entry { time, actor, origin, refused: None, events });
         self.state.apply(&self.entries[entries]);
+        let stale = self.state.decide(self.holder(Role::Heartbeater), origin, Command::StopDiscovery, self.now);
+        assert!(stale.refused.is_some(), "the replaced log's services are deposed");
+        self.claim_roles();
     }
 
     pub fn add_node(&mut self, profile: NodeProfile) -> NodeId {

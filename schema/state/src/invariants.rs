@@ -60,14 +60,11 @@ impl State {
             if node.drain.is_some() && !node.is_ready() {
                 return Err(Violation::DrainOutOfReach(node.id));
             }
-            let (mut used, mut ports) = (Resources::default(), BTreeSet::new());
-            let given = self.live_allocs_on(node.id).filter(|alloc| !alloc.was_recounted());
-            let last_given = given.map(|alloc| alloc.created.index).max();
+            let (mut used, mut ports, mut given_since_profile) = (Resources::default(), BTreeSet::new(), false);
             for alloc in self.live_allocs_on(node.id) {
-                // A restored log could not count what the node had yet to tell it.
-                if Some(alloc.created.index) <= last_given {
-                    used = used + alloc.resources;
-                }
+                used = used + alloc.resources;
+                given_since_profile |=
+                    alloc.created.index > node.profile_index.max(self.restored_at()) && !alloc.was_recounted();
                 if let Some(shared) = alloc.ports.iter().find(|assigned| !ports.insert(assigned.port)) {
                     return Err(Violation::PortShared(node.id, shared.port));
                 }
@@ -75,8 +72,8 @@ impl State {
                     return Err(Violation::PlacedOnClosedNode(alloc.id));
                 }
             }
-            // A node may shrink under what it already runs, but then it is given nothing more.
-            if last_given > Some(node.profile_index) && node.profile.allocatable().lacks(used).is_some() {
+            // A node may shrink under what it already runs, or run more than a backup knew. Then it gets nothing more.
+            if given_since_profile && node.profile.allocatable().lacks(used).is_some() {
                 return Err(Violation::Overcommitted(node.id));
             }
         }

@@ -67,4 +67,4 @@ pub use tasks::Tasks;
 pub use variable::Variable;
 
 /// Raise this when the entities change in shape or meaning, so that older checkpoints are rebuilt.
-pub const LAYOUT: u32 = 6;
+pub const LAYOUT: u32 = 7;

@@ -34,9 +34,9 @@ pub struct Node {
     /// Since when it has been closed to work, if it is.
     pub closed_since: Option<Index>,
     pub profile_index: Index,
-    /// The log was restored, and its agent has yet to say what it runs.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub owes_recount: bool,
+    /// Since when a restored log has waited for its agent to say what it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recount_owed: Option<Stamp>,
     /// The last event about this node or any of its allocations.
     pub slice_index: Index,
     pub created: Stamp,
@@ -109,7 +109,7 @@ impl Node {
             pressure: BTreeMap::new(),
             closed_since: None,
             profile_index: at.index,
-            owes_recount: false,
+            recount_owed: None,
             slice_index: at.index,
             created: at,
             modified: at,
@@ -122,8 +122,9 @@ impl Node {
         self.slice_index = at.index;
         match &logged.event {
             Event::NodeRegistered(event) => {
-                (self.profile, self.profile_index, self.owes_recount) = (Arc::clone(&event.profile.0), at.index, false)
+                (self.profile, self.profile_index) = (Arc::clone(&event.profile.0), at.index)
             }
+            Event::NodeRecounted(_) => self.recount_owed = None,
             Event::NodeMetaSet(event) => _ = self.dynamic_meta.insert(event.key.clone(), Some(event.value.clone())),
             Event::NodeMetaUnset(event) if event.hides_static => _ = self.dynamic_meta.insert(event.key.clone(), None),
             Event::NodeMetaUnset(event) => _ = self.dynamic_meta.remove(&event.key),
@@ -175,6 +176,11 @@ impl Node {
         self.modified = at;
     }
 
+    pub(crate) fn ask_for_recount(&mut self, at: Stamp) {
+        self.recount_owed = Some(at);
+        self.closed_since.get_or_insert(at.index);
+    }
+
     fn set_liveness(&mut self, liveness: Liveness, at: Stamp) {
         (self.liveness, self.liveness_changed) = (liveness, at);
     }
@@ -209,6 +215,7 @@ impl Node {
             Membership::Member if self.drain.is_some() => Some(Filter::Draining),
             Membership::Member if !self.eligible => Some(Filter::Ineligible),
             Membership::Member if self.health_problem.is_some() => Some(Filter::Unhealthy),
+            Membership::Member if self.recount_owed.is_some() => Some(Filter::Uncounted),
             Membership::Member => self.pressure.keys().next().copied().map(Filter::Pressure),
         }
     }

@@ -15,6 +15,7 @@ use crate::{Stamp, State};
 const SESSION_MEMORY: Span = Span::from_secs(3600);
 /// These stay whatever their age, so that a clock step forgets nobody who is still talking.
 const SESSIONS_ALWAYS_KEPT: usize = 64;
+const RECEIPTS_READ_PER_SESSION: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
@@ -54,7 +55,9 @@ impl State {
         if let Some(receipt) = self.receipts.edit(sender, last.index) {
             return receipt.note(entry, last);
         }
-        if matches!(sender, Sender::Session(_)) {
+        // A search reads every receipt, so it is the rarer the more there are.
+        let stride = (self.receipts.len() / RECEIPTS_READ_PER_SESSION).next_power_of_two();
+        if matches!(sender, Sender::Session(_)) && self.receipts.len().is_multiple_of(stride) {
             self.forget_idle_senders(last);
         }
         let mut receipt = Receipt { sender, last_number: 0, last, recorded: 0, refusals: VecDeque::new() };

@@ -1,7 +1,7 @@
 //! The state and the questions that it answers.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ops::RangeBounds,
     sync::{Arc, LazyLock},
 };
@@ -47,6 +47,9 @@ pub struct Cluster {
     /// When the log was last put back from an export.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restored: Option<Stamp>,
+    /// The roles that nobody has claimed since then. Whoever has their last epoch is still reading the replaced log.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub vacated: BTreeSet<Role>,
     /// The last time that a token was made for a caller without one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bootstrapped: Option<Index>,

@@ -36,6 +36,11 @@ impl Board {
         self.outdated.insert(node);
     }
 
+    /// Those on which the last round planned something.
+    pub fn planned_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.planned.keys().copied()
+    }
+
     /// Forgets the last round's plans, which by now are in the state or were refused.
     pub fn begin_round(&mut self, state: &State) {
         self.holds.begin_round();

@@ -51,7 +51,7 @@ pub(crate) fn migrate<'a>(
     // During a rollout, replicas differ in their tasks and checks.
     let state = draft.state;
     let own = |alloc: &Alloc| state.group_of(alloc).unwrap_or(group);
-    let mut unhealthy = group.count;
+    let (mut unhealthy, mut stuck) = (group.count, 0);
     for alloc in &staying {
         match alloc.health(own(alloc), draft.now) {
             Health::Settled => unhealthy -= 1,
@@ -66,14 +66,19 @@ pub(crate) fn migrate<'a>(
         if afterwards > policy.max_parallel && alloc.healthy_at(own(alloc)).is_some() {
             continue;
         }
-        unhealthy = afterwards;
         // The successor of a migrating disk cannot start before its forerunner has ended.
         if !drain.spec.start_first || group.disk_handover == DiskHandover::Migrate {
             draft.stop(alloc, StopReason::Drain);
             outcome.making_way = true;
         } else if !start_replacement(draft, group, alloc, recruiter) {
-            *outcome.missing.entry(group.name.clone()).or_default() += 1;
+            // It uses up no turn, since another replica may have somewhere to go.
+            if stuck == 0 || afterwards + stuck <= policy.max_parallel {
+                *outcome.missing.entry(group.name.clone()).or_default() += 1;
+                stuck += 1;
+            }
+            continue;
         }
+        unhealthy = afterwards;
     }
 }
 

@@ -25,6 +25,7 @@ enum Standing {
 pub(crate) struct Coverage {
     standings: BTreeMap<(NodeId, GroupName), Standing>,
     totals: BTreeMap<GroupName, BTreeMap<Standing, u32>>,
+    has_every_node: bool,
 }
 
 impl Coverage {
@@ -75,7 +76,7 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
 
     let is_rolling = draft.courses.values().any(|course| course.stage != Stage::Failed);
     let (mut nodes, allocs): (BTreeSet<NodeId>, Vec<_>) = match reach {
-        Reach::Nodes(nodes) if !draft.rules.has_limits() && !finished && !is_rolling => {
+        Reach::Nodes(nodes) if coverage.has_every_node && !draft.rules.has_limits() && !finished && !is_rolling => {
             draft.release_holds(Some(nodes));
             (
                 nodes.clone(),
@@ -83,7 +84,7 @@ pub(crate) fn plan(draft: &mut Draft, coverage: &mut Coverage, reach: &Reach) ->
             )
         }
         _ => {
-            *coverage = Coverage::default();
+            *coverage = Coverage { has_every_node: !finished, ..Coverage::default() };
             draft.release_holds(None);
             (state.nodes().values().map(|node| node.id).collect(), state.present_allocs_of(&key).collect())
         }

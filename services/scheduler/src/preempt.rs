@@ -96,9 +96,13 @@ impl<'a> Draft<'a> {
     /// Room that it has not used stays held while it makes way, as when its victims have ended and its own forerunner
     /// has not. Gives the nodes on which others may now have a chance.
     pub fn settle_holds(&mut self, outcome: &Outcome) -> Vec<NodeId> {
-        let (released, key) = (std::mem::take(&mut self.released), self.job.spec.key());
-        let mut nodes: Vec<_> = released.keys().copied().collect();
+        let (mut released, key) = (std::mem::take(&mut self.released), self.job.spec.key());
         let goes_on = outcome.making_way && self.job.stopped.is_none();
+        if !goes_on {
+            // This look may have seen only some nodes, and no other need come.
+            released.extend(self.board.holds.release(&key, None));
+        }
+        let mut nodes: Vec<_> = released.keys().copied().collect();
         released.into_values().flatten().filter(|_| goes_on).for_each(|hold| self.board.holds.add(hold));
         nodes.retain(|node| self.board.holds.on(*node).iter().all(|hold| hold.job != key));
         nodes

@@ -7,7 +7,8 @@ use std::{
 };
 
 use drayman_events::{
-    Actor, Command, Event, Index, JobKey, Logged, NodeId, Role, Span, Timestamp, Trigger, wire::Answer,
+    Actor, Command, Event, Index, JobKey, Logged, NodeId, Role, Span, Step, Timestamp, Trigger, job::Group,
+    wire::Answer,
 };
 use drayman_state::{Alloc, JobVersion, State, suitability::Rules};
 use fastrand::Rng;
@@ -33,6 +34,8 @@ pub struct Scheduler {
     rng: Rng,
     /// Nodes that may have room that they lacked or have finished a drain, each with the event that says so.
     opened: BTreeMap<NodeId, Index>,
+    /// Nodes with new work that waiting work may preempt: its lowest priority, and the event that placed it.
+    stocked: BTreeMap<NodeId, (u8, Index)>,
     /// Jobs with work that fits nowhere.
     waiting: BTreeMap<JobKey, Arc<Rules>>,
     /// Jobs that run on every node.
@@ -84,6 +87,12 @@ impl Scheduler {
         if preempt::makes_victims(state, &logged.event) {
             self.waiting.keys().for_each(|job| self.agenda.add(job, due(Trigger::Waiting)));
         }
+        // A replica that has waited for its sticky volume's node may now go elsewhere.
+        if matches!(logged.event, Event::NodeRemoved(_) | Event::NodePurged(_)) {
+            let is_tied =
+                |key: &&JobKey| state.job(key).is_some_and(|job| job.spec.groups.iter().any(Group::has_sticky_volume));
+            self.waiting.keys().filter(is_tied).for_each(|job| self.agenda.add(job, due(Trigger::NodeChanged)));
+        }
         match &logged.event {
             Event::EvalRequested(event) if !matches!(logged.actor, Actor::Service(Role::Scheduler, _)) => {
                 self.agenda.add(&JobKey::new(&event.namespace, &event.job), due(event.trigger));
@@ -91,8 +100,21 @@ impl Scheduler {
             Event::EvalRequested(event) if event.trigger == Trigger::Launched => {
                 self.agenda.add(&JobKey::new(&event.namespace, &event.job), due(event.trigger));
             }
-            Event::AllocPlaced(event) => self.board.touch(event.node),
-            Event::AllocCollected(event) if state.allocs().get(event.alloc).is_some_and(|alloc| alloc.has_ended()) => {}
+            Event::AllocPlaced(event) => {
+                self.board.touch(event.node);
+                if let Some(job) = state.versions().get(event.job_index).filter(|_| !self.waiting.is_empty()) {
+                    let lowest = self.stocked.entry(event.node).or_insert((u8::MAX, cause));
+                    *lowest = (job.spec.priority, cause).min(*lowest);
+                }
+            }
+            Event::AllocCollected(event)
+                if let Some(alloc) = state.allocs().get(event.alloc).filter(|alloc| alloc.has_ended()) =>
+            {
+                // What a slot needs is read from the last that was in it.
+                if alloc.replaced_by.is_none() {
+                    self.agenda.add(&alloc.job, due(Trigger::AllocChanged));
+                }
+            }
             // A lost allocation that is collected frees its room as if it had ended.
             Event::AllocEnded(_) | Event::AllocCollected(_) => {
                 let (Some(job), Some(node)) = (job(), about.node) else { return };
@@ -139,6 +161,10 @@ impl Scheduler {
 
     /// The answers to the last round's commands, in order.
     pub fn answered(&mut self, answers: &[Answer], now: Timestamp) {
+        // Work may have been turned away for room that a refused plan had taken.
+        if let Some(answer) = answers.iter().find(|answer| answer.refused.is_some()) {
+            self.opened.extend(self.board.planned_nodes().map(|node| (node, answer.index)));
+        }
         for (job, answer) in std::mem::take(&mut self.planned).into_iter().zip(answers) {
             if answer.refused.is_some() {
                 self.refused(job, now);
@@ -200,9 +226,15 @@ impl Scheduler {
     }
 
     fn wake_waiting(&mut self, state: &State, opened: &BTreeMap<NodeId, Index>) {
+        let stocked = std::mem::take(&mut self.stocked);
+        let lowest = stocked.values().map(|(priority, _)| *priority).min().unwrap_or(u8::MAX);
         for (key, rules) in &self.waiting {
             let Some(job) = state.job(key) else { continue };
-            for (node, cause) in opened.iter().filter(|(node, _)| may_take(state, &self.board, job, rules, **node)) {
+            // A look cannot preempt what its own round has placed.
+            let outranks = lowest < job.spec.priority && state.may_preempt(&job.spec);
+            let stocked = outranks.then_some(&stocked).into_iter().flatten().map(|(node, (_, cause))| (node, cause));
+            let chances = opened.iter().chain(stocked);
+            for (node, cause) in chances.filter(|(node, _)| may_take(state, &self.board, job, rules, **node)) {
                 self.agenda.add(key, Due { trigger: Trigger::Waiting, cause: *cause, reach: Reach::node(*node) });
             }
         }
@@ -257,7 +289,9 @@ impl Scheduler {
         if let Some((at, cause)) = alarm {
             self.agenda.set_alarm(key, at, cause);
         }
-        if plans.len() > 1 {
+        // What was placed for an earlier version may do for the present one as it is.
+        let is_earlier = |step: &Step| matches!(step, Step::PlaceEarlier(..));
+        if plans.len() > 1 || plans.iter().flat_map(|plan| &plan.steps).any(is_earlier) {
             let reach = Reach::Nodes(BTreeSet::new());
             self.agenda.add(key, Due { trigger: Trigger::AllocChanged, cause: due.cause, reach });
         }
@@ -299,6 +333,7 @@ fn bears_only_on_new_work(event: &Event) -> bool {
             | NodeMetaReset(_)
             | NodeEligibilityChanged(_)
             | NodeHealthChanged(_)
+            | NodeRecounted(_)
             | NodePressureStarted(_)
             | NodePressureEnded(_)
     )

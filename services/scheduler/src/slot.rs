@@ -157,7 +157,7 @@ impl<'a> Draft<'a> {
 
     fn retry(&mut self, group: &Group, last: &Alloc, failed: Stamp) -> Need<'a> {
         let due = match (&group.reschedule, last.follow_up) {
-            (Some(_), Some(FollowUp::At(due))) => Some(due),
+            (_, Some(FollowUp::At(due))) => Some(due),
             (Some(_), Some(FollowUp::Never)) => None,
             (Some(policy), None) => reschedule::replace_at(policy, &last.reschedules, failed.time),
             // With no policy, it is tried again when somebody asks or when its node has been away.

@@ -100,7 +100,8 @@ impl Run {
     }
 
     fn wait_for_silence(&mut self, healed: Timestamp) -> Result<()> {
-        let mut from = healed;
+        // Batch work may have queued for one port. It is finite, since none runs twice.
+        let (mut from, finished_before) = (healed, self.checker.finished);
         loop {
             let (now, state) = (self.cluster.world.now, &self.checker.log.state);
             if registers::mend(&mut self.cluster, state) {
@@ -111,7 +112,8 @@ impl Run {
             if quiet_at <= now {
                 return Ok(());
             }
-            ensure!(now < healed + LONGEST_SETTLING, "{PROMISE}: the log never stops growing");
+            let backlog = LONGEST_TIMER.times(self.checker.finished - finished_before);
+            ensure!(now < healed + LONGEST_SETTLING + backlog, "{PROMISE}: the log never stops growing");
             self.run_until(quiet_at.min(now + Span::from_secs(10)))?;
         }
     }

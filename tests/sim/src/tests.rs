@@ -11,8 +11,13 @@ const SEEDS: RangeInclusive<u64> = 1..=40;
 const RARE_CASES: [u64; 9] = [43, 45, 51, 52, 62, 71, 77, 131, 167];
 
 /// Each of these has failed before, as have some of `SEEDS`.
-const PAST_FAILURES: &[u64] =
-    &[69, 95, 156, 207, 209, 223, 238, 271, 295, 310, 342, 424, 426, 458, 644, 730, 886, 1291, 2088];
+const PAST_FAILURES: &[u64] = &[
+    69, 95, 156, 207, 209, 223, 238, 271, 295, 310, 342, 424, 426, 458, 482, 550, 644, 730, 754, 886, 1040, 1291, 1644,
+    1688, 2063, 2088, 2530, 2552, 2793, 2912, 3090, 3264, 3421, 3793, 3860, 3950, 3998, 4034, 4433, 4452, 4558, 5088,
+    5446, 5650, 5714, 5733, 7008, 8379, 8518, 8617, 11027, 11183, 13052, 13740, 16836, 19703, 20674, 21246, 23618,
+    25092, 25225, 25372, 27863, 28378, 28875, 28910, 30564, 30606, 31796, 32229, 32329, 32730, 33431, 38547, 39736,
+    40582, 41971, 47018, 53149,
+];
 
 static RESULTS: LazyLock<Vec<Result<Outcome, Failure>>> = LazyLock::new(|| {
     let mut results = Vec::new();
@@ -46,6 +51,7 @@ fn the_fixed_seeds_reach_every_event_and_the_hard_cases() {
         "Commit failed",
         "Compaction cut short",
         "Evicted without the bus",
+        "Fetch abandoned",
         "Loaded a checkpoint",
         "Loaded a snapshot",
         "NodeDrainStarted Discovery",

@@ -134,6 +134,7 @@ events! {
         109 NodePurged: node,
         110 NodeEligibilityChanged: node,
         111 NodeHealthChanged: node,
+        112 NodeRecounted: node,
         120 NodeMetaSet: node,
         121 NodeMetaUnset: node,
         122 NodeMetaReset: node,

@@ -65,6 +65,9 @@ super::fields! {
     /// What the node's own health command says. `None` is healthy.
     NodeHealthChanged { problem: Option<String> }
 
+    /// The agent has told a restored log of all that it runs, so the node may be given work again.
+    NodeRecounted {}
+
     /// It takes the place of any drain that is under way.
     NodeDrainStarted {
         purpose: DrainPurpose,

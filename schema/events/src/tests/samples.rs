@@ -269,6 +269,7 @@ fn node_events() -> Vec<Event> {
         of_node!(NodeDisconnected { reason: "no heartbeat for 8s".to_owned(), until: AT }),
         of_node!(NodeUp {}),
         of_node!(NodeVerdictLifted {}),
+        of_node!(NodeRecounted {}),
         of_node!(NodeLeft { why: Departure::Shutdown }),
         of_node!(NodeLeft { why: Departure::Unlisted }),
         of_node!(NodeJoined {}),
@@ -370,7 +371,7 @@ fn job_events() -> Vec<Event> {
     filters.push(Filter::Constraint("${meta.rack} = r7".to_owned()));
     filters.extend([Cpu, Memory, Disk, Dimension::Port(8080), DynamicPorts].map(Filter::Exhausted));
     filters.extend([Filter::NodeLeft, Filter::NodeRemoved, Filter::Draining, Filter::Ineligible, Filter::Unhealthy]);
-    filters.push(Filter::Pressure(PressureSignal::Memory));
+    filters.extend([Filter::Pressure(PressureSignal::Memory), Filter::Uncounted]);
     filters.extend([Filter::Volume("data[0]".to_owned()), Filter::ReadOnlyVolume("data".to_owned())]);
     let shortfall =
         Shortfall { group: "api".into(), missing: 2, nodes: 120, excluded: filters.into_iter().zip(1..).collect() };

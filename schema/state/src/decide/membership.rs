@@ -59,14 +59,12 @@ fn join(state: &State, id: NodeId, profile: Document<NodeProfile>, out: &mut Dec
             out.because(registered, NodeMetaReset { node: id, key: key.clone() });
         }
     }
-    if node.removal.is_some() {
-        return;
-    }
     // The agent that began it is gone.
     if let Some(drain) = node.drain.take_if(|drain| drain.purpose == DrainPurpose::Shutdown) {
         node.drain = drains::withdraw(&node, &drain, "its agent has started again", None, out);
     }
     match (node.departure, listed) {
+        _ if node.removal.is_some() => {}
         (Some(_), true) => _ = out.record(of_node!(node, NodeJoined {})),
         (Some(Departure::Shutdown), false) => _ = out.record(of_node!(node, NodeLeft { why: Departure::Unlisted })),
         (Some(Departure::Unlisted), false) => {}

@@ -103,7 +103,9 @@ impl State {
         use {Actor::*, Command::*};
         match (actor, command) {
             (Service(role, epoch), ClaimEpoch) => self.claim_epoch(*role, *epoch, out),
-            (Service(role, epoch), _) if *epoch != self.epoch(*role) || *epoch == Epoch::ZERO => {
+            (Service(role, epoch), _)
+                if *epoch != self.epoch(*role) || *epoch == Epoch::ZERO || self.cluster.vacated.contains(role) =>
+            {
                 Err(Refusal::StaleEpoch(*role, self.epoch(*role)))
             }
             (Service(Role::Scheduler, _), Plan(plan)) => plan::decide(self, plan, out),
@@ -204,7 +206,7 @@ impl State {
             ReportTidied { at, rule, cleaned } => pressure::tidied(self.node(node)?, at, rule, cleaned, out),
             RecountAlloc(account) => recount::alloc(self, self.node(node)?, &account, out),
             RecountPastWork(work) => recount::past_work(self, self.node(node)?, &work, out),
-            FinishRecount => recount::finish(self, self.node(node)?, out),
+            FinishRecount { owed_since } => recount::finish(self.node(node)?, owed_since, out),
             _ => Err(Refusal::NotAllowed(Actor::Node(node))),
         }
     }

@@ -13,7 +13,7 @@ use drayman_events::{
 
 use super::{Decision, Refusal, deployments, jobs::request_eval};
 use crate::{
-    Alloc, JobVersion, Membership, State, Usage, Verdict,
+    Alloc, JobVersion, Liveness, Membership, Node, State, Usage, Verdict,
     suitability::{Rules, lacking_volume},
 };
 
@@ -146,6 +146,9 @@ impl<'a> Check<'a> {
             Step::MarkLost(id) => {
                 let (alloc, cause) = self.out_of_reach(id)?;
                 require(alloc.verdict != Some(Verdict::Lost), alloc, "is already lost")?;
+                // An unlisted node may have been heard again since the plan was made.
+                let is_heard = |node: &Node| node.liveness == Liveness::Ready && node.removal.is_none();
+                require(!self.state.nodes.get(alloc.node).is_some_and(|node| is_heard(node)), alloc, "is not silent")?;
                 // A purged node has only its ID left.
                 let name = self
                     .state

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use drayman_events::{
     AllocId, AssignedPort, Document, Ending, EvalId, Event, GroupName, Index, Job, JobKey, Span, StopReason,
     TaskChange, Timestamp, Trigger,
-    event::{AllocPlaced, JobRegistered, NodeRegistered},
+    event::{AllocPlaced, JobRegistered},
     job::{Group, MAX_JOB_BYTES},
     recount::{AllocAccount, BatchSlot, PastWork, TaskAccount},
 };
@@ -48,11 +48,11 @@ impl State {
         if now < restored + SHORTEST_WAIT {
             return Some(restored + SHORTEST_WAIT);
         }
-        let is_owed = || self.nodes().values().any(|node| node.owes_recount && node.is_ready());
+        let is_owed = || self.nodes().values().any(|node| node.recount_owed.is_some() && node.is_ready());
         (now < restored + LONGEST_WAIT && is_owed()).then(|| now + CHECK_INTERVAL)
     }
 
-    fn restored_at(&self) -> Index {
+    pub(crate) fn restored_at(&self) -> Index {
         self.cluster.restored.map_or(Index::ZERO, |restored| restored.index)
     }
 }
@@ -223,10 +223,10 @@ fn end(alloc: &Alloc, at: Timestamp, ending: Ending, out: &mut Decision) {
     out.because(alloc.created.index, of_alloc!(alloc, AllocEnded { at, ending }));
 }
 
-/// The node registers with the restored log, which tells the scheduler that all its work is listed.
-pub(super) fn finish(state: &State, node: &Node, out: &mut Decision) -> Result<(), Refusal> {
-    if node.owes_recount {
-        out.because(state.restored_at(), NodeRegistered { node: node.id, profile: Document(node.profile.clone()) });
+/// Word that was meant for an earlier restore says nothing of what this log has been told.
+pub(super) fn finish(node: &Node, owed_since: Timestamp, out: &mut Decision) -> Result<(), Refusal> {
+    if let Some(owed) = node.recount_owed.filter(|owed| owed.time == owed_since) {
+        out.because(owed.index, of_node!(node, NodeRecounted {}));
     }
     Ok(())
 }

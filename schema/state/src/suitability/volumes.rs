@@ -20,7 +20,9 @@ pub fn away_from_volume(state: &State, job: &JobVersion, (group, slot): (&Group,
     if !group.has_sticky_volume() || job.spec.kind.runs_on_every_node() {
         return None;
     }
-    let earlier = state.allocs_of(&job.spec.key()).filter(|alloc| alloc.job_index >= job.create_index);
+    // A canary that was not promoted never had the replica's data.
+    let earlier =
+        state.allocs_of(&job.spec.key()).filter(|alloc| alloc.job_index >= job.create_index && !alloc.is_canary);
     let last =
         earlier.filter(|alloc| alloc.group == group.name && alloc.slot == slot).max_by_key(|it| it.created.index)?;
     let home = state.nodes().get(last.node).filter(|home| home.removal.is_none() && home.id != node.id)?;

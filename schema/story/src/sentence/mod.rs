@@ -99,6 +99,7 @@ pub fn sentence(logged: &Logged, node_name: NodeNames) -> String {
             with_reason(format!("Node {node} is out of reach, and is waited for {}", until(it.until)), &it.reason)
         }
         Event::NodeUp(_) => format!("Node {node} was heard from again"),
+        Event::NodeRecounted(_) => format!("Node {node} has told the restored log of all that it runs"),
         Event::NodeVerdictLifted(_) => format!("The verdict that held node {node} down was lifted by {}", by()),
         Event::NodeLeft(it) => format!("Node {node} left, because {}", it.why),
         Event::NodeJoined(_) => format!("Node {node} joined the cluster"),

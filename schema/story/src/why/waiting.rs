@@ -104,6 +104,7 @@ impl Inquiry<'_> {
             Filter::Draining => node.drain.as_ref().map(|drain| drain.started),
             Filter::Ineligible => Some(node.eligibility_changed),
             Filter::Unhealthy => Some(node.health_changed),
+            Filter::Uncounted => node.recount_owed,
             Filter::Pressure(signal) => node.pressure.get(signal).map(|pressure| pressure.started),
             Filter::Datacenter
             | Filter::NodePool
@@ -129,6 +130,7 @@ fn objection(filter: &Filter, job: &JobVersion, group: &Group) -> (String, Strin
         Filter::Draining => plain("a drain"),
         Filter::Ineligible => plain("being ineligible"),
         Filter::Unhealthy => plain("a failing health command"),
+        Filter::Uncounted => plain("having yet to report to the restored log"),
         Filter::Pressure(signal) => plain(&format!("{} pressure", signal.resource())),
         Filter::Datacenter => {
             ("the job's choice of datacenters".into(), format!(" ({})", job.spec.datacenters.join(", ")))

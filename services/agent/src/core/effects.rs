@@ -1,6 +1,9 @@
 //! What passes between the core and its shell.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use drayman_events::{AllocId, Command, Exit, Signal, Timestamp};
 
@@ -86,7 +89,18 @@ impl Effects {
 
     /// For when the store cannot be written. Tasks can be found and stopped, but to start or forget one has to wait.
     pub fn take_urgent_actions(&mut self) -> Vec<Action> {
-        self.actions.extract_if(.., |action| !matches!(action, Action::Start(..) | Action::Forget(_))).collect()
+        let mut unstarted = BTreeSet::new();
+        let is_urgent = |action: &mut Action| match action {
+            Action::Start(run, _) => {
+                unstarted.insert(run.clone());
+                false
+            }
+            // Ahead of its start it would find nothing, and it is not given again.
+            Action::Halt(run, _) | Action::Signal(run, _) => !unstarted.contains(run),
+            Action::Forget(_) => false,
+            Action::Adopt(..) | Action::Ask(_) | Action::Heartbeat | Action::Say(_) => true,
+        };
+        self.actions.extract_if(.., is_urgent).collect()
     }
 
     pub fn append(&mut self, later: Self) {

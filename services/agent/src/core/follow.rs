@@ -1,6 +1,6 @@
 //! Matches the agent's records to the allocations in its slice.
 
-use drayman_events::{TaskStopCause, wire::SliceHead};
+use drayman_events::{AllocId, Command, Ending, StopReason, TaskStopCause, wire::SliceHead};
 use drayman_state::{Alloc, Phase, slice::Slice};
 
 use super::{AllocRecord, Assignment, Core, Notice, Now, alloc::Step, shutdown::Shutdown};
@@ -19,6 +19,9 @@ impl Core {
             {
                 self.assign(alloc, assignment, SliceHead { index: alloc.created.index, ..slice.head }, now);
             }
+            if alloc.stop.is_some() && !self.records.contains_key(&alloc.id) {
+                self.write_off(SliceHead { index: alloc.created.index, ..slice.head }, alloc.id, now);
+            }
             self.follow_canary(alloc);
             if let Some(stop) = alloc.stop
                 && let Some(mut step) = self.step(alloc.id, now)
@@ -26,6 +29,7 @@ impl Core {
                 step.stop(&TaskStopCause::Requested, stop.skip_shutdown_delay);
             }
         }
+        self.written_off.retain(|id, _| slice.allocs.contains_key(id));
         self.unlisted.retain(|id| !slice.allocs.contains_key(id));
         for (id, record) in self.records.iter_mut().filter(|(id, _)| !slice.allocs.contains_key(id)) {
             let is_news = self.unlisted.insert(*id);
@@ -46,13 +50,21 @@ impl Core {
         self.note_listed();
     }
 
+    /// A restored log may list ended work under a version that lacks its group, so that no record can be made of it.
+    fn write_off(&mut self, placed: SliceHead, alloc: AllocId, now: Now) {
+        if self.written_off.insert(alloc, placed) != Some(placed) {
+            let ending = self.finished(alloc).map_or(Ending::Stopped, |finished| finished.ending);
+            self.context.outbox.put(Command::ReportAllocEnded { alloc, at: now.wall, ending });
+        }
+    }
+
     fn assign(&mut self, alloc: &Alloc, assignment: Assignment, placed: SliceHead, now: Now) {
         let has_run = alloc.phase != Phase::Placed || !alloc.tasks.is_empty() || self.files(alloc.id).is_some();
         // A draining agent takes everything, but only to report it stopped.
         let takes_it = self.shutdown.as_ref().map_or(alloc.verdict.is_none(), Shutdown::drains);
         if let Some(record) = self.records.get_mut(&alloc.id) {
             // After a restore, work of a version that the log has lost is listed under another, only to be stopped.
-            if !record.assignment.starts_like(&assignment) {
+            if alloc.was_recounted() && alloc.stop.is_some_and(|stop| stop.reason == StopReason::JobChanged) {
                 return;
             }
             record.assignment = assignment.into();

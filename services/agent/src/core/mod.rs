@@ -35,7 +35,10 @@ use std::{
     sync::Arc,
 };
 
-use drayman_events::{AllocId, Exit, Incarnation, Span, TaskStopCause, wire::Heartbeat};
+use drayman_events::{
+    AllocId, Exit, Incarnation, Span, TaskStopCause,
+    wire::{Heartbeat, SliceHead},
+};
 use drayman_state::{Node, Stamp, slice::Slice};
 
 use self::{
@@ -75,8 +78,12 @@ pub struct Core {
     records: BTreeMap<AllocId, AllocRecord>,
     /// The records that the latest slice lacks.
     unlisted: BTreeSet<AllocId>,
+    /// Listed allocations without a record whose end has been reported, each with where it is listed.
+    written_off: BTreeMap<AllocId, SliceHead>,
     /// The log that needs no further account of this node's work.
     recounted: Option<Incarnation>,
+    /// The log's last request for such an account, while it is open.
+    recount_owed: Option<Stamp>,
     /// An earlier agent's runs, of which no driver has said anything yet.
     adopting: BTreeSet<RunId>,
     was_unreported: bool,
@@ -145,7 +152,9 @@ impl Core {
             slice: None,
             records: saved.records,
             unlisted: BTreeSet::new(),
+            written_off: BTreeMap::new(),
             recounted: None,
+            recount_owed: None,
             adopting,
             was_unreported: false,
             contact: Contact::none_yet(now.steady),
@@ -308,6 +317,16 @@ impl Core {
     /// Whether the cluster has asked for the allocation to stop.
     pub fn is_unwanted(&self, alloc: AllocId) -> bool {
         self.slice.as_ref().and_then(|slice| slice.allocs.get(&alloc)).is_some_and(|alloc| alloc.stop.is_some())
+    }
+
+    /// Whether the task's allocation is on its way out, and the log lacks its templates, so that no gateway will answer.
+    pub fn is_disowned(&self, run: &RunId) -> bool {
+        let lists_it = |slice: &Slice| {
+            let alloc = slice.allocs.get(&run.alloc)?;
+            slice.versions.get(&alloc.job_index)?.spec.group(&alloc.group)?.task(&run.task)?.templates.first().map(drop)
+        };
+        let is_leaving = self.is_unwanted(run.alloc) || self.unlisted.contains(&run.alloc);
+        is_leaving && self.slice.as_ref().is_some_and(|slice| lists_it(slice).is_none())
     }
 
     /// The log that the node follows.

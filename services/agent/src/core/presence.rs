@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use drayman_events::{
     Command, Departure, Document, DrainPurpose, Index, NodeProfile, Rate, RefusalKind, Refused, Span,
-    wire::{Answer, HeartbeatReply},
+    wire::{Answer, HeartbeatReply, SliceHead},
 };
 use drayman_state::{Membership, Node, slice::Slice};
 
@@ -73,9 +73,17 @@ impl Core {
     pub fn heard(&mut self, reply: Option<HeartbeatReply>, now: Now) {
         self.contact.note(reply.is_some(), now.steady);
         let settled = self.presence.registered.is_some_and(|(_, at)| at + REGISTRATION_LATENESS <= now.steady);
-        if reply.is_some_and(|reply| reply.head.is_none()) && settled && !self.is_registering() {
+        let is_unknown = |reply: HeartbeatReply| reply.head.is_none_or(|head| self.lacks_registration(head));
+        if reply.is_some_and(is_unknown) && settled && !self.is_registering() {
             self.presence.must_register = true;
         }
+    }
+
+    /// The log that took it may have been replaced before this agent saw any of it.
+    fn lacks_registration(&self, head: SliceHead) -> bool {
+        let is_current = self.slice.as_ref().is_some_and(|slice| slice.head == head) && self.shutdown.is_none();
+        is_current
+            && self.listed_node().is_some_and(|node| node.profile != self.presence.accepted || shows_shutdown(node))
     }
 
     /// The answer to the last [`Action::Ask`].

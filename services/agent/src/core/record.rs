@@ -133,11 +133,6 @@ impl Assignment {
             ports: alloc.ports.clone(),
         })
     }
-
-    pub(super) fn starts_like(&self, other: &Self) -> bool {
-        let is_shared = |ours: &Task| other.group.task(&ours.name).is_some_and(|theirs| ours.driver == theirs.driver);
-        self.group.tasks.len() == other.group.tasks.len() && self.group.tasks.iter().all(is_shared)
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,21 +13,26 @@ use super::{AllocRecord, Assignment, Core, Now, Steady, record::TaskPhase};
 const PAST_WORK_PER_REPORT: usize = 128;
 
 impl Core {
-    /// Once for each log, and only when the log knows the node: it would refuse the reports before.
+    /// Once for each log, and again if it asks. The log must know the node, or it would refuse the reports.
     pub(super) fn recount_if_due(&mut self, now: Now) {
         let Some(Slice { head, node: Some(node), allocs, .. }) = &self.slice else { return };
         let incarnation = head.incarnation;
-        if self.recounted.replace(incarnation) == Some(incarnation) {
+        let owed = node.recount_owed;
+        let is_asked_anew = std::mem::replace(&mut self.recount_owed, owed) != owed && owed.is_some();
+        if self.recounted.replace(incarnation) == Some(incarnation) && !is_asked_anew {
             return;
         }
         let is_foreign = |record: &AllocRecord| record.placed.is_some_and(|placed| placed.incarnation != incarnation);
         let mut past = self.context.finished.take_untold(incarnation);
-        if !node.owes_recount && past.is_empty() && !self.records.values().any(is_foreign) {
+        if owed.is_none() && past.is_empty() && !self.records.values().any(is_foreign) {
             return;
         }
 
+        // A node that was purged meanwhile is asked again, and its first account may have been refused.
+        let is_due =
+            |(id, record): &(&AllocId, &AllocRecord)| is_foreign(record) || owed.is_some() && allocs.contains_key(id);
+        let mut records: Vec<_> = self.records.iter().filter(is_due).collect();
         // What has ended goes first, since it frees its slot and its ports.
-        let mut records: Vec<_> = self.records.iter().filter(|(_, record)| is_foreign(record)).collect();
         records.sort_by_key(|(id, record)| (!record.has_ended(), !allocs.contains_key(id), record.assigned));
         for (id, record) in records.into_iter().filter(|(id, record)| allocs.contains_key(id) || !record.has_ended()) {
             self.context.outbox.put(Command::RecountAlloc(record.account(*id, now).into()));
@@ -43,7 +48,9 @@ impl Core {
             });
             self.context.outbox.put(Command::RecountPastWork(work.collect::<Vec<_>>().into()));
         }
-        self.context.outbox.put(Command::FinishRecount);
+        if let Some(owed) = owed {
+            self.context.outbox.put(Command::FinishRecount { owed_since: owed.time });
+        }
         self.records.values_mut().for_each(|record| record.offers.repeat());
         self.note_listed();
     }

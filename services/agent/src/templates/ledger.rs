@@ -14,7 +14,7 @@ use drayman_template::{Compiled, Inputs, Outcome, World, parse_env};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    core::{Now, Steady},
+    core::{Core, Now, RunId, Steady},
     environment::Variables,
 };
 
@@ -61,6 +61,17 @@ pub enum Hitch {
     Awaits(String),
     #[error("the templates wait for an answer: {0}")]
     Unanswered(String),
+}
+
+impl Hitch {
+    /// Whether a poststop task that has waited for its `kill_timeout` is to give up. An outage is no reason to.
+    pub fn is_hopeless(&self, core: &Core, run: &RunId) -> bool {
+        match self {
+            Self::Awaits(_) => core.is_unwanted(run.alloc) || core.is_disowned(run),
+            Self::Unanswered(_) => core.is_disowned(run),
+            Self::Failed(_) | Self::Unwritten(_) => false,
+        }
+    }
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]

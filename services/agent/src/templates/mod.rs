@@ -68,15 +68,15 @@ impl Templater {
         let (has_earlier, began) = (work.desk.ledger().is_complete(), Instant::now());
         // Nothing else ends a poststop task's wait, and until then its allocation holds its room and its ports.
         let (is_poststop, limit) = (launch.task.is_poststop(), Duration::from(launch.task.kill_timeout));
-        let is_overdue = || is_poststop && began.elapsed() >= limit && self.core.read().is_unwanted(run.alloc);
+        let is_overdue = || is_poststop && began.elapsed() >= limit;
         loop {
             match work.settle().await.hitch {
                 None => break,
                 Some(Hitch::Unwritten(message)) => return Err(StartError { message, transient: true }),
                 Some(hitch) if has_earlier => break tell(format!("{hitch}; the last rendering is kept")),
                 Some(Hitch::Failed(message)) => return Err(StartError::lasting(message)),
-                Some(Hitch::Awaits(what)) if is_overdue() => {
-                    return Err(StartError::lasting(format!("{what}, and its allocation is to stop")));
+                Some(hitch) if is_overdue() && hitch.is_hopeless(&self.core.read(), run) => {
+                    return Err(StartError::lasting(format!("{hitch}, and its allocation is to stop")));
                 }
                 // A gateway may be a moment behind this node.
                 Some(Hitch::Unanswered(_)) if began.elapsed() < PATIENCE => {}

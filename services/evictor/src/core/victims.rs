@@ -4,12 +4,15 @@ use std::{cmp::Reverse, time::Duration};
 
 use drayman_events::{AllocId, Breach, Choice, Eviction, Grounds, Severity, evictor::CRITICAL_PRIORITY};
 
-use super::{Holding, Survey, leaving::Leaving};
+use super::{
+    Holding, Survey,
+    leaving::{Departure, Leaving},
+};
 
 #[derive(Debug)]
 pub(super) enum Verdict {
     Evict(AllocId, Eviction),
-    /// These are stopping anyway, and hold enough.
+    /// These are stopping anyway, and hold enough or may.
     Await(Vec<(AllocId, u64)>),
     OutOfReach {
         evictable: u64,
@@ -52,6 +55,11 @@ pub(super) fn judge(breach: Breach, survey: Survey, everyone: &[Holding], leavin
         let (departure, critical) = (leaving.get(alloc), priority >= CRITICAL_PRIORITY);
         let Some(usage) = holding.usage(breach.signal, survey) else {
             unmeasured += usize::from(!critical && departure.is_none());
+            // It may well free enough. Only a hard threshold cannot wait for the end of its grace.
+            let is_near = |it: Departure| now < it.deadline && (it.killed || breach.severity == Severity::Soft);
+            if departure.is_some_and(is_near) {
+                return Verdict::Await(vec![(alloc, 0)]);
+            }
             continue;
         };
         let candidate = Candidate { alloc, priority, usage, request: holding.request(breach.signal) };

@@ -165,6 +165,15 @@ mod tests {
         Client::at(address.parse().unwrap())
     }
 
+    #[tokio::test]
+    async fn one_too_many_gets_the_next_turn_or_is_refused_when_its_patience_ends() {
+        let (quota, from) = (Quota::new("replays", 4, 3), client("127.0.0.1"));
+        let mut held: Vec<_> = (0..3).map(|_| quota.take(from, 1).unwrap()).collect();
+        assert_eq!(quota.take_within(from, Duration::from_millis(1)).await.unwrap_err().status, 429);
+        let (turn, ()) = tokio::join!(quota.take_within(from, Duration::from_secs(60)), async { drop(held.pop()) });
+        assert!(turn.is_ok());
+    }
+
     #[test]
     fn greedy_clients_leave_room_for_modest_ones() {
         let quota = Quota::new("things", 64, 32);

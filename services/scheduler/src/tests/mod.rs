@@ -70,14 +70,19 @@ impl Story {
         self.log.state.nodes().values().find(|node| node.profile.name == name).unwrap().id
     }
 
+    /// The scheduler catches up with the log, and plans.
+    fn round(&mut self) -> Vec<Command> {
+        let (state, seen) = &mut self.seen;
+        for entry in &self.log.entries[std::mem::replace(seen, self.log.entries.len())..] {
+            state.apply_with(entry, |state, logged| self.scheduler.observe(state, logged));
+        }
+        self.scheduler.round(state, self.log.now)
+    }
+
     /// Runs the scheduler until it has nothing to do. Agents do nothing.
     fn schedule(&mut self) {
         for _ in 0..100 {
-            let (state, seen) = &mut self.seen;
-            for entry in &self.log.entries[std::mem::replace(seen, self.log.entries.len())..] {
-                state.apply_with(entry, |state, logged| self.scheduler.observe(state, logged));
-            }
-            let plans = self.scheduler.round(state, self.log.now);
+            let plans = self.round();
             if plans.is_empty() {
                 return;
             }

@@ -118,3 +118,22 @@ fn a_refused_plan_is_made_again_at_once_and_then_ever_more_slowly() {
     scheduler.answered(&refusal, later);
     assert!(scheduler.wake_at().unwrap().since(later) > later.since(now));
 }
+
+#[test]
+fn room_that_a_refused_plan_had_taken_goes_to_the_work_that_was_turned_away() {
+    let (mut story, first, second) = (Story::with_nodes(&["a"]), service("first", 4), service("second", 4));
+    story.settle();
+    _ = [&first, &second].map(|job| story.log.register(job.clone()));
+    let plans = story.round();
+    let eval = story.log.id();
+    story.ask(Command::StopJob { job: first.key(), eval, purge: false, skip_shutdown_delay: false });
+    let answer = |plan| {
+        let refused = story.log.submit(story.log.holder(Role::Scheduler), plan).err();
+        drayman_events::wire::Answer { index: story.log.state.index(), refused }
+    };
+    let answers: Vec<_> = plans.into_iter().map(answer).collect();
+    assert!(answers[0].refused.is_some() && story.waiting(&second).is_some());
+    story.scheduler.answered(&answers, story.log.now);
+    story.settle();
+    assert_eq!(story.spread(&second), [("a", 4)]);
+}

@@ -1,7 +1,7 @@
 //! The log goes back to a backup, and nodes say what they run.
 
 use drayman_events::{
-    Ending, StopReason,
+    Ending, Filter, StopReason,
     recount::{AllocAccount, TaskAccount},
 };
 
@@ -28,7 +28,9 @@ impl Story {
     }
 
     fn finish_recount(&mut self, name: &str) {
-        self.log.must(Actor::Node(self.node(name)), Command::FinishRecount);
+        let node = self.node(name);
+        let owed_since = self.log.state.nodes().get(node).unwrap().recount_owed.unwrap().time;
+        self.log.must(Actor::Node(node), Command::FinishRecount { owed_since });
     }
 
     fn ids(&self, job: &Job) -> Vec<drayman_events::AllocId> {
@@ -101,6 +103,7 @@ fn a_stand_in_keeps_what_runs_starts_nothing_and_hands_over_to_the_real_job() {
     let all = story.allocs(&web);
     story.restore(backup);
     all[..2].iter().for_each(|alloc| story.recount(&web, alloc));
+    ["a", "b"].into_iter().for_each(|name| story.finish_recount(name));
     story.pass(60);
     assert!(story.log.state.job(&web.key()).unwrap().is_stand_in());
     assert_eq!((story.ids(&web), story.waiting(&web)), (vec![all[0].id, all[1].id], None));
@@ -138,4 +141,23 @@ fn a_replica_that_a_node_makes_known_during_a_rollout_has_to_prove_itself() {
     assert_eq!((story.ids(&web), story.count("DeploymentSucceeded")), (vec![second.id], 0));
     story.pass(5);
     assert_eq!((story.allocs(&web)[0].is_healthy(), story.count("DeploymentSucceeded")), (Some(true), 1));
+}
+
+#[test]
+fn a_node_gets_no_work_until_it_has_said_what_it_runs_even_if_the_backup_lacks_it() {
+    let (mut story, fresh) = (Story::with_nodes(&["known"]), service("fresh", 1));
+    story.restore(story.log.entries.len());
+    let stranger = story.log.add_node(profile("stranger"));
+    story.run(&fresh);
+    story.pass(120);
+    assert_eq!(story.ids(&fresh), []);
+    let waiting = story.log.state.blocked_eval(&fresh.key()).unwrap();
+    assert_eq!(waiting.shortfalls[0].excluded, [(Filter::Uncounted, 2)]);
+
+    story.log.must(Actor::Node(stranger), Command::FinishRecount { owed_since: Default::default() });
+    story.settle();
+    assert_eq!(story.ids(&fresh), [], "that was meant for another restore");
+    story.finish_recount("stranger");
+    story.settle();
+    assert_eq!(story.allocs(&fresh)[0].node, stranger);
 }

@@ -88,3 +88,38 @@ fn a_replica_waits_for_the_node_that_has_its_sticky_volume() {
     story.run(&elsewhere);
     assert_eq!(story.spread(&job), [("b", 1)]);
 }
+
+#[test]
+fn the_removal_of_its_volumes_node_sets_a_waiting_replica_free() {
+    let (mut story, mut job) = (Story::with_nodes(&[]), service("db", 1));
+    let with_volume =
+        |name| NodeProfile { host_volumes: [("db".to_owned(), HostVolume::default())].into(), ..profile(name) };
+    let volume = Volume { source: "db".to_owned(), read_only: false, per_alloc: false, sticky: true };
+    job.groups[0].volumes.insert("data".to_owned(), volume);
+    let home = story.log.add_node(with_volume("a"));
+    story.run(&job);
+    story.log.add_node(with_volume("b"));
+    story.drain("a", DrainSpec::default());
+    story.settle();
+    assert_eq!(story.spread(&job), []);
+    story.ask(Command::RemoveNode { node: home, drain: DrainSpec::default() });
+    story.settle();
+    assert_eq!(story.spread(&job), [("b", 1)]);
+}
+
+#[test]
+fn a_replica_that_has_nowhere_to_start_first_does_not_hold_up_one_that_has() {
+    let (mut story, mut job) = (Story::with_nodes(&[]), service("db", 2));
+    let with = |name, volumes: &[&str]| NodeProfile {
+        host_volumes: volumes.iter().map(|name| ((*name).to_owned(), HostVolume::default())).collect(),
+        ..profile(name)
+    };
+    let volume = Volume { source: "db".to_owned(), read_only: false, per_alloc: true, sticky: false };
+    job.groups[0].volumes.insert("data".to_owned(), volume);
+    story.log.add_node(with("a", &["db[0]", "db[1]"]));
+    story.run(&job);
+    story.log.add_node(with("b", &["db[1]"]));
+    story.drain("a", DrainSpec { start_first: true, ..DrainSpec::default() });
+    story.settle();
+    assert_eq!(story.spread(&job), [("a", 1), ("b", 1)]);
+}

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use drayman_events::{Command, Ending, Event, Exit, Index, record::Entry};
+use drayman_state::State;
 
 use super::{Check, Note, Scene, Slot, placement::is_recount};
 use crate::net::Addr;
@@ -46,4 +47,10 @@ impl Check for Batch {
         }
         Ok(())
     }
+}
+
+pub fn finishes_work(event: &Event, state: &State) -> bool {
+    let Event::AllocEnded(ended) = event else { return false };
+    let kind = state.allocs().get(ended.alloc).and_then(|alloc| state.kind_of(alloc));
+    ended.ending == Ending::Succeeded && kind.is_some_and(|kind| kind.runs_to_completion())
 }

@@ -9,8 +9,10 @@ use drayman_events::{
     job::{CheckStatus, Group},
     record::Entry,
 };
+use drayman_state::Alloc;
 
 use super::{Check, Note, Scene};
+use crate::net::Addr;
 
 /// The longest that a stop waits for its withdrawal to be recorded.
 const PATIENCE: Span = Span::from_secs(5);
@@ -21,6 +23,7 @@ pub struct Catalogue {
     /// What each allocation's agent last chose to offer, and when it last took something back.
     offered: BTreeMap<AllocId, (Vec<String>, Timestamp)>,
     unanswered: BTreeMap<NodeId, Timestamp>,
+    outage_until: Timestamp,
     /// An operator has waived their delay.
     hurried: BTreeSet<AllocId>,
 }
@@ -54,7 +57,10 @@ impl Catalogue {
             self.hurried.contains(&id.alloc) || machine.evicted.contains(&id.alloc) || machine.was_shut_down;
         let Some(Stop { began, delay, withdrawal }) = self.stops.get(id).filter(|_| !is_hurried) else { return Ok(()) };
         ensure!(*began + *delay <= now, "{id} was signalled before its delay of {delay} had passed");
-        let was_in_reach = self.unanswered.get(&node).is_none_or(|at| *at + PATIENCE < *began);
+        // An agent that was paused or cut off has had no answers either.
+        let host = &scene.cluster.hosts[Addr::Agent(node)];
+        let troubles = [host.paused_until, host.troubled_until, self.outage_until].into_iter();
+        let was_in_reach = troubles.chain(self.unanswered.get(&node).copied()).all(|at| at + PATIENCE < *began);
         if let Some((key, withdrawn)) = withdrawal.as_ref().filter(|_| was_in_reach) {
             ensure!(*withdrawn + *delay <= now, "{id} was signalled before {key} had been withdrawn for {delay}");
         }
@@ -68,6 +74,7 @@ impl Check for Catalogue {
             Note::Stopping(node, task, _, group) => self.begin_stop(*node, task, group, scene),
             Note::Halted(node, id, Halt::Signal | Halt::Kill) => self.check_signal(*node, id, scene)?,
             Note::Unanswered(node) => _ = self.unanswered.insert(*node, scene.now()),
+            Note::Outage(until) => self.outage_until = self.outage_until.max(*until),
             Note::Offered(alloc, keys) => {
                 let (known, withdrew) = self.offered.entry(*alloc).or_default();
                 if std::mem::replace(known, keys.clone()).iter().any(|key| !keys.contains(key)) {
@@ -101,7 +108,10 @@ impl Check for Catalogue {
     }
 
     fn settled(&self, scene: &Scene) -> Result<()> {
-        for alloc in scene.state.allocs().values().filter(|alloc| scene.has_agent(alloc.node)) {
+        // A stand-in is one node's account, and another's tasks may have other services.
+        let is_described =
+            |alloc: &Alloc| scene.state.versions().get(alloc.job_index).is_some_and(|it| !it.is_stand_in());
+        for alloc in scene.state.allocs().values().filter(|alloc| scene.has_agent(alloc.node) && is_described(alloc)) {
             let group = scene.state.group_of(alloc).filter(|_| scene.processes(alloc.node, alloc.id) > 0);
             let wanted: BTreeSet<_> = group.into_iter().flat_map(Group::declared_services).map(|it| it.key).collect();
             let listed = alloc.services.iter().filter(|_| !alloc.has_ended()).map(|it| &it.instance);

@@ -46,6 +46,10 @@ impl Ledger {
                 let mut earlier = self.replaced.iter().filter_map(|recorded| recorded.get(&key));
                 let earlier = earlier.find(|(last, refused)| *refused == answer.refused && *last <= Some(answer.index));
                 let recorded = earlier.or(self.recorded.get(&key));
+                // A restored log that has a later command takes it for a repeat, as it is.
+                if recorded.is_none() && self.replaced.iter().any(|recorded| recorded.contains_key(&key)) {
+                    return Ok(());
+                }
                 let (last, refused) =
                     recorded.with_context(|| format!("{origin} was answered, but is not in the log"))?;
                 ensure!(*refused == answer.refused, "{origin} was answered {answer:?}, but the log says {refused:?}");

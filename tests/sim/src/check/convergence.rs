@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use drayman_events::{NodeId, Timestamp, job::JobKind};
+use drayman_events::{DrainPurpose, NodeId, Timestamp, job::JobKind};
 use drayman_scheduler::Scheduler;
 use drayman_state::{EvalStatus, FollowUp, Liveness, Node, State};
 
@@ -84,7 +84,10 @@ fn check_standing(id: NodeId, scene: &Scene) -> Result<()> {
     let is_listed = scene.state.roster().names.as_ref().is_none_or(|names| names.contains(&node.profile.name));
     if node.removal.is_none() && !node.is_held_down() {
         let is_back = node.departure.is_none() && node.liveness == Liveness::Ready;
-        ensure!(if is_listed { is_back } else { node.departure.is_some() }, "listed: {is_listed}, but it is {node:#?}");
+        // An operator may have taken the deadline off its drain.
+        let is_out =
+            node.departure.is_some() || node.drain.as_ref().is_some_and(|it| it.purpose == DrainPurpose::Discovery);
+        ensure!(if is_listed { is_back } else { is_out }, "listed: {is_listed}, but it is {node:#?}");
     }
     Ok(())
 }
@@ -98,10 +101,11 @@ fn check_processes(scene: &Scene) -> Result<()> {
     let mut slots = BTreeMap::new();
     for alloc in scene.state.allocs().values().filter(|alloc| !alloc.has_ended() && scene.has_agent(alloc.node)) {
         let node = scene.state.nodes().get(alloc.node).context("work is on an unknown node")?;
-        let group = scene.state.group_of(alloc).context("an allocation has no group")?;
+        let record = scene.machine(alloc.node).store.saved.records.get(&alloc.id);
+        ensure!(alloc.stop.is_none(), "{} was told to stop, and has not ended; its agent has {record:#?}", alloc.id);
+        let group = scene.state.group_of(alloc).with_context(|| format!("{} has no group", alloc.id))?;
         let tasks = group.tasks.iter().filter(|task| !task.runs_once(JobKind::Service)).count();
         let (id, processes) = (alloc.id, scene.processes(alloc.node, alloc.id));
-        ensure!(alloc.stop.is_none(), "{id} was told to stop, and has not ended");
         // An agent starts nothing that has a verdict, and that stands while the node is held down.
         let is_withheld = node.is_held_down() && processes == 0;
         ensure!(processes == tasks || is_withheld, "{id} has {processes} processes for {tasks} tasks");
@@ -109,6 +113,11 @@ fn check_processes(scene: &Scene) -> Result<()> {
             node.drain.is_some() || (node.removal.is_none() && node.departure.is_none()),
             "{id} runs on a non-member"
         );
+        // Work that is held down goes only when another has taken its place.
+        let mut others = scene.state.allocs_of(&alloc.job).filter(|other| scene.slot(other) == scene.slot(alloc));
+        if node.is_held_down() && !others.any(|other| other.fills_slot()) {
+            continue;
+        }
         let double = slots.insert(scene.slot(alloc), id);
         ensure!(double.is_none(), "{id} and {double:?} both run in one slot");
     }
@@ -129,8 +138,13 @@ fn check_drain(node: &Node, scene: &Scene) -> Result<()> {
             .filter(|other| other.group == group.name && other.fills_slot() && !other.is_canary)
             .count();
         let is_short = group.count - serving as u32 >= policy.max_parallel;
-        is_short || (drain.spec.start_first && wanted::lacks_room(job, group, scene))
+        is_short || (drain.spec.start_first && wanted::lacks_room(job, group, alloc.slot, scene))
     });
-    ensure!(drain.deadline_at.is_none() && has_reason, "the drain of node {} is open without a reason", node.id);
+    ensure!(
+        drain.deadline_at.is_none() && has_reason,
+        "the drain of node {} is open without a reason; it waits for {:?}",
+        node.id,
+        state.drain_waits(node.id, scene.now()).iter().map(|(alloc, wait)| (alloc.id, wait)).collect::<Vec<_>>()
+    );
     Ok(())
 }

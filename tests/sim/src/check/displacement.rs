@@ -1,7 +1,7 @@
 //! Only far less important work is preempted, a move leaves no gap, and every rebalance ends.
 
 use anyhow::{Context, Result, ensure};
-use drayman_events::{Event, JobKey, Logged, StopReason, record::Entry};
+use drayman_events::{Event, JobKey, Logged, StopReason, job::DiskHandover, record::Entry};
 
 use super::{Check, Scene};
 
@@ -24,7 +24,10 @@ impl Check for Displacement {
                         && other.created.index > original.created.index
                         && other.tasks.values().any(|task| task.started_at.is_some())
                 });
-                ensure!(is_served, "{} was stopped before any replacement had started", stop.alloc);
+                // Then the replacement waits for the disk.
+                let migrates =
+                    scene.state.group_of(original).is_some_and(|it| it.disk_handover == DiskHandover::Migrate);
+                ensure!(is_served || migrates, "{} was stopped before any replacement had started", stop.alloc);
             }
             _ => {}
         }

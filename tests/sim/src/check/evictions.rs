@@ -27,6 +27,8 @@ struct History {
     /// The signals that have been read since the last clean-up.
     read: BTreeSet<PressureSignal>,
     victims: Vec<Victim>,
+    /// For whatever reason. To evict one of them only hurries it.
+    stopping: BTreeSet<AllocId>,
 }
 
 struct Victim {
@@ -69,6 +71,9 @@ fn cleanups(machine: &Machine, signal: PressureSignal) -> &'static [Cleanup] {
 
 impl Check for Evictions {
     fn note(&mut self, note: &Note, scene: &Scene) -> Result<()> {
+        if let Note::Stopping(node, (alloc, _), ..) = note {
+            self.0.entry(*node).or_default().stopping.insert(*alloc);
+        }
         let (Note::Briefed(node, _) | Note::Measured(node) | Note::CleanedUp(node, _) | Note::Asked(node, _)) = note
         else {
             return Ok(());
@@ -147,7 +152,7 @@ impl History {
                 clean_since = runs().filter_map(|run| Some(run.end.as_ref()?.0)).fold(clean_since, Timestamp::max);
             }
         }
-        let is_hurried = self.victims.iter().any(|victim| victim.alloc == alloc);
+        let is_hurried = self.stopping.contains(&alloc) || self.victims.iter().any(|victim| victim.alloc == alloc);
         let would_do = returning.is_some_and(|returning| available + returning >= limit.target);
         ensure!(is_hurried || !would_do, "the victims that are still stopping hold enough");
         for cleanup in cleanups(machine, signal) {

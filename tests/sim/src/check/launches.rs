@@ -6,16 +6,21 @@ use drayman_state::{Alloc, JobVersion};
 
 use super::{Check, Scene, placement::is_recount};
 use crate::{
-    scenario::launches::{PERIOD_SECONDS, last_second},
+    scenario::launches::{PERIOD_SECONDS, TICK, last_second},
     world::START,
 };
 
 /// A time that is this late may be passed over.
 const OUTAGE: Span = Span::from_secs(60);
 
-/// The schedule in force, and the next time that it is owed, in seconds from the start.
+/// Times are in seconds from the start.
 #[derive(Clone, Default)]
-pub struct Launches(Option<(Periodic, i64)>);
+pub struct Launches {
+    /// The schedule in force, and the next time that it is owed.
+    due: Option<(Periodic, i64)>,
+    /// The first time that has not been dealt with. A fast clock can put it in the future.
+    untouched: i64,
+}
 
 fn second(time: Timestamp) -> i64 {
     time.unix_seconds() - START.unix_seconds()
@@ -33,9 +38,9 @@ impl Check for Launches {
     fn event(&mut self, logged: &Logged, _: &Entry, scene: &Scene) -> Result<()> {
         match &logged.event {
             Event::JobRegistered(it) => {
-                let is_new = |periodic: &Periodic| self.0.as_ref().is_none_or(|(known, _)| known != periodic);
+                let is_new = |periodic: &Periodic| self.due.as_ref().is_none_or(|(known, _)| known != periodic);
                 if let Some(periodic) = it.spec.periodic.clone().filter(is_new) {
-                    self.0 = Some((periodic, first_after(logged.time)));
+                    self.due = Some((periodic, first_after(logged.time).max(self.untouched)));
                 }
                 let token = |job: &drayman_events::Job| job.dispatch.as_ref()?.idempotency_token.clone();
                 let is_twin = |other: &JobVersion| token(&it.spec).is_some() && token(&other.spec) == token(&it.spec);
@@ -48,13 +53,14 @@ impl Check for Launches {
             }
             // The log that was replaced may have launched these.
             Event::LogRestored(_) => {
-                self.0.iter_mut().for_each(|(_, owed)| *owed = first_after(logged.time).max(*owed))
+                self.due.iter_mut().for_each(|(_, owed)| *owed = first_after(logged.time).max(*owed))
             }
             Event::JobStopped(_) => {
                 let key = logged.event.about().job.map(|(space, id)| drayman_events::JobKey::new(space, id));
                 let job = key.and_then(|key| scene.state.job(&key)).context("an unknown job was stopped")?;
-                self.0.take_if(|_| job.spec.periodic.is_some());
+                self.due.take_if(|_| job.spec.periodic.is_some());
             }
+            Event::JobCollected(it) if it.job.as_str() == TICK => self.untouched = 0,
             Event::JobLaunched(it) => {
                 let Some(due) = it.due else { return Ok(()) };
                 let runs_alone = self.advance(due, logged.time, scene)?.prohibit_overlap;
@@ -73,7 +79,7 @@ impl Check for Launches {
 
     fn settled(&self, scene: &Scene) -> Result<()> {
         let owed =
-            self.0.as_ref().map(|(_, owed)| *owed).filter(|owed| *owed <= last_second(scene.cluster.world.features));
+            self.due.as_ref().map(|(_, owed)| *owed).filter(|owed| *owed <= last_second(scene.cluster.world.features));
         ensure!(owed.is_none(), "the launch at second {owed:?} never came");
         Ok(())
     }
@@ -85,7 +91,7 @@ fn is_child(id: &JobId, parent: &JobId) -> bool {
 
 impl Launches {
     fn advance(&mut self, due: Timestamp, now: Timestamp, scene: &Scene) -> Result<&Periodic> {
-        let (periodic, owed) = self.0.as_mut().context("a job that is stopped has launched")?;
+        let (periodic, owed) = self.due.as_mut().context("a job that is stopped has launched")?;
         let (at, last) = (second(due), last_second(scene.cluster.world.features));
         ensure!(due <= now && at % PERIOD_SECONDS == 0 && at <= last, "{due} is not a time that has come");
         ensure!(at >= *owed, "second {at} is dealt with twice, or lies before the job");
@@ -94,7 +100,7 @@ impl Launches {
             at == *owed || scene.furthest_time().since(last_missed) >= OUTAGE,
             "second {owed} was passed over for {at}"
         );
-        *owed = at + PERIOD_SECONDS;
+        (*owed, self.untouched) = (at + PERIOD_SECONDS, at + PERIOD_SECONDS);
         Ok(periodic)
     }
 }

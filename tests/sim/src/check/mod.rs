@@ -133,6 +133,8 @@ pub struct Checker {
     pub log: Replay,
     pub last_append: Timestamp,
     pub reached: Reached,
+    /// How many allocations of batch jobs have succeeded.
+    pub finished: u64,
     ledger: Ledger,
     projections: Projections,
     checks: Vec<(&'static str, Box<dyn Check>)>,
@@ -179,9 +181,9 @@ impl Checker {
             ("promise 1, the registers are what the commands make them", Box::<registers::Registers>::default()),
             (KEPT, Box::<archive::Archive>::default()),
         ];
-        let (last_append, reached, ledger, backups) = Default::default();
+        let (last_append, reached, finished, ledger, backups) = Default::default();
         let log = Replay { state: State::new(Scope::Decisions), position: log_start() };
-        Self { log, last_append, reached, ledger, projections: Projections::new(), checks, backups }
+        Self { log, last_append, reached, finished, ledger, projections: Projections::new(), checks, backups }
     }
 
     pub fn scene<'a>(&'a self, cluster: &'a Cluster) -> Scene<'a> {
@@ -251,10 +253,11 @@ impl Checker {
     fn entry(&mut self, entry: &Entry, cluster: &Cluster) -> Result<()> {
         story::tell_entry(entry, &cluster.world, &mut self.reached);
         self.ledger.record(entry).context(ONCE)?;
-        let Self { log: Replay { state, .. }, ledger, projections, checks, .. } = self;
+        let Self { log: Replay { state, .. }, ledger, projections, checks, finished, .. } = self;
         let (mut outcome, mut applied) = (Ok(()), None);
         state.apply_with(entry, |state, logged| {
             projections.add_slices(state, std::mem::replace(&mut applied, logged.event.about().node));
+            *finished += u64::from(batch::finishes_work(&logged.event, state));
             if outcome.is_ok() {
                 outcome = each(checks, |check| check.event(logged, entry, &Scene { cluster, state, ledger }));
             }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use drayman_events::{
     Command, Ending, Event, Index, Logged, Step, StopReason, Timestamp,
-    job::{Group, JobKind, MigratePolicy},
+    job::{CheckStatus, Group, JobKind, MigratePolicy},
     record::Entry,
 };
 use drayman_state::Alloc;
@@ -47,6 +47,7 @@ impl Check for Pace {
         let group = scene.state.group_of(alloc).unwrap_or(group);
         let was_serving =
             alloc.fills_slot() && alloc.modified.index <= plan.seen && running_since(alloc, group).is_some();
+        let was_serving = was_serving && (alloc.replaces.is_none() || passes_checks(alloc, group));
         // An original that has come back takes the slot over at once, so nothing is taken away.
         let is_surplus = plan.steps.iter().any(
             |step| matches!(step, Step::MarkFound(id) if scene.alloc(*id).is_ok_and(|found| scene.slot(found) == slot)),
@@ -93,10 +94,18 @@ fn group_of<'a>(slot: &Slot, scene: &Scene<'a>) -> Option<(&'a Group, MigratePol
 }
 
 pub fn running_since(alloc: &Alloc, group: &Group) -> Option<Timestamp> {
+    if alloc.tasks.values().any(|task| task.ending == Some(Ending::Failed)) {
+        return None;
+    }
     let mut starts = group
         .tasks
         .iter()
         .filter(|task| !task.runs_once(JobKind::Service))
         .map(|task| alloc.tasks.get(&task.name)?.running_since);
     starts.try_fold(Timestamp::default(), |latest, start| Some(latest.max(start?)))
+}
+
+pub fn passes_checks(alloc: &Alloc, group: &Group) -> bool {
+    let health = |key: &str| alloc.registration(key)?.instance.health;
+    group.declared_services().all(|declared| health(&declared.key) == Some(CheckStatus::Passing))
 }

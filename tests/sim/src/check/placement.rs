@@ -1,5 +1,9 @@
 use anyhow::{Context, Result, ensure};
-use drayman_events::{Actor, Event, Job, Logged, NodeId, Resources, job::ALL_POOLS, record::Entry};
+use drayman_events::{
+    Actor, Event, Job, Logged, NodeId, Resources,
+    job::{ALL_POOLS, Group},
+    record::Entry,
+};
 use drayman_state::{Liveness, Node, State};
 
 use super::{Check, Scene};
@@ -16,6 +20,8 @@ impl Check for Placement {
         ensure!(is_open(node), "{} was placed on {node:#?}", placed.alloc);
         let job = scene.state.versions().get(placed.job_index).context("work of an unknown job was placed")?;
         ensure!(is_in_pool(node, &job.spec), "{} was placed outside its job's pool", placed.alloc);
+        let group = job.spec.group(&placed.group).context("work of an unknown group was placed")?;
+        ensure!(has_volumes(node, group, placed.slot), "{} was placed where its volume is not", placed.alloc);
         ensure!(has_room(scene.state, node, placed.resources), "{} overfills node {}", placed.alloc, node.id);
         let is_free = placed.ports.iter().all(|given| is_port_free(scene.state, node.id, given.port));
         ensure!(is_free, "{} was given a port that is in use", placed.alloc);
@@ -39,7 +45,15 @@ pub fn is_open(node: &Node) -> bool {
         && node.eligible
         && node.drain.is_none()
         && node.health_problem.is_none()
+        && node.recount_owed.is_none()
         && node.pressure.is_empty()
+}
+
+pub fn has_volumes(node: &Node, group: &Group, slot: u32) -> bool {
+    group.volumes.values().all(|wanted| {
+        let name = if wanted.per_alloc { format!("{}[{slot}]", wanted.source) } else { wanted.source.clone() };
+        node.profile.host_volumes.get(&name).is_some_and(|found| wanted.read_only || !found.read_only)
+    })
 }
 
 pub fn has_room(state: &State, node: &Node, wanted: Resources) -> bool {

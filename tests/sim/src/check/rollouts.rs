@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
-use drayman_events::{
-    Command, DeploymentId, Event, Index, Logged, Span, StopReason,
-    job::{CheckStatus, Group},
-    record::Entry,
-};
+use drayman_events::{Command, DeploymentId, Event, Index, Logged, Span, StopReason, record::Entry};
 use drayman_state::{Alloc, Deployment, DeploymentStatus};
 
-use super::{Check, Scene, Slot, pace::running_since};
+use super::{
+    Check, Scene, Slot,
+    pace::{passes_checks, running_since},
+};
 
 /// The slots whose running replica each deployment has stopped, and that have had no healthy one since.
 #[derive(Clone, Default)]
@@ -27,6 +26,11 @@ impl Check for Rollouts {
             (Event::AllocStopRequested(stop), Some(Command::Plan(plan))) if stop.reason == StopReason::JobChanged => {
                 self.taken(scene.alloc(stop.alloc)?, plan.seen, scene)?;
             }
+            // An original that has come back serves the slot again.
+            (Event::AllocFound(it), _) => {
+                let slot = scene.slot(scene.alloc(it.alloc)?);
+                self.0.values_mut().for_each(|open| _ = open.remove(&slot));
+            }
             (Event::AllocHealthy(it), command) => {
                 let alloc = scene.alloc(it.alloc)?;
                 self.0.entry(it.deployment).or_default().remove(&scene.slot(alloc));
@@ -35,7 +39,12 @@ impl Check for Rollouts {
                     let since = running_since(alloc, group).context("an allocation that does not run is healthy")?;
                     let policy =
                         group.update.filter(|it| it.health_check.is_some()).context("only an operator may judge it")?;
-                    ensure!(passes_checks(alloc, group), "{} is healthy, although its checks do not pass", alloc.id);
+                    ensure!(
+                        passes_checks(alloc, group),
+                        "{} is healthy, although it has {:?}",
+                        alloc.id,
+                        alloc.services
+                    );
                     ensure!(
                         since + policy.min_healthy_time <= scene.furthest_time(),
                         "{} is healthy too early",
@@ -89,7 +98,9 @@ impl Rollouts {
             return Ok(());
         }
         ensure!(rollout.terms.canaries == 0 || rollout.promoted, "{} was replaced before a promotion", alloc.id);
-        let was_running = scene.state.group_of(alloc).is_some_and(|group| running_since(alloc, group).is_some());
+        let is_sick = |group| alloc.is_healthy() == Some(false) && !passes_checks(alloc, group);
+        let was_running =
+            scene.state.group_of(alloc).is_some_and(|group| running_since(alloc, group).is_some() && !is_sick(group));
         let open = self.0.entry(deployment.id).or_default();
         open.insert(slot);
         let taken = open.iter().filter(|slot| slot.group == alloc.group).count();
@@ -97,11 +108,6 @@ impl Rollouts {
         ensure!(may_go, "with {}, {taken} replicas are being replaced under {:?}", alloc.id, rollout.policy);
         Ok(())
     }
-}
-
-fn passes_checks(alloc: &Alloc, group: &Group) -> bool {
-    let passing = alloc.services.iter().filter(|it| it.instance.health == Some(CheckStatus::Passing));
-    passing.count() == group.declared_services().count()
 }
 
 /// Only for a promotion, or where no deadline is set.

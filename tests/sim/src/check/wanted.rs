@@ -1,15 +1,17 @@
 //! In a settled cluster, every replica that a job wants runs, has finished, or waits for a true reason.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use drayman_events::{
-    Ending,
+    Ending, NodeId,
     job::{Constraint, Group, JobKind, Operator},
 };
 use drayman_state::{Alloc, DeploymentStatus, FollowUp, JobVersion, Node};
 
 use super::{
     Scene,
-    placement::{has_room, is_in_pool, is_open, is_port_free},
+    placement::{has_room, has_volumes, is_in_pool, is_open, is_port_free},
 };
 
 pub fn check(job: &JobVersion, scene: &Scene) -> Result<()> {
@@ -46,18 +48,24 @@ pub fn check(job: &JobVersion, scene: &Scene) -> Result<()> {
                     // The slots that a change adds wait with the rest of it.
                     let is_added = earlier
                         .is_some_and(|it| it.spec.group(&group.name).is_some_and(|it| slot >= it.count))
-                        || !state
+                        || state
                             .present_allocs_of(&key)
-                            .any(|it| (&it.group, it.slot) == (&group.name, slot) && it.is_wanted() && !it.is_canary);
+                            .filter(|it| (&it.group, it.slot) == (&group.name, slot) && !it.is_canary)
+                            .max_by_key(|it| it.created.index)
+                            .is_none_or(|last| !last.is_wanted());
                     if earlier.is_some() && is_added && state.active_deployment(&key).is_some() {
                         continue;
                     }
-                    ensure!(lacks_room(job, group, scene), "{}[{slot}] does not run, although it fits", group.name);
+                    ensure!(
+                        lacks_room(job, group, slot, scene),
+                        "{}[{slot}] does not run, although it fits",
+                        group.name
+                    );
                     ensure!(is_blocked, "{}[{slot}] fits nowhere, and no evaluation says so", group.name);
                 }
             }
             JobKind::System => {
-                let suits = |node: &Node| versions(job, group, scene).all(|group| fits(job, group, node, scene));
+                let suits = |node: &Node| versions(job, group, scene).all(|group| fits(job, (group, 0), node, scene));
                 for node in state.nodes().values().filter(|node| suits(node)) {
                     ensure!(!is_vacant(&|alloc| alloc.node == node.id), "{} is missing on {}", group.name, node.id);
                 }
@@ -98,18 +106,27 @@ fn versions<'a>(job: &JobVersion, group: &'a Group, scene: &Scene<'a>) -> impl I
     [group].into_iter().chain(held_back(job, group, scene).and_then(|earlier| earlier.spec.group(&group.name)))
 }
 
-/// Whether no node could take one more of the group.
-pub fn lacks_room(job: &JobVersion, group: &Group, scene: &Scene) -> bool {
+/// Whether no node could take one more of the group in that slot.
+pub fn lacks_room(job: &JobVersion, group: &Group, slot: u32, scene: &Scene) -> bool {
     // The newest version's limits count every version's replicas.
     let limits = group.constraints.iter().filter(|constraint| constraint.operator == Operator::DistinctHosts);
     versions(job, group, scene).any(|version| {
         let constraints = version.constraints.iter().chain(limits.clone()).cloned().collect();
         let version = Group { constraints, ..version.clone() };
-        !scene.state.nodes().values().any(|node| fits(job, &version, node, scene))
+        !scene.state.nodes().values().any(|node| fits(job, (&version, slot), node, scene))
     })
 }
 
-fn fits(job: &JobVersion, group: &Group, node: &Node, scene: &Scene) -> bool {
+/// The node whose sticky volume the slot has used, while that node may come back.
+fn home(job: &JobVersion, group: &Group, slot: u32, scene: &Scene) -> Option<NodeId> {
+    group.volumes.values().find(|volume| volume.sticky)?;
+    let of_slot = |alloc: &&Arc<Alloc>| (&alloc.group, alloc.slot) == (&group.name, slot) && !alloc.is_canary;
+    let earlier = scene.state.allocs_of(&job.spec.key()).filter(of_slot);
+    let last = earlier.filter(|alloc| alloc.job_index >= job.create_index).max_by_key(|alloc| alloc.created.index)?;
+    scene.state.nodes().get(last.node).filter(|node| node.removal.is_none()).map(|node| node.id)
+}
+
+fn fits(job: &JobVersion, (group, slot): (&Group, u32), node: &Node, scene: &Scene) -> bool {
     let state = scene.state;
     let meets = |constraint: &Constraint| {
         let key = constraint.attribute.trim_start_matches("${meta.").trim_end_matches('}');
@@ -126,6 +143,8 @@ fn fits(job: &JobVersion, group: &Group, node: &Node, scene: &Scene) -> bool {
     is_open(node)
         && is_in_pool(node, &job.spec)
         && group.constraints.iter().all(meets)
+        && has_volumes(node, group, slot)
+        && home(job, group, slot, scene).is_none_or(|home| home == node.id)
         && has_room(state, node, group.resources())
         && group.ports.iter().filter_map(|port| port.fixed).all(|port| is_port_free(state, node.id, port))
 }

@@ -15,7 +15,7 @@ use drayman_events::{
 };
 use drayman_evictor::Layout;
 
-use super::{checks::Checks, heartbeats::Heartbeats, steward::Steward, templates::Work};
+use super::{checks::Checks, fetches::Fetch, heartbeats::Heartbeats, steward::Steward, templates::Work};
 use crate::{
     bus::{Client, SliceFollower, Ticket},
     check::Note,
@@ -36,6 +36,7 @@ pub struct Agent {
     heartbeats: Heartbeats,
     steward: Steward,
     checks: Checks,
+    fetches: Vec<Fetch>,
     templates: Vec<Work>,
     outbox: Client,
     acknowledged: Option<u64>,
@@ -100,6 +101,7 @@ impl Agent {
             heartbeats: Heartbeats::new(),
             steward,
             checks: Checks::default(),
+            fetches: Vec::new(),
             templates: Vec::new(),
             outbox,
             acknowledged: None,
@@ -134,7 +136,20 @@ impl Agent {
         self.slice.take_news().into_iter().for_each(|slice| self.core.follow(slice, now));
         self.steward.poll(&mut self.core, io);
         self.checks.poll(self.node, &mut self.core, now, io);
+        for fetch in self.fetches.extract_if(.., |fetch| io.is_due(fetch.done_at)).collect::<Vec<_>>() {
+            match fetch.failure {
+                Some(error) => self.seen.push((fetch.run, Observation::StartFailed(error))),
+                None => self.prepare(fetch.run, fetch.assignment, io),
+            }
+        }
         self.render(now, io);
+    }
+
+    fn prepare(&mut self, run: RunId, assignment: Arc<Assignment>, io: &mut Io) {
+        match Work::open(self.node, &run, &assignment, Stage::Starting, io) {
+            Some(work) => self.templates.push(work),
+            None => self.launch(run, assignment, io),
+        }
     }
 
     fn render(&mut self, now: Now, io: &mut Io) {
@@ -203,12 +218,19 @@ impl Agent {
     fn act(&mut self, action: Action, io: &mut Io) {
         io.wake_at(io.now() + Span::from_millis(1));
         match action {
-            Action::Start(run, assignment) => match Work::open(self.node, &run, &assignment, Stage::Starting, io) {
-                Some(work) => self.templates.push(work),
-                None => self.launch(run, assignment, io),
+            Action::Start(run, assignment) => match Fetch::begin(&run, &assignment, io) {
+                Some(fetch) => {
+                    self.seen.push((run, Observation::Preparing("fetching its files".to_owned())));
+                    self.fetches.push(fetch);
+                }
+                None => self.prepare(run, assignment, io),
             },
             Action::Adopt(run, assignment, _) => self.attend(run, &assignment, io),
             Action::Halt(run, halt) => {
+                if let Some(place) = self.fetches.iter().position(|fetch| fetch.run == run) {
+                    self.seen.push((self.fetches.remove(place).run, Observation::NeverStarted));
+                    io.note(Note::Reached("Fetch abandoned"));
+                }
                 let is_preparing = |work: &Work| work.run == run && work.stage == Stage::Starting;
                 if let Some(place) = self.templates.iter().position(is_preparing) {
                     self.seen.push((self.templates.remove(place).run, Observation::NeverStarted));

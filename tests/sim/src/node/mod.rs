@@ -3,6 +3,7 @@
 mod agent;
 mod checks;
 mod evictor;
+mod fetches;
 mod heartbeats;
 mod machine;
 mod steward;

@@ -173,15 +173,14 @@ impl Work {
 
     fn judge_start(&self, hitch: Option<Hitch>, core: &Stirred, io: &Io) -> Option<Result<(), StartError>> {
         let task = self.task();
-        let is_overdue =
-            task.is_poststop() && io.now().since(self.began) >= task.kill_timeout && core.is_unwanted(self.run.alloc);
+        let is_overdue = task.is_poststop() && io.now().since(self.began) >= task.kill_timeout;
         match hitch {
             None => Some(Ok(())),
             Some(Hitch::Unwritten(message)) => Some(Err(StartError { message, transient: true })),
             Some(_) if self.has_earlier => Some(Ok(())),
             Some(Hitch::Failed(message)) => Some(Err(StartError { message, transient: false })),
-            Some(Hitch::Awaits(message)) if is_overdue => Some(Err(StartError { message, transient: false })),
-            Some(Hitch::Awaits(_) | Hitch::Unanswered(_)) => None,
+            Some(hitch) => (is_overdue && hitch.is_hopeless(core, &self.run))
+                .then(|| Err(StartError { message: hitch.to_string(), transient: false })),
         }
     }
 

@@ -14,6 +14,8 @@ pub struct Features {
     pub services: bool,
     pub templates: bool,
     pub hooks: bool,
+    /// Host volumes, sticky and migrating disks, and artifacts.
+    pub storage: bool,
     /// Namespaces, node pools, variables, policies and tokens.
     pub registers: bool,
     pub enrolment: bool,
@@ -30,7 +32,7 @@ impl Features {
         self.rounds == BRIEF
     }
 
-    pub fn new(dice: &mut Dice) -> Self {
+    pub fn new(seed: u64, dice: &mut Dice) -> Self {
         Self {
             rounds: dice.weighted(&[(85, BRIEF), (13, 35), (2, 100)]),
             launches: dice.percent(15),
@@ -39,6 +41,8 @@ impl Features {
             services: dice.percent(30),
             templates: dice.percent(20),
             hooks: dice.percent(25),
+            // With dice of its own, a feature leaves the seeds without it as they are.
+            storage: Dice::new(!seed).percent(20),
             registers: dice.percent(20),
             enrolment: dice.percent(15),
             compaction: dice.percent(20),

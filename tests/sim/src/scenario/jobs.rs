@@ -9,7 +9,7 @@ use drayman_events::{
 };
 use drayman_state::fixtures;
 
-use super::{Features, META_KEYS, META_VALUES, tasks};
+use super::{Features, META_KEYS, META_VALUES, storage, tasks};
 use crate::{dice::Dice, node::Program};
 
 pub const JOBS: [(&str, JobKind); 7] = [
@@ -83,6 +83,9 @@ fn group(mut group: Group, kind: JobKind, features: Features, dice: &mut Dice) -
         let plain = Task { memory_mb: 16, ..plain };
         group.tasks.extend(tasks::hooks(&plain, dice).into_iter().map(|hook| task(hook, dice)));
         group.tasks[0].leader = dice.percent(40);
+    }
+    if features.storage {
+        storage::furnish(&mut group, kind, dice);
     }
     group
 }

@@ -14,7 +14,7 @@ use super::{
 use crate::{cluster::Cluster, dice::Dice};
 
 pub const PERIOD_SECONDS: i64 = 15;
-const TICK: &str = "tick";
+pub const TICK: &str = "tick";
 const ORDER: &str = "order";
 
 /// The last time on the schedule, from the start. It ends, so that the log can fall quiet.

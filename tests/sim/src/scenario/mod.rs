@@ -9,6 +9,7 @@ pub mod launches;
 mod operator;
 pub mod registers;
 mod shortages;
+mod storage;
 pub mod tasks;
 
 use std::{cell::RefCell, collections::BTreeMap};
@@ -37,7 +38,7 @@ const META_VALUES: [&str; 2] = ["east", "west"];
 
 pub fn cluster(seed: u64, prints_story: bool) -> Cluster {
     let mut dice = Dice::new(seed);
-    let features = Features::new(&mut dice);
+    let features = Features::new(seed, &mut dice);
     let settings = settings(&mut dice);
     let mut machines: BTreeMap<_, _> = (1..=dice.number(3..=if features.is_brief() { 4 } else { MOST_NODES }))
         .map(|number| (node_id(number), machine(number, features, &mut dice)))
@@ -146,6 +147,9 @@ fn machine(number: u32, features: Features, dice: &mut Dice) -> Machine {
         jobs::OTHER_POOL.clone_into(&mut profile.pool);
     }
     profile.static_meta = static_meta(dice);
+    if features.storage {
+        storage::equip(&mut profile, dice);
+    }
     let mut config = Config { leave_on_terminate: dice.percent(85), ..Config::default() };
     config.client.drain_on_shutdown = Some(DrainOnShutdown {
         deadline: dice.seconds(5..=30),

@@ -277,3 +277,14 @@ fn an_unlisted_node_is_forgotten_only_once_its_agent_is_silent() {
     fleet.log.mark_up(fleet.a);
     assert_eq!((is_garbage(&fleet), fleet.node().membership()), (false, Membership::Left(Departure::Unlisted)));
 }
+
+#[test]
+fn an_agent_that_starts_again_ends_its_shutdown_drain_though_its_node_was_removed() {
+    let mut fleet = Fleet::new();
+    fleet.agent(Command::DrainSelf(DrainSpec::default()));
+    // As when the node was out of reach at its removal, which then began no drain.
+    let removed = drayman_events::event::NodeRemoved { node: fleet.a, name: "a".to_owned(), reason: String::new() };
+    let last = fleet.log.events().last().unwrap().clone();
+    fleet.log.state.evolve(&drayman_events::Logged { index: last.index.next(), event: removed.into(), ..last });
+    assert_eq!(fleet.start_agent(&["s"]), ["NodeDrainCanceled"]);
+}

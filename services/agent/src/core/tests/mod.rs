@@ -3,6 +3,7 @@ mod damping;
 mod drivers;
 mod eviction;
 mod finished;
+mod full_disk;
 mod hooks;
 mod interventions;
 mod offers;

@@ -128,3 +128,15 @@ fn of_two_twins_exactly_one_yields() {
         assert!(must_yield(&yields, &stays) && !must_yield(&stays, &yields));
     }
 }
+
+#[test]
+fn a_registration_that_the_present_log_lacks_is_made_again() {
+    let mut story = registered();
+    let profile = drayman_events::NodeProfile { class: "stale".to_owned(), ..(*story.listed().profile).clone() };
+    story.log.must(Actor::Node(story.node), Command::RegisterNode { profile: profile.into(), pressure: Vec::new() });
+    story.follow();
+    story.now.steady = story.now.steady + Span::from_secs(1);
+    story.heartbeat();
+    registers_once(&mut story);
+    assert_eq!(story.listed().profile.class, "");
+}

@@ -17,7 +17,7 @@ impl Story {
     fn restore(&mut self, backup: usize) -> Vec<String> {
         self.log.restore(backup);
         let actions = self.follow_restored();
-        assert!(!self.listed().owes_recount);
+        assert_eq!(self.listed().recount_owed, None);
         actions
     }
 
@@ -100,4 +100,19 @@ fn work_of_a_version_that_the_log_has_lost_is_listed_before_it_is_stopped() {
     story.core.follow(&story.log.state.slice(story.node, 2.into()), story.now);
     let actions = story.core.advance(story.now).actions;
     assert!(matches!(&actions[..], [Action::Halt(run, Halt::Signal)] if run.task.as_str() == "new"), "{actions:?}");
+}
+
+#[test]
+fn a_node_that_is_purged_before_its_account_is_taken_gives_it_again() {
+    let mut story = Story::running(JobKind::Batch, &["a"], |_| {});
+    let backup = story.backup();
+    story.exits("a", 0);
+    story.log.restore(backup);
+    story.core.follow(&story.log.state.slice(story.node, 2.into()), story.now);
+    // These would be refused.
+    assert!(!story.core.advance(story.now).reports.is_empty());
+    story.log.must(Actor::anonymous(), Command::PurgeNode { node: story.node });
+    story.follow_restored();
+    story.follow_restored();
+    assert_eq!((story.ending(), story.listed().recount_owed), (Some(Ending::Succeeded), None));
 }
