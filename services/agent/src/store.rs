@@ -124,7 +124,9 @@ impl Store {
     fn write(&mut self, change: impl Fn(&redb::WriteTransaction) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let attempt = || -> anyhow::Result<_> {
             let database = self.database.take().map_or_else(|| open(&self.path), Ok)?;
-            let transaction = database.begin_write()?;
+            let mut transaction = database.begin_write()?;
+            // Otherwise redb takes damage to the last commit for a torn write, and goes back to the one before.
+            transaction.set_two_phase_commit(true);
             self.unsaved_machine.iter().try_for_each(|machine| put(&transaction, "machine", machine))?;
             change(&transaction)?;
             transaction.commit()?;

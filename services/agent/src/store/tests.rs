@@ -91,6 +91,18 @@ fn a_damaged_store_is_refused_and_kept() {
 }
 
 #[test]
+fn damage_to_the_last_commit_of_a_killed_agent_does_not_bring_back_the_one_before() {
+    let (folder, opened) = open_copy(GOLDEN);
+    let mut store = opened.unwrap().0;
+    store.write(|transaction| put(transaction, "last", &"a word of the last commit")).unwrap();
+    let mut killed = fs::read(folder.path().join("state.redb")).unwrap();
+    assert!(open_copy(&killed).1.is_ok());
+    let places: Vec<_> = (0..killed.len()).filter(|at| killed[*at..].starts_with(b"a word of")).collect();
+    places.into_iter().for_each(|at| killed[at] = b'x');
+    assert!(open_copy(&killed).1.is_err());
+}
+
+#[test]
 fn a_store_from_a_newer_build_is_refused() {
     let (folder, opened) = open_copy(GOLDEN);
     opened.unwrap().0.write(|transaction| put(transaction, "format", &(FORMAT + 1))).unwrap();
