@@ -210,6 +210,24 @@ fn a_download_that_is_wrong_fails_its_task_and_one_that_hangs_can_be_stopped() {
 }
 
 #[test]
+fn a_node_makes_32_downloads_at_once_and_the_others_wait_their_turn() {
+    let (cluster, server, _) = scene();
+    let small = "resources {\ncpu = 10\nmemory = 10\n}\n";
+    let job = |id, count, path| {
+        let task = artifact(&format!("{}/{path}", server.url), "") + small;
+        shell_job(id, "batch", "true", &format!("count = {count}"), &task)
+    };
+    cluster.submit(&job("hangs", 32, "endless"));
+    wait_until("every request", || server.count("/endless") == 32);
+    cluster.submit(&job("waits", 40, "tool"));
+    let preparing = || cluster.events_of_type("TaskPreparing").into_iter().filter(|it| it["job"] == "waits").count();
+    wait_until("the others to be prepared", || preparing() >= 40);
+    assert_eq!(server.count("/tool"), 0);
+    cluster.drayman(&["job", "stop", "--detach", "hangs"]).ok();
+    cluster.await_allocs("waits", "complete", 40);
+}
+
+#[test]
 fn a_mercurial_repository_is_cloned_at_its_revision() {
     let is_installed =
         std::env::var_os("PATH").is_some_and(|it| std::env::split_paths(&it).any(|it| it.join("hg").exists()));

@@ -10,10 +10,10 @@ use std::{
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use drayman_harness::{Api, Cluster, Response, Sandbox, shell_job};
+use drayman_harness::{Api, Cluster, Response, Sandbox, shell_job, wait_until};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::{Value, json};
-use tokio_tungstenite::tungstenite::{self, Message};
+use tokio_tungstenite::tungstenite::{self, HandshakeError, Message};
 
 use crate::{DRAYMAN, exec::Task};
 
@@ -211,6 +211,48 @@ fn of_a_node_and_its_tasks() {
         };
         Response { status, headers: Default::default(), body }
     });
+}
+
+#[test]
+fn of_what_is_open_at_once() {
+    let mut cluster = capped_cluster("", &["recorder", "gateway", "relay", "scheduler", "heartbeater"]);
+    _ = ["agent-1", "agent-2"].map(|name| cluster.add_agent(name, ""));
+    cluster.submit(&shell_job("job", "system", "echo up; exec sleep 600", "", ""));
+    let allocs = cluster.await_allocs("job", "running", 2);
+    let [first, second] = [0, 1].map(|number| allocs[number]["ID"].as_str().unwrap());
+    let await_streams = |count: u32| {
+        let open = || cluster.metric("gateway", "drayman_gateway_streams");
+        wait_until(&format!("{count} streams"), || open() == f64::from(count));
+    };
+
+    let restore = "PUT /v1/drayman/log/restore HTTP/1.1\r\nConnection: close\r\nContent-Length: 100\r\n\r\n";
+    let stalled = [(); 3].map(|()| TcpStream::connect(cluster.http_address()).unwrap());
+    stalled.iter().for_each(|mut stream| stream.write_all(restore.as_bytes()).unwrap());
+    await_streams(3);
+    for (answer, _) in (0..30).map(|_| get_raw(&cluster, "/v1/drayman/log/export")) {
+        assert!(answer.status == 429 && answer.body.contains("3 passes"), "{answer:?}");
+    }
+    drop(stalled);
+    await_streams(0);
+
+    let enter = |alloc: &str| {
+        let address = cluster.http_address();
+        let url = format!("ws://{address}/v1/client/allocation/{alloc}/exec?task=main&command=%5B%22cat%22%5D");
+        match tungstenite::client(url, TcpStream::connect(address).unwrap()) {
+            Ok((socket, _)) => Ok(socket),
+            Err(HandshakeError::Failure(tungstenite::Error::Http(answer))) => Err(answer.status().as_u16()),
+            Err(error) => panic!("{error}"),
+        }
+    };
+    let mut sessions: Vec<_> = (0..128).map(|_| enter(first).unwrap()).collect();
+    assert_eq!(enter(first).err(), Some(502), "the node is full");
+    sessions.extend((0..64).map(|_| enter(second).unwrap()));
+    assert!((0..64).all(|_| enter(second).err() == Some(429)));
+    drop(sessions);
+    await_streams(0);
+
+    let logs = format!("/v1/client/fs/logs/{first}?task=main&type=stdout&follow=true");
+    assert_streams(&cluster, &logs, 384, "384 reads of logs");
 }
 
 #[test]

@@ -203,6 +203,28 @@ fn a_relay_that_is_behind_catches_up_before_it_judges() {
 }
 
 #[test]
+fn a_request_that_has_waited_for_20_seconds_is_turned_away() {
+    let cluster = cluster(1);
+    let nats = Nats::connect(&cluster);
+    let (mut injector, mut commands, mut notices) =
+        (Injector::new(&nats), nats.subscribe("drayman.commands"), nats.subscribe(REFUSED));
+    cluster.process("recorder").signal(Signal::STOP);
+    injector.send(set("agent-1", "first", 1));
+    commands.next_message();
+    injector.send(set("agent-1", "late", 2));
+    // This is refused at the door, so the one before it is in the queue by then.
+    nats.publish(INJECT, "elsewhere", b"{}");
+    notices.next_json();
+    cluster.process("relay").signal(Signal::STOP);
+    cluster.process("recorder").signal(Signal::CONT);
+    std::thread::sleep(std::time::Duration::from_secs(20));
+    cluster.process("relay").signal(Signal::CONT);
+    let replies = [injector.reply(), injector.reply()];
+    assert_eq!(replies[1]["busy"], true, "{replies:?}");
+    assert!(injected(&cluster).iter().all(|event| event["key"] != "late"));
+}
+
+#[test]
 fn a_logged_job_can_be_sent_back_and_runs() {
     let cluster = cluster(1);
     cluster.submit(&shell_job("web", "service", "exec sleep 600", "", ""));

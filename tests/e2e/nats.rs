@@ -84,9 +84,13 @@ pub struct Subscription<'a> {
 impl Subscription<'_> {
     /// The next message's subject and JSON.
     pub fn next_json(&mut self) -> (String, serde_json::Value) {
-        let next = async { tokio::time::timeout(Duration::from_secs(60), self.messages.as_mut()?.next()).await.ok()? };
-        let message = self.nats.runtime.block_on(next).expect("a message");
+        let message = self.next_message();
         (message.subject.to_string(), serde_json::from_slice(&message.payload).unwrap())
+    }
+
+    pub fn next_message(&mut self) -> async_nats::Message {
+        let next = async { tokio::time::timeout(Duration::from_secs(60), self.messages.as_mut()?.next()).await.ok()? };
+        self.nats.runtime.block_on(next).expect("a message")
     }
 }
 

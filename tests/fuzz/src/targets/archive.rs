@@ -185,5 +185,7 @@ fn rechained(rng: &mut Rng, input: &[u8], donor: &[u8]) -> Option<Vec<u8>> {
     let mut messages = items(&Container::open(input).filter(|_| rng.u8(..3) == 0)?.content);
     change_some(rng, &mut messages, &items(&Container::open(donor)?.content), records::mutation);
     let read: Vec<_> = messages.iter().filter_map(|message| records::read(message)).collect();
-    Some(Container::open(&segment_of(read.first()?.0, read.iter().map(|(_, record)| record)))?.close())
+    // No writer gets that far, so it does not check.
+    let after = Some(read.first()?.0).filter(|after| after.serial.max(after.index.0) < 1 << 62)?;
+    Some(Container::open(&segment_of(after, read.iter().map(|(_, record)| record)))?.close())
 }
