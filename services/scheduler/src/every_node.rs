@@ -177,7 +177,9 @@ fn gauge(draft: &mut Draft, pace: &mut Pace, group: &Group, newest: &Alloc) {
 
 fn meet<'a>(draft: &mut Draft<'a>, node: &'a Node, group: &Group, need: Need<'a>) -> Result<Standing, Filter> {
     match need {
-        Need::Nothing => Ok(Standing::Served),
+        Need::Nothing if draft.job.spec.kind.runs_to_completion() => Ok(Standing::Served),
+        // Whether it is to be tried again changes with no event about the node, so that must make no difference here.
+        Need::Nothing => node.closed_to_work().map_or(Ok(Standing::Served), Err),
         Need::MakingWay => Ok(Standing::MakingWay),
         Need::Placement { replaces, .. } => {
             let cast = draft.cast_after(group, replaces.and_then(|id| draft.state.allocs().get(id)).map(AsRef::as_ref));

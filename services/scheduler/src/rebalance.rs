@@ -34,7 +34,9 @@ pub(crate) fn advance(draft: &mut Draft, outcome: &Outcome) {
         return draft.steps.push(Step::EndRebalance { left: 0 });
     }
     draft.awaits_start = true;
-    let moving: Vec<&Alloc> = state.present_allocs_of(&key).map(AsRef::as_ref).filter(|it| is_moving(it)).collect();
+    let mut moving: Vec<&Alloc> = state.present_allocs_of(&key).map(AsRef::as_ref).filter(|it| is_moving(it)).collect();
+    // One that has lost its replacement waits for room like any other, perhaps for good.
+    moving.retain(|it| draft.is_stopping(it) || state.filling(&key, &it.group, it.slot, None).next().is_some());
     moving.iter().for_each(|original| abandon_if_due(draft, original));
     // The state is about to change, and what is out of place may change with it.
     if !draft.steps.is_empty() {

@@ -166,7 +166,10 @@ fn list(
     out: &mut Decision,
 ) -> Result<Alloc, Refusal> {
     let eval = eval_of(alloc);
-    request_eval(state, job.clone(), eval, Trigger::NodeChanged, Some(state.restored_at()), out)?;
+    // gc may have taken an earlier listing of it, and left that evaluation.
+    let is_left = state.evals.get(eval).is_some_and(|left| left.job == job);
+    let requested = if is_left { (eval.as_u128() ^ u128::from(out.last.0)).into() } else { eval };
+    request_eval(state, job.clone(), requested, Trigger::NodeChanged, Some(state.restored_at()), out)?;
     // Otherwise a rollout could succeed, and its version count as stable, on work that nobody has judged.
     let deployment =
         state.active_deployment(&job).filter(|it| it.job_index == job_index && it.groups.contains_key(&name));

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, time::Duration};
 
 use drayman_events::{
-    AllocId, Breach, Cleaned, Cleanup, Relief,
+    AllocId, Breach, Cleaned, Cleanup, Relief, Severity,
     evictor::{Ask, Report},
 };
 
@@ -22,6 +22,8 @@ pub(super) struct Cycle {
     survey: Survey,
     to_clean: VecDeque<Cleanup>,
     cleaned: Vec<Cleaned>,
+    /// How grave the breach was when every clean-up was last run.
+    cleaned_for: Severity,
     /// What should be available once the last victim's space is back.
     expected: Option<u64>,
     settling_since: Option<Duration>,
@@ -45,6 +47,7 @@ impl Cycle {
             survey: node.layout.survey(before.signal),
             to_clean: node.cleanups(before.signal).iter().copied().collect(),
             cleaned: Vec::new(),
+            cleaned_for: before.severity,
             expected,
             settling_since: None,
             tenants: None,
@@ -100,6 +103,14 @@ impl Cycle {
                 return Some(self.give_up(node, self.before, Relief::Unmeasured { error }, now));
             }
         };
+        // What made it graver came since, and may be no more than an image.
+        if std::mem::replace(&mut self.cleaned_for, breach.severity) < breach.severity {
+            self.to_clean = node.cleanups(breach.signal).iter().copied().collect();
+            if !self.to_clean.is_empty() {
+                self.clean_or_measure(node, now);
+                return None;
+            }
+        }
         if let Some(everyone) = self.tenants.take() {
             return Some(self.decide(node, breach, &everyone, now));
         }

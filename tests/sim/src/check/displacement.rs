@@ -27,7 +27,13 @@ impl Check for Displacement {
                 // Then the replacement waits for the disk.
                 let migrates =
                     scene.state.group_of(original).is_some_and(|it| it.disk_handover == DiskHandover::Migrate);
-                ensure!(is_served || migrates, "{} was stopped before any replacement had started", stop.alloc);
+                // The plan may have been on its way while the replacement was stopped, and collected.
+                let is_untold = original.replaced_by.is_some_and(|id| scene.state.allocs().get(id).is_none());
+                ensure!(
+                    is_served || migrates || is_untold,
+                    "{} was stopped before any replacement had started",
+                    stop.alloc
+                );
             }
             _ => {}
         }

@@ -112,7 +112,11 @@ fn a_node_that_is_purged_before_its_account_is_taken_gives_it_again() {
     // These would be refused.
     assert!(!story.core.advance(story.now).reports.is_empty());
     story.log.must(Actor::anonymous(), Command::PurgeNode { node: story.node });
-    story.follow_restored();
+    let profile = story.core.node().profile.clone();
+    story.log.must(
+        Actor::Node(story.node),
+        Command::RegisterNode { profile: drayman_events::Document(profile), pressure: Vec::new() },
+    );
     story.follow_restored();
     assert_eq!((story.ending(), story.listed().recount_owed), (Some(Ending::Succeeded), None));
 }
