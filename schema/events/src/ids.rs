@@ -16,6 +16,16 @@ use smol_str::SmolStr;
 #[error("{0:?} is not a UUID")]
 pub struct InvalidId(String);
 
+/// Every event's JSON has several, and a node's subjects one, so it takes no allocation.
+fn write_uuid(bytes: [u8; 16], out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    const PLACES: [usize; 16] = [0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34];
+    let mut text = [b'-'; 36];
+    for (byte, place) in bytes.into_iter().zip(PLACES) {
+        [text[place], text[place + 1]] = [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
+    }
+    out.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
+}
+
 /// The lowest and highest UUID whose text starts with `prefix`.
 fn uuid_bounds(prefix: &str) -> Option<(u128, u128)> {
     if prefix.len() > 36 {
@@ -90,8 +100,7 @@ macro_rules! uuids {
 
         impl fmt::Display for $name {
             fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-                let hex = format!("{:032x}", self.as_u128());
-                write!(out, "{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+                write_uuid(self.0, out)
             }
         }
 

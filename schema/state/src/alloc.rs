@@ -16,7 +16,7 @@ const SETTLED: Span = Span::from_secs(3600);
 
 /// One replica of a group on one node. Intent (`stop`), observation (`phase`) and verdict are kept apart.
 ///
-/// The gateway's index holds it in bincode, so no field may be skipped.
+/// Checkpoints and the gateway's index hold it in bincode, so no field may be skipped.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Alloc {
     pub id: AllocId,

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::OnceLock};
 
 use drayman_events::{AllocId, DeploymentId, Ending, EvalId, GroupName, Index, JobKey, NodeId, Resources};
 
-use crate::{Alloc, Eval, JobVersion, State, ahead::ROWS_FETCHED_AHEAD, catalogue::Names, map::Map};
+use crate::{Alloc, Eval, JobVersion, Scope, State, ahead::ROWS_FETCHED_AHEAD, catalogue::Names, map::Map};
 
 /// What the allocations that have not ended take from one node.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -110,7 +110,10 @@ impl State {
         self.versions.put_in_order();
         self.evals.put_in_order();
         self.deployments.put_in_order();
-        self.allocs.put_in_order();
+        // Only the gateway lists them all at a moment's notice.
+        if self.scope == Scope::Everything {
+            self.allocs.put_in_order();
+        }
     }
 
     pub(crate) fn placements(&self) -> &Placements {

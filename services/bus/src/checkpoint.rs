@@ -12,7 +12,8 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
-use drayman_state::{Change, Scope, State};
+use drayman_events::{Index, codec};
+use drayman_state::{Change, Entity, Scope, State};
 use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition, TableError};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,12 @@ use crate::Cursor;
 const ENTITIES: TableDefinition<&[u8], &[u8]> = TableDefinition::new("entities");
 const MARK: TableDefinition<(), &[u8]> = TableDefinition::new("mark");
 const INTERVAL: Duration = Duration::from_secs(1);
+/// With more events than this in an interval, rows change again before they are written, and a replay is cheaper.
+const BURST_EVENTS: u64 = 2000;
+/// A checkpoint is put off for a burst this many times in a row at most.
+const MOST_DELAYS: u32 = 120;
+/// The first byte of a row that is an allocation in bincode. All other rows are JSON.
+const ALLOC_ROW: u8 = 0;
 /// The file is read once, at start, so a cache would only hold memory.
 const CACHE_BYTES: usize = 1 << 20;
 
@@ -42,21 +49,23 @@ struct Write {
     from_scratch: bool,
 }
 
-/// Writes what has changed, at most once a second and on a thread of its own.
-#[derive(Debug)]
+/// Writes what has changed, at most once a second and on a thread of its own. It waits for a burst to end.
+#[derive(Debug, Default)]
 pub struct Checkpointer {
     writes: Option<mpsc::Sender<Write>>,
     busy: Arc<AtomicBool>,
     due: Option<Instant>,
     from_scratch: bool,
+    /// Where the state was when a checkpoint last fell due.
+    seen: Index,
+    delays: u32,
     thread: Option<std::thread::JoinHandle<()>>,
 }
 
 impl Checkpointer {
     /// Gives the stored state and its cursor, or an empty state.
     pub(crate) async fn open(path: Option<PathBuf>, scope: Scope) -> anyhow::Result<(Self, State, Option<Cursor>)> {
-        let mut checkpointer =
-            Self { writes: None, busy: Arc::default(), due: None, from_scratch: false, thread: None };
+        let mut checkpointer = Self::default();
         let Some(path) = path else { return Ok((checkpointer, State::new(scope), None)) };
         let (database, stored) = match tokio::task::spawn_blocking(move || open_or_replace(&path, scope)).await? {
             Err(error) if is_lack_of_room(&error) => {
@@ -99,9 +108,13 @@ impl Checkpointer {
     /// `state` must be exactly the log up to `cursor`.
     pub fn save(&mut self, state: &mut State, cursor: Cursor) {
         self.due = None;
-        if self.busy.load(Ordering::Acquire) {
+        let is_burst =
+            state.index().0.saturating_sub(std::mem::replace(&mut self.seen, state.index()).0) > BURST_EVENTS;
+        if (is_burst && self.delays < MOST_DELAYS) || self.busy.load(Ordering::Acquire) {
+            self.delays = self.delays.saturating_add(1);
             return self.note_change();
         }
+        self.delays = 0;
         let changes = state.take_changes();
         let Some(writes) = &self.writes else { return };
         let mark = Mark { build: build(), scope: state.scope(), cursor };
@@ -152,13 +165,28 @@ fn write(database: &Database, Write { mark, changes, from_scratch }: Write) -> a
     let mut entities = transaction.open_table(ENTITIES)?;
     for Change { key, entity } in changes {
         match entity {
-            Some(entity) => entities.insert(key.as_slice(), serde_json::to_vec(&entity)?.as_slice())?,
+            Some(entity) => entities.insert(key.as_slice(), encode(&entity)?.as_slice())?,
             None => entities.remove(key.as_slice())?,
         };
     }
     drop(entities);
     transaction.open_table(MARK)?.insert((), serde_json::to_vec(&mark)?.as_slice())?;
     Ok(transaction.commit()?)
+}
+
+/// Allocations far outnumber all else.
+fn encode(entity: &Entity) -> anyhow::Result<Vec<u8>> {
+    Ok(match entity {
+        Entity::Alloc(alloc) => codec::encode(&(ALLOC_ROW, alloc)),
+        other => serde_json::to_vec(other)?,
+    })
+}
+
+fn decode(row: &[u8]) -> anyhow::Result<Entity> {
+    Ok(match row {
+        [ALLOC_ROW, alloc @ ..] => Entity::Alloc(codec::decode(alloc)?),
+        json => serde_json::from_slice(json)?,
+    })
 }
 
 type Opened = (Database, Option<(State, Cursor)>);
@@ -189,7 +217,7 @@ fn open(path: &Path, scope: Scope) -> anyhow::Result<Opened> {
     let mark: Mark = serde_json::from_slice(marks.get(())?.context("it has no position")?.value())?;
     ensure!(mark.build == build() && mark.scope == scope, "another build or service wrote it");
     let table = transaction.open_table(ENTITIES)?;
-    let entities = table.iter()?.map(|row| Ok(serde_json::from_slice(row?.1.value())?));
+    let entities = table.iter()?.map(|row| decode(row?.1.value()));
     let state = State::from_entities(scope, entities.collect::<anyhow::Result<Vec<_>>>()?);
     ensure!(state.index() == mark.cursor.position.index, "its entities are not at its position");
     info!(index = %state.index(), "loaded the checkpoint");
@@ -198,7 +226,9 @@ fn open(path: &Path, scope: Scope) -> anyhow::Result<Opened> {
 
 #[cfg(test)]
 mod tests {
-    use drayman_events::{job::JobKind, record::Position};
+    use drayman_events::{
+        Command, Logged, Placement, Plan, Role, Step, TaskChange, Trigger, job::JobKind, record::Position,
+    };
     use drayman_state::fixtures::{self, MemoryLog};
 
     use super::*;
@@ -206,8 +236,15 @@ mod tests {
     /// Leaves a checkpoint of a small cluster at `path`.
     async fn saved(path: &Path) -> MemoryLog {
         let mut log = MemoryLog::default();
-        log.add_node(fixtures::profile("a"));
-        log.register(fixtures::job("web", JobKind::Service, 1));
+        let (node, alloc) = (log.add_node(fixtures::profile("a")), log.id());
+        let job = fixtures::job("web", JobKind::Service, 1);
+        let (eval, seen) = (log.register(job.clone()), log.state.index());
+        let placement = Placement { alloc, node, group: "main".into(), slot: 0, ports: Vec::new(), replaces: None };
+        let (job_index, steps) = (log.state.job(&job.key()).unwrap().job_index, vec![Step::Place(placement)]);
+        let trigger = Trigger::JobRegistered;
+        let plan = Plan { job: job.key(), job_index, eval, trigger, cause: seen, seen, steps, conclusion: None };
+        log.must(log.holder(Role::Scheduler), Command::Plan(plan));
+        log.report(alloc, TaskChange::Started);
         let (mut checkpointer, ..) = Checkpointer::open(Some(path.to_owned()), Scope::Everything).await.unwrap();
         let position = Position { index: log.state.index(), ..Position::start(7.into()) };
         checkpointer.save(&mut log.state, Cursor { position, sequence: 3 });
@@ -246,6 +283,20 @@ mod tests {
             let (state, cursor) = load(&path, Scope::Everything).await;
             assert_eq!((state.nodes().len(), cursor), (0, None));
         }
+    }
+
+    #[tokio::test]
+    async fn a_burst_puts_the_checkpoint_off_but_not_for_ever() {
+        let mut log = MemoryLog::default();
+        log.add_node(fixtures::profile("a"));
+        let (mut checkpointer, last) = (Checkpointer::default(), log.events().last().unwrap().clone());
+        let mut is_put_off = |events| {
+            log.state.evolve(&Logged { index: Index(log.state.index().0 + events), ..last.clone() });
+            checkpointer.save(&mut log.state, Cursor { position: Position::start(7.into()), sequence: 1 });
+            checkpointer.due.is_some()
+        };
+        assert_eq!([1, BURST_EVENTS + 1, BURST_EVENTS].map(&mut is_put_off), [false, true, false]);
+        assert_eq!((0..1000).position(|_| !is_put_off(BURST_EVENTS + 1)), Some(MOST_DELAYS as usize));
     }
 
     #[tokio::test]

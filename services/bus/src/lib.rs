@@ -17,6 +17,7 @@ mod endpoint;
 mod follower;
 mod head;
 mod inbox;
+pub mod memory;
 mod reader;
 mod requests;
 mod role;

@@ -135,6 +135,8 @@ impl Task {
                     if let Err(gap) = self.take(&message.payload) {
                         return gap;
                     }
+                    // The relay is only slow, and whole slices would slow it further.
+                    expected = None;
                 }
                 _ = connection.changed() => return Gap,
                 Ok(()) = self.hear.changed(), if expected.is_none() => {

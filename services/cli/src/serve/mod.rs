@@ -13,6 +13,7 @@ mod supervise;
 use std::process::ExitCode;
 
 use clap::Subcommand;
+use drayman_bus::memory;
 
 use self::{
     cluster::{Dev, Server},
@@ -47,6 +48,12 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        // The command line's parser took more than an idle service needs.
+        memory::give_back();
+        // These two build whole states on the side, again and again.
+        if matches!(self, Self::Gc(_) | Self::Gateway(_)) {
+            memory::keep_compact();
+        }
         match self {
             Self::Dev(dev) => dev.run(),
             Self::Server(server) => server.run(),

@@ -78,7 +78,9 @@ impl Compactor {
     async fn persist(&self, retention: Span) -> anyhow::Result<Compacted> {
         let (started, mut attempts) = (Instant::now(), 1);
         let done = loop {
-            match self.compact(retention).await {
+            let outcome = self.compact(retention).await;
+            drayman_bus::memory::give_back();
+            match outcome {
                 Ok(done) => break done,
                 Err(error) if attempts < ATTEMPTS => debug!("compaction was interrupted: {error:#}"),
                 Err(error) => {

@@ -74,6 +74,7 @@ impl SliceFollower {
             && !self.unread.is_empty()
             && let Some(slice) = &mut self.slice
         {
+            self.expected = None;
             match slice.follow(Feed::decode(&self.unread.remove(0)).expect("a feed reads back")) {
                 Ok(events) if events.is_empty() => {}
                 Ok(_) => self.changed(io),
