@@ -22,7 +22,7 @@ enum Loss {
 
 /// Each round loses every host in every way, in charge and not. `BENCH_FAILOVER_ROUNDS` sets another count.
 fn rounds() -> usize {
-    std::env::var("BENCH_FAILOVER_ROUNDS").map_or(2, |count| count.parse().expect("BENCH_FAILOVER_ROUNDS is a number"))
+    crate::measure::setting("BENCH_FAILOVER_ROUNDS", 2)
 }
 
 /// Gives the interruption, and the time until the host's node was down.

@@ -5,6 +5,7 @@ mod churn;
 mod evictor;
 mod expiry;
 mod failover;
+mod fleet;
 mod flood;
 mod history;
 mod measure;
@@ -13,6 +14,7 @@ mod overload;
 mod recorded;
 mod replay;
 mod tasks;
+mod versus;
 
 const DRAYMAN: &str = env!("CARGO_BIN_EXE_drayman");
 
@@ -27,9 +29,11 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("failover", failover::lose_each_host),
     ("overload", overload::ten_times_the_rate),
     ("churn", churn::stays_level),
+    ("nomad", versus::side_by_side),
+    ("fleet", fleet::at_two_sizes),
 ];
 /// These take so long that they run only by name.
-const BY_NAME: &[&str] = &["churn"];
+const BY_NAME: &[&str] = &["churn", "nomad", "fleet"];
 
 fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

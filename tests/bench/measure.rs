@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, fs, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, fmt, fs, path::PathBuf, time::Duration};
 
 use drayman_harness::Sandbox;
 
@@ -52,4 +52,30 @@ pub fn summary(mut samples: Vec<Duration>) -> String {
         at(100),
         samples.len()
     )
+}
+
+#[derive(Clone, Copy)]
+pub struct Spread {
+    pub median: f64,
+    least: f64,
+    most: f64,
+}
+
+impl Spread {
+    pub fn of(mut samples: Vec<f64>) -> Option<Self> {
+        samples.sort_by(f64::total_cmp);
+        Some(Self { median: *samples.get(samples.len() / 2)?, least: *samples.first()?, most: *samples.last()? })
+    }
+}
+
+impl fmt::Display for Spread {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let places = [100.0, 10.0].iter().filter(|bound| self.median < **bound).count();
+        write!(out, "{:.places$} ({:.places$} to {:.places$})", self.median, self.least, self.most)
+    }
+}
+
+/// A count that an environment variable may change.
+pub fn setting(variable: &str, default: usize) -> usize {
+    std::env::var(variable).map_or(default, |count| count.parse().unwrap_or_else(|_| panic!("{variable} is no number")))
 }

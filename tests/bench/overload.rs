@@ -5,14 +5,14 @@ use std::time::Duration;
 use crate::{
     DRAYMAN,
     flood::{Flood, Outcome, Way},
-    measure::summary,
+    measure::{setting, summary},
 };
 
 const STEADY: Duration = Duration::from_secs(3);
 const BURST: Duration = Duration::from_secs(8);
 
 pub fn ten_times_the_rate() {
-    let labels = std::env::var("BENCH_LABELS").map_or(1024, |count| count.parse().expect("BENCH_LABELS is a number"));
+    let labels = setting("BENCH_LABELS", 1024);
     let mut flood = Flood::new(DRAYMAN, labels);
     for way in Way::ALL {
         let figures = flood.run(way, STEADY, BURST);

@@ -7,47 +7,66 @@ use std::{
     time::{Duration, Instant},
 };
 
-use drayman_harness::{Cluster, SERVICES};
-use serde_json::json;
+use drayman_harness::{Cluster, SERVICES, Sandbox};
+use serde_json::{Value, json};
 
 use crate::{DRAYMAN, measure};
 
 /// A pipe into which each task writes one byte as its first act.
-struct Starts {
+pub struct Starts {
     pipe: File,
-    script: String,
+    pub script: String,
 }
 
 impl Starts {
-    fn new(cluster: &Cluster) -> Self {
-        cluster.begin(cluster.command("mkfifo", &["started"])).wait().ok();
-        let path = cluster.path("started");
+    pub fn new(sandbox: &Sandbox) -> Self {
+        sandbox.begin(sandbox.command("mkfifo", &["-m", "666", "started"])).wait().ok();
+        let path = sandbox.path("started");
         Self {
             pipe: File::options().read(true).write(true).open(&path).unwrap(),
             script: format!("echo > {}", path.display()),
         }
     }
 
+    pub fn lasting_script(&self) -> String {
+        format!("{}; exec sleep 600", self.script)
+    }
+
     /// From just before `start` until `count` tasks have begun.
-    fn time(&mut self, count: usize, start: impl FnOnce()) -> Duration {
+    pub fn time(&self, count: usize, start: impl FnOnce()) -> Duration {
         let begun = Instant::now();
         start();
-        self.pipe.read_exact(&mut vec![0; count]).unwrap();
+        (&self.pipe).read_exact(&mut vec![0; count]).unwrap();
         begun.elapsed()
+    }
+
+    /// The same for a loop that spawns the lasting script.
+    pub fn bare_loop(&self, count: usize) -> Duration {
+        let (mut bare, script) = (Vec::new(), self.lasting_script());
+        let spawn = |_| Command::new("/bin/sh").args(["-c", &script]).stdin(Stdio::null()).spawn().unwrap();
+        let took = self.time(count, || bare.extend((0..count).map(spawn)));
+        bare.iter_mut().for_each(|child| child.kill().and_then(|()| child.wait()).map(drop).unwrap());
+        took
     }
 }
 
+/// Small in every way, so that one node holds hundreds.
+pub fn spec(id: &str, kind: &str, count: usize, script: &str) -> Value {
+    let task = json!({
+        "Name": "main", "Driver": "raw_exec", "Config": {"command": "/bin/sh", "args": ["-c", script]},
+        "Resources": {"CPU": 10, "MemoryMB": 10}, "LogConfig": {"MaxFiles": 2, "MaxFileSizeMB": 1},
+    });
+    let group = json!({"Name": "main", "Count": count, "EphemeralDisk": {"SizeMB": 10}, "Tasks": [task]});
+    json!({"ID": id, "Type": kind, "TaskGroups": [group]})
+}
+
 pub fn job(id: &str, kind: &str, count: usize, script: &str) -> String {
-    let config = json!({"command": "/bin/sh", "args": ["-c", script]});
-    let task =
-        json!({"Name": "main", "Driver": "raw_exec", "Config": config, "Resources": {"CPU": 10, "MemoryMB": 10}});
-    json!({"Job": {"ID": id, "Type": kind, "TaskGroups": [{"Name": "main", "Count": count, "Tasks": [task]}]}})
-        .to_string()
+    json!({"Job": spec(id, kind, count, script)}).to_string()
 }
 
 pub fn start_latency() {
     let cluster = Cluster::new(DRAYMAN, "").with_agents(1);
-    let (api, mut starts) = (cluster.api(), Starts::new(&cluster));
+    let (api, starts) = (cluster.api(), Starts::new(&cluster));
     let sample = |number| {
         let id = format!("job-{number}");
         let body = job(&id, "batch", 1, &starts.script);
@@ -62,13 +81,8 @@ pub fn many_tasks_then_idle() {
     const TASKS: usize = 200;
     const IDLE: Duration = Duration::from_secs(20);
     let cluster = Cluster::new(DRAYMAN, "").with_agents(1);
-    let mut starts = Starts::new(&cluster);
-    let script = format!("{}; exec sleep 600", starts.script);
-
-    let mut bare = Vec::new();
-    let spawn = |_| Command::new("/bin/sh").args(["-c", &script]).stdin(Stdio::null()).spawn().unwrap();
-    let floor = starts.time(TASKS, || bare.extend((0..TASKS).map(spawn)));
-    bare.iter_mut().for_each(|child| child.kill().and_then(|()| child.wait()).map(drop).unwrap());
+    let starts = Starts::new(&cluster);
+    let (script, floor) = (starts.lasting_script(), starts.bare_loop(TASKS));
 
     let agent_before = measure::pss_mib(cluster.process("agent-1").pid());
     let body = job("many", "service", TASKS, &script);

@@ -22,7 +22,7 @@ pub use self::{
     cgroups::remove_cgroup,
     cluster::{Cluster, SERVICES},
     needs::{needs, needs_root},
-    peer::Peer,
+    peer::{Enclosure, Peer, Role},
     process::{Output, Process, is_alive, signal},
     sandbox::{Sandbox, nats_servers, tool},
 };

@@ -1,0 +1,126 @@
+//! Agents that speak the real protocol, each over a NATS connection of its own, and start no processes.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use drayman_bus::{Bus, SliceFollower, deliver, now, random_id};
+use drayman_events::{
+    Actor, Command, Ending, NodeId, NodeProfile, Resources, Sender, TaskChange,
+    subjects::FromNode,
+    wire::{self, Heartbeat, HeartbeatReply, MAX_REQUEST_COMMANDS, Request},
+};
+use drayman_state::{Alloc, Phase, fixtures};
+use futures_util::{StreamExt, stream};
+use tokio::{runtime::Runtime, task::JoinHandle, time::Instant};
+
+pub const RACKS: usize = 20;
+const JOINING_AT_ONCE: usize = 64;
+
+pub struct Agents {
+    pub nodes: Vec<(NodeId, JoinHandle<()>)>,
+    pub tally: Arc<Tally>,
+    _runtime: Runtime,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    /// Reports of a start that the recorder has answered.
+    pub started: AtomicUsize,
+    /// Heartbeats that were the first to be answered on a connection.
+    pub greeted: AtomicUsize,
+}
+
+pub fn profile(number: usize) -> NodeProfile {
+    NodeProfile {
+        static_meta: [("rack".to_owned(), format!("r{}", number % RACKS))].into(),
+        capacity: Resources { cpu_mhz: 32_000, memory_mb: 65_536, disk_mb: 500_000 },
+        ..fixtures::profile(&format!("n{number}"))
+    }
+}
+
+fn runtime() -> Runtime {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
+}
+
+/// They hang up at once.
+pub fn register_only(nats: &str, count: usize) {
+    let joining = stream::iter(0..count).map(|number| register(nats, number)).buffer_unordered(JOINING_AT_ONCE);
+    runtime().block_on(joining.count());
+}
+
+async fn register(nats: &str, number: usize) -> (Bus, NodeId) {
+    let node = random_id();
+    let bus = Bus::connect(nats, "simulated agent", Some(node)).await.unwrap();
+    let command = Command::RegisterNode { profile: profile(number).into(), pressure: Vec::new() };
+    let commands = vec![(Actor::Node(node), command)];
+    let request = Request { sender: Sender::Session(random_id()), first_number: 1, commands };
+    assert_eq!(deliver(&bus, Some(node), &request).await[0].refused, None);
+    (bus, node)
+}
+
+impl Agents {
+    pub fn start(nats: &str, count: usize) -> Self {
+        let (runtime, tally) = (runtime(), Arc::<Tally>::default());
+        let joining = stream::iter(0..count).map(|number| register(nats, number)).buffer_unordered(JOINING_AT_ONCE);
+        let nodes = joining.map(|(bus, node)| (node, tokio::spawn(serve(bus, node, tally.clone()))));
+        Self { nodes: runtime.block_on(nodes.collect()), tally, _runtime: runtime }
+    }
+}
+
+async fn serve(bus: Bus, node: NodeId, tally: Arc<Tally>) {
+    let slice = SliceFollower::start(&bus, node).await.unwrap();
+    tokio::join!(beat(&bus, node, &slice, &tally), report(&bus, node, &slice, &tally));
+}
+
+async fn beat(bus: &Bus, node: NodeId, slice: &SliceFollower, tally: &Tally) {
+    let (mut interval, mut is_new) = (Duration::from_secs(1), true);
+    loop {
+        bus.wait_until_connected().await;
+        let (mut connection, sent) = (bus.connection(), Instant::now());
+        let payload = wire::encode(&Heartbeat { unreported: false });
+        let reply = bus.request(FromNode::Heartbeat.subject(node), payload.into(), interval).await;
+        let mut pause = Duration::from_secs(1);
+        if let Ok(reply) = reply {
+            let reply: HeartbeatReply = wire::decode(&reply).unwrap();
+            reply.head.into_iter().for_each(|head| slice.compare(head));
+            (interval, pause) = [Duration::from(reply.ttl) / 3; 2].into();
+            tally.greeted.fetch_add(std::mem::take(&mut is_new).into(), Relaxed);
+        }
+        is_new |= tokio::time::timeout_at(sent + pause, connection.changed()).await.is_ok();
+    }
+}
+
+/// A task starts as soon as it is heard of, and ends as soon as it is told to.
+async fn report(bus: &Bus, node: NodeId, slice: &SliceFollower, tally: &Tally) {
+    let (mut slice, mut told, mut number) = (slice.watch(), BTreeSet::new(), 1);
+    while slice.changed().await.is_ok() {
+        let is_due = |alloc: &&Arc<Alloc>| {
+            (alloc.stop.is_some() || alloc.phase == Phase::Placed) && told.insert((alloc.id, alloc.stop.is_some()))
+        };
+        let reports: Vec<_> = {
+            let slice = slice.borrow_and_update();
+            slice.iter().flat_map(|slice| slice.allocs.values()).filter(is_due).map(|alloc| news_of(alloc)).collect()
+        };
+        for reports in reports.chunks(MAX_REQUEST_COMMANDS) {
+            let commands = reports.iter().map(|report| (Actor::Node(node), report.clone())).collect();
+            let request = Request { sender: Sender::Outbox(node), first_number: number, commands };
+            assert!(deliver(bus, Some(node), &request).await.iter().all(|answer| answer.refused.is_none()));
+            number += reports.len() as u64;
+            let starts = reports.iter().filter(|report| matches!(report, Command::ReportTask { .. }));
+            tally.started.fetch_add(starts.count(), Relaxed);
+        }
+    }
+}
+
+fn news_of(alloc: &Alloc) -> Command {
+    match alloc.stop {
+        Some(_) => Command::ReportAllocEnded { alloc: alloc.id, at: now(), ending: Ending::Stopped },
+        None => Command::ReportTask { alloc: alloc.id, task: "main".into(), at: now(), change: TaskChange::Started },
+    }
+}
