@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use drayman_archive::{Audit, Segment, Snapshot};
+use drayman_archive::{Segment, Snapshot};
 use drayman_bus::{Archive, Bus, Cursor, Extent, Kind, Listing, LogReader, LogStream, Object, Step, now};
 use drayman_events::{Incarnation, Index, Span, record::Record, wire::Compacted};
 use drayman_state::Scope;
@@ -81,8 +81,8 @@ impl Storage for Compactor {
         Ok(self.archive.segment(object).await?)
     }
 
-    async fn audit(&self, object: &Object) -> anyhow::Result<Audit> {
-        Ok(self.archive.audit(object).await?)
+    async fn bytes(&self, object: &Object) -> anyhow::Result<Vec<u8>> {
+        Ok(self.archive.get(object).await?)
     }
 
     async fn put(&self, log: Incarnation, kind: Kind, bytes: Vec<u8>, sequence: u64) -> anyhow::Result<()> {

@@ -48,7 +48,7 @@ impl<S: Storage> Run<'_, S> {
             None => Snapshot { position: Position::start(last.end().cluster), state: State::new(Scope::Everything) },
         };
         let old_index = base.position.index;
-        let mut audit = self.audit_to_extend(listing, base.position).await?;
+        let mut audit = Audit { after: base.position, end: base.position, events: Vec::new() };
         for object in &due {
             let segment = self.storage.segment(object).await?;
             let replay = S::aside(move || {
@@ -63,30 +63,15 @@ impl<S: Storage> Run<'_, S> {
             (base, audit) = replay.await?.with_context(|| format!("{} cannot be replayed", object.name()))?;
         }
 
-        let checked = S::aside(move || {
-            let bytes = audit.encode();
-            anyhow::ensure!(Audit::decode(&bytes)? == audit, "they differ from the log's");
-            Ok(bytes)
-        });
-        let bytes = checked.await?.context("the kept audit events cannot be read")?;
+        let earlier = match listing.audits().pop().filter(|last| last.bytes() < AUDIT_OBJECT_BYTES) {
+            Some(last) => Some(self.storage.bytes(last).await?),
+            None => None,
+        };
+        let encoded = S::aside(move || audit.encode_after(earlier.as_deref()));
+        let bytes = encoded.await?.context("the kept audit events cannot be read")?;
         self.storage.put(self.incarnation, Kind::Audit, bytes, last.sequence).await?;
         self.put_snapshot(Kind::Base, base.state, Cursor { position: base.position, sequence: last.sequence }).await?;
         Ok(base.position.index.0 - old_index.0)
-    }
-
-    async fn audit_to_extend(&self, listing: &Listing, base: Position) -> anyhow::Result<Audit> {
-        let Some(last) = listing.audits().pop().filter(|last| last.bytes() < AUDIT_OBJECT_BYTES) else {
-            return Ok(Audit { after: base, end: base, events: Vec::new() });
-        };
-        let mut audit = self.storage.audit(last).await?;
-        // A run that died may have stored more.
-        audit.events.retain(|logged| logged.index <= base.index);
-        anyhow::ensure!(
-            audit.end.serial >= base.serial,
-            "the audit events after index {} are missing",
-            audit.end.index
-        );
-        Ok(audit)
     }
 }
 

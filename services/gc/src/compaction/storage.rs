@@ -1,6 +1,6 @@
 //! All that a compaction asks of the stream and the archive, so that it can run on others than NATS's.
 
-use drayman_archive::{Audit, Segment, Snapshot};
+use drayman_archive::{Segment, Snapshot};
 use drayman_bus::{Cursor, Extent, Kind, Listing, Object, Step};
 use drayman_events::{Incarnation, record::Record};
 
@@ -13,7 +13,7 @@ pub trait Storage {
     async fn newest_snapshot(&self, listing: &Listing) -> anyhow::Result<Option<Snapshot>>;
     async fn snapshot(&self, object: &Object) -> anyhow::Result<Snapshot>;
     async fn segment(&self, object: &Object) -> anyhow::Result<Segment>;
-    async fn audit(&self, object: &Object) -> anyhow::Result<Audit>;
+    async fn bytes(&self, object: &Object) -> anyhow::Result<Vec<u8>>;
     /// `sequence` is where the object's last record is in the stream.
     async fn put(&self, log: Incarnation, kind: Kind, bytes: Vec<u8>, sequence: u64) -> anyhow::Result<()>;
     /// Drops the stream's messages up to `cursor`.

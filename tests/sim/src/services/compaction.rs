@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use drayman_archive::{Audit, Segment, Snapshot};
+use drayman_archive::{Segment, Snapshot};
 use drayman_bus::{Cursor, Extent, Kind, Listing, Object, Step};
 use drayman_events::{Incarnation, Span, Timestamp, wire::Compacted};
 use drayman_gc::{Storage, compact};
@@ -105,8 +105,8 @@ impl Storage for Remote {
         self.ask(|jetstream| Ok(Segment::decode(jetstream.get(object)?)?)).await
     }
 
-    async fn audit(&self, object: &Object) -> Result<Audit> {
-        self.ask(|jetstream| Ok(Audit::decode(jetstream.get(object)?)?)).await
+    async fn bytes(&self, object: &Object) -> Result<Vec<u8>> {
+        self.ask(|jetstream| Ok(jetstream.get(object)?.to_vec())).await
     }
 
     async fn put(&self, log: Incarnation, kind: Kind, bytes: Vec<u8>, sequence: u64) -> Result<()> {
