@@ -43,12 +43,12 @@ fn a_recorder_that_cannot_append_pushes_back_and_then_answers_all_that_it_took()
 
         // Nearly twice what its queue holds. The descriptions are too long, so each is refused once it is decided.
         let send = |_| bus.request(subjects::COMMANDS.into(), new_namespace("a", "x".repeat(900_000)).into(), PATIENCE);
-        let mut replies: FuturesUnordered<_> = (0..60).map(send).collect();
+        let mut replies: FuturesUnordered<_> = (0..18).map(send).collect();
         assert_eq!(wire::decode::<Reply>(&replies.next().await.unwrap().unwrap()).unwrap(), Reply::Busy);
 
         jetstream.update_stream(info.config).await.unwrap();
         let replies: Vec<Reply> = replies.map(|reply| wire::decode(&reply.unwrap()).unwrap()).collect().await;
-        assert!(replies.iter().filter(|reply| matches!(reply, Reply::Answers(_))).count() >= 37, "{replies:?}");
+        assert!(replies.iter().filter(|reply| matches!(reply, Reply::Answers(_))).count() >= 10, "{replies:?}");
     });
 }
 

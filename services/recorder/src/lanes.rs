@@ -6,8 +6,8 @@ use std::collections::VecDeque;
 
 use drayman_events::{Actor, Sender};
 
-/// In each lane.
-pub(crate) const MAX_QUEUED_BYTES: usize = 32 << 20;
+/// In each lane, as encoded. That is 64 records' worth, and many short strings take eight times as much decoded.
+pub(crate) const MAX_QUEUED_BYTES: usize = 8 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lane {
