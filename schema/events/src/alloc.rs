@@ -166,7 +166,7 @@ pub enum TaskStopCause {
     AgentStopping,
     /// The cluster has been out of reach for the group's `stop_on_client_after`.
     Disconnected,
-    /// The cluster has collected the allocation while this node was away.
+    /// The cluster has collected the allocation while this node was away, or a restored log has it as ended.
     Forgotten,
     Evicted(Grounds),
     /// Only this run is ended, and another follows.

@@ -149,7 +149,12 @@ pub enum Fate {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SyncRequest {
     Begin,
-    Continue { head: SliceHead, offset: u64 },
+    Continue {
+        head: SliceHead,
+        offset: u64,
+    },
+    /// Asks for no chunk, but how far the relay has got with the node's feed.
+    Head,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -161,6 +166,8 @@ pub enum SyncReply {
     },
     /// The relay no longer has that transfer. Begin again.
     Expired,
+    /// It follows the feed's messages up to there.
+    Head(SliceHead),
 }
 
 /// A question for an agent. The answer is a `Result<T, NodeError>`, with the `T` named here.

@@ -33,11 +33,13 @@ impl State {
     /// Those of `ids` that exist, by now in the processor's cache.
     pub(crate) fn fetch_allocs_ahead(&self, ids: &[AllocId]) -> Vec<&Alloc> {
         let allocs = self.allocs.fetch_ahead(ids);
-        // A row spans ten cache lines.
+        // A row spans seven cache lines.
         for alloc in &allocs {
-            black_box((alloc.id, alloc.job.id.len(), alloc.ports.len(), alloc.modified.index, alloc.job_index));
-            black_box((alloc.stop.is_some(), alloc.has_ended(), alloc.verdict.is_some(), alloc.vacated.is_some()));
-            black_box((alloc.probation.is_some(), alloc.replaced_by.is_some(), alloc.tasks.len()));
+            black_box((alloc.id, alloc.job.id.len(), alloc.group.len(), alloc.modified.index, alloc.job_index));
+            black_box((alloc.has_ended(), alloc.probation.is_some(), alloc.tasks.len(), alloc.slot));
+        }
+        for alloc in &allocs {
+            black_box((alloc.stop.is_some(), alloc.replaced_by.is_some(), alloc.vacated.is_some()));
         }
         allocs
     }

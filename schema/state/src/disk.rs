@@ -19,7 +19,7 @@ impl Alloc {
 }
 
 impl State {
-    /// See [`Alloc::earlier_disks`].
+    /// See [`crate::Fortunes::earlier_disks`].
     pub(crate) fn earlier_disks(&self, placed: &AllocPlaced) -> Vec<AllocId> {
         let is_sticky = || {
             let group = self.versions.get(placed.job_index).and_then(|version| version.spec.group(&placed.group));

@@ -39,7 +39,9 @@ impl Entity {
                 (cluster.collected, cluster.catalogue) = (Index::ZERO, None)
             }
             Self::JobVersion(version) => Arc::make_mut(version).submission = None,
-            Self::Alloc(alloc) => Arc::make_mut(alloc).tasks.values_mut().for_each(|task| task.changes = Vec::new()),
+            Self::Alloc(alloc) => {
+                Arc::make_mut(alloc).tasks.values_mut().for_each(|task| task.changes = Default::default())
+            }
             Self::Cluster(_)
             | Self::Node(_)
             | Self::Eval(_)

@@ -327,16 +327,12 @@ impl State {
 
     fn alloc_placed(&mut self, event: &AllocPlaced, at: Stamp) {
         let forerunner = event.replaces.and_then(|id| self.allocs.get(id));
-        let mut alloc = Alloc::placed(event, at, forerunner.map(Arc::as_ref));
-        alloc.earlier_disks = self.earlier_disks(event);
+        let alloc = Alloc::placed(event, at, forerunner.map(Arc::as_ref), self.earlier_disks(event));
         self.indexes.add_alloc(&alloc);
         tally(&mut self.deployments, &alloc, None, at);
         self.allocs.insert(alloc.id, alloc, at.index);
         if let Some(forerunner) = event.replaces {
-            self.edit_alloc(forerunner, at, |forerunner| {
-                forerunner.replaced_by = Some(event.alloc);
-                forerunner.note_vacancy(at);
-            });
+            self.edit_alloc(forerunner, at, |forerunner| forerunner.note_successor(event.alloc, at));
         }
     }
 

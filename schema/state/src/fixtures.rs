@@ -208,6 +208,12 @@ impl MemoryLog {
 
     /// Goes back to the first `entries`, as a restore does.
     pub fn restore(&mut self, entries: usize) {
+        self.restore_unclaimed(entries);
+        self.claim_roles();
+    }
+
+    /// No service has noticed yet.
+    pub fn restore_unclaimed(&mut self, entries: usize) {
         self.entries.truncate(entries);
         self.state = State::new(Scope::Everything);
         self.entries.iter().for_each(|entry| self.state.apply(entry));
@@ -218,9 +224,6 @@ impl MemoryLog {
         let events = [Logged { index: to.next(), time, actor: actor.clone(), cause, event }].into();
         self.entries.push(Entry { time, actor, origin, refused: None, events });
         self.state.apply(&self.entries[entries]);
-        let stale = self.state.decide(self.holder(Role::Heartbeater), origin, Command::StopDiscovery, self.now);
-        assert!(stale.refused.is_some(), "the replaced log's services are deposed");
-        self.claim_roles();
     }
 
     pub fn add_node(&mut self, profile: NodeProfile) -> NodeId {

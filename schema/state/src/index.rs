@@ -1,6 +1,9 @@
 //! Look-ups derived from the entities. They are rebuilt on loading, and never stored.
 
-use std::{collections::BTreeSet, sync::OnceLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::OnceLock,
+};
 
 use drayman_events::{AllocId, DeploymentId, Ending, EvalId, GroupName, Index, JobKey, NodeId, Resources};
 
@@ -46,16 +49,18 @@ pub(crate) struct Placements {
 pub(crate) struct Slots {
     /// The allocations that have not both ended and been replaced.
     pub present: BTreeSet<AllocId>,
-    pub filled: BTreeSet<(GroupName, u32, NodeId, AllocId)>,
+    pub filled: BTreeMap<GroupName, BTreeSet<(u32, NodeId, AllocId)>>,
     /// Those that have succeeded, by job version. One that did so on a silent node may have been replaced.
     pub finished: BTreeSet<(Index, GroupName, u32, NodeId, AllocId)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct OfNode {
-    pub allocs: BTreeSet<AllocId>,
-    /// Those that have not ended, by job version.
+    pub ended_allocs: BTreeSet<AllocId>,
+    /// The others, by job version.
     pub live_allocs: BTreeSet<(Index, AllocId)>,
+    /// Each after the allocation that it made way for.
+    pub preempted: BTreeSet<(AllocId, AllocId)>,
     pub usage: Usage,
 }
 
@@ -70,21 +75,23 @@ fn set<T: Ord>(members: &mut BTreeSet<T>, member: T, present: bool) {
 /// Which look-ups hold an allocation, and under which job version.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Listing {
-    known: Option<()>,
+    ended: Option<()>,
     present: Option<()>,
     filling: Option<()>,
     finished: Option<Index>,
     live: Option<Index>,
+    preempted_for: Option<AllocId>,
 }
 
 impl Listing {
     pub fn of(alloc: &Alloc) -> Self {
         Self {
-            known: Some(()),
+            ended: alloc.has_ended().then_some(()),
             present: (!alloc.has_ended() || alloc.replaced_by.is_none()).then_some(()),
             filling: alloc.fills_slot().then_some(()),
             finished: (alloc.ending() == Some(Ending::Succeeded)).then_some(alloc.job_index),
             live: (!alloc.has_ended()).then_some(alloc.job_index),
+            preempted_for: alloc.preempted_by.as_ref().map(|by| by.alloc),
         }
     }
 }
@@ -191,26 +198,33 @@ impl Placements {
         let Alloc { id, node, slot, .. } = *alloc;
         let slots = self.jobs.get_or_add(&alloc.job);
         shift(&mut slots.present, before.present, after.present, |()| id);
-        shift(&mut slots.filled, before.filling, after.filling, |()| (alloc.group.clone(), slot, node, id));
+        if before.filling != after.filling {
+            let filled = slots.filled.entry(alloc.group.clone()).or_default();
+            set(filled, (slot, node, id), after.filling.is_some());
+            if filled.is_empty() {
+                slots.filled.remove(&alloc.group);
+            }
+        }
         let finished = |version| (version, alloc.group.clone(), slot, node, id);
         shift(&mut slots.finished, before.finished, after.finished, finished);
         if *slots == Slots::default() {
             self.jobs.remove(&alloc.job);
         }
-        if (before.known, before.live) == (after.known, after.live) {
+        if (before.ended, before.live, before.preempted_for) == (after.ended, after.live, after.preempted_for) {
             return;
         }
 
         let of_node = self.nodes.get_or_add(&node);
-        shift(&mut of_node.allocs, before.known, after.known, |()| id);
+        shift(&mut of_node.ended_allocs, before.ended, after.ended, |()| id);
         shift(&mut of_node.live_allocs, before.live, after.live, |version| (version, id));
+        shift(&mut of_node.preempted, before.preempted_for, after.preempted_for, |successor| (successor, id));
         let live = after.live.is_some();
         if live != before.live.is_some() {
             let used = of_node.usage.resources;
             of_node.usage.resources = if live { used + alloc.resources } else { used - alloc.resources };
             alloc.ports.iter().for_each(|assigned| set(&mut of_node.usage.ports, assigned.port, live));
         }
-        if of_node.allocs.is_empty() {
+        if of_node.ended_allocs.is_empty() && of_node.live_allocs.is_empty() {
             self.nodes.remove(&node);
         }
     }

@@ -42,7 +42,7 @@ mod tasks;
 mod variable;
 
 pub use access::{Enrolment, Policy, Token};
-pub use alloc::{Alloc, AllocStatus, FollowUp, Phase, Stop, TaskState, Verdict};
+pub use alloc::{Alloc, AllocStatus, FollowUp, Fortunes, Phase, Stop, TaskState, Verdict};
 pub use catalogue::{Enlisted, Registration, Streak};
 pub use decide::deployments::MAX_VERDICTS;
 pub use decide::meta::{MAX_DYNAMIC_BYTES, MAX_DYNAMIC_KEYS, MAX_KEY_BYTES, MAX_VALUE_BYTES};

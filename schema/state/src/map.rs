@@ -41,6 +41,10 @@ impl<K: Ord + Hash + Clone, V> Map<K, V> {
         self.order.get_or_init(|| self.values.keys().cloned().collect())
     }
 
+    pub fn in_any_order(&self) -> impl Iterator<Item = &V> {
+        self.values.values()
+    }
+
     pub fn range(&self, keys: impl RangeBounds<K>) -> impl DoubleEndedIterator<Item = &V> {
         self.keys().range(keys).map(|key| &self.values[key])
     }

@@ -97,13 +97,23 @@ impl Slice {
         Ok(news.map(|item| self.evolve(item)).collect())
     }
 
+    /// Whether something up to `head` is missing.
+    pub fn lacks(&self, head: SliceHead) -> bool {
+        self.head.incarnation != head.incarnation || self.head.index < head.index
+    }
+
+    /// Whether the relay's answer shows that the feed will not make this slice current. It was at `asked_at` then.
+    pub fn is_adrift(&self, asked_at: Index, relays_head: SliceHead) -> bool {
+        self.lacks(relays_head) || relays_head.index < asked_at || self.node.is_none()
+    }
+
     fn evolve(&mut self, FeedItem { logged, version, earlier_disks }: FeedItem) -> Logged {
         let at = Stamp::from(&logged);
         self.head.index = at.index;
         self.versions.extend(version.map(|version| (version.job_index, version)));
         self.node.iter_mut().for_each(|node| Arc::make_mut(node).evolve(&logged));
         if let Event::AllocPlaced(event) = &logged.event {
-            self.allocs.insert(event.alloc, Alloc { earlier_disks, ..Alloc::placed(event, at, None) }.into());
+            self.allocs.insert(event.alloc, Alloc::placed(event, at, None, earlier_disks).into());
         } else if let Some(alloc) = logged.event.about().alloc.and_then(|id| self.allocs.get_mut(&id)) {
             let (id, earlier) = (alloc.id, alloc.job_index);
             Arc::make_mut(alloc).evolve(&logged, false);

@@ -213,9 +213,10 @@ impl State {
         slot: u32,
         node: Option<NodeId>,
     ) -> impl Iterator<Item = AllocId> + use<'a> {
-        let first = (group.clone(), slot, node.unwrap_or(NodeId::MIN), AllocId::MIN);
-        let last = (group.clone(), slot, node.unwrap_or(NodeId::MAX), AllocId::MAX);
-        let filled = self.placements().jobs.get(key).map(|slots| slots.filled.range(first..=last));
+        let first = (slot, node.unwrap_or(NodeId::MIN), AllocId::MIN);
+        let last = (slot, node.unwrap_or(NodeId::MAX), AllocId::MAX);
+        let filled = self.placements().jobs.get(key).and_then(|slots| slots.filled.get(group));
+        let filled = filled.map(|filled| filled.range(first..=last));
         filled.into_iter().flatten().map(|(.., id)| *id)
     }
 
@@ -230,19 +231,27 @@ impl State {
             })
     }
 
+    /// In order of ID.
     pub fn allocs_on(&self, node: NodeId) -> impl Iterator<Item = &Arc<Alloc>> {
-        self.placements()
-            .nodes
-            .get(&node)
-            .into_iter()
-            .flat_map(|node| &node.allocs)
-            .filter_map(|id| self.allocs.get(*id))
+        let mut ids = Vec::<&AllocId>::new();
+        if let Some(node) = self.placements().nodes.get(&node) {
+            ids.extend(node.ended_allocs.iter().chain(node.live_allocs.iter().map(|(_, id)| id)));
+            ids.sort();
+        }
+        ids.into_iter().filter_map(|id| self.allocs.get(*id))
     }
 
     /// The node's allocations that have not ended.
     pub fn live_allocs_on(&self, node: NodeId) -> impl Iterator<Item = &Arc<Alloc>> {
         let live = self.placements().nodes.get(&node).into_iter().flat_map(|node| &node.live_allocs);
         live.filter_map(|(_, id)| self.allocs.get(*id))
+    }
+
+    /// Those that were preempted for it.
+    pub fn victims_of(&self, alloc: &Alloc) -> impl Iterator<Item = AllocId> {
+        let own = (alloc.id, AllocId::MIN)..=(alloc.id, AllocId::MAX);
+        let victims = self.placements().nodes.get(&alloc.node).map(|node| node.preempted.range(own));
+        victims.into_iter().flatten().map(|(_, victim)| *victim)
     }
 
     pub fn runs_version_on(&self, node: NodeId, job_index: Index) -> bool {

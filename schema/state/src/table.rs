@@ -48,6 +48,11 @@ impl<K: Ord + Hash + Clone, V: Clone> Table<K, V> {
         self.range(..)
     }
 
+    /// Far quicker than [`Self::values`]. The order differs from run to run, so it must never show.
+    pub fn in_any_order(&self) -> impl Iterator<Item = &Arc<V>> {
+        self.rows.in_any_order().map(|row| &row.value)
+    }
+
     pub fn range(&self, keys: impl RangeBounds<K>) -> impl DoubleEndedIterator<Item = &Arc<V>> {
         self.rows.range(keys).map(|row| &row.value)
     }

@@ -1,9 +1,12 @@
 //! What an allocation's agent has reported of its tasks.
 
-use std::collections::BTreeMap;
+use std::fmt;
 
 use drayman_events::TaskName;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{MapAccess, Visitor},
+};
 use smallvec::SmallVec;
 
 use crate::TaskState;
@@ -60,9 +63,21 @@ impl Serialize for Tasks {
 
 impl<'de> Deserialize<'de> for Tasks {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let by_name = BTreeMap::deserialize(input)?;
-        let mut tasks = SmallVec::with_capacity(by_name.len());
-        tasks.extend(by_name);
-        Ok(Self(tasks))
+        input.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Tasks {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some((name, task)) = entries.next_entry()? {
+            *self.get_or_add(&name) = task;
+        }
+        Ok(self)
     }
 }

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use drayman_bus::{Condition, Health};
 use drayman_events::{
-    Command, Span,
+    Command, Refused, Span,
     wire::{Answer, HeartbeatReply},
 };
 use drayman_state::slice::Slice;
@@ -29,6 +29,7 @@ const COMMIT_RETRY_DELAY: Span = Span::from_secs(1);
 #[derive(Debug)]
 pub enum Input {
     Acknowledged(u64),
+    ReportRefused(Box<Command>, Refused),
     Answered(Answer),
     Heard(Option<HeartbeatReply>),
     Checked(Result<(), String>),
@@ -244,6 +245,7 @@ impl Input {
     fn apply(self, core: &mut Core, now: Now) {
         match self {
             Self::Acknowledged(number) => core.acknowledge(number),
+            Self::ReportRefused(report, refused) => core.report_refused(&report, &refused, now),
             Self::Answered(answer) => core.answered(answer, now),
             Self::Heard(reply) => core.heard(reply, now),
             Self::Checked(outcome) => core.checked(outcome),

@@ -95,10 +95,11 @@ impl Uplink {
             }
             let request = Request { sender: Sender::Outbox(self.node), first_number, commands };
             let Some(answers) = self.deliver(&request).await else { return };
-            for (answer, (_, report)) in answers.iter().zip(&request.commands) {
-                if let Some(refused) = &answer.refused {
+            for (answer, (_, report)) in answers.into_iter().zip(request.commands) {
+                if let Some(refused) = answer.refused {
                     metrics::counter!("drayman_agent_refused_reports_total").increment(1);
                     warn!(?report, "dropping a report that the cluster refuses: {refused}");
+                    _ = self.inbox.send(Input::ReportRefused(report.into(), refused));
                 }
             }
             _ = self.inbox.send(Input::Acknowledged(last_number));

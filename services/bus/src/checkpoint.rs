@@ -29,10 +29,12 @@ const INTERVAL: Duration = Duration::from_secs(1);
 const BURST_EVENTS: u64 = 2000;
 /// A checkpoint is put off for a burst this many times in a row at most.
 const MOST_DELAYS: u32 = 120;
+/// The list of this many changes takes memory that is worth giving back.
+const LARGE_CHECKPOINT_ROWS: usize = 50_000;
 /// The first byte of a row that is an allocation in bincode. All other rows are JSON.
 const ALLOC_ROW: u8 = 0;
 /// The file is read once, at start, so a cache would only hold memory.
-const CACHE_BYTES: usize = 1 << 20;
+const CACHE_BYTES: usize = 128 << 10;
 
 /// Says which projection the entities are, and how far it had got.
 #[derive(Serialize, Deserialize)]
@@ -146,7 +148,11 @@ fn build() -> String {
 
 fn keep_writing(database: &Database, queue: &mpsc::Receiver<Write>, busy: &AtomicBool) {
     for next in queue {
+        let is_large = next.changes.len() > LARGE_CHECKPOINT_ROWS;
         let written = write(database, next);
+        if is_large {
+            crate::memory::give_back();
+        }
         busy.store(false, Ordering::Release);
         if let Err(error) = written {
             // Later changes would not fit on what the file holds, which is still good as it is.

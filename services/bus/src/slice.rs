@@ -1,18 +1,24 @@
 //! Keeps a node's slice current from the relay's feed, and fetches it whole after any gap.
+//!
+//! A gap that is only suspected is put to the relay first. If it is merely slow, or a whole fleet has reconnected, whole
+//! slices would swamp it.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use anyhow::bail;
 use async_nats::Subscriber;
 use drayman_events::{
-    NodeId,
+    Index, NodeId,
     codec::DecodeError,
     event::FORMAT_LEVEL,
     subjects::{self, FromNode},
     wire::{self, SliceHead, SyncReply, SyncRequest},
 };
 use drayman_state::slice::{Feed, Gap, Slice};
-use futures_util::{FutureExt, StreamExt};
+use futures_util::{
+    FutureExt, StreamExt,
+    future::{Fuse, FusedFuture},
+};
 use tokio::{sync::watch, time::Instant};
 use tracing::{debug, warn};
 
@@ -123,6 +129,7 @@ impl Task {
 
     async fn follow(&mut self, mut connection: watch::Receiver<bool>) -> Gap {
         let mut expected: Option<(SliceHead, Instant)> = None;
+        let mut checking = pin!(Fuse::terminated());
         loop {
             let overdue = async move {
                 let Some((head, by)) = expected else { return std::future::pending().await };
@@ -135,27 +142,44 @@ impl Task {
                     if let Err(gap) = self.take(&message.payload) {
                         return gap;
                     }
-                    // The relay is only slow, and whole slices would slow it further.
+                    // The relay is only slow.
                     expected = None;
                 }
-                _ = connection.changed() => return Gap,
+                Ok(()) = connection.changed() => checking.set(self.ask_for_head().fuse()),
                 Ok(()) = self.hear.changed(), if expected.is_none() => {
                     let head = *self.hear.borrow_and_update();
                     expected = head.filter(|head| self.lacks(*head)).map(|head| (head, Instant::now() + FEED_LATENESS));
                 }
                 head = overdue => {
-                    if self.lacks(head) {
-                        return Gap;
+                    if self.lacks(head) && checking.is_terminated() {
+                        checking.set(self.ask_for_head().fuse());
                     }
                     expected = None;
+                }
+                // Without an answer, the next heartbeat raises the doubt again. A new relay repeats every head unasked.
+                (asked_at, head) = &mut checking => {
+                    let slice = self.slice.borrow();
+                    if slice.as_ref().zip(head).is_some_and(|(slice, head)| slice.is_adrift(asked_at, head)) {
+                        return Gap;
+                    }
                 }
             }
         }
     }
 
+    /// Gives our own head too, as it is now.
+    fn ask_for_head(&self) -> impl Future<Output = (Index, Option<SliceHead>)> + use<> {
+        let (bus, subject) = (self.bus.clone(), FromNode::Sync.subject(self.node));
+        let ours = self.slice.borrow().as_ref().map_or(Index::ZERO, |slice| slice.head.index);
+        async move {
+            let reply = bus.request(subject, wire::encode(&SyncRequest::Head).into(), PATIENCE).await;
+            let Ok(Ok(SyncReply::Head(head))) = reply.map(|reply| wire::decode(&reply)) else { return (ours, None) };
+            (ours, Some(head))
+        }
+    }
+
     fn lacks(&self, head: SliceHead) -> bool {
-        let ours = self.slice.borrow().as_ref().map(|slice| slice.head);
-        ours.is_none_or(|ours| ours.incarnation != head.incarnation || ours.index < head.index)
+        self.slice.borrow().as_ref().is_none_or(|slice| slice.lacks(head))
     }
 
     fn take(&self, message: &[u8]) -> Result<(), Gap> {

@@ -26,7 +26,9 @@ pub(crate) async fn collect(seat: &mut Seat, find: impl Fn(&State) -> Vec<Garbag
     let mut collected = BTreeMap::new();
     let mut patience = VERDICT_PATIENCE;
     for _ in 0..MOST_PASSES {
-        let mut awaited: Vec<_> = seat.state().allocs().values().map(|alloc| alloc.id).collect();
+        let state = seat.state();
+        let mut awaited: Vec<_> =
+            state.allocs().in_any_order().map(|alloc| alloc.id).filter(|id| awaiting_verdict(state, *id)).collect();
         let judged = |state: &State| {
             awaited.retain(|id| awaiting_verdict(state, *id));
             awaited.is_empty()

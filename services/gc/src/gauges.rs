@@ -10,7 +10,9 @@ use drayman_state::{AllocStatus, JobStatus, Scope, State};
 use metrics::{counter, gauge, histogram};
 use tokio::time::{Instant, sleep_until};
 
-const PAUSE: Duration = Duration::from_secs(1);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// So counting takes no more than a hundredth of a core, however large the cluster.
+const PAUSE_PER_COUNTING: u32 = 100;
 
 /// A counter that first appears at 1 shows no increase.
 pub fn begin() {
@@ -23,6 +25,7 @@ pub fn begin() {
 
 #[derive(Debug, Default)]
 pub struct Gauges {
+    /// With when to count again.
     shown: Option<(Index, Instant)>,
 }
 
@@ -32,13 +35,14 @@ impl Gauges {
         match self.shown {
             None => {}
             Some((shown, _)) if shown == index => std::future::pending().await,
-            Some((_, at)) => sleep_until(at + PAUSE).await,
+            Some((_, at)) => sleep_until(at).await,
         }
     }
 
     pub fn refresh(&mut self, state: &State) {
+        let began = Instant::now();
         show(state);
-        self.shown = Some((state.index(), Instant::now()));
+        self.shown = Some((state.index(), began + SHORTEST_PAUSE.max(began.elapsed() * PAUSE_PER_COUNTING)));
     }
 }
 
@@ -58,7 +62,7 @@ fn clear() {
 
 fn show(state: &State) {
     let mut allocs = [("pending", 0), ("running", 0), ("unknown", 0)];
-    for alloc in state.allocs().values() {
+    for alloc in state.allocs().in_any_order() {
         match alloc.status() {
             AllocStatus::Pending => allocs[0].1 += 1,
             AllocStatus::Running => allocs[1].1 += 1,

@@ -16,7 +16,7 @@ use drayman_bus::{Bus, Context, Interrupted, Seat};
 use drayman_events::{
     NodeId, Role,
     subjects::{self, FromNode},
-    wire,
+    wire::{self, SyncRequest},
 };
 use drayman_state::{Scope, slice::Feed};
 use futures_util::StreamExt;
@@ -90,7 +90,7 @@ async fn answer(bus: &Bus, seat: &Seat, transfers: &mut Transfers, message: &Mes
     };
     match wire::decode(&message.payload) {
         Ok(request) => {
-            metrics::counter!("drayman_relay_sync_chunks_total").increment(1);
+            metrics::counter!("drayman_relay_sync_chunks_total").increment((request != SyncRequest::Head).into());
             let reply = transfers.answer(seat.state(), seat.incarnation(), node, request, started.elapsed().into());
             bus.publish(reply_to, wire::encode(&reply)).await;
         }

@@ -34,6 +34,7 @@ impl Transfers {
     ) -> SyncReply {
         self.0.retain(|_, transfer| now < transfer.asked_at + KEPT_UNASKED);
         let (head, bytes, offset) = match (request, self.0.remove(&node)) {
+            (SyncRequest::Head, _) => return SyncReply::Head(state.slice_head(node, incarnation)),
             (SyncRequest::Begin, _) => {
                 let slice = state.slice(node, incarnation);
                 (slice.head, serde_json::to_vec(&slice).expect("every map in a slice has text for keys"), 0)

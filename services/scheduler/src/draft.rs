@@ -154,7 +154,7 @@ impl<'a> Draft<'a> {
             node: self.node(alloc.node)?,
             group: alloc.group.clone(),
             resources: alloc.resources,
-            ports: alloc.ports.clone(),
+            ports: alloc.ports.to_vec(),
         })
     }
 

@@ -65,7 +65,12 @@ pub(super) fn alloc(state: &State, node: &Node, account: &AllocAccount, out: &mu
     check_size("the allocation's job", &Document::from(account.job.clone()), MAX_JOB_BYTES)?;
     let [group] = &account.job.groups[..] else { return Err(Refusal::AllocState(account.alloc, "needs one group")) };
     if state.allocs.get(account.alloc).is_some() {
-        catch_up(reports::find(state, node.id, account.alloc)?, account, out);
+        let listed = reports::find(state, node.id, account.alloc)?;
+        // An earlier backup had it started again. What has ended is in no slice, so only this answer can stop it.
+        if listed.has_ended() && account.ending.is_none() {
+            return Err(Refusal::AllocState(listed.id, "has ended"));
+        }
+        catch_up(listed, account, out);
     } else if account.ending.is_none() {
         let adopted = adopt(state, node, account, group, out)?;
         catch_up(&adopted, account, out);
@@ -192,7 +197,7 @@ fn list(
         is_canary: false,
     };
     let at = Stamp { index: out.because(out.last, placed.clone()), time: out.now };
-    Ok(Alloc::placed(&placed, at, None))
+    Ok(Alloc::placed(&placed, at, None, Vec::new()))
 }
 
 /// Keeps the scheduler from running again what has been run. Work that it would not run anyway is passed over.

@@ -84,6 +84,8 @@ pub struct Core {
     recounted: Option<Incarnation>,
     /// The log's last request for such an account, while it is open.
     recount_owed: Option<Stamp>,
+    /// The same, from when the account is given until the log is told that it is complete.
+    recount_to_finish: Option<Stamp>,
     /// An earlier agent's runs, of which no driver has said anything yet.
     adopting: BTreeSet<RunId>,
     was_unreported: bool,
@@ -155,6 +157,7 @@ impl Core {
             written_off: BTreeMap::new(),
             recounted: None,
             recount_owed: None,
+            recount_to_finish: None,
             adopting,
             was_unreported: false,
             contact: Contact::none_yet(now.steady),
@@ -211,6 +214,7 @@ impl Core {
             self.advance_allocs(now);
         }
         self.recount_if_due(now);
+        self.finish_recount();
         self.keep_pressure_known(now);
         let unmeasured_until = self.pressure.unmeasured_until.filter(|until| now.steady < *until);
         self.pressure.unmeasured_until = unmeasured_until;

@@ -130,7 +130,7 @@ impl Assignment {
             group: group.clone(),
             name: alloc.name(),
             slot: alloc.slot,
-            ports: alloc.ports.clone(),
+            ports: alloc.ports.to_vec(),
         })
     }
 }

@@ -1,14 +1,14 @@
 //! Tells a log that has been replaced what this node runs and has run. Nothing is stopped for being unknown to it.
 
 use drayman_events::{
-    AllocId, Command, Ending, Job, Span, Timestamp,
+    AllocId, Command, Ending, Job, RefusalKind, Refused, Span, TaskStopCause, Timestamp,
     job::ALL_POOLS,
     recount::{AllocAccount, PastWork, TaskAccount},
     wire::SliceHead,
 };
 use drayman_state::slice::Slice;
 
-use super::{AllocRecord, Assignment, Core, Now, Steady, record::TaskPhase};
+use super::{AllocRecord, Assignment, Core, Notice, Now, Steady, record::TaskPhase};
 
 const PAST_WORK_PER_REPORT: usize = 128;
 
@@ -48,11 +48,27 @@ impl Core {
             });
             self.context.outbox.put(Command::RecountPastWork(work.collect::<Vec<_>>().into()));
         }
-        if let Some(owed) = owed {
-            self.context.outbox.put(Command::FinishRecount { owed_since: owed.time });
-        }
+        self.recount_to_finish = owed;
         self.records.values_mut().for_each(|record| record.offers.repeat());
         self.note_listed();
+    }
+
+    /// That opens the node to new work, so whatever takes room on it must be listed first, or have ended.
+    pub(super) fn finish_recount(&mut self) {
+        let is_unseen = |id| self.records.get(id).is_some_and(|record| !record.has_ended());
+        if let Some(owed) = self.recount_to_finish.take_if(|_| !self.unlisted.iter().any(is_unseen)) {
+            self.context.outbox.put(Command::FinishRecount { owed_since: owed.time });
+        }
+    }
+
+    /// Work that the log has been told of, and cannot list, would run on unseen.
+    pub fn report_refused(&mut self, report: &Command, refused: &Refused, now: Now) {
+        if let (Command::RecountAlloc(account), RefusalKind::Conflict) = (report, refused.kind)
+            && let Some(mut step) = self.step(account.alloc, now).filter(|step| !step.record.is_stopping())
+        {
+            step.context.say(Notice::AllocForgotten(account.alloc));
+            step.stop(&TaskStopCause::Forgotten, false);
+        }
     }
 
     /// What the present log lists belongs to it from then on, once that log has been told how it stands.

@@ -4,7 +4,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use drayman_events::{AllocId, Filter, Index, NodeId, StopReason, Timestamp, job::Task};
+use drayman_events::{AllocId, Filter, Index, StopReason, Timestamp, job::Task};
 use drayman_hcl::{did_you_mean, quote};
 use drayman_state::{Alloc, FollowUp, JobStatus, JobVersion, Node, State, suitability::Rules};
 
@@ -38,13 +38,11 @@ pub struct AllocView {
 pub struct AllocViewer<'a> {
     state: &'a State,
     rules: RefCell<BTreeMap<Index, LazyRules>>,
-    /// The preempted allocations of each node met so far, each with its successor.
-    preempted: RefCell<BTreeMap<NodeId, Vec<(AllocId, AllocId)>>>,
 }
 
 impl<'a> AllocViewer<'a> {
     pub fn new(state: &'a State) -> Self {
-        Self { state, rules: RefCell::default(), preempted: RefCell::default() }
+        Self { state, rules: RefCell::default() }
     }
 
     pub fn view(&self, alloc: &Arc<Alloc>) -> Option<AllocView> {
@@ -71,18 +69,10 @@ impl<'a> AllocViewer<'a> {
             node: node.cloned(),
             reschedules: self.reschedules(alloc, version),
             reschedule_at,
-            victims: self.victims(alloc),
+            victims: self.state.victims_of(alloc).collect(),
             modified,
             rules,
         })
-    }
-
-    fn victims(&self, alloc: &Alloc) -> Vec<AllocId> {
-        let mut preempted = self.preempted.borrow_mut();
-        let on_node = preempted.entry(alloc.node).or_insert_with(|| {
-            self.state.allocs_on(alloc.node).filter_map(|it| Some((it.id, it.preempted_by.as_ref()?.alloc))).collect()
-        });
-        on_node.iter().filter(|(_, successor)| *successor == alloc.id).map(|(victim, _)| *victim).collect()
     }
 
     fn reschedules(&self, alloc: &Arc<Alloc>, version: &JobVersion) -> Vec<(Arc<Alloc>, Arc<Alloc>)> {

@@ -19,7 +19,7 @@ impl Story {
             alloc: alloc.id,
             job: job.clone(),
             slot: alloc.slot,
-            ports: alloc.ports.clone(),
+            ports: alloc.ports.to_vec(),
             tasks: [("main".into(), TaskAccount::RunningSince(self.log.now))].into(),
             is_stopping: false,
             ending: None,
@@ -134,7 +134,8 @@ fn a_replica_that_a_node_makes_known_during_a_rollout_has_to_prove_itself() {
     story.run(&web);
     let (backup, first) = (story.log.entries.len(), story.allocs(&web).remove(0));
     story.restore(backup);
-    let second = Alloc { id: story.log.id(), ..Alloc::clone(&first) };
+    let mut second = Alloc::clone(&first);
+    second.id = story.log.id();
     story.recount(&web, &second);
     story.finish_recount("a");
     story.pass(6);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use drayman_events::{
-    Actor, Command, NodeId, Origin, Sender, Span,
+    Actor, Command, NodeId, Origin, Refused, Sender, Span,
     wire::{Answer, MAX_REQUEST_COMMANDS, Reply, Request},
 };
 
@@ -31,12 +31,14 @@ pub struct Client {
     /// Attempts at the open request that have timed out. A slow recorder may still answer one.
     earlier: Vec<Call>,
     answers: BTreeMap<u64, Answer>,
+    /// Until the sender takes them.
+    pub refused: Vec<(Command, Refused)>,
 }
 
 impl Client {
     pub fn new(sender: Sender) -> Self {
-        let (queue, asking, earlier, answers) = Default::default();
-        Self { sender, recorded_as: sender, next_number: 1, queue, asking, earlier, answers }
+        let (queue, asking, earlier, answers, refused) = Default::default();
+        Self { sender, recorded_as: sender, next_number: 1, queue, asking, earlier, answers, refused }
     }
 
     pub fn session(io: &mut Io) -> Self {
@@ -100,7 +102,8 @@ impl Client {
         };
         let request = self.queue.pop_front().expect("only a queued request is asked");
         assert_eq!(answers.len(), request.commands.len(), "the recorder answers each command");
-        for (answer, number) in answers.iter().zip(request.first_number..) {
+        for ((answer, (_, command)), number) in answers.iter().zip(request.commands).zip(request.first_number..) {
+            self.refused.extend(answer.refused.clone().map(|refused| (command, refused)));
             io.note(Note::Answered(Origin { sender: self.recorded_as, number }, answer.clone()));
             self.answers.insert(number, answer.clone());
         }

@@ -1,7 +1,7 @@
 //! Keeps a node's slice current from the feed, and fetches it whole after any gap.
 
 use drayman_events::{
-    NodeId, Span, Timestamp,
+    Index, NodeId, Span, Timestamp,
     wire::{SliceHead, SyncReply, SyncRequest},
 };
 use drayman_state::slice::{Feed, Gap, Slice};
@@ -10,7 +10,7 @@ use super::Asking;
 use crate::{
     check::Note,
     net::{Body, Message, Subject},
-    world::Io,
+    world::{Call, Io},
 };
 
 const PATIENCE: Span = Span::from_secs(2);
@@ -25,12 +25,14 @@ pub struct SliceFollower {
     /// The feed's messages since the fetch began.
     unread: Vec<Vec<u8>>,
     expected: Option<(SliceHead, Timestamp)>,
+    /// A question for the relay's head, with ours at the time.
+    checking: Option<(Call, Index)>,
 }
 
 impl SliceFollower {
     pub fn new(node: NodeId) -> Self {
         let fetching = Some(Asking::default());
-        Self { node, slice: None, is_news: false, fetching, unread: Vec::new(), expected: None }
+        Self { node, slice: None, is_news: false, fetching, unread: Vec::new(), expected: None, checking: None }
     }
 
     /// The slice, if it has changed since the last call.
@@ -38,9 +40,16 @@ impl SliceFollower {
         self.slice.as_ref().filter(|_| std::mem::take(&mut self.is_news))
     }
 
-    pub fn fetch_again(&mut self) {
+    fn fetch_again(&mut self) {
         self.fetching.get_or_insert_default();
-        self.expected = None;
+        (self.expected, self.checking) = (None, None);
+    }
+
+    pub fn ask_for_head(&mut self, io: &mut Io) {
+        if let Some(slice) = self.slice.as_ref().filter(|_| self.fetching.is_none() && io.is_connected()) {
+            self.checking =
+                Some((io.request(Subject::Sync, Body::Sync(SyncRequest::Head), PATIENCE), slice.head.index));
+        }
     }
 
     /// Takes the head from a heartbeat's answer.
@@ -51,12 +60,19 @@ impl SliceFollower {
     }
 
     fn lacks(&self, head: SliceHead) -> bool {
-        self.slice.as_ref().is_none_or(|ours| ours.head.incarnation != head.incarnation || ours.head.index < head.index)
+        self.slice.as_ref().is_none_or(|slice| slice.lacks(head))
     }
 
     pub fn receive(&mut self, message: &Message, io: &mut Io) {
         if let Body::Feed(bytes) = &message.body {
             self.unread.push(bytes.clone());
+        } else if let Some((_, asked_at)) = self.checking.take_if(|(call, _)| call.is_answered_by(message)) {
+            self.read_feed(io);
+            if let Body::SyncReply(SyncReply::Head(head)) = message.body
+                && self.slice.as_ref().is_some_and(|slice| slice.is_adrift(asked_at, head))
+            {
+                self.fetch_again();
+            }
         } else if let Some(asking) = &mut self.fetching
             && asking.takes(message)
         {
@@ -69,7 +85,7 @@ impl SliceFollower {
         }
     }
 
-    pub fn poll(&mut self, io: &mut Io) {
+    fn read_feed(&mut self, io: &mut Io) {
         while self.fetching.is_none()
             && !self.unread.is_empty()
             && let Some(slice) = &mut self.slice
@@ -81,11 +97,17 @@ impl SliceFollower {
                 Err(Gap) => self.fetch_again(),
             }
         }
+    }
+
+    pub fn poll(&mut self, io: &mut Io) {
+        self.read_feed(io);
+        self.checking.take_if(|(call, _)| io.is_due(call.deadline));
         if self.fetching.is_none()
             && let Some((head, _)) = self.expected.take_if(|(_, by)| io.is_due(*by))
             && self.lacks(head)
+            && self.checking.is_none()
         {
-            self.fetch_again();
+            self.ask_for_head(io);
         }
         if let Some(asking) = &mut self.fetching {
             if asking.has_timed_out(io) {

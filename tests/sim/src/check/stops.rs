@@ -20,6 +20,8 @@ pub struct Stops {
     unwanted: BTreeSet<AllocId>,
     /// If the log lacks one of these, that is only because it was restored.
     unlisted: BTreeSet<AllocId>,
+    /// A log that has since been replaced had these as ended.
+    ended: BTreeSet<AllocId>,
 }
 
 impl Check for Stops {
@@ -84,7 +86,11 @@ impl Stops {
             runs.clone().any(|(id, run)| run.is_running(scene.now()) && chosen(run.task(id)))
         };
         let is_true = |(why, group): &(TaskStopCause, Group)| match why {
-            TaskStopCause::Requested | TaskStopCause::Forgotten => is_unwanted,
+            TaskStopCause::Requested => is_unwanted,
+            TaskStopCause::Forgotten => {
+                let has_ended = scene.state.allocs().get(alloc).is_some_and(|it| it.has_ended());
+                is_unwanted || has_ended || self.ended.contains(&alloc)
+            }
             TaskStopCause::Evicted(_) => machine.evicted.contains(&alloc),
             TaskStopCause::AgentStopping => machine.was_shut_down,
             TaskStopCause::OutOfTime => machine.was_shut_down || machine.evicted.contains(&alloc),
@@ -107,6 +113,7 @@ impl Stops {
     fn remember_wishes(&mut self, scene: &Scene) {
         let runs = scene.cluster.world.machines.values().flat_map(|machine| machine.runs.keys());
         let known: Vec<_> = runs.map(|run| run.alloc).chain(scene.state.allocs().values().map(|it| it.id)).collect();
+        self.ended.extend(scene.state.allocs().values().filter(|it| it.has_ended()).map(|it| it.id));
         for id in known {
             match scene.state.allocs().get(id) {
                 Some(alloc) if alloc.stop.is_none() => _ = self.unlisted.insert(id),

@@ -117,6 +117,7 @@ impl Agent {
             self.core.heard(None, now);
             io.note(Note::Unanswered(self.node));
         }
+        self.outbox.refused.drain(..).for_each(|(report, refused)| self.core.report_refused(&report, &refused, now));
         if let Some(number) = self.outbox.last_answered().filter(|number| self.acknowledged != Some(*number)) {
             self.acknowledged = Some(number);
             self.core.acknowledge(number);
@@ -303,7 +304,7 @@ impl Process for Agent {
                 }
             }
             Input::Reconnected => {
-                self.slice.fetch_again();
+                self.slice.ask_for_head(io);
                 self.heartbeats.hurry();
             }
             Input::Terminate => {

@@ -99,6 +99,14 @@ fn a_slot_and_a_port_are_given_out_once() {
 }
 
 #[test]
+fn a_restore_deposes_the_services_that_read_the_replaced_log() {
+    let mut bench = Bench::new(|_| {});
+    let plan = bench.command(vec![bench.place(1, 0, &[])]);
+    bench.log.restore_unclaimed(bench.log.entries.len());
+    assert_eq!(bench.log.submit(bench.log.holder(Role::Scheduler), plan).unwrap_err().kind, RefusalKind::Deposed);
+}
+
+#[test]
 fn a_plan_for_an_older_version_or_from_an_older_epoch_is_refused() {
     let mut bench = Bench::new(|_| {});
     let (stale, scheduler) = (bench.command(vec![bench.place(1, 0, &[])]), bench.log.holder(Role::Scheduler));

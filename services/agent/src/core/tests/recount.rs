@@ -17,7 +17,8 @@ impl Story {
     fn restore(&mut self, backup: usize) -> Vec<String> {
         self.log.restore(backup);
         let actions = self.follow_restored();
-        assert_eq!(self.listed().recount_owed, None);
+        let has_unlisted_work = actions.iter().any(|action| action == "warn");
+        assert_eq!(self.listed().recount_owed.is_some(), has_unlisted_work);
         actions
     }
 
@@ -82,7 +83,7 @@ fn work_placed_after_the_backup_is_listed_again_and_obeys_the_restored_log() {
     let mut story = Story::running(JobKind::Service, &["a"], |_| {});
     assert_eq!(story.restore(story.backup_before_placement()), ["warn"]);
     assert!(story.listed_alloc().fills_slot() && story.listed_alloc().phase == Phase::Running);
-    assert_eq!(story.follow_restored(), NOTHING);
+    assert_eq!((story.follow_restored(), story.listed().recount_owed), (vec![], None));
     story.plan(Step::Stop(story.alloc, StopReason::NotNeeded));
     assert_eq!(story.follow_restored(), ["signal a"]);
 }
@@ -119,4 +120,37 @@ fn a_node_that_is_purged_before_its_account_is_taken_gives_it_again() {
     );
     story.follow_restored();
     assert_eq!((story.ending(), story.listed().recount_owed), (Some(Ending::Succeeded), None));
+}
+
+#[test]
+fn work_that_an_earlier_backup_started_is_stopped_if_a_later_one_has_it_as_ended() {
+    let mut story = Story::new(JobKind::Service, &["a"], |_| {});
+    let (node, earlier) = (Actor::Node(story.node), story.backup());
+    let ending = Command::ReportAllocEnded { alloc: story.alloc, at: story.now.wall, ending: Ending::Failed };
+    story.log.must(node.clone(), ending);
+    let later = story.log.entries.clone();
+    assert_eq!(story.restore(earlier), ["start a 1"]);
+    story.started("a");
+
+    story.log.entries = later;
+    story.log.restore(story.backup());
+    story.core.follow(&story.log.state.slice(story.node, 3.into()), story.now);
+    let settle = |story: &mut Story| {
+        let effects = story.core.advance(story.now);
+        for (_, report) in effects.reports {
+            if let Err(refused) = story.log.submit(node.clone(), report.clone()) {
+                story.core.report_refused(&report, &refused, story.now);
+            }
+        }
+        effects
+            .actions
+            .into_iter()
+            .find_map(|it| if let Action::Halt(run, Halt::Signal) = it { Some(run) } else { None })
+    };
+    assert_eq!(settle(&mut story), None);
+    let run = settle(&mut story).expect("the refusal stops it");
+    assert!(story.listed().recount_owed.is_some(), "its room is not free yet");
+    story.core.observe(&run, Observation::Exited { at: story.now.wall, exit: Exit::Signal(15) }, story.now);
+    settle(&mut story);
+    assert_eq!(story.listed().recount_owed, None);
 }

@@ -1,11 +1,17 @@
+mod fortunes;
+mod stored;
+
 use std::sync::Arc;
 
 use drayman_events::{
-    AllocId, AssignedPort, Ending, EvalId, Event, Eviction, GroupName, Index, JobKey, Logged, NodeId, Resources, Span,
+    AllocId, AssignedPort, Ending, EvalId, Event, GroupName, Index, JobKey, Logged, NodeId, Resources, Span,
     StopReason, TaskChange, Timestamp, event::AllocPlaced,
 };
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
+pub use self::fortunes::Fortunes;
+use self::fortunes::Seldom;
 use crate::{Probation, Registration, Stamp, Tasks};
 
 /// The log has all of a task's changes; a projection keeps the last few.
@@ -16,8 +22,8 @@ const SETTLED: Span = Span::from_secs(3600);
 
 /// One replica of a group on one node. Intent (`stop`), observation (`phase`) and verdict are kept apart.
 ///
-/// Checkpoints and the gateway's index hold it in bincode, so no field may be skipped.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// Most services hold every one, so its size sets their memory. Its [`Fortunes`] read like fields of its own.
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Alloc {
     pub id: AllocId,
     pub node: NodeId,
@@ -27,40 +33,18 @@ pub struct Alloc {
     pub slot: u32,
     pub eval: EvalId,
     pub resources: Resources,
-    pub ports: Vec<AssignedPort>,
-    pub replaces: Option<AllocId>,
-    pub replaced_by: Option<AllocId>,
-    /// If its disk is sticky, and the one that it replaces had not started: where that one was to look for it.
-    #[serde(default)]
-    pub earlier_disks: Vec<AllocId>,
+    pub ports: ThinVec<AssignedPort>,
     /// It tries out a new version beside the old one, and has not been promoted.
-    #[serde(default)]
     pub is_canary: bool,
-    #[serde(default)]
     pub probation: Option<Probation>,
-    /// When each failed forerunner under this job version was replaced, oldest first.
-    pub reschedules: Vec<Timestamp>,
-    pub stop: Option<Stop>,
-    pub eviction: Option<(Box<Eviction>, Stamp)>,
-    /// How many of its forerunners in a row were evicted soon after they were placed.
-    pub evicted_forerunners: u32,
-    #[serde(default)]
-    pub preempted_by: Option<Box<drayman_events::Preemptor>>,
-    /// The event at which a rebalance last began to move it.
-    #[serde(default)]
-    pub moved: Option<Index>,
     pub phase: Phase,
-    pub verdict: Option<Verdict>,
-    /// The event at which it last ceased to fill its slot.
-    pub vacated: Option<Stamp>,
-    pub follow_up: Option<FollowUp>,
     /// A task is here once its agent has reported on it.
     pub tasks: Tasks,
     /// What its node has registered, in order of key.
-    #[serde(default)]
-    pub services: Vec<Arc<Registration>>,
+    pub services: ThinVec<Arc<Registration>>,
     pub created: Stamp,
     pub modified: Stamp,
+    fortunes: Seldom,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,16 +102,21 @@ pub struct TaskState {
     pub restarted_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
     /// Only in [`crate::Scope::Everything`].
-    pub changes: Vec<(Timestamp, TaskChange)>,
+    pub changes: ThinVec<(Timestamp, TaskChange)>,
 }
 
 impl Alloc {
-    pub(crate) fn placed(event: &AllocPlaced, at: Stamp, forerunner: Option<&Self>) -> Self {
-        let (mut reschedules, mut evicted_forerunners) = (Vec::new(), 0);
+    pub(crate) fn placed(
+        event: &AllocPlaced,
+        at: Stamp,
+        forerunner: Option<&Self>,
+        earlier_disks: Vec<AllocId>,
+    ) -> Self {
+        let mut fortunes = Fortunes { replaces: event.replaces, earlier_disks, ..Fortunes::default() };
         if let Some(forerunner) = forerunner.filter(|forerunner| forerunner.job_index == event.job_index) {
-            evicted_forerunners = forerunner.evictions_in_a_row();
-            reschedules.extend(forerunner.reschedules.iter().rev().take(KEPT_RESCHEDULES - 1).rev());
-            reschedules.extend((forerunner.ending() == Some(Ending::Failed)).then_some(at.time));
+            fortunes.evicted_forerunners = forerunner.evictions_in_a_row();
+            fortunes.reschedules.extend(forerunner.reschedules.iter().rev().take(KEPT_RESCHEDULES - 1).rev());
+            fortunes.reschedules.extend((forerunner.ending() == Some(Ending::Failed)).then_some(at.time));
         }
         Self {
             id: event.alloc,
@@ -138,26 +127,15 @@ impl Alloc {
             slot: event.slot,
             eval: event.eval,
             resources: event.resources,
-            ports: event.ports.clone(),
-            replaces: event.replaces,
-            replaced_by: None,
-            earlier_disks: Vec::new(),
+            ports: event.ports.as_slice().into(),
             is_canary: event.is_canary,
             probation: Probation::begin(event.deployment, at),
-            reschedules,
-            stop: None,
-            eviction: None,
-            preempted_by: None,
-            moved: None,
-            evicted_forerunners,
             phase: Phase::Placed,
-            verdict: None,
-            vacated: None,
-            follow_up: None,
             tasks: Tasks::default(),
-            services: Vec::new(),
+            services: ThinVec::new(),
             created: at,
             modified: at,
+            fortunes: fortunes.into(),
         }
     }
 
@@ -165,6 +143,8 @@ impl Alloc {
     pub(crate) fn evolve(&mut self, logged: &Logged, keep_changes: bool) {
         let at = Stamp::from(logged);
         self.modified = at;
+        let stop = |reason, skip_shutdown_delay| Stop { reason, skip_shutdown_delay, index: at.index };
+        let fortunes = &mut self.fortunes;
         match &logged.event {
             Event::AllocUpdated(event) => {
                 (self.job_index, self.is_canary) = (event.job_index, false);
@@ -176,28 +156,24 @@ impl Alloc {
             }
             Event::AllocPromoted(_) => self.is_canary = false,
             Event::AllocStopRequested(event) => {
-                self.stop = Some(Stop {
-                    reason: event.reason,
-                    skip_shutdown_delay: event.skip_shutdown_delay,
-                    index: at.index,
-                });
+                fortunes.change(|it| it.stop = Some(stop(event.reason, event.skip_shutdown_delay)));
             }
-            Event::AllocEvicted(event) => {
-                self.eviction = Some((event.eviction.clone().into(), at));
-                let skip_shutdown_delay = event.eviction.grounds.is_urgent();
-                self.stop.get_or_insert(Stop { reason: StopReason::Evicted, skip_shutdown_delay, index: at.index });
-            }
-            Event::AllocPreempted(event) => {
-                self.preempted_by = Some(event.by.clone().into());
-                self.stop = Some(Stop { reason: StopReason::Preempted, skip_shutdown_delay: false, index: at.index });
-            }
-            Event::AllocMoveStarted(_) => self.moved = Some(at.index),
+            Event::AllocEvicted(event) => fortunes.change(|it| {
+                it.eviction = Some((event.eviction.clone().into(), at));
+                it.stop.get_or_insert(stop(StopReason::Evicted, event.eviction.grounds.is_urgent()));
+            }),
+            Event::AllocPreempted(event) => fortunes.change(|it| {
+                (it.preempted_by, it.stop) = (Some(event.by.clone().into()), Some(stop(StopReason::Preempted, false)));
+            }),
+            Event::AllocMoveStarted(_) => fortunes.change(|it| it.moved = Some(at.index)),
             Event::AllocEnded(event) => self.phase = Phase::Ended { ending: event.ending, recorded: at },
-            Event::AllocLost(_) => self.verdict = Some(Verdict::Lost),
-            Event::AllocUnknown(event) => self.verdict = Some(Verdict::Unknown(event.until)),
-            Event::AllocFound(_) => (self.verdict, self.replaced_by) = (None, None),
-            Event::AllocRescheduleDelayed(event) => self.follow_up = Some(FollowUp::At(event.until)),
-            Event::AllocRescheduleDenied(_) => self.follow_up = Some(FollowUp::Never),
+            Event::AllocLost(_) => fortunes.change(|it| it.verdict = Some(Verdict::Lost)),
+            Event::AllocUnknown(event) => fortunes.change(|it| it.verdict = Some(Verdict::Unknown(event.until))),
+            Event::AllocFound(_) => fortunes.change(|it| (it.verdict, it.replaced_by) = (None, None)),
+            Event::AllocRescheduleDelayed(event) => {
+                fortunes.change(|it| it.follow_up = Some(FollowUp::At(event.until)))
+            }
+            Event::AllocRescheduleDenied(_) => fortunes.change(|it| it.follow_up = Some(FollowUp::Never)),
             other => {
                 let Some((task, time, change)) = other.task_change() else { return self.evolve_services(other, at) };
                 if (self.phase, &change) == (Phase::Placed, &TaskChange::Started) {
@@ -209,8 +185,16 @@ impl Alloc {
         self.note_vacancy(at);
     }
 
-    pub(crate) fn note_vacancy(&mut self, at: Stamp) {
-        self.vacated = (!self.fills_slot()).then(|| self.vacated.unwrap_or(at));
+    pub(crate) fn note_successor(&mut self, successor: AllocId, at: Stamp) {
+        self.fortunes.change(|it| it.replaced_by = Some(successor));
+        self.note_vacancy(at);
+    }
+
+    fn note_vacancy(&mut self, at: Stamp) {
+        let is_vacant = !self.fills_slot();
+        if is_vacant != self.vacated.is_some() {
+            self.fortunes.change(|it| it.vacated = is_vacant.then_some(at));
+        }
     }
 
     /// Counting this one, if it was evicted.
@@ -282,7 +266,25 @@ impl TaskState {
             if self.changes.len() == KEPT_TASK_CHANGES {
                 self.changes.remove(0);
             }
+            // Most tasks start and then just run.
+            if self.changes.is_empty() {
+                self.changes.reserve_exact(1);
+            }
             self.changes.push((time, change));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_stays_small() {
+        assert!(
+            size_of::<Alloc>() <= 400,
+            "{} bytes; what few allocations have belongs in Fortunes",
+            size_of::<Alloc>()
+        );
     }
 }
