@@ -14,7 +14,7 @@ const SNAPSHOT_SLACK_BYTES: f64 = 128.0;
 
 /// `BENCH_META_PAIRS` sets a smaller count, for a quick look.
 fn pairs() -> usize {
-    std::env::var("BENCH_META_PAIRS").map_or(1_000_000, |count| count.parse().expect("BENCH_META_PAIRS is a number"))
+    crate::measure::setting("BENCH_META_PAIRS", 1_000_000)
 }
 
 /// Prints and gives the bytes in each part afterwards.

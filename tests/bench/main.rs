@@ -8,10 +8,12 @@ mod failover;
 mod fleet;
 mod flood;
 mod history;
+mod latency;
 mod measure;
 mod meta;
 mod overload;
 mod recorded;
+mod recorder;
 mod replay;
 mod tasks;
 mod versus;
@@ -19,7 +21,8 @@ mod versus;
 const DRAYMAN: &str = env!("CARGO_BIN_EXE_drayman");
 
 const BENCHMARKS: &[(&str, fn())] = &[
-    ("start", tasks::start_latency),
+    ("start", latency::in_each_setting),
+    ("recorder", recorder::beside_raw_jetstream),
     ("many", tasks::many_tasks_then_idle),
     ("meta", meta::set_and_unset),
     ("evictor", evictor::idle),

@@ -13,7 +13,7 @@ const LATENCY_SAMPLES: usize = 200;
 
 /// `BENCH_META_PAIRS` sets a smaller count, for a quick look.
 fn pairs() -> usize {
-    std::env::var("BENCH_META_PAIRS").map_or(1_000_000, |count| count.parse().expect("BENCH_META_PAIRS is a number"))
+    crate::measure::setting("BENCH_META_PAIRS", 1_000_000)
 }
 
 fn timed(action: impl FnOnce()) -> Duration {

@@ -30,7 +30,7 @@ pub struct Recorded {
 
 /// `BENCH_EVENTS` sets a smaller count, for a quick look. The fleet shrinks with it.
 fn events() -> u64 {
-    std::env::var("BENCH_EVENTS").map_or(10_000_000, |count| count.parse().expect("BENCH_EVENTS is a number"))
+    crate::measure::setting("BENCH_EVENTS", 10_000_000) as u64
 }
 
 impl Recorded {

@@ -1,4 +1,4 @@
-//! How soon tasks start, and what they and an idle cluster cost.
+//! How soon many tasks start, and what they and an idle cluster cost.
 
 use std::{
     fs::File,
@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 
 use crate::{DRAYMAN, measure};
 
+/// In a folder of its own, which an isolated task can be given.
+pub const PIPE: &str = "starts/pipe";
+
 /// A pipe into which each task writes one byte as its first act.
 pub struct Starts {
     pipe: File,
@@ -20,8 +23,9 @@ pub struct Starts {
 
 impl Starts {
     pub fn new(sandbox: &Sandbox) -> Self {
-        sandbox.begin(sandbox.command("mkfifo", &["-m", "666", "started"])).wait().ok();
-        let path = sandbox.path("started");
+        let path = sandbox.path(PIPE);
+        std::fs::create_dir(path.parent().unwrap()).unwrap();
+        sandbox.begin(sandbox.command("mkfifo", &["-m", "666", PIPE])).wait().ok();
         Self {
             pipe: File::options().read(true).write(true).open(&path).unwrap(),
             script: format!("echo > {}", path.display()),
@@ -60,21 +64,13 @@ pub fn spec(id: &str, kind: &str, count: usize, script: &str) -> Value {
     json!({"ID": id, "Type": kind, "TaskGroups": [group]})
 }
 
-pub fn job(id: &str, kind: &str, count: usize, script: &str) -> String {
-    json!({"Job": spec(id, kind, count, script)}).to_string()
+/// What registers the job.
+pub fn body(job: &Value) -> String {
+    json!({"Job": job}).to_string()
 }
 
-pub fn start_latency() {
-    let cluster = Cluster::new(DRAYMAN, "").with_agents(1);
-    let (api, starts) = (cluster.api(), Starts::new(&cluster));
-    let sample = |number| {
-        let id = format!("job-{number}");
-        let body = job(&id, "batch", 1, &starts.script);
-        let latency = starts.time(1, || drop(api.send("PUT", "/v1/jobs", &body).json()));
-        cluster.await_allocs(&id, "complete", 1);
-        latency
-    };
-    println!("submit to process started: {}", measure::summary((0..200).map(sample).collect()));
+pub fn job(id: &str, kind: &str, count: usize, script: &str) -> String {
+    body(&spec(id, kind, count, script))
 }
 
 pub fn many_tasks_then_idle() {

@@ -40,8 +40,7 @@ const FORGETFUL: &str = r#"
 
 pub fn stays_level() {
     assert!(needs_root(), "the exec driver and cgroups need root");
-    let minutes = std::env::var("BENCH_CHURN_MINUTES").map_or(Ok(30), |minutes| minutes.parse());
-    let length = Duration::from_secs(60 * minutes.expect("BENCH_CHURN_MINUTES is a number"));
+    let length = Duration::from_secs(60 * crate::measure::setting("BENCH_CHURN_MINUTES", 30) as u64);
     let hoards = std::env::var_os("BENCH_CHURN_HOARD").is_some();
     let mut cluster = Cluster::new(DRAYMAN, if hoards { "" } else { FORGETFUL }).with_agents(0);
     let (mut fleet, work, mut series) = (Fleet::start(&mut cluster), Work::start(&cluster), Series::default());

@@ -15,17 +15,18 @@ use drayman_events::{
     subjects::FromNode,
     wire::{self, Heartbeat, HeartbeatReply, MAX_REQUEST_COMMANDS, Request},
 };
-use drayman_state::{Alloc, Phase, fixtures};
-use futures_util::{StreamExt, stream};
-use tokio::{runtime::Runtime, task::JoinHandle, time::Instant};
+use drayman_state::{Alloc, Phase, fixtures, slice::Slice};
+use futures_util::{Stream, StreamExt, stream};
+use tokio::{runtime::Runtime, sync::watch, task::JoinHandle, time::Instant};
 
 pub const RACKS: usize = 20;
 const JOINING_AT_ONCE: usize = 64;
 
 pub struct Agents {
-    pub nodes: Vec<(NodeId, JoinHandle<()>)>,
+    pub nodes: Vec<(NodeId, [JoinHandle<()>; 2])>,
     pub tally: Arc<Tally>,
-    _runtime: Runtime,
+    /// One for connections and heartbeats, and one for work. Real agents do not wait for each other's work.
+    _runtimes: [Runtime; 2],
 }
 
 #[derive(Default)]
@@ -44,17 +45,20 @@ pub fn profile(number: usize) -> NodeProfile {
     }
 }
 
-fn runtime() -> Runtime {
+pub fn runtime() -> Runtime {
     tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
 }
 
 /// They hang up at once.
 pub fn register_only(nats: &str, count: usize) {
-    let joining = stream::iter(0..count).map(|number| register(nats, number)).buffer_unordered(JOINING_AT_ONCE);
-    runtime().block_on(joining.count());
+    runtime().block_on(join(nats, count).count());
 }
 
-async fn register(nats: &str, number: usize) -> (Bus, NodeId) {
+fn join(nats: &str, count: usize) -> impl Stream<Item = (Bus, NodeId)> {
+    stream::iter(0..count).map(|number| register(nats, number)).buffer_unordered(JOINING_AT_ONCE)
+}
+
+pub async fn register(nats: &str, number: usize) -> (Bus, NodeId) {
     let node = random_id();
     let bus = Bus::connect(nats, "simulated agent", Some(node)).await.unwrap();
     let command = Command::RegisterNode { profile: profile(number).into(), pressure: Vec::new() };
@@ -66,19 +70,22 @@ async fn register(nats: &str, number: usize) -> (Bus, NodeId) {
 
 impl Agents {
     pub fn start(nats: &str, count: usize) -> Self {
-        let (runtime, tally) = (runtime(), Arc::<Tally>::default());
-        let joining = stream::iter(0..count).map(|number| register(nats, number)).buffer_unordered(JOINING_AT_ONCE);
-        let nodes = joining.map(|(bus, node)| (node, tokio::spawn(serve(bus, node, tally.clone()))));
-        Self { nodes: runtime.block_on(nodes.collect()), tally, _runtime: runtime }
+        let (links, work, tally) = (runtime(), runtime(), Arc::<Tally>::default());
+        let serve = async |(bus, node): (Bus, NodeId)| {
+            let following = work.spawn({
+                let bus = bus.clone();
+                async move { SliceFollower::start(&bus, node).await.unwrap() }
+            });
+            let slice = following.await.unwrap();
+            let reporting = work.spawn(report(bus.clone(), node, slice.watch(), tally.clone()));
+            (node, [reporting, links.spawn(beat(bus, node, slice, tally.clone()))])
+        };
+        let nodes = links.block_on(join(nats, count).map(serve).buffer_unordered(JOINING_AT_ONCE).collect());
+        Self { nodes, tally, _runtimes: [links, work] }
     }
 }
 
-async fn serve(bus: Bus, node: NodeId, tally: Arc<Tally>) {
-    let slice = SliceFollower::start(&bus, node).await.unwrap();
-    tokio::join!(beat(&bus, node, &slice, &tally), report(&bus, node, &slice, &tally));
-}
-
-async fn beat(bus: &Bus, node: NodeId, slice: &SliceFollower, tally: &Tally) {
+async fn beat(bus: Bus, node: NodeId, slice: SliceFollower, tally: Arc<Tally>) {
     let (mut interval, mut is_new) = (Duration::from_secs(1), true);
     loop {
         bus.wait_until_connected().await;
@@ -97,8 +104,8 @@ async fn beat(bus: &Bus, node: NodeId, slice: &SliceFollower, tally: &Tally) {
 }
 
 /// A task starts as soon as it is heard of, and ends as soon as it is told to.
-async fn report(bus: &Bus, node: NodeId, slice: &SliceFollower, tally: &Tally) {
-    let (mut slice, mut told, mut number) = (slice.watch(), BTreeSet::new(), 1);
+async fn report(bus: Bus, node: NodeId, mut slice: watch::Receiver<Option<Slice>>, tally: Arc<Tally>) {
+    let (mut told, mut number) = (BTreeSet::new(), 1);
     while slice.changed().await.is_ok() {
         let is_due = |alloc: &&Arc<Alloc>| {
             (alloc.stop.is_some() || alloc.phase == Phase::Placed) && told.insert((alloc.id, alloc.stop.is_some()))
@@ -110,7 +117,7 @@ async fn report(bus: &Bus, node: NodeId, slice: &SliceFollower, tally: &Tally) {
         for reports in reports.chunks(MAX_REQUEST_COMMANDS) {
             let commands = reports.iter().map(|report| (Actor::Node(node), report.clone())).collect();
             let request = Request { sender: Sender::Outbox(node), first_number: number, commands };
-            assert!(deliver(bus, Some(node), &request).await.iter().all(|answer| answer.refused.is_none()));
+            assert!(deliver(&bus, Some(node), &request).await.iter().all(|answer| answer.refused.is_none()));
             number += reports.len() as u64;
             let starts = reports.iter().filter(|report| matches!(report, Command::ReportTask { .. }));
             tally.started.fetch_add(starts.count(), Relaxed);

@@ -11,7 +11,10 @@ use drayman_harness::{Cluster, SERVICES};
 use serde_json::{Value, json};
 
 use self::agents::{Agents, RACKS};
-use crate::{DRAYMAN, measure, tasks::spec};
+use crate::{
+    DRAYMAN, measure,
+    tasks::{body, spec},
+};
 
 const ALLOCS_PER_NODE: usize = 100;
 /// Jobs have these counts in turn.
@@ -48,6 +51,7 @@ fn run(nodes: usize) {
     println!("{nodes} simulated nodes joined in {:.1?}", began.elapsed());
     fleet.fill(nodes * ALLOCS_PER_NODE);
     fleet.rest();
+    println!("  nodes marked down so far: {}", fleet.count_of("NodeDown"));
     fleet.read_pages();
     fleet.drain();
     fleet.restart_services();
@@ -91,7 +95,7 @@ impl Fleet {
 
     fn fill(&self, allocs: usize) {
         let counts = COUNTS.into_iter().cycle().take(allocs / COUNTS.iter().sum::<usize>() * COUNTS.len());
-        let job = |(number, count)| json!({"Job": mixed_job(number, count, 1)}).to_string();
+        let job = |(number, count)| body(&mixed_job(number, count, 1));
         let (jobs, api): (Vec<_>, _) = (counts.enumerate().map(job).collect(), self.cluster.api());
         let submit = |jobs: &[String]| jobs.iter().for_each(|job| drop(api.send("PUT", "/v1/jobs", job).json()));
         let work = || {
@@ -189,7 +193,7 @@ impl Fleet {
     fn lose_a_tenth(&self) {
         let lost: Vec<_> = self.busy_nodes().take(self.agents.nodes.len() / 10).collect();
         let (allocs, before) = (lost.iter().map(|(_, allocs)| allocs).sum::<usize>(), self.started());
-        lost.iter().for_each(|(number, _)| self.agents.nodes[*number].1.abort());
+        lost.iter().for_each(|(number, _)| self.agents.nodes[*number].1.iter().for_each(|task| task.abort()));
         let took = time_until(|| self.started() >= before + allocs);
         let (lost, down) = (lost.len(), self.count_of("NodeDown"));
         println!(

@@ -89,8 +89,10 @@ impl Figures {
 
 /// `BENCH_ROUNDS` repeats it, `BENCH_ONLY` names scenarios, and `BENCH_ALONE` leaves Nomad out.
 pub fn side_by_side() {
-    let only = std::env::var("BENCH_ONLY").ok();
-    let chosen = |name: &str| only.as_ref().is_none_or(|only| only.split(',').any(|one| one == name));
+    let names = SCENARIOS.map(|(name, _)| name);
+    let only = std::env::var("BENCH_ONLY").unwrap_or_else(|_| names.join(","));
+    only.split(',').for_each(|one| assert!(names.contains(&one), "there is no scenario {one:?}; there are {names:?}"));
+    let chosen = |name: &str| only.split(',').any(|one| one == name);
     let sides =
         if std::env::var_os("BENCH_ALONE").is_some() { &[Side::Drayman][..] } else { &[Side::Drayman, Side::Nomad] };
     let mut figures = Figures::default();

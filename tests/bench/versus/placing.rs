@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     fleet::{self, agents},
-    tasks::spec,
+    tasks::{body, spec},
 };
 
 const NODES: usize = 1000;
@@ -71,7 +71,7 @@ fn on_idle_nodes(side: Side, work: impl FnOnce(&Stand) + Send) {
 
 /// From the first submit until every job's evaluation is complete.
 fn place(api: &Api, jobs: &[Value]) -> Duration {
-    let bodies: Vec<_> = jobs.iter().map(|job| json!({"Job": job}).to_string()).collect();
+    let bodies: Vec<_> = jobs.iter().map(body).collect();
     let began = Instant::now();
     std::thread::scope(|scope| {
         for bodies in bodies.chunks(bodies.len().div_ceil(SUBMITTERS)) {

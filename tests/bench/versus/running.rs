@@ -9,7 +9,7 @@ use super::{
     Figure, Figures,
     stand::{Side, Stand},
 };
-use crate::tasks::spec;
+use crate::tasks::{body, spec};
 
 const LATENCY_SAMPLES: usize = 15;
 const DRAINED: usize = 50;
@@ -19,7 +19,7 @@ const SETTLING: Duration = Duration::from_secs(3);
 /// From nothing to a first task, then idle, then one task at a time.
 pub fn one_by_one(side: Side, figures: &mut Figures) {
     Stand::with(side, 1, "", |stand| {
-        let first = body(spec("first", "batch", 1, &stand.starts.script));
+        let first = body(&spec("first", "batch", 1, &stand.starts.script));
         let accepted = || stand.api.try_send("PUT", "/v1/jobs", &[], &first).filter(|answer| answer.status == 200);
         stand.starts.time(1, || drop(wait_for("the first job", accepted)));
         figures.time(Figure::ColdStart, side, stand.began.elapsed());
@@ -82,12 +82,8 @@ pub fn drain(side: Side, figures: &mut Figures) {
     });
 }
 
-fn body(job: Value) -> String {
-    json!({"Job": job}).to_string()
-}
-
 fn start(stand: &Stand, job: Value, count: usize) -> Duration {
-    let body = body(job);
+    let body = body(&job);
     stand.starts.time(count, || drop(stand.api.send("PUT", "/v1/jobs", &body).json()))
 }
 
