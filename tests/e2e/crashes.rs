@@ -107,6 +107,26 @@ fn a_standby_takes_over_from_a_frozen_holder_which_then_stands_by() {
 }
 
 #[test]
+fn an_agent_that_has_missed_nothing_goes_on_with_its_feed_after_a_reconnection() {
+    let config = "server {\nmin_heartbeat_ttl = \"1s\"\nheartbeat_grace = \"5m\"\n}";
+    let mut cluster = Cluster::new(DRAYMAN, config).with_agents(1);
+    let await_heartbeats = |cluster: &Cluster| {
+        let heard = || cluster.metric("heartbeater", "drayman_heartbeats_total");
+        let before = heard();
+        wait_until("heartbeats", || heard() > before + 3.0);
+    };
+    await_heartbeats(&cluster);
+    let fetches = cluster.metric("agent-1", "drayman_slice_fetches_total");
+    cluster.kill("nats");
+    cluster.start("nats");
+    await_heartbeats(&cluster);
+
+    cluster.submit(&witness(&cluster, "after", "service", "", SMALL));
+    cluster.await_allocs("after", "running", 1);
+    assert_eq!(cluster.metric("agent-1", "drayman_slice_fetches_total"), fetches);
+}
+
+#[test]
 fn services_start_over_on_a_wiped_nats_and_tasks_run_on() {
     let mut cluster = cluster(1);
     cluster.submit(&witness(&cluster, "old", "service", "", SMALL));
