@@ -1,4 +1,5 @@
 use drayman_events::event::FORMAT_LEVEL;
+use drayman_state::State;
 use serde::Deserialize;
 
 /// The format level of a state whose JSON begins with `entities`, if this build does not know it.
@@ -15,4 +16,9 @@ pub(crate) fn unknown_level(entities: &[u8]) -> Option<u32> {
     }
     let first = First::deserialize(&mut serde_json::Deserializer::from_slice(entities)).ok()?;
     Some(first.cluster.format_level).filter(|level| *level > FORMAT_LEVEL)
+}
+
+/// The same for a state that has been read, in case its cluster did not come first.
+pub(crate) fn unknown_level_of(state: &State) -> Option<u32> {
+    Some(state.cluster().format_level).filter(|level| *level > FORMAT_LEVEL)
 }

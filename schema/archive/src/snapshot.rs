@@ -10,7 +10,7 @@ use crate::{
     Coverage, Format, FormatError,
     container::{self, Writer},
     entities::state_of,
-    level::unknown_level,
+    level::{unknown_level, unknown_level_of},
 };
 
 #[derive(Debug, Clone)]
@@ -42,6 +42,7 @@ impl Snapshot {
             Err(error) => vec![Err(error)],
         });
         let state = state_of(scope, entities)?;
+        unknown_level_of(&state).map_or(Ok(()), |level| Err(FormatError::UnknownLevel(level)))?;
         if state.index() != position.index {
             return Err(FormatError::malformed("its entities are not at its position"));
         }

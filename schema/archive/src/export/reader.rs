@@ -44,6 +44,7 @@ impl<R: Read> ExportReader<R> {
         let mut places = 0..;
         let entities = std::iter::from_fn(|| reader.entity(places.next() == Some(0)).transpose());
         let state = crate::entities::state_of(Scope::Everything, entities)?;
+        crate::level::unknown_level_of(&state).map_or(Ok(()), |level| Err(ExportError::UnknownLevel(level)))?;
         if state.index() != position.index {
             return Err(reader.blocks.damaged("follows a state that is not the base's"));
         }
