@@ -29,6 +29,8 @@ fn rewrite(sandbox: &Sandbox, name: &str, edit: impl FnOnce(&mut Messages)) {
             messages.extend(message.map(|message| (message.subject.to_string(), message.payload.to_vec())));
         }
         edit(&mut messages);
+        // Some time after its last stream goes, nats-server removes the folder that the next is being made in.
+        jetstream.get_or_create_stream("placeholder").await.unwrap();
         jetstream.delete_stream(name).await.unwrap();
         jetstream.create_stream(info.config).await.unwrap();
         for (subject, payload) in messages {
