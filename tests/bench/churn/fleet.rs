@@ -18,6 +18,8 @@ pub struct Fleet {
     /// Of every node that there has been.
     pub ids: Vec<String>,
     config: String,
+    /// A removed node stays in every state for good, as its tombstone.
+    removes: bool,
 }
 
 impl Fleet {
@@ -26,7 +28,8 @@ impl Fleet {
         let volume = format!("host_volume \"data\" {{ path = {:?} }}", cluster.path("volume"));
         let config =
             format!("leave_on_terminate = true\nclient {{\n{volume}\ndrain_on_shutdown {{ force = true }}\n}}");
-        Self { ids: [STEADY, SHAKEN].map(|name| cluster.add_agent(name, &config)).into(), config }
+        let removes = std::env::var_os("BENCH_CHURN_NO_REMOVALS").is_none();
+        Self { ids: [STEADY, SHAKEN].map(|name| cluster.add_agent(name, &config)).into(), config, removes }
     }
 
     pub fn welcome(&mut self, cluster: &mut Cluster, round: usize) {
@@ -63,7 +66,7 @@ impl Fleet {
         let (api, id) = (cluster.api(), self.ids.last().unwrap());
         match round % 4 {
             0 => drain(&api, id),
-            1 => _ = api.send("DELETE", &format!("/v1/nodes/{id}?force=true"), "").json(),
+            1 if self.removes => _ = api.send("DELETE", &format!("/v1/nodes/{id}?force=true"), "").json(),
             _ => {}
         }
         if round % 4 == 2 {

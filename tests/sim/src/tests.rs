@@ -32,6 +32,12 @@ fn the_fixed_seeds_keep_every_promise() {
 }
 
 #[test]
+#[ignore = "known gaps: see docs/reliability.md"]
+fn a_drain_outlasts_a_failed_replacement_and_a_rollout_keeps_its_pace_through_gc() {
+    [42_285, 42_306].into_iter().for_each(|seed| _ = run(seed, false).unwrap_or_else(|failure| panic!("{failure}")));
+}
+
+#[test]
 fn the_fixed_seeds_reach_every_event_and_the_hard_cases() {
     let reached: BTreeSet<&str> =
         RESULTS.iter().flatten().flat_map(|outcome| outcome.reached.keys()).map(AsRef::as_ref).collect();
