@@ -1,12 +1,9 @@
 //! What an allocation's agent has reported of its tasks.
 
-use std::fmt;
+use std::collections::BTreeMap;
 
 use drayman_events::TaskName;
-use serde::{
-    Deserialize, Deserializer, Serialize, Serializer,
-    de::{MapAccess, Visitor},
-};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
 use crate::TaskState;
@@ -63,21 +60,9 @@ impl Serialize for Tasks {
 
 impl<'de> Deserialize<'de> for Tasks {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_map(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Tasks {
-    type Value = Self;
-
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("a map")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some((name, task)) = entries.next_entry()? {
-            *self.get_or_add(&name) = task;
-        }
-        Ok(self)
+        let by_name = BTreeMap::deserialize(input)?;
+        let mut tasks = SmallVec::with_capacity(by_name.len());
+        tasks.extend(by_name);
+        Ok(Self(tasks))
     }
 }
