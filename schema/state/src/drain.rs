@@ -9,7 +9,7 @@ use drayman_events::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Alloc, Stamp, State};
+use crate::{Alloc, FollowUp, Stamp, State};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Drain {
@@ -48,6 +48,8 @@ pub enum DrainWait {
     Last,
     /// Its replacement was started first, and is not yet healthy.
     Replacement(AllocId),
+    /// Its replacement was started first and failed, and the job allows no further attempt.
+    FailedReplacement(AllocId),
     /// Replicas of its group fit nowhere. The job's blocked evaluation says why.
     Room,
     /// As many replicas of its group as `max_parallel` allows are not healthy.
@@ -122,7 +124,7 @@ impl State {
                 (Some(JobKind::System), _) if self.to_drain(node, true).next().is_some() => DrainWait::Last,
                 _ if drain.is_overdue(now) => DrainWait::Scheduler,
                 (Some(JobKind::Batch | JobKind::Sysbatch), _) => DrainWait::Finishing,
-                (_, Some(replacement)) => DrainWait::Replacement(replacement),
+                (_, Some(first)) => self.replacement_wait(alloc, first),
                 (_, None) => *of_group
                     .entry((alloc.job.clone(), alloc.group.clone()))
                     .or_insert_with(|| self.group_wait(alloc, now).unwrap_or(DrainWait::Scheduler)),
@@ -130,6 +132,17 @@ impl State {
             (Arc::clone(alloc), wait)
         };
         self.to_drain(node, drain.spec.ignore_system).map(wait).collect()
+    }
+
+    fn replacement_wait(&self, alloc: &Alloc, first: AllocId) -> DrainWait {
+        let shares_slot = |other: &&Arc<Alloc>| {
+            (&other.group, other.slot, other.is_canary) == (&alloc.group, alloc.slot, alloc.is_canary)
+                && other.created.index > alloc.created.index
+        };
+        match self.present_allocs_of(&alloc.job).filter(shares_slot).max_by_key(|other| other.created.index) {
+            Some(last) if last.follow_up == Some(FollowUp::Never) => DrainWait::FailedReplacement(last.id),
+            last => DrainWait::Replacement(last.map_or(first, |last| last.id)),
+        }
     }
 
     fn group_wait(&self, alloc: &Alloc, now: Timestamp) -> Option<DrainWait> {

@@ -49,10 +49,10 @@ impl State {
     /// The last in an empty slot tells whether a rollout has reached it, and which version belongs there.
     fn guides_rollout(&self, alloc: &Alloc, job: &JobVersion) -> bool {
         let node = job.spec.kind.runs_on_every_node().then_some(alloc.node);
-        let rollout = self.unfinished_deployment(&alloc.job).and_then(|it| it.groups.get(&alloc.group));
+        let is_rolling = self.unfinished_deployment(&alloc.job).is_some_and(|it| it.groups.contains_key(&alloc.group));
         alloc.replaced_by.is_none()
             && (!alloc.is_canary || node.is_some())
-            && rollout.is_some_and(|rollout| rollout.terms.baseline.is_some())
+            && is_rolling
             && job.spec.group(&alloc.group).is_some_and(|group| alloc.slot < group.count)
             && self
                 .filling(&alloc.job, &alloc.group, alloc.slot, node)

@@ -16,7 +16,7 @@ const PAST_FAILURES: &[u64] = &[
     1688, 2063, 2088, 2530, 2552, 2793, 2912, 3090, 3264, 3421, 3793, 3860, 3950, 3998, 4034, 4433, 4452, 4558, 5088,
     5446, 5650, 5714, 5733, 7008, 8379, 8518, 8617, 11027, 11183, 13052, 13740, 16836, 19703, 20674, 21246, 23618,
     25092, 25225, 25372, 27863, 28378, 28875, 28910, 30564, 30606, 31796, 32229, 32329, 32730, 33431, 38547, 39736,
-    40582, 41971, 47018, 53149, 59035, 66123, 68328, 72115, 78635, 83813, 85767, 89448, 95955,
+    40582, 41971, 42285, 42306, 47018, 53149, 59035, 66123, 68328, 72115, 78635, 83813, 85767, 89448, 95955,
 ];
 
 static RESULTS: LazyLock<Vec<Result<Outcome, Failure>>> = LazyLock::new(|| {
@@ -29,12 +29,6 @@ static RESULTS: LazyLock<Vec<Result<Outcome, Failure>>> = LazyLock::new(|| {
 fn the_fixed_seeds_keep_every_promise() {
     let failures: Vec<_> = RESULTS.iter().filter_map(|result| Some(result.as_ref().err()?.to_string())).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-}
-
-#[test]
-#[ignore = "known gaps: see docs/reliability.md"]
-fn a_drain_outlasts_a_failed_replacement_and_a_rollout_keeps_its_pace_through_gc() {
-    [42_285, 42_306].into_iter().for_each(|seed| _ = run(seed, false).unwrap_or_else(|failure| panic!("{failure}")));
 }
 
 #[test]

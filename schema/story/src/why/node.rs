@@ -205,6 +205,7 @@ fn awaited(wait: DrainWait) -> String {
         DrainWait::Finishing => "batch work may run until the deadline".to_owned(),
         DrainWait::Last => "system jobs go last".to_owned(),
         DrainWait::Replacement(_) => "a replacement has started, but is not yet healthy".to_owned(),
+        DrainWait::FailedReplacement(_) => "a replacement has failed, and may not be rescheduled".to_owned(),
         DrainWait::Room => "a replacement fits on no node".to_owned(),
         DrainWait::Pace { unhealthy, max_parallel } => {
             format!(

@@ -93,6 +93,9 @@ fn wait(drain: &Drain, waiting: &Waiting) -> Value {
         },
         DrainWait::Last => ("last", "system jobs stop after all other work".to_owned()),
         DrainWait::Replacement(id) => ("replacement", format!("its replacement {id} is not healthy yet")),
+        DrainWait::FailedReplacement(id) => {
+            ("replacement", format!("its replacement {id} has failed, and the job allows no further attempt"))
+        }
         DrainWait::Room => ("room", no_room(waiting)),
         DrainWait::Pace { unhealthy, max_parallel } => {
             let replicas = if unhealthy == 1 { "replica of its group is" } else { "replicas of its group are" };

@@ -72,6 +72,26 @@ fn start_first_never_leaves_a_gap_even_if_the_first_replacement_fails() {
 }
 
 #[test]
+fn start_first_keeps_the_old_copy_and_says_why_when_no_further_replacement_is_allowed() {
+    let (mut story, mut web) = (Story::with_nodes(&["a", "b"]), service("web", 1));
+    web.groups[0].reschedule.iter_mut().for_each(|policy| {
+        (policy.unlimited, policy.attempts, policy.interval) = (false, 1, Span::from_secs(3600));
+    });
+    story.run(&web);
+    story.drain("a", DrainSpec { start_first: true, ..within(600) });
+    story.settle();
+    story.log.end(story.allocs(&web)[0].id, Ending::Failed);
+    story.pass(30);
+    let second = story.allocs(&web)[0].id;
+    assert_eq!(story.waits("a"), [DrainWait::Replacement(second)]);
+    story.log.end(second, Ending::Failed);
+    story.pass(569);
+    assert_eq!((story.waits("a"), story.count("AllocStopRequested")), (vec![DrainWait::FailedReplacement(second)], 0));
+    story.pass(1);
+    assert_eq!(story.drain_ending("a"), Some(DrainEnding::Completed));
+}
+
+#[test]
 fn a_canceled_drain_keeps_the_old_copy_if_its_replacement_has_failed() {
     let (mut story, web) = (Story::with_nodes(&["a", "b"]), service("web", 1));
     story.run(&web);

@@ -70,6 +70,18 @@ fn replicas_are_replaced_max_parallel_at_a_time_as_each_proves_healthy_across_a_
 }
 
 #[test]
+fn the_last_in_an_empty_slot_is_kept_even_by_a_rollout_with_no_earlier_version() {
+    let (mut story, web) = (Story::with_nodes(&["a"]), rolled(service("web", 2), |_| ()));
+    story.run(&web);
+    let ended = story.allocs(&web)[0].id;
+    let may_collect = |story: &Story| story.log.state.may_collect_alloc(story.log.state.allocs().get(ended).unwrap());
+    story.log.end(ended, Ending::Stopped);
+    assert!(!may_collect(&story));
+    story.settle();
+    assert!(may_collect(&story));
+}
+
+#[test]
 fn a_restart_sets_the_healthy_time_back() {
     let (mut story, web) = (Story::with_nodes(&["a"]), rolled(service("web", 1), |_| {}));
     story.run(&web);

@@ -138,7 +138,12 @@ fn check_drain(node: &Node, scene: &Scene) -> Result<()> {
             .filter(|other| other.group == group.name && other.fills_slot() && !other.is_canary)
             .count();
         let is_short = group.count - serving as u32 >= policy.max_parallel;
-        is_short || (drain.spec.start_first && wanted::lacks_room(job, group, alloc.slot, scene))
+        // The old replica serves on, since the job rules out another attempt at replacing it.
+        let is_denied = state.allocs_of(&alloc.job).any(|other| {
+            let is_last = other.created.index > alloc.created.index && other.replaced_by.is_none();
+            scene.slot(other) == scene.slot(alloc) && is_last && other.follow_up == Some(FollowUp::Never)
+        });
+        is_short || (drain.spec.start_first && (is_denied || wanted::lacks_room(job, group, alloc.slot, scene)))
     });
     ensure!(
         drain.deadline_at.is_none() && has_reason,
