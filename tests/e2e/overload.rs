@@ -4,15 +4,18 @@
 #[allow(dead_code, reason = "only the benchmark reads the figures")]
 mod flood;
 
-use std::time::{Duration, Instant};
+use std::{
+    cell::RefCell,
+    time::{Duration, Instant},
+};
 
 use drayman_bus::Bus;
 use drayman_events::{
-    Actor, Command, Index, Rate, Sender, subjects,
-    wire::{self, Answer, Reply, Request},
+    Actor, Command, Index, MetaChange, Rate, Sender, subjects,
+    wire::{self, Answer, MAX_REQUEST_COMMANDS, Reply, Request},
 };
 use drayman_harness::{Cluster, shell_job, wait_until};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, future::join_all};
 use serde_json::{Value, json};
 
 use self::flood::{Flood, Way};
@@ -45,6 +48,42 @@ fn a_recorder_that_is_slower_than_its_senders_repeat_themselves_is_still_heard()
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let heard = runtime.block_on(async { tokio::time::timeout(Duration::from_secs(60), exchange).await });
     assert_eq!(heard.as_ref(), Ok(&answers));
+}
+
+#[test]
+fn a_backlog_is_recorded_once_and_in_order_though_the_recorder_is_killed_in_it() {
+    const SENDERS: usize = 6;
+    const ROUNDS: usize = 6;
+    let mut cluster = crate::cluster(1);
+    let node = cluster.await_node("agent-1", "ready")["ID"].as_str().unwrap().parse().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let bus = runtime.block_on(Bus::connect(cluster.nats_url().as_str(), "test", None)).unwrap();
+    let cluster = RefCell::new(&mut cluster);
+    let send = async |sender: usize| {
+        let session = Sender::Session(drayman_bus::random_id());
+        for round in 0..ROUNDS {
+            let set = |number: usize| {
+                let changes = [(format!("k{sender}"), MetaChange::Set(number.to_string()))].into();
+                (Actor::anonymous(), Command::ApplyMeta { node, changes })
+            };
+            let first = round * MAX_REQUEST_COMMANDS;
+            let commands = (first..).take(MAX_REQUEST_COMMANDS).map(set).collect();
+            let request = Request { sender: session, first_number: first as u64 + 1, commands };
+            assert!(drayman_bus::deliver(&bus, None, &request).await.iter().all(|answer| answer.refused.is_none()));
+            if (sender, round) == (0, ROUNDS / 2) {
+                cluster.borrow_mut().kill("recorder");
+                cluster.borrow_mut().start("recorder");
+            }
+        }
+    };
+    runtime.block_on(join_all((0..SENDERS).map(send)));
+
+    let recorded = cluster.borrow().events_of_type("NodeMetaSet");
+    for sender in 0..SENDERS {
+        let own = recorded.iter().filter(|event| event["key"] == format!("k{sender}"));
+        let numbers = own.map(|event| event["value"].as_str().unwrap().parse::<usize>().unwrap());
+        assert!(numbers.eq(0..ROUNDS * MAX_REQUEST_COMMANDS), "sender {sender}");
+    }
 }
 
 /// Each goes round as fast as its job file can ask.

@@ -62,6 +62,10 @@ impl Lanes {
         self.queues.iter().all(|queue| queue.turns.is_empty())
     }
 
+    pub fn commands(&self) -> usize {
+        self.queues.iter().map(|queue| queue.commands).sum()
+    }
+
     pub fn is_full(&self, lane: Lane) -> bool {
         let queue = &self.queues[lane as usize];
         queue.bytes > MAX_QUEUED_BYTES || queue.commands >= lane.max_commands()

@@ -21,6 +21,7 @@ use drayman_events::{
 };
 use drayman_state::{Scope, State};
 use futures_util::{FutureExt, StreamExt, stream};
+use tokio::task::yield_now;
 use tracing::{info, warn};
 
 use self::appender::{Appender, Deposed};
@@ -136,9 +137,10 @@ async fn serve(
         claim.tally.publish();
         info!(epoch = %recorder.epoch(), index = %claim.position.index, "active");
         context.health.set(Condition::Active);
+        let mut decided_ahead = None;
         loop {
             checkpointer.note_change();
-            while recorder.is_idle() {
+            while decided_ahead.is_none() && recorder.is_idle() {
                 tokio::select! {
                     Some(message) = requests.next() => admit(bus, &mut recorder, message).await,
                     () = checkpointer.due() => checkpointer.save(recorder.state_mut(), appender.cursor()),
@@ -146,16 +148,30 @@ async fn serve(
                     Some(_) = deletions.next() => admitting(bus, &mut recorder, &mut requests, appender.verify()).await?,
                 }
             }
-            for _ in 0..INTAKE {
-                let Some(Some(message)) = requests.next().now_or_never() else { break };
-                admit(bus, &mut recorder, message).await;
-            }
-            if checkpointer.is_due() {
-                checkpointer.save(recorder.state_mut(), appender.cursor());
-            }
-            let batch = recorder.next_batch(now());
+            let batch = if let Some(batch) = decided_ahead.take() {
+                batch
+            } else {
+                take_in(bus, &mut recorder, &mut requests).await;
+                if checkpointer.is_due() {
+                    checkpointer.save(recorder.state_mut(), appender.cursor());
+                }
+                recorder.next_batch(now())
+            };
             measure(&batch);
-            admitting(bus, &mut recorder, &mut requests, appender.append(batch.record, batch.position)).await?;
+            let mut append = pin!(appender.append(batch.record, batch.position));
+            // A checkpoint needs a moment at which the state is not ahead of the log.
+            let may_decide_ahead = !checkpointer.is_due();
+            loop {
+                tokio::select! {
+                    biased;
+                    stored = &mut append => break stored?,
+                    Some(message) = requests.next() => admit(bus, &mut recorder, message).await,
+                    // Yielding lets the connection send the record first.
+                    () = yield_now(), if may_decide_ahead && decided_ahead.is_none() && recorder.has_backlog() => {
+                        decided_ahead = Some(recorder.next_batch(now()));
+                    }
+                }
+            }
             context.health.reached(batch.position.index);
             for (subject, answers) in batch.replies {
                 bus.publish(subject, wire::encode(&Reply::Answers(answers))).await;
@@ -167,6 +183,13 @@ async fn serve(
     let Err(deposed) = outcome;
     metrics::gauge!("drayman_log_index").set(0);
     Ok(deposed)
+}
+
+async fn take_in(bus: &Bus, recorder: &mut Recorder<String>, requests: &mut Requests) {
+    for _ in 0..INTAKE {
+        let Some(Some(message)) = requests.next().now_or_never() else { break };
+        admit(bus, recorder, message).await;
+    }
 }
 
 async fn admit(bus: &Bus, recorder: &mut Recorder<String>, message: Message) {

@@ -18,6 +18,8 @@ use crate::{
 
 /// Commands that change nothing hardly fill a record, but they take time, in which the recorder hears nobody.
 const MAX_DECIDED_BYTES: usize = 128 << 10;
+/// Deciding so many commands takes about half as long as an append.
+const BACKLOG: usize = 256;
 
 /// `R` is whatever the shell needs to send a reply.
 #[derive(Debug)]
@@ -96,13 +98,18 @@ impl<R> Recorder<R> {
         self.epoch
     }
 
-    /// It includes the last batch, whether or not that has been appended.
+    /// It includes every batch, whether or not that has been appended.
     pub fn state_mut(&mut self) -> &mut State {
         &mut self.state
     }
 
     pub fn is_idle(&self) -> bool {
         self.lanes.is_empty()
+    }
+
+    /// Whether the next batch is worth making while the last is on its way, though later commands then miss it.
+    pub fn has_backlog(&self) -> bool {
+        self.lanes.commands() >= BACKLOG
     }
 
     /// Whether an encoded request would find no room. Its first bytes tell, so a flood costs little to turn away.
