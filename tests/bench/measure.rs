@@ -22,9 +22,18 @@ pub fn anonymous_mib(pid: u32) -> f64 {
     memory_mib(pid, "Anonymous:")
 }
 
+/// The most RSS that it has ever had.
+pub fn peak_mib(pid: u32) -> f64 {
+    mib_in(&format!("/proc/{pid}/status"), "VmHWM:")
+}
+
 fn memory_mib(pid: u32, field: &str) -> f64 {
-    let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
-    let kib = rollup.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok());
+    mib_in(&format!("/proc/{pid}/smaps_rollup"), field)
+}
+
+fn mib_in(path: &str, field: &str) -> f64 {
+    let text = fs::read_to_string(path).unwrap();
+    let kib = text.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok());
     kib.unwrap() / 1024.0
 }
 

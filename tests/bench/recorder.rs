@@ -25,7 +25,7 @@ pub fn beside_raw_jetstream() {
     ["nats", "recorder"].into_iter().for_each(|name| cluster.start(name));
     cluster.await_health("recorder", "active");
     let (runtime, nats) = (agents::runtime(), cluster.nats_url());
-    let (_, node) = runtime.block_on(agents::register(&nats, 0));
+    let (_, node) = runtime.block_on(agents::register(&nats, 0, 1));
     let bus = runtime.block_on(Bus::connect(&*nats, "benchmark", None)).unwrap();
     let totals = || {
         ["record_bytes_count", "record_bytes_sum", "record_commands_sum"]

@@ -89,6 +89,7 @@ static CLIENT: Section = Section {
         ("min_dynamic_port", set!(config.client.dynamic_ports.first = port)),
         ("max_dynamic_port", set!(config.client.dynamic_ports.last = port)),
         ("network_interface", set!(config.client.network_interface = if text)),
+        ("ping_interval", set!(config.client.ping_interval = positive_span)),
         ("max_kill_timeout", set!(config.client.max_kill_timeout = positive_span)),
         ("reserved", Key::Section(&RESERVED)),
         ("drain_on_shutdown", Key::Section(&DRAIN_ON_SHUTDOWN)),

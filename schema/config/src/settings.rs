@@ -64,6 +64,8 @@ pub struct Client {
     pub network_interface: Option<String>,
     /// Caps every task's `kill_timeout`. `None` sets no cap.
     pub max_kill_timeout: Option<Span>,
+    /// The agent leaves a NATS server after three of these in silence.
+    pub ping_interval: Span,
     pub drain_on_shutdown: Option<DrainOnShutdown>,
     pub health_check: Option<HealthCheck>,
     /// Processes and threads, for each `exec` and `raw_exec` task. `None` sets no limit.
@@ -248,6 +250,7 @@ impl Default for Config {
                 dynamic_ports: PortRange { first: 20_000, last: 32_000 },
                 network_interface: None,
                 max_kill_timeout: None,
+                ping_interval: Span::from_secs(1),
                 drain_on_shutdown: None,
                 health_check: None,
                 pids_limit: None,

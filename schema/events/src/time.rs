@@ -1,10 +1,56 @@
 //! Points and lengths of time, as plain values. Whoever needs the present is handed it.
 
-use std::{fmt, ops::Add, str::FromStr, time::Duration};
+use std::{fmt, num::NonZeroU64, ops::Add, str::FromStr, time::Duration};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Wall time in nanoseconds since 1970. RFC 3339 in JSON.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Timestamp(i64);
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(Nanos);
+
+/// Counted from `i64::MIN`, which is itself taken as a nanosecond later. So an optional time takes no more room than a time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Nanos(NonZeroU64);
+
+impl Nanos {
+    #[inline]
+    const fn new(nanos: i64) -> Self {
+        match NonZeroU64::new(nanos.wrapping_sub(i64::MIN).cast_unsigned()) {
+            Some(count) => Self(count),
+            None => Self(NonZeroU64::MIN),
+        }
+    }
+
+    #[inline]
+    const fn get(self) -> i64 {
+        i64::MIN.wrapping_add_unsigned(self.0.get())
+    }
+}
+
+impl fmt::Debug for Nanos {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.get().fmt(out)
+    }
+}
+
+impl Serialize for Nanos {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_i64(self.get())
+    }
+}
+
+impl<'de> Deserialize<'de> for Nanos {
+    #[inline(always)]
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        i64::deserialize(input).map(Self::new)
+    }
+}
+
+impl Default for Timestamp {
+    fn default() -> Self {
+        Self::from_unix_nanos(0)
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is not an RFC 3339 time such as 2026-12-25T03:00:00Z")]
@@ -12,20 +58,20 @@ pub struct InvalidTimestamp(String);
 
 impl Timestamp {
     pub const fn from_unix_nanos(nanos: i64) -> Self {
-        Self(nanos)
+        Self(Nanos::new(nanos))
     }
 
     pub const fn unix_nanos(self) -> i64 {
-        self.0
+        self.0.get()
     }
 
     pub const fn unix_seconds(self) -> i64 {
-        self.0.div_euclid(SECOND as i64)
+        self.unix_nanos().div_euclid(SECOND as i64)
     }
 
     /// Zero if `earlier` is in fact later, as after a clock step.
     pub fn since(self, earlier: Self) -> Span {
-        Span(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
+        Span(u64::try_from(self.unix_nanos().saturating_sub(earlier.unix_nanos())).unwrap_or(0))
     }
 }
 
@@ -33,13 +79,13 @@ impl Add<Span> for Timestamp {
     type Output = Self;
 
     fn add(self, span: Span) -> Self {
-        Self(self.0.saturating_add_unsigned(span.0))
+        Self(Nanos(self.0.0.saturating_add(span.0)))
     }
 }
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        jiff::Timestamp::from_nanosecond(self.0.into()).map_err(|_| fmt::Error)?.fmt(out)
+        jiff::Timestamp::from_nanosecond(self.unix_nanos().into()).map_err(|_| fmt::Error)?.fmt(out)
     }
 }
 
@@ -48,7 +94,7 @@ impl FromStr for Timestamp {
 
     fn from_str(text: &str) -> Result<Self, InvalidTimestamp> {
         let nanos = text.parse::<jiff::Timestamp>().ok().and_then(|time| time.as_nanosecond().try_into().ok());
-        nanos.map(Self).ok_or_else(|| InvalidTimestamp(text.to_owned()))
+        nanos.map(Self::from_unix_nanos).ok_or_else(|| InvalidTimestamp(text.to_owned()))
     }
 }
 
@@ -197,8 +243,18 @@ mod tests {
             assert_eq!(Span(nanos).to_string().parse(), Ok(Span(nanos)));
         }
         for nanos in [i64::MIN, 0, 1_798_191_552_000_000_001, i64::MAX] {
-            assert_eq!(Timestamp(nanos).to_string().parse(), Ok(Timestamp(nanos)));
+            let time = Timestamp::from_unix_nanos(nanos);
+            assert_eq!(time.to_string().parse(), Ok(time));
         }
         assert_eq!(Span::from_secs(5400).to_string(), "1h30m");
+    }
+
+    #[test]
+    fn times_keep_their_order_and_their_stored_form_on_both_sides_of_1970() {
+        let nanos = [i64::MIN + 1, -1, 0, 1, i64::MAX];
+        let times = nanos.map(Timestamp::from_unix_nanos);
+        assert!(times.is_sorted() && times.map(Timestamp::unix_nanos) == nanos);
+        assert_eq!(crate::codec::encode(&times), crate::codec::encode(&nanos));
+        assert_eq!([times[1] + Span(2), times[3] + Span(u64::MAX)], [times[3], times[4]]);
     }
 }

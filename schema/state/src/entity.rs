@@ -6,8 +6,8 @@ use drayman_events::{Index, codec};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Alloc, Cluster, Deployment, Eval, JobVersion, Ledger, Node, Registered, Roster, Scope, State, Table,
-    receipt::Receipt,
+    Alloc, Cluster, Deployment, Eval, JobVersion, Ledger, Node, Registered, Roster, Scope, State, Table, alloc::Kin,
+    map::HashMap, receipt::Receipt,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,13 +75,22 @@ fn changes_in<K: Ord + Hash + Copy + Serialize, V: Clone>(
 
 impl State {
     pub fn entities(&self) -> impl Iterator<Item = Entity> {
+        self.entities_with(self.allocs.values())
+    }
+
+    /// Far quicker. The order differs from run to run, so it must never show.
+    pub fn entities_in_any_order(&self) -> impl Iterator<Item = Entity> {
+        self.entities_with(self.allocs.in_any_order())
+    }
+
+    fn entities_with<'a>(&'a self, allocs: impl Iterator<Item = &'a Arc<Alloc>>) -> impl Iterator<Item = Entity> {
         std::iter::once(Entity::Cluster(self.cluster.clone().into()))
             .chain(self.nodes.values().cloned().map(Entity::Node))
             .chain(self.versions.values().cloned().map(Entity::JobVersion))
             .chain(self.evals.values().cloned().map(Entity::Eval))
             .chain(self.deployments.values().cloned().map(Entity::Deployment))
             .chain(self.ledgers.values().cloned().map(Entity::Ledger))
-            .chain(self.allocs.values().cloned().map(Entity::Alloc))
+            .chain(allocs.cloned().map(Entity::Alloc))
             .chain(self.roster.values().cloned().map(Entity::Roster))
             .chain(self.receipts.values().cloned().map(Entity::Receipt))
             .chain(self.registers.rows().map(Entity::Registered))
@@ -115,9 +124,18 @@ impl State {
         self.registers.mark_all_changed();
     }
 
+    /// Takes each entity as it is read, up to the first error.
+    pub fn try_from_entities<E>(scope: Scope, entities: impl Iterator<Item = Result<Entity, E>>) -> Result<Self, E> {
+        let mut outcome = Ok(());
+        let state =
+            Self::from_entities(scope, entities.map_while(|row| row.map_err(|error| outcome = Err(error)).ok()));
+        outcome.map(|()| state)
+    }
+
     /// The entities may come in any order.
     pub fn from_entities(scope: Scope, entities: impl IntoIterator<Item = Entity>) -> Self {
-        let mut state = Self::new(scope);
+        let (mut state, mut kin) = (Self::new(scope), Kin::default());
+        let mut allocs_by_job = HashMap::<_, Vec<_>>::default();
         for entity in entities {
             match entity {
                 Entity::Cluster(cluster) => state.cluster = *cluster,
@@ -132,8 +150,11 @@ impl State {
                     state.indexes.refresh_eval(&eval);
                     state.evals.insert(eval.id, eval, Index::ZERO);
                 }
-                Entity::Alloc(alloc) => {
-                    state.indexes.add_alloc(&alloc);
+                Entity::Alloc(mut alloc) => {
+                    Arc::get_mut(&mut alloc).into_iter().for_each(|alloc| kin.adopt(alloc));
+                    if state.allocs.get(alloc.id).is_none() {
+                        allocs_by_job.entry(alloc.job.clone()).or_default().push(alloc.id);
+                    }
                     state.allocs.insert(alloc.id, alloc, Index::ZERO);
                 }
                 Entity::Roster(roster) => state.roster.insert((), roster, Index::ZERO),
@@ -141,6 +162,7 @@ impl State {
                 Entity::Registered(row) => state.registers.load(row),
             }
         }
+        allocs_by_job.into_iter().for_each(|(job, ids)| state.indexes.add_allocs(&job, ids));
         let index = state.index();
         state.nodes.settle(index);
         state.versions.settle(index);

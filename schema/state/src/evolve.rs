@@ -326,8 +326,9 @@ impl State {
     }
 
     fn alloc_placed(&mut self, event: &AllocPlaced, at: Stamp) {
-        let forerunner = event.replaces.and_then(|id| self.allocs.get(id));
-        let alloc = Alloc::placed(event, at, forerunner.map(Arc::as_ref), self.earlier_disks(event));
+        let kin = [event.replaces, self.indexes.last_placed.replace(event.alloc)];
+        let kin = kin.map(|id| self.allocs.get(id?).map(Arc::as_ref));
+        let alloc = Alloc::placed(event, at, kin, self.earlier_disks(event));
         self.indexes.add_alloc(&alloc);
         tally(&mut self.deployments, &alloc, None, at);
         self.allocs.insert(alloc.id, alloc, at.index);

@@ -1,13 +1,10 @@
 //! Look-ups derived from the entities. They are rebuilt on loading, and never stored.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::OnceLock,
-};
+use std::{collections::BTreeSet, sync::OnceLock};
 
-use drayman_events::{AllocId, DeploymentId, Ending, EvalId, GroupName, Index, JobKey, NodeId, Resources};
+use drayman_events::{AllocId, DeploymentId, Ending, EvalId, Index, JobKey, NodeId, Resources};
 
-use crate::{Alloc, Eval, JobVersion, Scope, State, ahead::ROWS_FETCHED_AHEAD, catalogue::Names, map::Map};
+use crate::{Alloc, Eval, JobVersion, Scope, State, catalogue::Names, map::Map, slots::Slots};
 
 /// What the allocations that have not ended take from one node.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -22,6 +19,10 @@ pub(crate) struct Indexes {
     pub jobs: Map<JobKey, OfJob>,
     /// Built for the first question that needs it, and kept up to date from then on. So a replay does without.
     placements: OnceLock<Placements>,
+    /// Set once any job's slots have been asked about.
+    pub has_slots: OnceLock<()>,
+    /// The next is most likely its sibling.
+    pub last_placed: Option<AllocId>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -35,30 +36,21 @@ pub(crate) struct OfJob {
     /// Those whose rebalance goes on, which is one at most.
     pub rebalancing: BTreeSet<EvalId>,
     pub allocs: BTreeSet<AllocId>,
+    pub slots: Slots,
 }
 
-/// Where allocations are, and how far they have come.
+/// Where allocations are.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Placements {
-    pub jobs: Map<JobKey, Slots>,
     pub nodes: Map<NodeId, OfNode>,
     pub services: Names,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Slots {
-    /// The allocations that have not both ended and been replaced.
-    pub present: BTreeSet<AllocId>,
-    pub filled: BTreeMap<GroupName, BTreeSet<(u32, NodeId, AllocId)>>,
-    /// Those that have succeeded, by job version. One that did so on a silent node may have been replaced.
-    pub finished: BTreeSet<(Index, GroupName, u32, NodeId, AllocId)>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct OfNode {
     pub ended_allocs: BTreeSet<AllocId>,
-    /// The others, by job version.
-    pub live_allocs: BTreeSet<(Index, AllocId)>,
+    /// The others, in order of job version. So a new one mostly goes last.
+    pub live_allocs: Vec<(Index, AllocId)>,
     /// Each after the allocation that it made way for.
     pub preempted: BTreeSet<(AllocId, AllocId)>,
     pub usage: Usage,
@@ -76,9 +68,9 @@ fn set<T: Ord>(members: &mut BTreeSet<T>, member: T, present: bool) {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Listing {
     ended: Option<()>,
-    present: Option<()>,
-    filling: Option<()>,
-    finished: Option<Index>,
+    pub present: Option<()>,
+    pub filling: Option<()>,
+    pub finished: Option<Index>,
     live: Option<Index>,
     preempted_for: Option<AllocId>,
 }
@@ -96,7 +88,7 @@ impl Listing {
     }
 }
 
-fn shift<K: PartialEq, T: Ord>(
+pub(crate) fn shift<K: PartialEq, T: Ord>(
     members: &mut BTreeSet<T>,
     before: Option<K>,
     after: Option<K>,
@@ -126,8 +118,9 @@ impl State {
     pub(crate) fn placements(&self) -> &Placements {
         self.indexes.placements.get_or_init(|| {
             let mut placements = Placements::default();
-            let ids: Vec<_> = self.indexes.jobs.range(..).flat_map(|job| &job.allocs).copied().collect();
-            for alloc in ids.chunks(ROWS_FETCHED_AHEAD).flat_map(|ids| self.fetch_allocs_ahead(ids)) {
+            let mut jobs: Vec<_> = self.indexes.jobs.in_any_order().collect();
+            jobs.sort_unstable_by_key(|job| job.versions.last());
+            for alloc in self.sweep(jobs.into_iter().flat_map(|job| &job.allocs)) {
                 placements.move_alloc(alloc, Listing::default(), Listing::of(alloc));
                 placements.services.add(alloc);
             }
@@ -171,10 +164,8 @@ impl Indexes {
 
     pub fn remove_alloc(&mut self, alloc: &Alloc) {
         self.job(&alloc.job).allocs.remove(&alloc.id);
-        if let Some(placements) = self.placements.get_mut() {
-            placements.move_alloc(alloc, Listing::of(alloc), Listing::default());
-            placements.services.remove(alloc);
-        }
+        self.move_alloc(alloc, Listing::of(alloc), Listing::default());
+        self.service_names().into_iter().for_each(|names| names.remove(alloc));
     }
 
     pub fn service_names(&mut self) -> Option<&mut Names> {
@@ -183,41 +174,39 @@ impl Indexes {
 
     /// Call after a change to `alloc`, with how it was listed before.
     pub fn refresh_alloc(&mut self, alloc: &Alloc, before: Listing) {
-        if let Some(placements) = self.placements.get_mut() {
-            placements.move_alloc(alloc, before, Listing::of(alloc));
-        }
+        self.move_alloc(alloc, before, Listing::of(alloc));
     }
-}
 
-impl Placements {
-    /// Touches only the look-ups that differ.
+    /// Touches only the look-ups that differ, and that somebody has asked for.
     fn move_alloc(&mut self, alloc: &Alloc, before: Listing, after: Listing) {
         if before == after {
             return;
         }
-        let Alloc { id, node, slot, .. } = *alloc;
-        let slots = self.jobs.get_or_add(&alloc.job);
-        shift(&mut slots.present, before.present, after.present, |()| id);
-        if before.filling != after.filling {
-            let filled = slots.filled.entry(alloc.group.clone()).or_default();
-            set(filled, (slot, node, id), after.filling.is_some());
-            if filled.is_empty() {
-                slots.filled.remove(&alloc.group);
-            }
+        if self.has_slots.get().is_some() {
+            self.job(&alloc.job).slots.move_alloc(alloc, before, after);
         }
-        let finished = |version| (version, alloc.group.clone(), slot, node, id);
-        shift(&mut slots.finished, before.finished, after.finished, finished);
-        if *slots == Slots::default() {
-            self.jobs.remove(&alloc.job);
-        }
+        self.placements.get_mut().into_iter().for_each(|placements| placements.move_alloc(alloc, before, after));
+    }
+
+    /// For a state that is being loaded. It is far quicker than adding them one by one.
+    pub fn add_allocs(&mut self, key: &JobKey, ids: Vec<AllocId>) {
+        self.job(key).allocs.append(&mut ids.into_iter().collect());
+    }
+}
+
+impl Placements {
+    fn move_alloc(&mut self, alloc: &Alloc, before: Listing, after: Listing) {
         if (before.ended, before.live, before.preempted_for) == (after.ended, after.live, after.preempted_for) {
             return;
         }
-
+        let Alloc { id, node, .. } = *alloc;
         let of_node = self.nodes.get_or_add(&node);
         shift(&mut of_node.ended_allocs, before.ended, after.ended, |()| id);
-        shift(&mut of_node.live_allocs, before.live, after.live, |version| (version, id));
         shift(&mut of_node.preempted, before.preempted_for, after.preempted_for, |successor| (successor, id));
+        if before.live != after.live {
+            before.live.into_iter().for_each(|version| of_node.remove_live((version, id)));
+            after.live.into_iter().for_each(|version| of_node.add_live((version, id)));
+        }
         let live = after.live.is_some();
         if live != before.live.is_some() {
             let used = of_node.usage.resources;
@@ -226,6 +215,22 @@ impl Placements {
         }
         if of_node.ended_allocs.is_empty() && of_node.live_allocs.is_empty() {
             self.nodes.remove(&node);
+        }
+    }
+}
+
+impl OfNode {
+    fn add_live(&mut self, entry: (Index, AllocId)) {
+        if self.live_allocs.last().is_none_or(|last| *last < entry) {
+            self.live_allocs.push(entry);
+        } else if let Err(place) = self.live_allocs.binary_search(&entry) {
+            self.live_allocs.insert(place, entry);
+        }
+    }
+
+    fn remove_live(&mut self, entry: (Index, AllocId)) {
+        if let Ok(place) = self.live_allocs.binary_search(&entry) {
+            self.live_allocs.remove(place);
         }
     }
 }

@@ -32,6 +32,7 @@ impl State {
     pub fn check_invariants(&self) -> Result<(), Violation> {
         self.check_entities()?;
         let rebuilt = Self::from_entities(self.scope, self.entities());
+        [self, &rebuilt].into_iter().for_each(Self::build_all_slots);
         let agree = rebuilt.indexes.jobs == self.indexes.jobs && rebuilt.placements() == self.placements();
         if agree { Ok(()) } else { Err(Violation::IndexesAdrift) }
     }

@@ -34,6 +34,7 @@ mod registers;
 mod room;
 mod roster;
 pub mod slice;
+mod slots;
 mod soundness;
 mod state;
 pub mod suitability;
@@ -42,7 +43,8 @@ mod tasks;
 mod variable;
 
 pub use access::{Enrolment, Policy, Token};
-pub use alloc::{Alloc, AllocStatus, FollowUp, Fortunes, Phase, Stop, TaskState, Verdict};
+pub use ahead::fetched_ahead;
+pub use alloc::{Alloc, AllocStatus, Commission, FollowUp, Fortunes, Phase, Stop, TaskState, Verdict};
 pub use catalogue::{Enlisted, Registration, Streak};
 pub use decide::deployments::MAX_VERDICTS;
 pub use decide::meta::{MAX_DYNAMIC_BYTES, MAX_DYNAMIC_KEYS, MAX_KEY_BYTES, MAX_VALUE_BYTES};

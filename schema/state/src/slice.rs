@@ -40,6 +40,10 @@ pub struct FeedItem {
     pub earlier_disks: Vec<AllocId>,
 }
 
+/// Lets feeds from one state encode a job version once, however many nodes it goes to.
+#[derive(Debug, Default)]
+pub struct EncodedVersions(BTreeMap<Option<Index>, Vec<u8>>);
+
 /// The feed does not continue the slice, which must be fetched whole.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Gap;
@@ -113,7 +117,7 @@ impl Slice {
         self.versions.extend(version.map(|version| (version.job_index, version)));
         self.node.iter_mut().for_each(|node| Arc::make_mut(node).evolve(&logged));
         if let Event::AllocPlaced(event) = &logged.event {
-            self.allocs.insert(event.alloc, Alloc::placed(event, at, None, earlier_disks).into());
+            self.allocs.insert(event.alloc, Alloc::placed(event, at, [None; 2], earlier_disks).into());
         } else if let Some(alloc) = logged.event.about().alloc.and_then(|id| self.allocs.get_mut(&id)) {
             let (id, earlier) = (alloc.id, alloc.job_index);
             Arc::make_mut(alloc).evolve(&logged, false);
@@ -131,9 +135,12 @@ impl Slice {
 }
 
 impl FeedItem {
-    fn put(&self, out: &mut Vec<u8>) {
+    fn put(&self, out: &mut Vec<u8>, versions: &mut EncodedVersions) {
         let Logged { index, time, actor, cause, event } = &self.logged;
-        codec::put(out, &(index, time, actor, cause, self.version.clone().map(Document), &self.earlier_disks));
+        codec::put(out, &(index, time, actor, cause));
+        let encode = || codec::encode(&self.version.clone().map(Document));
+        out.extend_from_slice(versions.0.entry(self.version.as_ref().map(|it| it.job_index)).or_insert_with(encode));
+        codec::put(out, &self.earlier_disks);
         codec::put_event(out, event);
     }
 
@@ -148,13 +155,17 @@ impl FeedItem {
 impl Feed {
     /// One message, or several where one would be too large.
     pub fn encode(&self) -> Vec<Vec<u8>> {
+        self.encode_with(&mut EncodedVersions::default())
+    }
+
+    pub fn encode_with(&self, versions: &mut EncodedVersions) -> Vec<Vec<u8>> {
         let mut messages = Vec::new();
         let (mut message, mut previous) = (wire::encode(&self.previous), self.previous);
         for item in &self.items {
             if message.len() >= wire::TARGET_MESSAGE_BYTES {
                 messages.push(std::mem::replace(&mut message, wire::encode(&previous)));
             }
-            item.put(&mut message);
+            item.put(&mut message, versions);
             previous.index = item.logged.index;
         }
         messages.push(message);

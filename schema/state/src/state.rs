@@ -7,8 +7,7 @@ use std::{
 };
 
 use drayman_events::{
-    AllocId, Brake, DeploymentId, Ending, Epoch, EvalId, GroupName, Index, JobKey, NodeId, Role, Sender, Timestamp,
-    Trigger,
+    AllocId, Brake, DeploymentId, Ending, Epoch, EvalId, Index, JobKey, NodeId, Role, Sender, Timestamp, Trigger,
     job::{Group, JobKind},
 };
 use serde::{Deserialize, Serialize};
@@ -199,38 +198,6 @@ impl State {
         self.of_job(key).flat_map(|job| &job.allocs).filter_map(|id| self.allocs.get(*id))
     }
 
-    /// The job's allocations, less those that have both ended and been replaced.
-    pub fn present_allocs_of<'a>(&'a self, key: &JobKey) -> impl Iterator<Item = &'a Arc<Alloc>> + use<'a> {
-        let present = self.placements().jobs.get(key).into_iter().flat_map(|slots| &slots.present);
-        present.filter_map(|id| self.allocs.get(*id))
-    }
-
-    /// The allocations that fill a slot: on one node, or on any.
-    pub fn filling<'a>(
-        &'a self,
-        key: &JobKey,
-        group: &GroupName,
-        slot: u32,
-        node: Option<NodeId>,
-    ) -> impl Iterator<Item = AllocId> + use<'a> {
-        let first = (slot, node.unwrap_or(NodeId::MIN), AllocId::MIN);
-        let last = (slot, node.unwrap_or(NodeId::MAX), AllocId::MAX);
-        let filled = self.placements().jobs.get(key).and_then(|slots| slots.filled.get(group));
-        let filled = filled.map(|filled| filled.range(first..=last));
-        filled.into_iter().flatten().map(|(.., id)| *id)
-    }
-
-    /// Whether this version's work is done in a slot. The node matters only to a job that runs on every node.
-    pub fn has_finished(&self, job: &JobVersion, group: &GroupName, slot: u32, node: Option<NodeId>) -> bool {
-        let node = node.filter(|_| job.spec.kind.runs_on_every_node());
-        let (first, last) = (node.unwrap_or(NodeId::MIN), node.unwrap_or(NodeId::MAX));
-        let key = |node, alloc| (job.job_index, group.clone(), slot, node, alloc);
-        job.spec.kind.runs_to_completion()
-            && (self.placements().jobs.get(&job.spec.key())).is_some_and(|slots| {
-                slots.finished.range(key(first, AllocId::MIN)..=key(last, AllocId::MAX)).next().is_some()
-            })
-    }
-
     /// In order of ID.
     pub fn allocs_on(&self, node: NodeId) -> impl Iterator<Item = &Arc<Alloc>> {
         let mut ids = Vec::<&AllocId>::new();
@@ -255,8 +222,10 @@ impl State {
     }
 
     pub fn runs_version_on(&self, node: NodeId, job_index: Index) -> bool {
-        let of_version = (job_index, AllocId::MIN)..=(job_index, AllocId::MAX);
-        self.placements().nodes.get(&node).is_some_and(|node| node.live_allocs.range(of_version).next().is_some())
+        let live = self.placements().nodes.get(&node).map_or(&[][..], |node| &node.live_allocs);
+        // It is mostly asked of a version that is newer than all of them.
+        live.last().is_some_and(|(newest, _)| *newest >= job_index)
+            && live.binary_search_by_key(&job_index, |(version, _)| *version).is_ok()
     }
 
     pub fn usage(&self, node: NodeId) -> &Usage {

@@ -116,7 +116,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     info!(node = %machine.node, name = profile.name, allocations = contents.saved.records.len(), "starting");
     warn_of_limits(&profile, &options.config);
 
-    let bus = Bus::connect(options.nats.clone(), &format!("agent {}", profile.name), Some(machine.node)).await?;
+    let (name, ping_interval) = (format!("agent {}", profile.name), options.config.client.ping_interval.into());
+    let bus = Bus::connect_pinging(options.nats.clone(), &name, Some(machine.node), ping_interval).await?;
     options.health.depend_on(&bus);
     let lookout = Lookout::new(bus.clone(), machine.node, data.root());
     let settings = Settings::new(machine.node, profile.into(), &options.config, options.stop_tasks_on_exit);
@@ -171,7 +172,7 @@ impl Agent {
     async fn serve(self, options: Options, alone: watch::Receiver<bool>) -> anyhow::Result<Parting> {
         let Self { bus, machine, data, drivers, found, store, contents, settings } = self;
         let allocs: Vec<_> = contents.saved.records.keys().copied().collect();
-        let max_kill_timeout = settings.max_kill_timeout;
+        let (max_kill_timeout, ping_interval) = (settings.max_kill_timeout, options.config.client.ping_interval);
         let mut core = Core::restore(contents.saved, settings, fastrand::u64(..), machine.clock.now());
         let under_way: Vec<_> = allocs.into_iter().flat_map(|alloc| core.runs(alloc)).collect();
         let kept = [orphans::stop_all_but(&under_way, &drivers, max_kill_timeout).await, under_way.clone()].concat();
@@ -207,7 +208,7 @@ impl Agent {
         let answerer = Answerer::new(shown.clone(), node, machine.hardware.cpu_mhz, &evictor);
         tokio::spawn(answerer.serve(bus.clone(), questions));
         let heartbeat_now = Arc::new(Notify::new());
-        let uplink = Uplink { bus, node: machine.node, alone, inbox: inbox.clone() };
+        let uplink = Uplink { bus, node: machine.node, ping_interval, alone, inbox: inbox.clone() };
         tokio::spawn(uplink.clone().send_reports(reports));
         tokio::spawn(uplink.clone().send_requests(requested));
         tokio::spawn(uplink.heartbeat(shown, follower, heartbeat_now.clone()));

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use drayman_bus::{Bus, SliceFollower};
 use drayman_events::{
-    Actor, Command, NodeId, Sender, codec,
+    Actor, Command, NodeId, Sender, Span, codec,
     subjects::FromNode,
     wire::{self, Answer, HeartbeatReply, MAX_REQUEST_COMMANDS, Request, TARGET_MESSAGE_BYTES},
 };
@@ -26,6 +26,7 @@ const MIN_INTERVAL: Duration = Duration::from_millis(10);
 pub struct Uplink {
     pub bus: Bus,
     pub node: NodeId,
+    pub ping_interval: Span,
     /// No command is sent on a connection until it has been checked for a twin.
     pub alone: watch::Receiver<bool>,
     pub inbox: Inbox,
@@ -36,7 +37,7 @@ impl Uplink {
     pub async fn heartbeat(mut self, core: watch::Receiver<Core>, slice: SliceFollower, now: Arc<Notify>) {
         // Only the first waits: after a reconnection, the node's grace may be running out.
         _ = self.alone.wait_for(|alone| *alone).await;
-        let mut interval = FIRST_INTERVAL;
+        let (mut interval, mut has_warned) = (FIRST_INTERVAL, false);
         loop {
             if !self.bus.is_connected() {
                 _ = self.inbox.send(Input::Heard(None));
@@ -48,6 +49,13 @@ impl Uplink {
             let (reply, next) = match reply.map(|reply| wire::decode::<HeartbeatReply>(&reply)) {
                 Ok(Ok(reply)) => {
                     interval = (Duration::from(reply.ttl) / 3).max(MIN_INTERVAL);
+                    let (needed, allowed) = (self.ping_interval.times(4), reply.ttl + reply.grace);
+                    if needed > allowed && !std::mem::replace(&mut has_warned, true) {
+                        warn!(
+                            "this node is down after {allowed} of silence, and may need {needed} to leave a NATS server \
+                             that hangs; lower client.ping_interval, or raise server.heartbeat_grace"
+                        );
+                    }
                     reply.head.into_iter().for_each(|head| slice.compare(head));
                     (Some(reply), interval)
                 }

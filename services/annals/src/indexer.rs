@@ -1,4 +1,9 @@
-use std::{fmt, io, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    fmt, io,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use drayman_events::{Index, Logged};
 use drayman_state::{Stamp, State};
@@ -27,6 +32,7 @@ pub struct Indexer<C = ()> {
     cursor: Option<C>,
     /// The state at the head, for the next snapshot. It is held only while events come fast.
     tracked: Option<Tracked>,
+    last_snapshot_at: Option<Instant>,
     bytes_since_snapshot: usize,
 }
 
@@ -71,6 +77,7 @@ impl<C: Serialize + DeserializeOwned> Indexer<C> {
             writer: None,
             cursor: None,
             tracked: None,
+            last_snapshot_at: None,
             bytes_since_snapshot: 0,
         }
     }
@@ -146,7 +153,7 @@ impl<C: Serialize + DeserializeOwned> Indexer<C> {
         }
         self.cursor = Some(cursor);
         let is_full = self.writer.as_ref().is_some_and(VolumeWriter::is_full);
-        if is_full || self.bytes_since_snapshot >= self.shelf.sizes.snapshot_bytes {
+        if is_full || self.bytes_since_snapshot >= self.shelf.bytes_between_snapshots() {
             self.take_snapshot()?;
         }
         if is_full {
@@ -188,8 +195,9 @@ impl<C: Serialize + DeserializeOwned> Indexer<C> {
 
     /// Frees the states that nobody has used for that long, and says whether any is left to free later.
     pub fn rest(&mut self, unused_for: Duration) -> bool {
-        self.tracked.take().into_iter().for_each(states::free);
-        self.shelf.states.release(unused_for)
+        let is_unused = self.last_snapshot_at.is_none_or(|at| at.elapsed() >= unused_for);
+        self.tracked.take_if(|_| is_unused).into_iter().for_each(states::free);
+        self.shelf.states.release(unused_for) || self.tracked.is_some()
     }
 
     fn new_writer(&mut self) -> io::Result<VolumeWriter> {
@@ -222,6 +230,7 @@ impl<C: Serialize + DeserializeOwned> Indexer<C> {
         };
         Arc::make_mut(&mut self.shelf).snapshots.push(snapshot.into());
         (self.tracked, self.bytes_since_snapshot) = (Some(Tracked::new(tracked.state)), 0);
+        self.last_snapshot_at = Some(Instant::now());
         Ok(())
     }
 

@@ -84,6 +84,12 @@ impl Shelf {
         changes.len() >= MOST_CHANGES || changes.iter().map(|it| it.plain_bytes()).sum::<usize>() >= whole.plain_bytes()
     }
 
+    /// More for a large state, which takes long to load anyway, and would otherwise be written whole too often.
+    pub fn bytes_between_snapshots(&self) -> usize {
+        let whole = self.snapshots.iter().rfind(|snapshot| snapshot.is_whole);
+        self.sizes.snapshot_bytes.max(whole.map_or(0, |whole| whole.plain_bytes() / MOST_CHANGES))
+    }
+
     /// Roughly.
     pub fn bytes_since_snapshot(&self) -> usize {
         let index = self.snapshots.last().map_or(Index::ZERO, |last| last.stamp.index);

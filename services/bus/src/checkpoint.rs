@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use drayman_events::{Index, codec};
-use drayman_state::{Change, Entity, Scope, State};
+use drayman_state::{Change, Entity, Scope, State, fetched_ahead};
 use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition, TableError};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
@@ -169,7 +169,7 @@ fn write(database: &Database, Write { mark, changes, from_scratch }: Write) -> a
         transaction.delete_table(ENTITIES)?;
     }
     let mut entities = transaction.open_table(ENTITIES)?;
-    for Change { key, entity } in changes {
+    for Change { key, entity } in fetched_ahead(changes, |change| change.entity.as_ref()) {
         match entity {
             Some(entity) => entities.insert(key.as_slice(), encode(&entity)?.as_slice())?,
             None => entities.remove(key.as_slice())?,
@@ -224,7 +224,7 @@ fn open(path: &Path, scope: Scope) -> anyhow::Result<Opened> {
     ensure!(mark.build == build() && mark.scope == scope, "another build or service wrote it");
     let table = transaction.open_table(ENTITIES)?;
     let entities = table.iter()?.map(|row| decode(row?.1.value()));
-    let state = State::from_entities(scope, entities.collect::<anyhow::Result<Vec<_>>>()?);
+    let state = State::try_from_entities(scope, entities)?;
     ensure!(state.index() == mark.cursor.position.index, "its entities are not at its position");
     info!(index = %state.index(), "loaded the checkpoint");
     Ok((database, Some((state, mark.cursor))))

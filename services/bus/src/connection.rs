@@ -61,13 +61,24 @@ pub enum AskError {
 impl Bus {
     /// A node gets the inbox that services will answer to. Returns at once.
     pub async fn connect(endpoint: impl Into<Endpoint>, name: &str, node: Option<NodeId>) -> anyhow::Result<Self> {
+        Self::connect_pinging(endpoint, name, node, PING_INTERVAL).await
+    }
+
+    /// The same, but the server is pinged only after that much silence. A large fleet's pings would keep NATS busy.
+    pub async fn connect_pinging(
+        endpoint: impl Into<Endpoint>,
+        name: &str,
+        node: Option<NodeId>,
+        ping_interval: Duration,
+    ) -> anyhow::Result<Self> {
         let endpoint = Arc::new(endpoint.into());
-        Self::connect_as(endpoint.credentials.as_ref().map(Credentials::login), &endpoint, name, node).await
+        let login = endpoint.credentials.as_ref().map(Credentials::login);
+        Self::connect_as(login, &endpoint, name, node, ping_interval).await
     }
 
     /// A second connection to the same servers, on which none of Drayman's subjects exist.
     pub async fn connect_to_system_account(&self, folder: &Folder) -> anyhow::Result<Self> {
-        Self::connect_as(Some(&folder.system), &self.endpoint, "system", None).await
+        Self::connect_as(Some(&folder.system), &self.endpoint, "system", None, PING_INTERVAL).await
     }
 
     async fn connect_as(
@@ -75,6 +86,7 @@ impl Bus {
         endpoint: &Arc<Endpoint>,
         name: &str,
         node: Option<NodeId>,
+        ping_interval: Duration,
     ) -> anyhow::Result<Self> {
         let servers = endpoint.servers()?;
         let (connections, connected) = watch::channel(false);
@@ -87,7 +99,7 @@ impl Bus {
             .retry_on_initial_connect()
             .max_reconnects(None)
             .connection_timeout(Duration::from_secs(2))
-            .ping_interval(PING_INTERVAL)
+            .ping_interval(ping_interval)
             .reconnect_delay_callback(move |attempts| pacer.delay(attempts))
             .event_callback(move |event| {
                 listener.note(event);

@@ -13,6 +13,8 @@ use tokio::time::{Instant, sleep_until};
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// So counting takes no more than a hundredth of a core, however large the cluster.
 const PAUSE_PER_COUNTING: u32 = 100;
+/// A count may also be slow because the process was held up.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// A counter that first appears at 1 shows no increase.
 pub fn begin() {
@@ -42,7 +44,8 @@ impl Gauges {
     pub fn refresh(&mut self, state: &State) {
         let began = Instant::now();
         show(state);
-        self.shown = Some((state.index(), began + SHORTEST_PAUSE.max(began.elapsed() * PAUSE_PER_COUNTING)));
+        self.shown =
+            Some((state.index(), began + (began.elapsed() * PAUSE_PER_COUNTING).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)));
     }
 }
 

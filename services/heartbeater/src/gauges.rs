@@ -39,7 +39,7 @@ impl Drop for Gauges {
 }
 
 fn show(state: &State) {
-    let nodes = || state.nodes().values();
+    let nodes = || state.nodes().in_any_order();
     for name in NODE_STATES {
         gauge!("drayman_nodes", "state" => name).set(nodes().filter(|node| node_state(node) == name).count() as f64);
     }

@@ -18,7 +18,10 @@ use drayman_events::{
     subjects::{self, FromNode},
     wire::{self, SyncRequest},
 };
-use drayman_state::{Scope, slice::Feed};
+use drayman_state::{
+    Scope,
+    slice::{EncodedVersions, Feed},
+};
 use futures_util::StreamExt;
 use tokio::time::Instant;
 use tracing::debug;
@@ -47,7 +50,7 @@ async fn serve(bus: &Bus, seat: &mut Seat) -> Result<Infallible, Interrupted> {
     let (mut feeds, mut transfers) = (Feeds::default(), Transfers::default());
     let mirror = Mirror::start(bus);
     let (mut questions, mut injections) = (injection::start(bus).await?, Injections::default());
-    let (started, mut repeat_at) = (Instant::now(), None);
+    let (started, mut repeat_at, mut paused_until) = (Instant::now(), None, None);
     // Nobody was sending while the role was vacant.
     feeds.doubt_all(seat.state());
     send(bus, feeds.take_heads(seat.state(), seat.incarnation())).await;
@@ -59,15 +62,23 @@ async fn serve(bus: &Bus, seat: &mut Seat) -> Result<Infallible, Interrupted> {
                 mirror.offer(logged);
                 injections.observe(logged);
             }) => followed?,
-            Some(request) = requests.next() => answer(bus, seat, &mut transfers, &request, started).await,
+            Some(request) = requests.next() => {
+                send(bus, subjects::sending_node(&request.subject).and_then(|node| feeds.take_news_of(node))).await;
+                answer(bus, seat, &mut transfers, &request, started).await;
+            }
             Some(question) = questions.recv() => injections.take_question(question),
             Ok(()) = connection.changed() => feeds.doubt_all(seat.state()),
             () = tokio::time::sleep_until(repeat_at.unwrap_or(started)), if repeat_at.is_some() => {
                 repeat_at = None;
                 send(bus, feeds.take_heads(seat.state(), incarnation)).await;
             }
+            () = tokio::time::sleep_until(paused_until.unwrap_or(started)), if feeds.has_news() => {}
         }
-        send(bus, feeds.take_news()).await;
+        if paused_until.is_none_or(|until| until <= Instant::now()) {
+            let news = feeds.take_news();
+            paused_until = feeds::pause_after(news.len()).map(|pause| Instant::now() + pause);
+            send(bus, news).await;
+        }
         injections.answer(seat.state());
         if feeds.has_doubts() {
             repeat_at.get_or_insert_with(|| Instant::now() + HEAD_REPEAT_DELAY);
@@ -75,10 +86,11 @@ async fn serve(bus: &Bus, seat: &mut Seat) -> Result<Infallible, Interrupted> {
     }
 }
 
-async fn send(bus: &Bus, feeds: Vec<(NodeId, Feed)>) {
+async fn send(bus: &Bus, feeds: impl IntoIterator<Item = (NodeId, Feed)>) {
+    let mut versions = EncodedVersions::default();
     for (node, feed) in feeds {
         metrics::counter!("drayman_relay_events_total").increment(feed.items.len() as u64);
-        for message in feed.encode() {
+        for message in feed.encode_with(&mut versions) {
             bus.publish(subjects::feed(node), message).await;
         }
     }

@@ -85,7 +85,7 @@ pub(crate) fn plan(draft: &mut Draft) -> Outcome {
 fn tend<'a>(draft: &mut Draft<'a>, outcome: &mut Outcome) -> Vec<Work<'a>> {
     let job = draft.job;
     let (mut slots, mut canaries) = (BTreeMap::<_, Vec<&Alloc>>::new(), BTreeMap::<_, Vec<&Alloc>>::new());
-    for alloc in draft.state.present_allocs_of(&job.spec.key()) {
+    for alloc in draft.state.sweep_present_allocs_of(&job.spec.key()) {
         if alloc.is_canary {
             canaries.entry((alloc.job_index, &alloc.group, alloc.slot)).or_default().push(alloc);
         } else {

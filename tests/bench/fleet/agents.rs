@@ -23,10 +23,26 @@ pub const RACKS: usize = 20;
 const JOINING_AT_ONCE: usize = 64;
 
 pub struct Agents {
-    pub nodes: Vec<(NodeId, [JoinHandle<()>; 2])>,
+    pub nodes: Vec<Agent>,
     pub tally: Arc<Tally>,
     /// One for connections and heartbeats, and one for work. Real agents do not wait for each other's work.
     _runtimes: [Runtime; 2],
+}
+
+pub struct Agent {
+    pub node: NodeId,
+    slice: watch::Receiver<Option<Slice>>,
+    tasks: [JoinHandle<()>; 2],
+}
+
+impl Agent {
+    pub fn allocs(&self) -> usize {
+        self.slice.borrow().as_ref().map_or(0, |slice| slice.allocs.len())
+    }
+
+    pub fn fail(&self) {
+        self.tasks.iter().for_each(JoinHandle::abort);
+    }
 }
 
 #[derive(Default)]
@@ -55,12 +71,13 @@ pub fn register_only(nats: &str, count: usize) {
 }
 
 fn join(nats: &str, count: usize) -> impl Stream<Item = (Bus, NodeId)> {
-    stream::iter(0..count).map(|number| register(nats, number)).buffer_unordered(JOINING_AT_ONCE)
+    stream::iter(0..count).map(move |number| register(nats, number, count)).buffer_unordered(JOINING_AT_ONCE)
 }
 
-pub async fn register(nats: &str, number: usize) -> (Bus, NodeId) {
-    let node = random_id();
-    let bus = Bus::connect(nats, "simulated agent", Some(node)).await.unwrap();
+/// As the `number`th of `count`, with the `client.ping_interval` that docs/operations.md advises for so many.
+pub async fn register(nats: &str, number: usize, count: usize) -> (Bus, NodeId) {
+    let (node, ping_interval) = (random_id(), Duration::from_secs((count as u64 / 2000).clamp(1, 5)));
+    let bus = Bus::connect_pinging(nats, "simulated agent", Some(node), ping_interval).await.unwrap();
     let command = Command::RegisterNode { profile: profile(number).into(), pressure: Vec::new() };
     let commands = vec![(Actor::Node(node), command)];
     let request = Request { sender: Sender::Session(random_id()), first_number: 1, commands };
@@ -78,7 +95,7 @@ impl Agents {
             });
             let slice = following.await.unwrap();
             let reporting = work.spawn(report(bus.clone(), node, slice.watch(), tally.clone()));
-            (node, [reporting, links.spawn(beat(bus, node, slice, tally.clone()))])
+            Agent { node, slice: slice.watch(), tasks: [reporting, links.spawn(beat(bus, node, slice, tally.clone()))] }
         };
         let nodes = links.block_on(join(nats, count).map(serve).buffer_unordered(JOINING_AT_ONCE).collect());
         Self { nodes, tally, _runtimes: [links, work] }

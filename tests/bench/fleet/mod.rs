@@ -10,7 +10,7 @@ use std::{
 use drayman_harness::{Cluster, SERVICES};
 use serde_json::{Value, json};
 
-use self::agents::{Agents, RACKS};
+use self::agents::{Agent, Agents, RACKS};
 use crate::{
     DRAYMAN, measure,
     tasks::{body, spec},
@@ -19,7 +19,10 @@ use crate::{
 const ALLOCS_PER_NODE: usize = 100;
 /// Jobs have these counts in turn.
 const COUNTS: [usize; 6] = [5, 20, 75, 150, 250, 500];
-const IDLE: Duration = Duration::from_secs(10);
+/// Longer than any node may be silent.
+const IDLE: Duration = Duration::from_secs(25);
+/// By then the gateway has freed the state that it indexes with.
+const LONG_IDLE: Duration = Duration::from_secs(75);
 const PATIENCE: Duration = Duration::from_secs(600);
 
 /// Every fifth keeps out of one rack, and every seventh keeps its replicas apart. `scale` multiplies its resources.
@@ -123,12 +126,16 @@ impl Fleet {
         let before = heartbeats();
         println!(
             "  a heartbeat, with all else that idling takes: {}",
-            self.cost(|| heartbeats() - before, || std::thread::sleep(IDLE)).1
+            self.cost(|| heartbeats() - before, || std::thread::sleep(LONG_IDLE)).1
         );
-        let memory: Vec<_> =
-            self.control_plane().into_iter().map(|(name, pid)| (name, measure::pss_mib(pid))).collect();
+        self.show_memory("PSS", measure::pss_mib);
+        self.show_memory("RSS, each at its peak", measure::peak_mib);
+    }
+
+    fn show_memory(&self, kind: &str, mib_of: fn(u32) -> f64) {
+        let memory: Vec<_> = self.control_plane().into_iter().map(|(name, pid)| (name, mib_of(pid))).collect();
         let parts: Vec<_> = memory.iter().map(|(name, mib)| format!("{name} {mib:.0}")).collect();
-        println!("  memory: {:.0} MiB PSS ({})", memory.iter().map(|(_, mib)| mib).sum::<f64>(), parts.join(", "));
+        println!("  memory: {:.0} MiB {kind} ({})", memory.iter().map(|(_, mib)| mib).sum::<f64>(), parts.join(", "));
     }
 
     fn read_pages(&self) {
@@ -146,19 +153,14 @@ impl Fleet {
         }
     }
 
-    /// Nodes that have work, each with how much.
-    fn busy_nodes(&self) -> impl Iterator<Item = (usize, usize)> {
-        let api = self.cluster.api();
-        let running = move |(number, (node, _)): (usize, &(_, _))| {
-            let allocs = api.list(&format!("/v1/node/{node}/allocations"));
-            (number, allocs.iter().filter(|alloc| alloc["ClientStatus"] == "running").count())
-        };
-        self.agents.nodes.iter().enumerate().map(running).filter(|(_, allocs)| *allocs > 0)
+    /// Those that have work, each with how much.
+    fn busy_agents(&self) -> impl Iterator<Item = (&Agent, usize)> {
+        self.agents.nodes.iter().map(|agent| (agent, agent.allocs())).filter(|(_, allocs)| *allocs > 0)
     }
 
     fn drain(&self) {
-        let drain = |(number, allocs): (usize, usize)| {
-            let (node, expected) = (self.agents.nodes[number].0, self.started() + allocs);
+        let drain = |(agent, allocs): (&Agent, usize)| {
+            let (node, expected) = (agent.node, self.started() + allocs);
             let (order, began) = (json!({"DrainSpec": {"Deadline": -1}}).to_string(), Instant::now());
             self.cluster.api().send("PUT", &format!("/v1/node/{node}/drain"), &order).json();
             time_until(|| self.started() >= expected);
@@ -168,7 +170,7 @@ impl Fleet {
         };
         println!(
             "  a forced drain, for 100 allocations: {}",
-            measure::summary(self.busy_nodes().take(7).map(drain).collect())
+            measure::summary(self.busy_agents().take(7).map(drain).collect())
         );
     }
 
@@ -187,13 +189,13 @@ impl Fleet {
         self.cluster.start("nats");
         let took = time_until(|| self.agents.tally.greeted.load(Relaxed) >= expected);
         println!("  every agent heard again {took:.1?} after NATS was killed");
-        std::thread::sleep(IDLE * 2);
+        std::thread::sleep(IDLE);
     }
 
     fn lose_a_tenth(&self) {
-        let lost: Vec<_> = self.busy_nodes().take(self.agents.nodes.len() / 10).collect();
+        let lost: Vec<_> = self.busy_agents().take(self.agents.nodes.len() / 10).collect();
         let (allocs, before) = (lost.iter().map(|(_, allocs)| allocs).sum::<usize>(), self.started());
-        lost.iter().for_each(|(number, _)| self.agents.nodes[*number].1.iter().for_each(|task| task.abort()));
+        lost.iter().for_each(|(agent, _)| agent.fail());
         let took = time_until(|| self.started() >= before + allocs);
         let (lost, down) = (lost.len(), self.count_of("NodeDown"));
         println!(

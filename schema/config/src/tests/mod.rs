@@ -27,6 +27,7 @@ client {
   max_dynamic_port = 41000
   network_interface = "lo"
   max_kill_timeout = "1m"
+  ping_interval = "5s"
   drain_on_shutdown { deadline = "2m", force = true, ignore_system_jobs = true }
   health_check { command = "sh", args = ["-c", "a\nb", ""], interval = "3s", timeout = "4s", failures = 5 }
   reserved {
@@ -78,6 +79,7 @@ fn every_setting_is_read() {
         dynamic_ports: PortRange { first: 40_000, last: 41_000 },
         network_interface: Some("lo".into()),
         max_kill_timeout: Some(seconds(60)),
+        ping_interval: seconds(5),
         drain_on_shutdown: Some(DrainOnShutdown { deadline: seconds(120), force: true, ignore_system_jobs: true }),
         health_check: Some(HealthCheck {
             command: "sh".into(),

@@ -1,15 +1,25 @@
-//! The part of an allocation that takes no memory while it is the first in its slot, and simply runs.
+//! The parts of an allocation that it shares with its siblings, for as long as they are the same.
 
-use std::ops::Deref;
+use std::{collections::hash_map::Entry, ops::Deref, sync::Arc};
 
-use drayman_events::{AllocId, Eviction, Index, Preemptor, Timestamp};
+use drayman_events::{AllocId, EvalId, Eviction, GroupName, Index, JobKey, Preemptor, Resources, Timestamp};
 
 use super::{Alloc, FollowUp, Stop, Verdict};
-use crate::Stamp;
+use crate::{Stamp, map::HashMap};
 
-/// What came before an allocation, and what has befallen it.
+/// What an allocation is a replica of. It never changes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Commission {
+    pub job: JobKey,
+    pub group: GroupName,
+    pub resources: Resources,
+}
+
+/// How an allocation came to be, and what has befallen it. Those that one plan placed, and that simply run, have one.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Fortunes {
+    pub(super) commission: Arc<Commission>,
+    pub eval: EvalId,
     pub replaces: Option<AllocId>,
     pub replaced_by: Option<AllocId>,
     /// If its disk is sticky, and the one that it replaces had not started: where that one was to look for it.
@@ -29,41 +39,24 @@ pub struct Fortunes {
     pub follow_up: Option<FollowUp>,
 }
 
-static UNEVENTFUL: Fortunes = Fortunes {
-    replaces: None,
-    replaced_by: None,
-    earlier_disks: Vec::new(),
-    reschedules: Vec::new(),
-    stop: None,
-    eviction: None,
-    evicted_forerunners: 0,
-    preempted_by: None,
-    moved: None,
-    verdict: None,
-    vacated: None,
-    follow_up: None,
-};
-
-impl Default for Fortunes {
-    fn default() -> Self {
-        UNEVENTFUL.clone()
-    }
-}
-
-/// Never holds uneventful fortunes, so that equal allocations compare equal.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Seldom(Option<Box<Fortunes>>);
-
-impl Seldom {
-    pub fn change(&mut self, change: impl FnOnce(&mut Fortunes)) {
-        change(self.0.get_or_insert_default());
-        self.0.take_if(|fortunes| **fortunes == UNEVENTFUL);
-    }
-}
-
-impl From<Fortunes> for Seldom {
-    fn from(fortunes: Fortunes) -> Self {
-        Self((fortunes != UNEVENTFUL).then(|| fortunes.into()))
+impl Fortunes {
+    pub(super) fn uneventful(commission: Arc<Commission>, eval: EvalId) -> Self {
+        Self {
+            commission,
+            eval,
+            replaces: None,
+            replaced_by: None,
+            earlier_disks: Vec::new(),
+            reschedules: Vec::new(),
+            stop: None,
+            eviction: None,
+            evicted_forerunners: 0,
+            preempted_by: None,
+            moved: None,
+            verdict: None,
+            vacated: None,
+            follow_up: None,
+        }
     }
 }
 
@@ -72,6 +65,78 @@ impl Deref for Alloc {
 
     #[inline]
     fn deref(&self) -> &Fortunes {
-        self.fortunes.0.as_deref().unwrap_or(&UNEVENTFUL)
+        &self.fortunes
+    }
+}
+
+impl Deref for Fortunes {
+    type Target = Commission;
+
+    #[inline]
+    fn deref(&self) -> &Commission {
+        &self.commission
+    }
+}
+
+/// Makes allocations that were read one by one share again.
+#[derive(Default)]
+pub(crate) struct Kin {
+    commissions: HashMap<(Index, GroupName), Arc<Commission>>,
+    fortunes: HashMap<(EvalId, GroupName), Arc<Fortunes>>,
+}
+
+impl Kin {
+    pub fn adopt(&mut self, alloc: &mut Alloc) {
+        let is_uneventful = alloc.replaces.is_none() && alloc.vacated.is_none();
+        let siblings = is_uneventful.then(|| self.fortunes.entry((alloc.eval, alloc.group.clone())));
+        if let Some(Entry::Occupied(known)) = &siblings
+            && *known.get() == alloc.fortunes
+        {
+            alloc.fortunes = Arc::clone(known.get());
+            return;
+        }
+        let own = || Arc::clone(&alloc.commission);
+        let known = self.commissions.entry((alloc.job_index, alloc.group.clone())).or_insert_with(own);
+        if let Some(fortunes) = Arc::get_mut(&mut alloc.fortunes).filter(|it| it.commission == *known) {
+            fortunes.commission = Arc::clone(known);
+        }
+        if let Some(siblings) = siblings {
+            siblings.or_insert_with(|| Arc::clone(&alloc.fortunes));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drayman_events::{Command, Ending, Placement, Plan, Role, Step, Trigger, job::JobKind};
+
+    use super::*;
+    use crate::{
+        Scope, State,
+        fixtures::{self, MemoryLog},
+    };
+
+    #[test]
+    fn siblings_share_until_something_befalls_one_and_again_after_loading() {
+        let mut log = MemoryLog::default();
+        let (node, ids) = (log.add_node(fixtures::profile("a")), [log.id(), log.id(), log.id()]);
+        let job = fixtures::job("web", JobKind::Service, 3);
+        let (eval, seen) = (log.register(job.clone()), log.state.index());
+        let place = |(slot, alloc)| {
+            Step::Place(Placement { alloc, node, group: "main".into(), slot, ports: Vec::new(), replaces: None })
+        };
+        let (job_index, steps) = (log.state.job(&job.key()).unwrap().job_index, (0..).zip(ids).map(place).collect());
+        let trigger = Trigger::JobRegistered;
+        let plan = Plan { job: job.key(), job_index, eval, trigger, cause: seen, seen, steps, conclusion: None };
+        log.must(log.holder(Role::Scheduler), Command::Plan(plan));
+        log.end(ids[0], Ending::Failed);
+
+        let stored = |entity| serde_json::from_str(&serde_json::to_string(&entity).unwrap()).unwrap();
+        for state in [&log.state, &State::from_entities(Scope::Everything, log.state.entities().map(stored))] {
+            let [ended, second, third] = ids.map(|id| state.allocs().get(id).unwrap());
+            assert!(ended.vacated.is_some() && second.vacated.is_none());
+            assert!(Arc::ptr_eq(&second.fortunes, &third.fortunes));
+            assert!(Arc::ptr_eq(&ended.commission, &third.commission));
+        }
     }
 }

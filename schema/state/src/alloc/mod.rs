@@ -4,14 +4,14 @@ mod stored;
 use std::sync::Arc;
 
 use drayman_events::{
-    AllocId, AssignedPort, Ending, EvalId, Event, GroupName, Index, JobKey, Logged, NodeId, Resources, Span,
-    StopReason, TaskChange, Timestamp, event::AllocPlaced,
+    AllocId, AssignedPort, Ending, Event, Index, JobKey, Logged, NodeId, Span, StopReason, TaskChange, Timestamp,
+    event::AllocPlaced,
 };
 use serde::{Deserialize, Serialize};
 use thin_vec::ThinVec;
 
-pub use self::fortunes::Fortunes;
-use self::fortunes::Seldom;
+pub(crate) use self::fortunes::Kin;
+pub use self::fortunes::{Commission, Fortunes};
 use crate::{Probation, Registration, Stamp, Tasks};
 
 /// The log has all of a task's changes; a projection keeps the last few.
@@ -22,17 +22,14 @@ const SETTLED: Span = Span::from_secs(3600);
 
 /// One replica of a group on one node. Intent (`stop`), observation (`phase`) and verdict are kept apart.
 ///
-/// Most services hold every one, so its size sets their memory. Its [`Fortunes`] read like fields of its own.
+/// Most services hold every one, so its size sets their memory. The fields of its [`Fortunes`] and its [`Commission`]
+/// read like its own.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Alloc {
     pub id: AllocId,
     pub node: NodeId,
-    pub job: JobKey,
     pub job_index: Index,
-    pub group: GroupName,
     pub slot: u32,
-    pub eval: EvalId,
-    pub resources: Resources,
     pub ports: ThinVec<AssignedPort>,
     /// It tries out a new version beside the old one, and has not been promoted.
     pub is_canary: bool,
@@ -44,7 +41,7 @@ pub struct Alloc {
     pub services: ThinVec<Arc<Registration>>,
     pub created: Stamp,
     pub modified: Stamp,
-    fortunes: Seldom,
+    fortunes: Arc<Fortunes>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,27 +103,30 @@ pub struct TaskState {
 }
 
 impl Alloc {
+    /// It shares what it can with its `forerunner`, or with a `neighbour` that was placed just before.
     pub(crate) fn placed(
         event: &AllocPlaced,
         at: Stamp,
-        forerunner: Option<&Self>,
+        [forerunner, neighbour]: [Option<&Self>; 2],
         earlier_disks: Vec<AllocId>,
     ) -> Self {
-        let mut fortunes = Fortunes { replaces: event.replaces, earlier_disks, ..Fortunes::default() };
+        let job = JobKey::new(&event.namespace, &event.job);
+        let commission = Commission { job, group: event.group.clone(), resources: event.resources };
+        let sibling = neighbour.into_iter().chain(forerunner).find(|other| *other.commission == commission);
+        let commission = sibling.map_or_else(|| commission.into(), |sibling| Arc::clone(&sibling.commission));
+        let mut fortunes =
+            Fortunes { replaces: event.replaces, earlier_disks, ..Fortunes::uneventful(commission, event.eval) };
         if let Some(forerunner) = forerunner.filter(|forerunner| forerunner.job_index == event.job_index) {
             fortunes.evicted_forerunners = forerunner.evictions_in_a_row();
             fortunes.reschedules.extend(forerunner.reschedules.iter().rev().take(KEPT_RESCHEDULES - 1).rev());
             fortunes.reschedules.extend((forerunner.ending() == Some(Ending::Failed)).then_some(at.time));
         }
+        let twin = sibling.filter(|sibling| *sibling.fortunes == fortunes);
         Self {
             id: event.alloc,
             node: event.node,
-            job: JobKey::new(&event.namespace, &event.job),
             job_index: event.job_index,
-            group: event.group.clone(),
             slot: event.slot,
-            eval: event.eval,
-            resources: event.resources,
             ports: event.ports.as_slice().into(),
             is_canary: event.is_canary,
             probation: Probation::begin(event.deployment, at),
@@ -135,7 +135,7 @@ impl Alloc {
             services: ThinVec::new(),
             created: at,
             modified: at,
-            fortunes: fortunes.into(),
+            fortunes: twin.map_or_else(|| fortunes.into(), |twin| Arc::clone(&twin.fortunes)),
         }
     }
 
@@ -144,7 +144,6 @@ impl Alloc {
         let at = Stamp::from(logged);
         self.modified = at;
         let stop = |reason, skip_shutdown_delay| Stop { reason, skip_shutdown_delay, index: at.index };
-        let fortunes = &mut self.fortunes;
         match &logged.event {
             Event::AllocUpdated(event) => {
                 (self.job_index, self.is_canary) = (event.job_index, false);
@@ -156,24 +155,22 @@ impl Alloc {
             }
             Event::AllocPromoted(_) => self.is_canary = false,
             Event::AllocStopRequested(event) => {
-                fortunes.change(|it| it.stop = Some(stop(event.reason, event.skip_shutdown_delay)));
+                self.befall(|it| it.stop = Some(stop(event.reason, event.skip_shutdown_delay)));
             }
-            Event::AllocEvicted(event) => fortunes.change(|it| {
+            Event::AllocEvicted(event) => self.befall(|it| {
                 it.eviction = Some((event.eviction.clone().into(), at));
                 it.stop.get_or_insert(stop(StopReason::Evicted, event.eviction.grounds.is_urgent()));
             }),
-            Event::AllocPreempted(event) => fortunes.change(|it| {
+            Event::AllocPreempted(event) => self.befall(|it| {
                 (it.preempted_by, it.stop) = (Some(event.by.clone().into()), Some(stop(StopReason::Preempted, false)));
             }),
-            Event::AllocMoveStarted(_) => fortunes.change(|it| it.moved = Some(at.index)),
+            Event::AllocMoveStarted(_) => self.befall(|it| it.moved = Some(at.index)),
             Event::AllocEnded(event) => self.phase = Phase::Ended { ending: event.ending, recorded: at },
-            Event::AllocLost(_) => fortunes.change(|it| it.verdict = Some(Verdict::Lost)),
-            Event::AllocUnknown(event) => fortunes.change(|it| it.verdict = Some(Verdict::Unknown(event.until))),
-            Event::AllocFound(_) => fortunes.change(|it| (it.verdict, it.replaced_by) = (None, None)),
-            Event::AllocRescheduleDelayed(event) => {
-                fortunes.change(|it| it.follow_up = Some(FollowUp::At(event.until)))
-            }
-            Event::AllocRescheduleDenied(_) => fortunes.change(|it| it.follow_up = Some(FollowUp::Never)),
+            Event::AllocLost(_) => self.befall(|it| it.verdict = Some(Verdict::Lost)),
+            Event::AllocUnknown(event) => self.befall(|it| it.verdict = Some(Verdict::Unknown(event.until))),
+            Event::AllocFound(_) => self.befall(|it| (it.verdict, it.replaced_by) = (None, None)),
+            Event::AllocRescheduleDelayed(event) => self.befall(|it| it.follow_up = Some(FollowUp::At(event.until))),
+            Event::AllocRescheduleDenied(_) => self.befall(|it| it.follow_up = Some(FollowUp::Never)),
             other => {
                 let Some((task, time, change)) = other.task_change() else { return self.evolve_services(other, at) };
                 if (self.phase, &change) == (Phase::Placed, &TaskChange::Started) {
@@ -185,15 +182,19 @@ impl Alloc {
         self.note_vacancy(at);
     }
 
+    fn befall(&mut self, change: impl FnOnce(&mut Fortunes)) {
+        change(Arc::make_mut(&mut self.fortunes));
+    }
+
     pub(crate) fn note_successor(&mut self, successor: AllocId, at: Stamp) {
-        self.fortunes.change(|it| it.replaced_by = Some(successor));
+        self.befall(|it| it.replaced_by = Some(successor));
         self.note_vacancy(at);
     }
 
     fn note_vacancy(&mut self, at: Stamp) {
         let is_vacant = !self.fills_slot();
         if is_vacant != self.vacated.is_some() {
-            self.fortunes.change(|it| it.vacated = is_vacant.then_some(at));
+            self.befall(|it| it.vacated = is_vacant.then_some(at));
         }
     }
 
@@ -282,8 +283,8 @@ mod tests {
     #[test]
     fn a_row_stays_small() {
         assert!(
-            size_of::<Alloc>() <= 400,
-            "{} bytes; what few allocations have belongs in Fortunes",
+            size_of::<Alloc>() <= 256,
+            "{} bytes; what siblings have in common belongs in Fortunes",
             size_of::<Alloc>()
         );
     }

@@ -8,7 +8,7 @@ use drayman_events::{
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use thin_vec::ThinVec;
 
-use super::{Alloc, FollowUp, Fortunes, Phase, Stop, Verdict};
+use super::{Alloc, Commission, FollowUp, Fortunes, Phase, Stop, Verdict};
 use crate::{Probation, Registration, Stamp, Tasks};
 
 /// Checkpoints and the gateway's index hold it in bincode, so no field may be skipped.
@@ -90,7 +90,10 @@ impl Serialize for Alloc {
 impl<'de> Deserialize<'de> for Alloc {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let stored = Stored::deserialize(input)?;
+        let (job, group) = (stored.job.into_owned(), stored.group.into_owned());
         let fortunes = Fortunes {
+            commission: Commission { job, group, resources: stored.resources }.into(),
+            eval: stored.eval,
             replaces: stored.replaces,
             replaced_by: stored.replaced_by,
             earlier_disks: stored.earlier_disks.into_owned(),
@@ -107,12 +110,8 @@ impl<'de> Deserialize<'de> for Alloc {
         Ok(Self {
             id: stored.id,
             node: stored.node,
-            job: stored.job.into_owned(),
             job_index: stored.job_index,
-            group: stored.group.into_owned(),
             slot: stored.slot,
-            eval: stored.eval,
-            resources: stored.resources,
             ports: ThinVec::from(&*stored.ports),
             is_canary: stored.is_canary,
             probation: stored.probation,

@@ -197,7 +197,7 @@ fn list(
         is_canary: false,
     };
     let at = Stamp { index: out.because(out.last, placed.clone()), time: out.now };
-    Ok(Alloc::placed(&placed, at, None, Vec::new()))
+    Ok(Alloc::placed(&placed, at, [None; 2], Vec::new()))
 }
 
 /// Keeps the scheduler from running again what has been run. Work that it would not run anyway is passed over.

@@ -9,7 +9,7 @@ mod row;
 use std::{collections::BTreeMap, io, sync::Arc};
 
 use drayman_events::NodeId;
-use drayman_state::{Change, Entity, Node, Stamp, State};
+use drayman_state::{Change, Entity, Node, Stamp, State, fetched_ahead};
 
 pub use self::merge::merge;
 use self::row::{Form, Heading, Identity};
@@ -55,13 +55,14 @@ impl Tracked {
             }
             Some(entity) => Some(Ok((row::heading(&entity)?, Some(entity)))),
         };
-        self.state.take_changes().into_iter().filter_map(row).collect()
+        fetched_ahead(self.state.take_changes(), |change| change.entity.as_ref()).filter_map(row).collect()
     }
 }
 
 impl Snapshot {
     pub fn whole(state: &State, out: PackWriter) -> io::Result<Self> {
-        let rows = state.entities().filter_map(|entity| Some((row::heading(&entity)?, Some(entity))));
+        let entities = fetched_ahead(state.entities_in_any_order(), |entity| Some(entity));
+        let rows = entities.filter_map(|entity| Some((row::heading(&entity)?, Some(entity))));
         Self::write(rows.collect(), stamp_of(state), true, out)
     }
 
@@ -75,9 +76,9 @@ impl Snapshot {
         is_whole: bool,
         mut out: PackWriter,
     ) -> io::Result<Self> {
-        rows.sort_by_key(|((identity, _), _)| identity.rank());
+        rows.sort_unstable_by_key(|((identity, _), _)| identity.rank());
         let (mut chunks, mut chunk, mut body) = (Vec::new(), Vec::new(), Vec::new());
-        for (heading, entity) in rows {
+        for (heading, entity) in fetched_ahead(rows, |(_, entity)| entity.as_ref()) {
             body.clear();
             entity.into_iter().for_each(|entity| row::encode(&mut body, entity));
             put_row(&mut chunk, &heading, &body);

@@ -125,7 +125,7 @@ impl Keeper<'_> {
                 }
             }
             if busy {
-                rest_at.get_or_insert_with(|| Instant::now() + REST_AFTER);
+                rest_at.get_or_insert_with(|| Instant::now() + REST_AFTER / 4);
             }
             if self.annals.is_damaged() {
                 return Ok("a part of its index cannot be read".to_owned());

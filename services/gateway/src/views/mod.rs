@@ -81,7 +81,7 @@ impl JobView {
             version.spec.groups.iter().map(|group| (group.name.clone(), Tally::default())).collect();
         let floor = state.last_amended(version).max(state.cluster().collected);
         let mut modified = state.evals_of(&key).map(|eval| eval.modified.index).fold(floor, Index::max);
-        for alloc in state.allocs_of(&key) {
+        for alloc in state.sweep_allocs_of(&key) {
             modified = modified.max(alloc.modified.index);
             if alloc.created.index < version.create_index {
                 continue;

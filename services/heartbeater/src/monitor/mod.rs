@@ -22,6 +22,8 @@ use crate::turn::Turn;
 const MIN_FRESH_GRACE: Span = Span::from_secs(3);
 /// Any more TTL is told as grace. A successor cannot know what agents were told, but it knows this bound.
 const MAX_TOLD_TTL: Span = Span::from_secs(15);
+/// The TTL grows with the fleet to keep heartbeats to this rate, up to [`MAX_TOLD_TTL`].
+const HEARTBEATS_A_SECOND: u64 = 2000;
 /// An agent beats three times in a TTL, so it has called by now, whatever its last heartbeater said.
 const TAKEOVER_GRACE: Span = Span::from_nanos(MAX_TOLD_TTL.as_nanos() / 3 + MIN_FRESH_GRACE.as_nanos());
 
@@ -113,6 +115,9 @@ impl Monitor {
                 self.returned.remove(&id);
             }
         }
+        // It never shrinks in a tenure, since an agent may not have heard.
+        let for_fleet = Span::from_secs(3 * self.watches.len() as u64 / HEARTBEATS_A_SECOND);
+        self.options.ttl = self.options.ttl.max(for_fleet.min(MAX_TOLD_TTL));
         let ttl = self.options.ttl.min(MAX_TOLD_TTL);
         let grace = Span::from_nanos(self.options.limit().as_nanos() - ttl.as_nanos());
         HeartbeatReply { ttl, grace, head: node.map(|_| state.slice_head(id, incarnation)) }

@@ -256,6 +256,22 @@ fn a_takeover_with_a_shorter_ttl_waits_for_agents_that_were_told_a_longer_one() 
 }
 
 #[test]
+fn a_large_fleet_is_told_a_longer_ttl_and_judged_by_it() {
+    let mut bench = Bench::new(1);
+    for number in 1..4000 {
+        let id = bench.log.add_node(profile(&format!("more-{number}")));
+        bench.agents.push(Agent { id, beats: true, unreported: false, next_beat: bench.now });
+    }
+    bench.run(1);
+    let heartbeat = Heartbeat { unreported: false };
+    let reply = bench.monitor.heard(&bench.log.state, Incarnation::MIN, bench.agents[0].id, heartbeat, bench.now);
+    assert_eq!((reply.ttl, reply.grace), (Span::from_secs(6), Span::from_secs(5)));
+    bench.agents[0].beats = false;
+    assert!(!bench.run(11).contains('d'));
+    assert_eq!(bench.run(1), format!("d{}", "r".repeat(3999)));
+}
+
+#[test]
 fn a_long_ttl_is_told_partly_as_grace_and_kept_in_full() {
     let mut bench = Bench::with(Options { ttl: Span::from_secs(60), ..OPTIONS }, 1);
     let heartbeat = Heartbeat { unreported: false };
