@@ -6,7 +6,11 @@ mod tests;
 
 use std::fmt;
 
-use bincode::config::{self, Config};
+use bincode::{
+    config::{self, Config},
+    enc::write::Writer,
+    error::EncodeError,
+};
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
 use self::decoder::Decoder;
@@ -34,8 +38,22 @@ pub enum DecodeError {
 }
 
 pub fn put<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) {
-    bincode::serde::encode_into_std_write(value, out, settings())
+    bincode::serde::encode_into_writer(value, Appending(out), settings())
         .expect("every type that is sent or stored has a bincode form, and a Vec takes any write");
+}
+
+/// bincode writes most things a byte at a time, and `io::Write` would make a call to copy each.
+struct Appending<'a>(&'a mut Vec<u8>);
+
+impl Writer for Appending<'_> {
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+        match bytes {
+            [byte] => self.0.push(*byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
 }
 
 /// Reads one value from the front of `input`, and moves past it.
