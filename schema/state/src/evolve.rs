@@ -226,6 +226,7 @@ impl State {
     }
 
     fn log_restored(&mut self, at: Stamp) {
+        self.keep_launches_given_up(at);
         (self.cluster.restored, self.cluster.vacated) = (Some(at), self.cluster.epochs.keys().copied().collect());
         for id in self.nodes.values().map(|node| node.id).collect::<Vec<_>>() {
             self.nodes.edit(id, at.index).into_iter().for_each(|node| node.ask_for_recount(at));

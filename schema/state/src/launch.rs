@@ -61,6 +61,15 @@ impl State {
         last.into_iter().chain(self.cluster.restored.map(|restored| restored.time)).fold(since, Timestamp::max)
     }
 
+    /// Call before a restore takes the last one's place. A clock that was set back must not revive what that one gave up.
+    pub(crate) fn keep_launches_given_up(&mut self, at: Stamp) {
+        if self.cluster.restored.is_some_and(|last| last.time > at.time) {
+            let periodic = self.jobs(..).filter(|job| job.spec.periodic.is_some() && job.stopped.is_none());
+            let floors: Vec<_> = periodic.map(|job| (job.spec.key(), self.launched_until(job))).collect();
+            floors.into_iter().for_each(|(job, until)| self.note_launch(job, Some(until), at));
+        }
+    }
+
     pub(crate) fn note_launch(&mut self, job: JobKey, due: Option<Timestamp>, at: Stamp) {
         if let Some(due) = due {
             self.registers.launches.insert(job.clone(), LastLaunch { job, due }, at.index);

@@ -15,6 +15,8 @@ pub(crate) fn plan_stand_in(draft: &mut Draft) -> Outcome {
     for alloc in allocs.into_iter().filter(|alloc| !alloc.has_ended() && alloc.stop.is_none()) {
         if alloc.replaced_by.is_some() {
             draft.stop(alloc, StopReason::Replaced);
+        } else if alloc.is_canary && !draft.job.spec.kind.runs_on_every_node() {
+            draft.stop(alloc, StopReason::CanaryDropped);
         } else if draft.node(alloc.node).is_some_and(is_expelled) || draft.must_migrate(alloc) {
             draft.stop(alloc, StopReason::Drain);
         } else if !draft.stop_if_due(alloc) && alloc.verdict.is_some() && draft.is_in_reach(alloc) {

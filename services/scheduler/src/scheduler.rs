@@ -143,9 +143,12 @@ impl Scheduler {
                 // Any event about a node itself.
                 let (Some(node), None) = (about.node, about.alloc) else { return };
                 self.everywhere.keys().for_each(|job| self.agenda.add(job, due(Trigger::NodeChanged)));
-                if !bears_only_on_new_work(event) {
-                    state.live_allocs_on(node).for_each(|alloc| self.agenda.add(&alloc.job, due(Trigger::NodeChanged)));
-                }
+                // One of an earlier version can be updated in place once the node suits the new one.
+                let is_behind =
+                    |alloc: &Alloc| state.job(&alloc.job).is_some_and(|job| job.job_index != alloc.job_index);
+                let touched =
+                    state.live_allocs_on(node).filter(|alloc| !bears_only_on_new_work(event) || is_behind(alloc));
+                touched.for_each(|alloc| self.agenda.add(&alloc.job, due(Trigger::NodeChanged)));
                 self.open(node, cause);
             }
         }
