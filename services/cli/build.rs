@@ -1,4 +1,4 @@
-//! Links the binary at a fixed address. Every task has a supervisor, which would otherwise relocate 1 MiB of tables.
+//! Links the binary at a fixed address. Each of its processes would otherwise relocate 1 MiB of tables.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -88,7 +88,7 @@ pub fn many_tasks_then_idle() {
     cluster.await_allocs("many", "running", TASKS);
 
     let supervisors = measure::running(&cluster, "supervise");
-    assert_eq!(supervisors.len(), TASKS);
+    assert_eq!(supervisors.len(), TASKS + 1, "one for each task, and their nursery");
     let each = supervisors.iter().map(|pid| measure::pss_mib(*pid)).sum::<f64>() / TASKS as f64;
     let in_agent = (measure::pss_mib(cluster.process("agent-1").pid()) - agent_before) / TASKS as f64;
     println!("supervision memory per task (PSS): {:.2} MiB, of which {in_agent:.2} in the agent", each + in_agent);

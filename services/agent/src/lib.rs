@@ -13,6 +13,7 @@
 
 mod account;
 mod answers;
+mod burst;
 mod clock;
 mod confined;
 pub mod core;

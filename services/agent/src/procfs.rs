@@ -41,8 +41,7 @@ impl Stat {
     }
 
     fn parse(pid: i32, text: &str) -> Option<Self> {
-        // The name before it is the process's own choice, brackets and all.
-        let fields: Vec<_> = text.rsplit_once(") ")?.1.split(' ').collect();
+        let fields = fields_after_name(text)?;
         // Numbered as in proc(5).
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
         Some(Self {
@@ -63,6 +62,16 @@ impl Stat {
     pub fn open(&self) -> io::Result<Option<OwnedFd>> {
         open(self.pid, self.started)
     }
+}
+
+/// The name is the process's own choice, brackets and all.
+fn fields_after_name(stat: &str) -> Option<Vec<&str>> {
+    Some(stat.rsplit_once(") ")?.1.split(' ').collect())
+}
+
+/// The address just beyond this process's command line.
+pub fn own_arguments_end() -> Option<u64> {
+    fields_after_name(&fs::read_to_string("/proc/self/stat").ok()?)?.get(49 - 3)?.parse().ok()
 }
 
 fn is_gone(error: &io::Error) -> bool {

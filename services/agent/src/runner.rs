@@ -14,6 +14,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tracing::{error, info, warn};
 
 use crate::{
+    burst::Burst,
     clock::Clock,
     core::{Action, Core, Effects, ExitSignal, Halt, Now, Observation, Parting, RunId, Steady},
     driver::{Driver, Drivers, Launch, Link},
@@ -100,6 +101,7 @@ impl Runner {
         let (observations, mut observed) = mpsc::unbounded_channel();
         let mut runs = Runs { attended: BTreeMap::new(), observations };
         let (mut pending, mut retry_at, mut active) = (Effects::default(), None, false);
+        let mut burst = Burst::default();
         inputs.slice.mark_changed();
         loop {
             let (now, alone) = (self.clock.now(), *inputs.alone.borrow_and_update());
@@ -123,12 +125,14 @@ impl Runner {
             });
             effects.reports.iter().for_each(|(_, report)| narrate(report));
             pending.append(effects);
-            if retry_at.is_none_or(|at| at <= now.steady) {
+            let put_off = burst.puts_off(&pending, now.steady).filter(|_| self.core.borrow().parting().is_none());
+            if put_off.is_none() && retry_at.is_none_or(|at| at <= now.steady) {
+                burst.note_commit(&pending, now.steady);
                 let stored;
                 (store, pending, stored) = self.commit(store, pending, now.steady, retry_at.is_some()).await;
                 retry_at = (!stored).then(|| now.steady + COMMIT_RETRY_DELAY);
             }
-            if retry_at.is_none() {
+            if retry_at.or(put_off).is_none() {
                 self.release(std::mem::take(&mut pending), &mut runs);
             } else {
                 pending.take_urgent_actions().into_iter().for_each(|action| self.act(action, &mut runs));
@@ -141,7 +145,7 @@ impl Runner {
                 active = true;
                 self.health.set(Condition::Active);
             }
-            let wake = Steady::earliest([self.survey(), retry_at]);
+            let wake = Steady::earliest([self.survey(), retry_at.max(put_off)]);
             let nap = wake.map(|wake| Duration::from(wake.since(self.clock.now().steady)));
             tokio::select! {
                 biased;

@@ -160,6 +160,32 @@ fn a_killed_supervisor_leaves_no_orphan() {
     assert!(!pids.into_iter().any(is_alive));
 }
 
+/// The processes that are `drayman supervise` with an argument that starts so.
+fn supervising(cluster: &Cluster, argument: &str) -> Vec<u32> {
+    let start = format!("drayman\0supervise\0{argument}");
+    let has_it =
+        |pid: &u32| fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.starts_with(start.as_bytes()));
+    cluster.processes().into_iter().filter(has_it).collect()
+}
+
+#[test]
+fn the_nursery_of_supervisors_is_replaced_when_killed_and_ends_with_its_agent_while_tasks_run_on() {
+    let mut cluster = cluster(1);
+    run_once(&cluster, "service", LINGER, "");
+    let (pid, alloc) = (await_pids(&cluster, "pid", 1)[0], await_alloc(&cluster, "running"));
+    assert_eq!(supervising(&cluster, &alloc), [supervisor(&cluster)]);
+    let [nursery] = supervising(&cluster, "--nursery")[..] else { panic!("there should be one") };
+    signal(nursery, Signal::KILL);
+    wait_until("the nursery to end", || !is_alive(nursery));
+
+    cluster.submit(&shell_job("next", "batch", "true", &format!("count = 3\n{NO_RETRY}"), ""));
+    cluster.await_allocs("next", "complete", 3);
+    let [nursery] = supervising(&cluster, "--nursery")[..] else { panic!("there should be one again") };
+    cluster.kill(AGENT);
+    wait_until("the nursery to end with its agent", || !is_alive(nursery));
+    assert!(is_alive(pid));
+}
+
 #[test]
 fn an_agent_without_nats_adopts_and_restarts_tasks_and_reports_later() {
     let mut cluster = cluster(1);

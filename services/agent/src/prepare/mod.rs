@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use drayman_bus::Bus;
 use drayman_config::{Config, Users};
+use tokio::sync::Semaphore;
 
 pub use self::disk::Departures;
 use self::{artifact::Downloader, disk::Arrivals};
@@ -22,9 +23,13 @@ use crate::{
     templates::Templater,
 };
 
+/// Their parent is locked for each, so more threads would only wait.
+const FOLDERS_AT_ONCE: usize = 2;
+
 /// Holds what the steps need of the agent.
 pub struct Preparer {
     users: Users,
+    making_folders: Semaphore,
     arrivals: Arrivals,
     downloader: Arc<Downloader>,
     pub templater: Templater,
@@ -39,6 +44,7 @@ impl Preparer {
         Self {
             templater: Templater { bus: bus.clone(), core: core.clone(), drivers },
             users: client.users.clone(),
+            making_folders: Semaphore::new(FOLDERS_AT_ONCE),
             arrivals: Arrivals::new(core, data.clone(), bus),
             downloader: Downloader::new(client.artifacts.clone(), data).into(),
         }
@@ -48,7 +54,7 @@ impl Preparer {
     pub async fn start(self: Arc<Self>, driver: Arc<dyn Driver>, mut launch: Launch, mut link: Link) -> Observation {
         let Link { run, observations, halt, .. } = &mut link;
         let tell = |message| _ = observations.send((run.clone(), Observation::Preparing(message)));
-        let prepared = match make_folders(run, &launch).await {
+        let prepared = match make_folders(run, &launch, &self.making_folders).await {
             Ok(()) => tokio::select! {
                 biased;
                 prepared = self.steps(run, &mut launch, &tell) => prepared,
@@ -75,11 +81,12 @@ impl Preparer {
     }
 }
 
-async fn make_folders(run: &RunId, Launch { task, dirs, .. }: &Launch) -> Result<(), StartError> {
+async fn make_folders(run: &RunId, Launch { task, dirs, .. }: &Launch, turns: &Semaphore) -> Result<(), StartError> {
     if !layout::is_file_name(&task.name) || *task.name == *"alloc" {
         return Err(StartError::lasting("its name cannot be that of a directory"));
     }
     let (dirs, is_first_run) = (dirs.clone(), run.number == 1);
+    let _turn = turns.acquire().await;
     crate::blocking(move || {
         // The store has lost all memory of it, and a slice from a log that went backwards lists it again.
         if is_first_run && dirs.task.exists() {

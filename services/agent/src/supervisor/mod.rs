@@ -7,6 +7,7 @@
 pub mod cgroup;
 pub mod contract;
 pub mod isolation;
+pub mod nursery;
 mod os;
 pub mod rotation;
 mod spawn;
@@ -30,28 +31,30 @@ use self::{
 };
 use crate::procfs;
 
-/// The whole life of a supervisor. Call it before anything opens a file or starts a thread.
+/// The whole life of a supervisor, or of a process that serves one. Call it before anything opens a file or starts a
+/// thread.
 pub fn supervise() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(2).collect();
-    if let [flag, rest @ ..] = &arguments[..]
-        && flag == usher::FLAG
-    {
-        return usher::usher(rest).into();
-    }
-    match run() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            _ = writeln!(io::stderr(), "{error}");
-            ExitCode::FAILURE
-        }
-    }
+    ExitCode::from(match &arguments[..] {
+        [flag, rest @ ..] if flag == usher::FLAG => usher::usher(rest),
+        [only] if *only == *nursery::argument() => exit_code(nursery::serve(|| exit_code(run()))),
+        _ => exit_code(os::close_descriptors_from(3).and_then(|()| run())),
+    })
 }
 
+fn exit_code(outcome: io::Result<()>) -> u8 {
+    outcome.inspect_err(|error| _ = writeln!(io::stderr(), "{error}")).is_err().into()
+}
+
+fn not_for_people() -> io::Error {
+    io::Error::other("this command is for the agent's own use")
+}
+
+/// Only the three standard files may be open.
 fn run() -> io::Result<()> {
     if !rustix::fs::FileType::from_raw_mode(rustix::fs::fstat(io::stdin())?.st_mode).is_file() {
-        return Err(io::Error::other("this command is for the agent's own use"));
+        return Err(not_for_people());
     }
-    os::close_descriptors_from(3)?;
     let signals = Signals::take_over()?;
     process::setsid()?;
     process::set_child_subreaper(Some(process::getpid()))?;

@@ -122,14 +122,26 @@ pub fn fork(cgroup: Option<File>, child: impl FnOnce(bool)) -> io::Result<Pid> {
         (pid >= 0).then_some(pid as i32)
     });
     // SAFETY: with one thread, no lock is held that the copy could not take.
-    match born_inside.unwrap_or_else(|| unsafe { libc::fork() }) {
-        0 => {
-            _ = catch_unwind(AssertUnwindSafe(|| child(born_inside.is_some())));
-            // SAFETY: it runs nothing of the parent's on the way out.
-            unsafe { libc::_exit(1) }
-        }
-        pid => Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error),
+    let forked = born_inside.unwrap_or_else(|| unsafe { libc::fork() });
+    Ok(part_ways(forked, || child(born_inside.is_some()))?)
+}
+
+/// As [`fork`], but the copy is a child of this process's parent.
+pub fn fork_sibling(child: impl FnOnce()) -> Result<Pid, Errno> {
+    let (flags, none) = ((libc::CLONE_PARENT | libc::SIGCHLD) as usize, 0usize);
+    // SAFETY: without a stack or shared memory this is a fork. With one thread, no lock is held.
+    part_ways(unsafe { libc::syscall(libc::SYS_clone, flags, none, none, none, none) } as i32, child)
+}
+
+/// `forked` is what the call has just returned.
+fn part_ways(forked: i32, child: impl FnOnce()) -> Result<Pid, Errno> {
+    if forked == 0 {
+        _ = catch_unwind(AssertUnwindSafe(child));
+        // SAFETY: it runs nothing of the parent's on the way out.
+        unsafe { libc::_exit(1) }
     }
+    Pid::from_raw(forked.max(0))
+        .ok_or_else(|| Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::AGAIN))
 }
 
 pub fn unshare(namespaces: UnshareFlags) -> io::Result<()> {

@@ -1,15 +1,16 @@
 //! Starts a run's supervisor.
 
 use std::{
+    ffi::OsStr,
     fs::{File, Permissions},
-    io::{self, Seek, Write},
-    os::unix::{
-        fs::{OpenOptionsExt, PermissionsExt},
-        process::CommandExt,
+    io::{self, PipeReader, Seek, Write},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::fs::{OpenOptionsExt, PermissionsExt},
     },
     path::{Path, PathBuf},
-    process::{Child, Command, ExitStatus, Stdio},
-    sync::Arc,
+    process::ExitStatus,
+    sync::{Arc, PoisonError},
 };
 
 use drayman_events::{
@@ -21,11 +22,13 @@ use rustix::{
     fs::{MemfdFlags, memfd_create},
     process::geteuid,
 };
-use tokio::{io::AsyncReadExt, process::ChildStderr};
+use tokio::{io::AsyncReadExt, net::unix::pipe};
 
-use super::{MARKER, Supervisors, capabilities};
+use super::{
+    MARKER, Supervisors, capabilities,
+    nursery::{Nursery, Supervisor},
+};
 use crate::{
-    SUPERVISOR_COMMAND,
     account::Account,
     core::{RunId, StartError},
     driver::{Launch, volumes},
@@ -42,10 +45,14 @@ const TURN: std::time::Duration = std::time::Duration::from_secs(1);
 
 impl Supervisors {
     /// Returns once the supervisor has tried to start the task, with anything that it had to complain of.
-    pub(super) async fn launch(self: &Arc<Self>, run: &RunId, launch: Launch) -> Result<(Child, String), StartError> {
+    pub(super) async fn launch(
+        self: &Arc<Self>,
+        run: &RunId,
+        launch: Launch,
+    ) -> Result<(Supervisor, String), StartError> {
         let _turn = self.starts.acquire().await;
         let (driver, run) = (self.clone(), run.clone());
-        let mut supervisor = crate::blocking(move || {
+        let (supervisor, complaints) = crate::blocking(move || {
             let spec = driver.spec(&run, &launch).map_err(StartError::lasting)?;
             let opened = match (&spec.isolation, &spec.user) {
                 (Some(isolation), _) => launch.dirs.hand_to(isolation.user),
@@ -58,7 +65,7 @@ impl Supervisors {
         })
         .await?;
         let mut complaint = String::new();
-        if let Some(Ok(mut pipe)) = supervisor.stderr.take().map(ChildStderr::from_std) {
+        if let Ok(mut pipe) = pipe::Receiver::from_owned_fd(complaints.into()) {
             _ = tokio::time::timeout(TURN, pipe.read_to_string(&mut complaint)).await;
         }
         Ok((supervisor, complaint))
@@ -152,20 +159,35 @@ impl Supervisors {
         })
     }
 
-    fn spawn(&self, run: &RunId, spec: &Spec) -> io::Result<Child> {
+    /// Also gives its standard error.
+    fn spawn(&self, run: &RunId, spec: &Spec) -> io::Result<(Supervisor, PipeReader)> {
         // In memory, because it may hold secrets. Not a pipe, because the agent may die half way through writing it.
         let mut input = File::from(memfd_create("spec", MemfdFlags::CLOEXEC)?);
         input.write_all(&serde_json::to_vec(spec)?)?;
         input.rewind()?;
         let journal = File::options().append(true).create_new(true).mode(0o600).open(self.journal_path(run))?;
         journal.lock()?;
+        let (complaints, complain) = io::pipe()?;
+        let files = [input.as_fd(), journal.as_fd(), complain.as_fd()];
+        let supervisor = match &spec.unset[..] {
+            [] => self.make_in_shared_nursery(run, files),
+            // A task can read the variables that its supervisor's program was started with.
+            unset => self.start_nursery(unset)?.make_supervisor(run, files),
+        };
+        Ok((supervisor?, complaints))
+    }
 
-        // This name still leads to the running program after its file has been replaced.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("drayman").args([SUPERVISOR_COMMAND, &run.to_string()]).current_dir(self.data.runs());
-        self.withheld.iter().for_each(|name| _ = command.env_remove(name));
-        spec.unset.iter().for_each(|name| _ = command.env_remove(name));
-        command.stdin(input).stdout(journal).stderr(Stdio::piped()).spawn()
+    fn make_in_shared_nursery(&self, run: &RunId, files: [BorrowedFd<'_>; 3]) -> io::Result<Supervisor> {
+        let mut nursery = self.nursery.lock().unwrap_or_else(PoisonError::into_inner);
+        match nursery.as_mut().map(|nursery| nursery.make_supervisor(run, files)) {
+            Some(Ok(supervisor)) => Ok(supervisor),
+            // It may have been killed.
+            None | Some(Err(_)) => nursery.insert(self.start_nursery(&[])?).make_supervisor(run, files),
+        }
+    }
+
+    fn start_nursery(&self, unset: &[String]) -> io::Result<Nursery> {
+        Nursery::start(&self.data.runs(), self.withheld.iter().map(OsStr::new).chain(unset.iter().map(OsStr::new)))
     }
 }
 

@@ -5,6 +5,7 @@ mod capabilities;
 mod enter;
 mod launch;
 mod limits;
+mod nursery;
 mod supervisors;
 
 use std::{io, sync::Arc};
@@ -64,7 +65,7 @@ impl Driver for Supervised {
                 let message = format!("the {} driver is not available on this node: {obstacle}", self.name);
                 return Observation::StartFailed(StartError::lasting(message));
             }
-            let (mut supervisor, complaint) = match self.supervisors.launch(&link.run, launch).await {
+            let (supervisor, complaint) = match self.supervisors.launch(&link.run, launch).await {
                 Ok(launched) => launched,
                 Err(error) => return Observation::StartFailed(error),
             };

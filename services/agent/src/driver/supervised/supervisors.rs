@@ -1,6 +1,6 @@
 //! An agent's supervisors, known by their journals.
 
-use std::{collections::BTreeSet, ffi::OsString, fs, io, path::PathBuf};
+use std::{collections::BTreeSet, ffi::OsString, fs, io, path::PathBuf, sync::Mutex};
 
 use drayman_config::Config;
 use drayman_events::NodeId;
@@ -8,7 +8,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::Semaphore;
 use tracing::warn;
 
-use super::limits::Limiter;
+use super::{limits::Limiter, nursery::Nursery};
 use crate::{
     core::RunId,
     driver::Usage,
@@ -32,6 +32,8 @@ pub struct Supervisors {
     pub withheld: Vec<OsString>,
     pub open_files: Option<u64>,
     pub starts: Semaphore,
+    /// Started for the first task.
+    pub nursery: Mutex<Option<Nursery>>,
 }
 
 impl Supervisors {
@@ -58,6 +60,7 @@ impl Supervisors {
             withheld,
             open_files: limit.current,
             starts: Semaphore::new(STARTS_AT_ONCE),
+            nursery: Mutex::default(),
         }
     }
 
