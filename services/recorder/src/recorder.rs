@@ -29,6 +29,8 @@ pub struct Recorder<R> {
     epoch: Epoch,
     open: BTreeMap<Sender, Open<R>>,
     lanes: Lanes,
+    /// The last batch had no room for all that was queued.
+    has_left_over: bool,
 }
 
 #[derive(Debug)]
@@ -76,7 +78,8 @@ impl<R> Recorder<R> {
         restored: Option<LogRestored>,
     ) -> (Self, Batch<R>) {
         let epoch = state.epoch(Role::Recorder).next();
-        let mut recorder = Self { state, position, epoch, open: BTreeMap::new(), lanes: Lanes::default() };
+        let mut recorder =
+            Self { state, position, epoch, open: BTreeMap::new(), lanes: Lanes::default(), has_left_over: false };
         let (mut writer, actor) = (RecordWriter::new(position, epoch), Actor::Service(Role::Recorder, epoch));
         let mut origin = Origin { sender: Sender::Session(session), number: 1 };
         let mut tally = Tally::default();
@@ -109,7 +112,7 @@ impl<R> Recorder<R> {
 
     /// Whether the next batch is worth making while the last is on its way, though later commands then miss it.
     pub fn has_backlog(&self) -> bool {
-        self.lanes.commands() >= BACKLOG
+        self.has_left_over || self.lanes.commands() >= BACKLOG
     }
 
     /// Whether an encoded request would find no room. Its first bytes tell, so a flood costs little to turn away.
@@ -173,7 +176,7 @@ impl<R> Recorder<R> {
             }
         }
         let (record, position) = writer.seal();
-        self.position = position;
+        (self.position, self.has_left_over) = (position, !self.is_idle());
         Batch { record, position, replies, commands, refusals, tally }
     }
 }
@@ -305,8 +308,8 @@ mod tests {
         bench.recorder.admit(None, request(1, large), 1).unwrap();
         bench.recorder.admit(None, request(2, vec![registration("small", 99, 0, None)]), 2).unwrap();
 
-        let answered: Vec<Vec<u32>> = (0..3).map(|_| bench.batch().into_iter().map(|(to, _)| to).collect()).collect();
-        assert_eq!(answered, [vec![], vec![2], vec![1]]);
+        let mut next = |()| (bench.batch().into_iter().map(|(to, _)| to).collect(), bench.recorder.has_backlog());
+        assert_eq!([(); 3].map(&mut next), [(vec![], true), (vec![2], true), (vec![1], false)]);
         assert!(bench.recorder.is_idle());
         assert_eq!(Bench::after(bench.stream).recorder.state.jobs(..).count(), 7);
     }

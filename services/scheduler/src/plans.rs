@@ -1,6 +1,7 @@
 //! Turns a finished draft into plans, with the evaluation that they belong to and how it concludes.
 
 use drayman_events::{Conclusion, JobKey, Plan, Step, Trigger, codec, record::TARGET_RECORD_BYTES};
+use drayman_state::State;
 
 use crate::{
     agenda::Due,
@@ -10,11 +11,20 @@ use crate::{
 
 /// About what an event has besides its step: IDs and names.
 const EVENT_OVERHEAD_BYTES: usize = 100;
+/// A record takes parts until it has reached its target, so they must be a little over half of that to stop at two.
+const PART_BYTES: usize = TARGET_RECORD_BYTES * 2 / 3;
 /// Further groups' shortfalls are recorded without their filters, so that the plan still fits a record.
 const EXPLANATION_BYTES: usize = 256 * 1024;
 
-/// None if there is nothing to record. Several have no conclusion: any may be refused, so only a further look can tell.
-pub(crate) fn write(draft: &mut Draft, due: &Due, outcome: &Outcome, coverage: Option<&Coverage>) -> Vec<Plan> {
+#[derive(Default)]
+pub(crate) struct Written {
+    /// None if there is nothing to record. Several have no conclusion, since any may be refused.
+    pub plans: Vec<Plan>,
+    /// What concludes several that leave no work waiting, once all are recorded.
+    pub ending: Option<Plan>,
+}
+
+pub(crate) fn write(draft: &mut Draft, due: &Due, outcome: &Outcome, coverage: Option<&Coverage>) -> Written {
     let (state, key) = (draft.state, draft.job.spec.key());
     let (conclusion, steps) = (conclude(draft, &key, outcome, coverage), std::mem::take(&mut draft.steps));
     let (pending, blocked) = (state.pending_evals(&key).last(), state.blocked_eval(&key));
@@ -27,7 +37,7 @@ pub(crate) fn write(draft: &mut Draft, due: &Due, outcome: &Outcome, coverage: O
         (Some(_), _) => true,
     };
     if steps.is_empty() && !concludes_anew {
-        return Vec::new();
+        return Written::default();
     }
     let open = pending.or(blocked.filter(|_| steps.iter().all(|step| step.placement().is_some())));
     let eval = open.map_or_else(|| draft.rng.u128(..).into(), |eval| eval.id);
@@ -38,18 +48,25 @@ pub(crate) fn write(draft: &mut Draft, due: &Due, outcome: &Outcome, coverage: O
     let plan = |steps, conclusion| Plan { job: key.clone(), job_index, eval, trigger, cause, seen, steps, conclusion };
     let mut parts = split(steps);
     if parts.len() <= 1 {
-        return vec![plan(parts.pop().unwrap_or_default(), conclusion)];
+        return Written { plans: vec![plan(parts.pop().unwrap_or_default(), conclusion)], ending: None };
     }
-    parts.into_iter().map(|steps| plan(steps, None)).collect()
+    let ending = (conclusion == Some(Conclusion::Satisfied)).then(|| plan(Vec::new(), conclusion));
+    Written { plans: parts.into_iter().map(|steps| plan(steps, None)).collect(), ending }
 }
 
-/// Into parts that each make a record of about the target size.
+/// Whether nobody has changed the job, or asked for a look at it, since its ending was written.
+pub(crate) fn still_ends(state: &State, ending: &Plan) -> bool {
+    let is_same_version = state.job(&ending.job).is_some_and(|job| job.job_index == ending.job_index);
+    is_same_version && state.pending_evals(&ending.job).last().is_some_and(|eval| eval.id == ending.eval)
+}
+
+/// Into parts of which two fill a record.
 fn split(steps: Vec<Step>) -> Vec<Vec<Step>> {
     let (mut parts, mut bytes) = (Vec::<Vec<Step>>::new(), 0);
     for step in steps {
         let size = codec::encoded_len(&step) + EVENT_OVERHEAD_BYTES;
         bytes += size;
-        match parts.last_mut().filter(|_| bytes <= TARGET_RECORD_BYTES) {
+        match parts.last_mut().filter(|_| bytes <= PART_BYTES) {
             Some(part) => part.push(step),
             None => {
                 parts.push(vec![step]);

@@ -7,7 +7,7 @@ use std::{
 };
 
 use drayman_events::{
-    Actor, Command, Event, Index, JobKey, Logged, NodeId, Role, Span, Step, Timestamp, Trigger, job::Group,
+    Actor, Command, Event, Index, JobKey, Logged, NodeId, Plan, Role, Span, Step, Timestamp, Trigger, job::Group,
     wire::Answer,
 };
 use drayman_state::{Alloc, JobVersion, State, suitability::Rules};
@@ -20,7 +20,8 @@ use crate::{
     drain,
     every_node::{self, Coverage},
     launcher::Launcher,
-    plans, preempt, rebalance, replicas, restored, watch,
+    plans::{self, Written},
+    preempt, rebalance, replicas, restored, watch,
 };
 
 /// A round takes no further job after this many, so that urgent work that has come meanwhile goes next.
@@ -48,6 +49,8 @@ pub struct Scheduler {
     last_round: BTreeMap<JobKey, (Due, u32)>,
     /// The job of each of the last round's commands, in order.
     planned: Vec<JobKey>,
+    /// For the jobs that the last round planned in parts.
+    endings: BTreeMap<JobKey, Plan>,
     /// The time of its first round.
     took_over: Option<Timestamp>,
 }
@@ -177,6 +180,7 @@ impl Scheduler {
 
     /// That is usually a race, so the first retry is at once.
     fn refused(&mut self, job: JobKey, now: Timestamp) {
+        self.endings.remove(&job);
         let Some((due, refusals)) = self.last_round.remove(&job) else { return };
         match refusals {
             0 => self.agenda.add(&job, Due { reach: Reach::Everywhere, ..due }),
@@ -206,12 +210,16 @@ impl Scheduler {
         let mut due: Vec<_> = due.filter_map(|(key, due)| Some((state.job(&key)?, key, due))).collect();
         due.sort_by_key(|(job, key, _)| (!self.making_way.contains(key), Reverse(job.spec.priority), job.job_index));
 
-        let (mut plans, mut steps) = (Vec::new(), 0);
+        // These go first, and the further look at their jobs waits a round, so that callers hear sooner.
+        let mut endings = std::mem::take(&mut self.endings);
+        endings.retain(|_, ending| plans::still_ends(state, ending));
+        self.planned.extend(endings.keys().cloned());
+        let (mut plans, mut steps) = (Vec::from_iter(endings.values().cloned().map(Command::Plan)), 0);
         let held_until = state.wait_for_recounts(now);
         for (job, key, due) in due {
             if let Some(until) = held_until.filter(|_| state.predates_restore(job)) {
                 self.agenda.set_alarm(&key, until, due.cause);
-            } else if steps >= STEPS_PER_ROUND || self.board.holds.has_victim_of(&key) {
+            } else if steps >= STEPS_PER_ROUND || endings.contains_key(&key) || self.board.holds.has_victim_of(&key) {
                 self.agenda.add(&key, due);
             } else if self.is_worth_a_look(state, job, &key, &due) {
                 let planned = self.look_at(state, job, &key, &due, now);
@@ -275,7 +283,7 @@ impl Scheduler {
             rebalance::advance(&mut draft, &outcome);
         }
         self.opened.extend(draft.settle_holds(&outcome).into_iter().map(|node| (node, due.cause)));
-        let plans = plans::write(&mut draft, due, &outcome, everywhere.then_some(&coverage));
+        let Written { plans, ending } = plans::write(&mut draft, due, &outcome, everywhere.then_some(&coverage));
         let tending = watch::tend(&mut draft, &outcome, plans.is_empty(), *self.took_over.get_or_insert(now));
         let (alarm, awaits_start) = (draft.alarm, draft.awaits_start);
 
@@ -286,6 +294,7 @@ impl Scheduler {
 
         self.waiting.extend((!outcome.missing.is_empty()).then(|| (key.clone(), rules)));
 
+        self.endings.extend(ending.map(|ending| (key.clone(), ending)));
         self.making_way.extend(outcome.making_way.then(|| key.clone()));
 
         self.awaiting_start.extend(awaits_start.then(|| key.clone()));

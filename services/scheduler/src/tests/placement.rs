@@ -101,6 +101,31 @@ fn a_large_job_is_placed_in_parts_under_one_evaluation() {
 }
 
 #[test]
+fn parts_are_concluded_in_the_next_round_only_if_all_were_recorded() {
+    for refused_part in [None, Some(0), Some(1)] {
+        let (mut story, web) = (Story::with_nodes(&[]), service("web", 900));
+        let capacity = drayman_events::Resources { cpu_mhz: 1 << 20, memory_mb: 1 << 20, disk_mb: 1 << 20 };
+        story.log.add_node(NodeProfile { capacity, ..profile("a") });
+        story.log.register(web.clone());
+        let mut answers = Vec::new();
+        for (number, part) in story.round().into_iter().enumerate() {
+            let is_refused = refused_part == Some(number);
+            let refused = is_refused.then(|| Refused { kind: RefusalKind::Conflict, reason: String::new() });
+            if !is_refused {
+                story.log.must(story.log.holder(Role::Scheduler), part);
+            }
+            answers.push(Answer { index: story.log.state.index(), refused });
+        }
+        assert_eq!(story.count("EvalCompleted"), 0);
+        story.scheduler.answered(&answers, story.log.now);
+
+        let [Command::Plan(next)] = &story.round()[..] else { panic!("one plan should be left") };
+        assert_eq!(story.allocs(&web).len() + next.steps.len(), 900);
+        assert_eq!((next.steps.is_empty(), next.conclusion.is_some()), (refused_part.is_none(), true));
+    }
+}
+
+#[test]
 fn a_refused_plan_is_made_again_at_once_and_then_ever_more_slowly() {
     let (mut story, web) = (Story::with_nodes(&["a"]), service("web", 1));
     story.log.register(web.clone());
