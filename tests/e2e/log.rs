@@ -11,6 +11,7 @@ use drayman_events::{
     record::{Position, Reading},
 };
 use drayman_harness::{Cluster, SERVICES, Signal, shell_job, wait_until};
+use serde_json::{Value, json};
 
 use crate::{
     DRAYMAN, cluster,
@@ -155,6 +156,28 @@ fn every_step_of_a_job_is_an_event_with_its_cause_and_is_mirrored_as_json() {
     for (event, kind) in events.iter().zip(expected) {
         assert_eq!(mirrored.next(), Some((format!("drayman.events.{kind}"), event.clone())));
     }
+}
+
+#[test]
+fn a_burst_is_mirrored_whole_to_a_listener_that_came_after_one_that_nobody_heard() {
+    let cluster = cluster(1);
+    let (nats, node) = (Nats::connect(&cluster), cluster.await_node("agent-1", "ready")["ID"].clone());
+    let change_all = |prefix: &str, value: Value| {
+        let meta: serde_json::Map<_, _> = (0..200).map(|number| (format!("{prefix}{number}"), value.clone())).collect();
+        cluster.api().send("POST", "/v1/client/metadata", &json!({"NodeID": node, "Meta": meta}).to_string()).json();
+    };
+    let mut unsets = nats.subscribe("drayman.events.NodeMetaUnset");
+    change_all("a", json!("x"));
+    change_all("a", Value::Null);
+    let unset = cluster.events_of_type("NodeMetaUnset");
+    assert_eq!(unset.len(), 200);
+    unset.iter().for_each(|event| assert_eq!(unsets.next_json().1, *event));
+
+    let mut sets = nats.subscribe("drayman.events.NodeMetaSet");
+    change_all("b", json!("x"));
+    let set = cluster.events_of_type("NodeMetaSet");
+    assert_eq!(set.len(), 400);
+    set[200..].iter().for_each(|event| assert_eq!(sets.next_json().1, *event));
 }
 
 #[test]
