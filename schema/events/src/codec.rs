@@ -11,7 +11,7 @@ use bincode::{
     enc::write::Writer,
     error::EncodeError,
 };
-use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
 
 use self::decoder::Decoder;
 use crate::{Event, event::FORMAT_LEVEL};
@@ -92,9 +92,11 @@ pub fn encoded_len<T: Serialize + ?Sized>(value: &T) -> usize {
 
 /// Writes the event's tag, its length and its fields.
 pub fn put_event(out: &mut Vec<u8>, event: &Event) {
-    let payload = encode(event);
-    put(out, &(event.tag(), payload.len() as u64));
-    out.extend_from_slice(&payload);
+    let start = out.len();
+    put(out, event);
+    let length = out.len() - start;
+    put(out, &(event.tag(), length as u64));
+    out[start..].rotate_left(length);
 }
 
 #[inline]
@@ -123,15 +125,22 @@ pub(crate) fn sixteen_bytes<'de, D: Deserializer<'de>>(input: D) -> Result<[u8; 
     Ok((u128::from(high.to_bits()) << 64 | u128::from(low.to_bits())).to_le_bytes())
 }
 
+/// Writes what `[u8; 16]` would, in the same two steps.
+#[inline(always)]
+pub(crate) fn put_sixteen_bytes<S: Serializer>(bytes: &[u8; 16], out: S) -> Result<S::Ok, S::Error> {
+    let number = u128::from_le_bytes(*bytes);
+    (f64::from_bits(number as u64), f64::from_bits((number >> 64) as u64)).serialize(out)
+}
+
 /// For a newtype: its text in JSON, and what it wraps in bincode.
 macro_rules! text_or_binary {
     ($($name:ident),*) => {
-        $(crate::codec::text_or_binary!($name read by serde::Deserialize::deserialize);)*
+        $(crate::codec::text_or_binary!($name read by serde::Deserialize::deserialize, written by serde::Serialize::serialize);)*
     };
-    ($name:ident read by $read:path) => {
+    ($name:ident read by $read:path, written by $write:path) => {
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-                if out.is_human_readable() { out.collect_str(self) } else { serde::Serialize::serialize(&self.0, out) }
+                if out.is_human_readable() { out.collect_str(self) } else { $write(&self.0, out) }
             }
         }
 

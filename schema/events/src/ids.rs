@@ -121,7 +121,7 @@ macro_rules! uuids {
             }
         }
 
-        crate::codec::text_or_binary!($name read by crate::codec::sixteen_bytes);
+        crate::codec::text_or_binary!($name read by crate::codec::sixteen_bytes, written by crate::codec::put_sixteen_bytes);
     )*};
 }
 

@@ -1,10 +1,11 @@
 //! Which of a volume's events are about what.
 
-use std::{collections::HashMap, io};
+use std::io;
 
 use drayman_events::{AllocId, Event, JobId, Namespace, NodeId, codec};
 use drayman_story::{Clearance, Realm, Selection};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::pack::{Pack, PackWriter, Place, damaged, put_row, take_row};
 
@@ -97,14 +98,17 @@ impl Keys {
 /// A run of keys in the file, by the first of them.
 pub type Page = (Key, Place);
 
+/// Most keys are allocations, which have few events.
+pub type OpenPostings = std::collections::HashMap<Key, SmallVec<[Ordinal; 4]>, foldhash::fast::RandomState>;
+
 #[derive(Debug)]
 pub enum Postings {
-    Open(HashMap<Key, Vec<Ordinal>>),
+    Open(OpenPostings),
     Sealed(Vec<Page>),
 }
 
 impl Postings {
-    pub fn write(open: &HashMap<Key, Vec<Ordinal>>, out: &mut PackWriter, page_bytes: usize) -> io::Result<Vec<Page>> {
+    pub fn write(open: &OpenPostings, out: &mut PackWriter, page_bytes: usize) -> io::Result<Vec<Page>> {
         let mut sorted: Vec<_> = open.iter().collect();
         sorted.sort_unstable_by_key(|(key, _)| *key);
         let (mut pages, mut page, mut steps, mut rest) = (Vec::new(), Vec::new(), Vec::new(), sorted.as_slice());

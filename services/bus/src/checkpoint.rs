@@ -8,13 +8,14 @@ use std::{
         atomic::{AtomicBool, Ordering},
         mpsc,
     },
+    thread,
     time::Duration,
 };
 
 use anyhow::{Context, bail, ensure};
 use drayman_events::{Index, codec};
 use drayman_state::{Change, Entity, Scope, State, fetched_ahead};
-use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition, TableError};
+use redb::{Database, DatabaseError, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition, TableError};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -35,6 +36,8 @@ const LARGE_CHECKPOINT_ROWS: usize = 50_000;
 const ALLOC_ROW: u8 = 0;
 /// The file is read once, at start, so a cache would only hold memory.
 const CACHE_BYTES: usize = 128 << 10;
+const ROWS_IN_A_BATCH: usize = 256;
+const BATCHES_READ_AHEAD: usize = 16;
 
 /// Says which projection the entities are, and how far it had got.
 #[derive(Serialize, Deserialize)]
@@ -61,7 +64,7 @@ pub struct Checkpointer {
     /// Where the state was when a checkpoint last fell due.
     seen: Index,
     delays: u32,
-    thread: Option<std::thread::JoinHandle<()>>,
+    thread: Option<thread::JoinHandle<()>>,
 }
 
 impl Checkpointer {
@@ -79,7 +82,7 @@ impl Checkpointer {
         };
         let (writes, queue) = mpsc::channel();
         let busy = Arc::clone(&checkpointer.busy);
-        let thread = std::thread::Builder::new().name("checkpoint".to_owned());
+        let thread = thread::Builder::new().name("checkpoint".to_owned());
         checkpointer.thread = Some(thread.spawn(move || keep_writing(&database, &queue, &busy))?);
         checkpointer.writes = Some(writes);
         let (state, cursor) = stored.unzip();
@@ -132,7 +135,7 @@ impl Drop for Checkpointer {
     /// Frees the file, so that it can be opened again.
     fn drop(&mut self) {
         self.writes = None;
-        _ = self.thread.take().map(std::thread::JoinHandle::join);
+        _ = self.thread.take().map(thread::JoinHandle::join);
     }
 }
 
@@ -222,12 +225,35 @@ fn open(path: &Path, scope: Scope) -> anyhow::Result<Opened> {
     };
     let mark: Mark = serde_json::from_slice(marks.get(())?.context("it has no position")?.value())?;
     ensure!(mark.build == build() && mark.scope == scope, "another build or service wrote it");
-    let table = transaction.open_table(ENTITIES)?;
-    let entities = table.iter()?.map(|row| decode(row?.1.value()));
-    let state = State::try_from_entities(scope, entities)?;
+    let state = read_state(&transaction.open_table(ENTITIES)?, scope)?;
     ensure!(state.index() == mark.cursor.position.index, "its entities are not at its position");
     info!(index = %state.index(), "loaded the checkpoint");
     Ok((database, Some((state, mark.cursor))))
+}
+
+/// Another thread reads the file, while this one decodes the rows and builds the state.
+fn read_state(table: &ReadOnlyTable<&[u8], &[u8]>, scope: Scope) -> anyhow::Result<State> {
+    let (send, batches) = mpsc::sync_channel(BATCHES_READ_AHEAD);
+    let read = move || -> anyhow::Result<()> {
+        let mut rows = table.iter()?.peekable();
+        while rows.peek().is_some() {
+            let (mut bytes, mut places) = (Vec::new(), Vec::new());
+            for row in rows.by_ref().take(ROWS_IN_A_BATCH) {
+                let start = bytes.len();
+                bytes.extend_from_slice(row?.1.value());
+                places.push(start..bytes.len());
+            }
+            send.send((bytes, places))?;
+        }
+        Ok(())
+    };
+    thread::scope(|threads| {
+        let reader = thread::Builder::new().spawn_scoped(threads, read)?;
+        let entities =
+            batches.into_iter().flat_map(|(bytes, places)| places.into_iter().map(move |place| decode(&bytes[place])));
+        let state = State::try_from_entities(scope, entities)?;
+        reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| state)
+    })
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! The state that requests read, kept current from the log.
 
 use std::{
-    collections::HashSet,
     convert::Infallible,
     sync::{PoisonError, RwLock},
     time::Duration,
@@ -14,7 +13,7 @@ use tokio::{sync::watch, time::Instant};
 
 use crate::{
     http::Failure,
-    topics::{Topic, Topics},
+    topics::{Topic, TopicSet, Topics},
 };
 
 /// How long a request waits for a gateway that is still reading the log.
@@ -44,7 +43,7 @@ impl Projection {
     }
 
     pub async fn follow(&self, mut follower: Follower, context: &Context) -> Result<Infallible, ReadError> {
-        let (mut connection, mut changed) = (context.bus.connection(), HashSet::new());
+        let (mut connection, mut changed) = (context.bus.connection(), TopicSet::default());
         loop {
             let news = tokio::select! {
                 news = follower.next() => news?,

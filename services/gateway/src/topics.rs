@@ -34,14 +34,18 @@ pub enum Topic {
     Nothing,
 }
 
+/// Every event adds several, so the hash must be quick.
+pub type TopicSet = HashSet<Topic, foldhash::fast::RandomState>;
+
 impl Topic {
     /// Adds the topics of `event`, which has yet to be applied to `state`.
-    pub fn gather(state: &State, event: &Event, topics: &mut HashSet<Self>) {
+    pub fn gather(state: &State, event: &Event, topics: &mut TopicSet) {
         let about = event.about();
         topics.insert(Self::Everything);
-        topics.extend(state.bears_on_catalogue(event).then_some(Self::Lookups));
         topics.extend(about.node.map(Self::Node));
-        topics.extend(state.bears_on_catalogue(event).then_some(Self::Services));
+        if state.bears_on_catalogue(event) {
+            topics.extend([Self::Lookups, Self::Services]);
+        }
         let job = about.job.map(|(namespace, id)| JobKey::new(namespace, id));
         if let Some(job) = &job {
             let table = if about.alloc.is_some() { Self::Allocs } else { Self::Evals };

@@ -1,5 +1,4 @@
 use std::{
-    collections::HashMap,
     io,
     sync::{Arc, PoisonError, RwLockWriteGuard},
 };
@@ -10,7 +9,7 @@ use drayman_state::State;
 use super::{Block, Contents, Footer, Names, Volume};
 use crate::{
     Sizes,
-    keys::{Key, Ordinal, Postings},
+    keys::{Key, OpenPostings, Ordinal, Postings},
     pack::{PackWriter, put_row},
 };
 
@@ -42,7 +41,7 @@ impl Contents {
 
 impl VolumeWriter {
     pub fn new(out: PackWriter, sizes: Sizes) -> Self {
-        let postings = Postings::Open(HashMap::new());
+        let postings = Postings::Open(OpenPostings::default());
         let contents = Contents { blocks: Vec::new(), tail: Vec::new(), postings, sealed: None };
         let volume = Volume { pack: out.pack.clone(), contents: contents.into() }.into();
         Self { volume, out, sizes, names: Names::new(), events: 0, plain_bytes: 0, body: Vec::new() }
@@ -87,7 +86,7 @@ impl VolumeWriter {
         let keys = (state.nodes().values().map(|node| Key::Node(node.id)))
             .chain(state.jobs(..).map(|job| Key::Job(job.spec.id.clone(), job.spec.namespace.clone())))
             .chain(state.allocs().values().map(|alloc| Key::Alloc(alloc.id)));
-        self.volume.contents_mut().postings = Postings::Open(keys.map(|key| (key, Vec::new())).collect());
+        self.volume.contents_mut().postings = Postings::Open(keys.map(|key| (key, Default::default())).collect());
     }
 
     pub fn seal(mut self) -> io::Result<Arc<Volume>> {

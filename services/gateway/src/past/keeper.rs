@@ -28,7 +28,9 @@ const ARCHIVE_PATIENCE: Duration = Duration::from_secs(3);
 /// Rebuilt states are freed when nobody has used them for this long.
 const REST_AFTER: Duration = Duration::from_secs(60);
 const RETRY_DELAYS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
-const STEPS_AT_ONCE: usize = 8;
+const STEPS_AT_ONCE: usize = 16;
+/// News waits this long to be indexed, so that the requests and the starts that it leads to come first.
+const GATHERING: Duration = Duration::from_millis(20);
 
 pub async fn run(past: &Past, bus: &Bus, folder: Option<PathBuf>) -> Infallible {
     let (mut failures, mut delay) = (0, RETRY_DELAYS.0);
@@ -98,15 +100,19 @@ impl Keeper<'_> {
     async fn follow(&mut self, failures: &mut u32) -> anyhow::Result<String> {
         let mut objects = self.bus.subscribe(Archive::subject_of_new_objects()).await?;
         let (mut reader, mut asked) = (LogReader::retained(self.bus, self.cursor), self.past.asked.subscribe());
-        let (mut check_at, mut rest_at) = (None, None);
+        let (mut check_at, mut rest_at, mut is_behind) = (None, None, false);
         loop {
             let (mut check, mut busy) = (false, true);
             tokio::select! {
                 step = reader.step() => {
+                    if self.caught_up && !is_behind {
+                        sleep(GATHERING).await;
+                    }
                     let mut steps = vec![step];
                     while reader.has_more() && steps.len() < STEPS_AT_ONCE {
                         steps.push(reader.step().await);
                     }
+                    is_behind = steps.len() == STEPS_AT_ONCE;
                     let steps: Vec<_> = match steps.into_iter().collect() {
                         Err(replaced @ ReadError::Replaced) => return Ok(replaced.to_string()),
                         steps => steps?,
