@@ -6,7 +6,7 @@ mod stand;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use self::stand::Side;
+use self::stand::{Side, Sweeper};
 use crate::measure;
 
 type Scenario = fn(Side, &mut Figures);
@@ -95,7 +95,7 @@ pub fn side_by_side() {
     let chosen = |name: &str| only.split(',').any(|one| one == name);
     let sides =
         if std::env::var_os("BENCH_ALONE").is_some() { &[Side::Drayman][..] } else { &[Side::Drayman, Side::Nomad] };
-    let mut figures = Figures::default();
+    let (mut figures, _sweeper) = (Figures::default(), Sweeper);
     for _ in 0..measure::setting("BENCH_ROUNDS", 3) {
         for (_, scenario) in SCENARIOS.iter().filter(|(name, _)| chosen(name)) {
             sides.iter().for_each(|side| scenario(*side, &mut figures));

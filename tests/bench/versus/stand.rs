@@ -1,8 +1,9 @@
 //! A fresh cluster of either product: one server and some clients, as `nobody`, in a network of their own.
 
-use std::{fs, path::Path, process::Command, time::Instant};
+use std::{fs, path::Path, process::Command, sync::Mutex, time::Instant};
 
 use drayman_harness::{Api, Enclosure, Peer, Process, Role, Sandbox, tool, wait_until};
+use tempfile::TempDir;
 
 use crate::{DRAYMAN, measure, tasks::Starts};
 
@@ -13,6 +14,19 @@ pub enum Side {
 }
 
 pub const NATS: &str = "nats://127.0.0.1:4222";
+
+/// The clients' data of earlier stands. On ext4 without a journal, making a file searches past all that were deleted in
+/// the last minute, so each stand would pay for the end of the one before.
+static USED_DATA: Mutex<Vec<TempDir>> = Mutex::new(Vec::new());
+
+/// Deletes what the stands have left, when it is dropped.
+pub struct Sweeper;
+
+impl Drop for Sweeper {
+    fn drop(&mut self) {
+        USED_DATA.lock().into_iter().for_each(|mut folders| folders.clear());
+    }
+}
 
 pub struct Stand {
     pub side: Side,
@@ -28,7 +42,20 @@ pub struct Stand {
 impl Stand {
     /// Gives `work` a stand whose processes have only just been started. Its thread cannot leave the network again.
     pub fn with<T: Send>(side: Side, clients: usize, server: &str, work: impl FnOnce(&Self) -> T + Send) -> T {
-        std::thread::scope(|scope| scope.spawn(|| work(&Self::start(side, clients, server))).join().unwrap())
+        let run = || {
+            let stand = Self::start(side, clients, server);
+            let outcome = work(&stand);
+            stand.sandbox.kill_all();
+            (0..clients).for_each(|number| stand.set_data_aside(&format!("client-{number}")));
+            outcome
+        };
+        std::thread::scope(|scope| scope.spawn(run).join().unwrap())
+    }
+
+    fn set_data_aside(&self, host: &str) {
+        let folder = TempDir::new().unwrap();
+        fs::rename(self.sandbox.path(host).join("data"), folder.path().join("data")).unwrap();
+        USED_DATA.lock().unwrap().push(folder);
     }
 
     fn start(side: Side, clients: usize, settings: &str) -> Self {

@@ -21,7 +21,11 @@ pub struct Response {
 impl Api {
     pub fn new(address: SocketAddr) -> Self {
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
-        Self { address, agent: config.timeout_global(Some(Duration::from_secs(60))).build().into(), token: None }
+        // With a limit on the whole request, ureq would start a thread for each, to look up the address.
+        let limit = Some(Duration::from_secs(60));
+        let config = config.timeout_connect(limit).timeout_send_request(limit).timeout_send_body(limit);
+        let config = config.timeout_recv_response(limit).timeout_recv_body(limit);
+        Self { address, agent: config.max_idle_connections_per_host(8).build().into(), token: None }
     }
 
     /// The same client, sending this secret with every request.

@@ -144,6 +144,17 @@ impl Sandbox {
         pids.filter(ours).filter(|pid| is_alive(*pid)).collect()
     }
 
+    pub fn kill_all(&self) {
+        for _ in 0..1000 {
+            let left = self.processes();
+            if left.is_empty() {
+                break;
+            }
+            left.into_iter().for_each(|pid| signal(pid, Signal::KILL));
+            std::thread::yield_now();
+        }
+    }
+
     fn show_logs(&self) {
         let mut logs: Vec<_> = fs::read_dir(self.path("logs")).unwrap().flatten().map(|entry| entry.path()).collect();
         logs.sort();
@@ -162,14 +173,7 @@ impl Drop for Sandbox {
         if std::thread::panicking() {
             self.show_logs();
         }
-        for _ in 0..1000 {
-            let left = self.processes();
-            if left.is_empty() {
-                break;
-            }
-            left.into_iter().for_each(|pid| signal(pid, Signal::KILL));
-            std::thread::yield_now();
-        }
+        self.kill_all();
         self.remove_task_cgroups();
         crate::mounts::unmount_all_beneath(self.folder.path());
     }
