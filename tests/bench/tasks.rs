@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use drayman_harness::{Cluster, SERVICES, Sandbox};
+use drayman_harness::{Cluster, SERVICES, Sandbox, wait_until};
 use serde_json::{Value, json};
 
 use crate::{DRAYMAN, measure};
@@ -97,7 +97,8 @@ pub fn many_tasks_then_idle() {
         SERVICES.iter().chain(&["nats", "agent-1"]).map(|name| (*name, vec![cluster.process(name).pid()])).collect();
     groups.push(("supervisors", supervisors));
     let appends = || cluster.metric("recorder", "drayman_recorder_append_seconds_count");
-    // The last checkpoints are part of the burst, not of being idle.
+    // The deployment and the last checkpoints are part of the burst, not of being idle.
+    wait_until("the deployment", || cluster.api().get("/v1/job/many/deployment")["Status"] == "successful");
     std::thread::sleep(Duration::from_secs(3));
     let appends_before = appends();
     let before = measure::cpu_by_thread(&groups.iter().flat_map(|(_, pids)| pids.clone()).collect::<Vec<_>>());
