@@ -10,9 +10,17 @@ fn run_with(scene: &Scene, job: &str, image: &str, script: &str, resources: &str
 #[test]
 fn a_container_that_outgrows_its_memory_is_reported_as_out_of_memory_unless_memory_max_covers_it() {
     let Some(scene) = Scene::new("") else { return };
-    let (image, script) = (scene.docker.image("app"), "exec dd if=/dev/zero of=/dev/null bs=64M count=1");
-    run_with(&scene, "small", &image, script, "memory = 24", "");
-    run_with(&scene, "roomy", &image, script, "memory = 24\nmemory_max = 128", "");
+    let (image, grow) = (scene.docker.image("app"), "dd if=/dev/zero of=/dev/null bs=64M count=1");
+    // The engine may miss a kill that comes just after the container's start, or just before its end.
+    let script = format!("{AWAIT_GO}; {grow}; code=$?; until [ -e /alloc/data/end ]; do sleep 0.05; done; exit $code");
+    run_with(&scene, "small", &image, &script, "memory = 24", "");
+    run_with(&scene, "roomy", &image, grow, "memory = 24\nmemory_max = 128", "");
+    let small = scene.await_alloc("small", "running");
+    scene.go(&small);
+    let own = format!("container={}", container(&small));
+    let kills = ["events", "--since", "1", "--until", "0s", "--filter", "event=oom", "--filter", &own];
+    wait_until("the engine to see the kill", || !scene.docker.run(&kills).stdout.is_empty());
+    std::fs::write(scene.path(&small, "alloc/data/end"), "").unwrap();
     scene.await_alloc("small", "failed");
     assert_eq!(scene.told("small", "TaskExited", "exit"), [json!("out_of_memory")]);
     scene.await_alloc("roomy", "complete");
