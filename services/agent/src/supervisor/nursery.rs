@@ -1,4 +1,4 @@
-//! Makes supervisors as copies of itself, since loading this program afresh takes longer than all else in a start.
+//! Makes supervisors as copies of itself, which is much cheaper than loading this program afresh.
 //!
 //! Its standard input is a socket to the agent, and it ends with that. A request is a run's name with the supervisor's
 //! three standard files. The answer is the new process's ID, or an error number below zero. A supervisor is the agent's
